@@ -1,0 +1,50 @@
+// Package kernel is the float32 arithmetic of training: matrix products,
+// element-wise functions and optimizer steps, with one implementation for each
+// instruction set.
+//
+// The number of threads never changes a bit of any result. Add, Scale, Mul,
+// ColumnSums, SumSquares, Adam and SGD give the same bits on every instruction
+// set. MatMul and the activations give the same bits on AVX2 and AVX-512, and
+// the portable code agrees with them within rounding. NaN always propagates,
+// though its sign and payload are unspecified.
+//
+// Operands whose sizes disagree are a bug in the caller, and panic.
+package kernel
+
+import "os"
+
+// Name returns the instruction set in use: "avx512", "avx2" or "portable". It
+// is the best that the processor has, unless the environment variable
+// GYRE_KERNELS names a lower one.
+func Name() string { return active.name }
+
+var active = choose(supported(), os.Getenv("GYRE_KERNELS"))
+
+// A set holds the routines for one instruction set. They check no bounds, and
+// callers keep each call short, since assembly cannot be preempted.
+type set struct {
+	name string
+
+	add, mul, reluGrad, tanhGrad, geluGrad func(dst, a, b []float32)
+	relu, tanh, gelu, exp                  func(dst, x []float32)
+	scale                                  func(dst, x []float32, s float32)
+
+	// squares stores in lanes[i] the sum of x[i]², x[i+sumLanes]² and so on,
+	// added in that order. len(x) is a multiple of sumLanes.
+	squares  func(lanes *[sumLanes]float64, x []float32)
+	adam     func(w, g, m, v []float32, s *AdamStep)
+	sgd      func(w, g []float32, s *SGDStep)
+	momentum func(w, g, velocity []float32, s *SGDStep)
+}
+
+// choose returns the set with the given name, or else the first.
+func choose(sets []*set, name string) *set {
+	for _, s := range sets {
+		if s.name == name {
+			return s
+		}
+	}
+	return sets[0]
+}
+
+func ceilDiv(n, d int) int { return (n + d - 1) / d }

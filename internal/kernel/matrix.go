@@ -1,0 +1,71 @@
+package kernel
+
+import "fmt"
+
+// Matrix is a view of Rows×Cols values. Element (i, j) is Data[i*Stride+j], or
+// Data[j*Stride+i] if Transposed.
+type Matrix struct {
+	Data       []float32
+	Rows, Cols int
+	Stride     int
+	Transposed bool
+}
+
+// Dense views data as a row-major matrix with no gaps between its rows.
+func Dense(data []float32, rows, cols int) Matrix {
+	return Matrix{Data: data, Rows: rows, Cols: cols, Stride: cols}
+}
+
+// T returns the transpose of m, which shares its data.
+func (m Matrix) T() Matrix {
+	m.Rows, m.Cols, m.Transposed = m.Cols, m.Rows, !m.Transposed
+	return m
+}
+
+// steps returns the distance in Data from one row to the next, and from one
+// column to the next.
+func (m *Matrix) steps() (row, col int) {
+	if m.Transposed {
+		return 1, m.Stride
+	}
+	return m.Stride, 1
+}
+
+// check panics unless every element of m has a place of its own in m.Data.
+func (m *Matrix) check() {
+	lines, length := m.Rows, m.Cols
+	if m.Transposed {
+		lines, length = length, lines
+	}
+	switch {
+	case lines < 0 || length < 0:
+	case lines == 0 || length == 0:
+		return
+	case length <= m.Stride && length <= len(m.Data) && lines-1 <= (len(m.Data)-length)/m.Stride:
+		return
+	}
+	panic(fmt.Sprintf("kernel: a %dx%d matrix with stride %d does not fit %d values",
+		m.Rows, m.Cols, m.Stride, len(m.Data)))
+}
+
+// ColumnSums stores the sum of each column of m in dst, or adds it to dst if
+// accumulate is set. Rows are added in order.
+func ColumnSums(dst []float32, m Matrix, accumulate bool) {
+	m.check()
+	sameLength(len(dst), m.Cols)
+	if !accumulate {
+		clear(dst)
+	}
+	if m.Cols == 0 {
+		return
+	}
+	for i := range m.Rows {
+		if !m.Transposed {
+			Add(dst, dst, m.Data[i*m.Stride:][:m.Cols])
+			continue
+		}
+		for j := range dst {
+			dst[j] += m.Data[j*m.Stride+i]
+		}
+	}
+}

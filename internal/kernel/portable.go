@@ -1,0 +1,148 @@
+package kernel
+
+import "math"
+
+// The float32 conversions around products in this file stop the compiler from
+// fusing them with an addition, as it otherwise does on some architectures.
+
+var portable = set{
+	name:     "portable",
+	add:      addGo,
+	mul:      mulGo,
+	scale:    scaleGo,
+	relu:     reluGo,
+	reluGrad: reluGradGo,
+	tanh:     tanhGo,
+	tanhGrad: tanhGradGo,
+	gelu:     geluGo,
+	geluGrad: geluGradGo,
+	exp:      expGo,
+	squares:  squaresGo,
+	adam:     adamGo,
+	sgd:      sgdGo,
+	momentum: momentumGo,
+}
+
+// expFloor is the least argument for which Exp is not zero.
+const expFloor = -87
+
+func addGo(dst, a, b []float32) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	for i := range dst {
+		dst[i] = a[i] + b[i]
+	}
+}
+
+func mulGo(dst, a, b []float32) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	for i := range dst {
+		dst[i] = a[i] * b[i]
+	}
+}
+
+func scaleGo(dst, x []float32, s float32) {
+	for i, v := range x {
+		dst[i] = v * s
+	}
+}
+
+// zeroIf selects on the bits, which compiles to a conditional move. The signs
+// of activations are too random for a branch.
+func zeroIf(zero bool, v float32) float32 {
+	bits := math.Float32bits(v)
+	if zero {
+		bits = 0
+	}
+	return math.Float32frombits(bits)
+}
+
+func reluGo(dst, x []float32) {
+	for i, v := range x {
+		dst[i] = zeroIf(v < 0, v)
+	}
+}
+
+func reluGradGo(dst, dy, y []float32) {
+	for i, v := range y {
+		dst[i] = zeroIf(v <= 0, dy[i])
+	}
+}
+
+func tanhGo(dst, x []float32) {
+	for i, v := range x {
+		dst[i] = float32(math.Tanh(float64(v)))
+	}
+}
+
+func tanhGradGo(dst, dy, y []float32) {
+	for i, v := range y {
+		dst[i] = dy[i] * (1 - float32(v*v))
+	}
+}
+
+func normalCDF(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }
+
+func geluGo(dst, x []float32) {
+	for i, v := range x {
+		dst[i] = v * float32(normalCDF(float64(v)))
+	}
+}
+
+func geluGradGo(dst, dy, x []float32) {
+	for i := range x {
+		v := float64(x[i])
+		density := math.Exp(-v*v/2) / (math.Sqrt2 * math.SqrtPi)
+		dst[i] = dy[i] * float32(normalCDF(v)+v*density)
+	}
+}
+
+func expGo(dst, x []float32) {
+	for i, v := range x {
+		dst[i] = zeroIf(v < expFloor, float32(math.Exp(float64(v))))
+	}
+}
+
+func squaresGo(lanes *[sumLanes]float64, x []float32) {
+	clear(lanes[:])
+	for ; len(x) >= sumLanes; x = x[sumLanes:] {
+		for i, v := range x[:sumLanes] {
+			lanes[i] += float64(v) * float64(v)
+		}
+	}
+}
+
+// flush returns v, or zero if v is smaller in size than limit.
+func flush(v, limit float32) float32 {
+	const sign = 1 << 31
+	return zeroIf(math.Float32bits(v)&^sign < math.Float32bits(limit), v)
+}
+
+func adamGo(w, g, m, v []float32, step *AdamStep) {
+	s := *step
+	g, m, v = g[:len(w)], m[:len(w)], v[:len(w)]
+	for i := range w {
+		d := flush(float32(g[i]*s.GradScale)+float32(w[i]*s.L2), tiny)
+		mean := flush(float32(m[i]*s.Beta1)+float32(d*s.OneMinusBeta1), tiny)
+		square := flush(float32(v[i]*s.Beta2)+float32(float32(d*d)*s.OneMinusBeta2), tinySquared)
+		root := float32(math.Sqrt(float64(square)))
+		m[i], v[i] = mean, square
+		w[i] = float32(w[i]*s.Decay) - float32(mean*s.StepSize)/(float32(root*s.InvSqrtBias2)+s.Eps)
+	}
+}
+
+func sgdGo(w, g []float32, step *SGDStep) {
+	s := *step
+	for i := range w {
+		d := float32(g[i]*s.GradScale) + float32(w[i]*s.L2)
+		w[i] -= float32(d * s.LR)
+	}
+}
+
+func momentumGo(w, g, velocity []float32, step *SGDStep) {
+	s := *step
+	for i := range w {
+		d := float32(g[i]*s.GradScale) + float32(w[i]*s.L2)
+		velocity[i] = flush(float32(velocity[i]*s.Momentum)+d, tiny)
+		w[i] -= float32(velocity[i] * s.LR)
+	}
+}

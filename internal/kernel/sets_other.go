@@ -1,0 +1,4 @@
+package kernel
+
+// supported lists the sets that this processor can run, best first.
+func supported() []*set { return []*set{&portable} }
