@@ -1,0 +1,90 @@
+// Package checkpoint stores the state of a training run, so that it is whole or absent.
+//
+// A checkpoint is a directory that holds model.safetensors, optimizer.safetensors and
+// manifest.json. A run's folder holds checkpoints named by step. [Open] claims such a folder for
+// writing, [Load] reads a checkpoint, and a [Writer] saves in the background.
+package checkpoint
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"hash/crc32"
+	"slices"
+)
+
+var (
+	// ErrNone means that a folder holds no checkpoint.
+	ErrNone = errors.New("no checkpoint")
+	// ErrDamaged means that a checkpoint's files are not as they were written.
+	ErrDamaged = errors.New("damaged checkpoint")
+)
+
+// A Tensor is a named row-major array.
+type Tensor struct {
+	Name  string
+	Shape []int
+	Data  []float32
+}
+
+// A Checkpoint is all that is needed to resume a run, and to predict from it.
+type Checkpoint struct {
+	// Kind names what wrote the checkpoint, and so how to read Description.
+	Kind string
+	// Description is the model's description and its fitted preprocessors.
+	Description json.RawMessage
+	// Step is the number of steps done.
+	Step int64
+	// Score ranks the checkpoints of a run: lower is better, and NaN or an infinity is worst.
+	Score float64
+	// State is the loop's own state, such as its place in the data.
+	State json.RawMessage
+	// Weights and Optimizer are the model's parameters and the optimizer's state.
+	Weights, Optimizer []Tensor
+}
+
+// WeightsSHA256 returns, in hex, the SHA-256 of the model.safetensors that saving c writes.
+func (c *Checkpoint) WeightsSHA256() (string, error) {
+	parts, err := encodeTensors(c.Weights)
+	if err != nil {
+		return "", err
+	}
+	h := sha256.New()
+	for _, part := range parts {
+		h.Write(part)
+	}
+	return hex.EncodeToString(h.Sum(nil)), nil
+}
+
+// Checksum is a quick hash of the values of all tensors, by which replicas can be compared.
+func (c *Checkpoint) Checksum() uint32 {
+	var sum uint32
+	for _, t := range slices.Concat(c.Weights, c.Optimizer) {
+		sum = crc32.Update(sum, castagnoli, floatBytes(t.Data))
+	}
+	return sum
+}
+
+// copyFrom makes c a deep copy of src, reusing c's memory where it can.
+func (c *Checkpoint) copyFrom(src *Checkpoint) {
+	weights, optimizer := copyTensors(c.Weights, src.Weights), copyTensors(c.Optimizer, src.Optimizer)
+	*c = *src
+	c.Description, c.State = slices.Clone(src.Description), slices.Clone(src.State)
+	c.Weights, c.Optimizer = weights, optimizer
+}
+
+func copyTensors(dst, src []Tensor) []Tensor {
+	if len(dst) != len(src) {
+		dst = make([]Tensor, len(src))
+	}
+	for i, t := range src {
+		room := dst[i].Data
+		if room == nil || len(room) != len(t.Data) {
+			room = make([]float32, len(t.Data))
+		}
+		copy(room, t.Data)
+		dst[i] = Tensor{Name: t.Name, Shape: slices.Clone(t.Shape), Data: room}
+	}
+	return dst
+}

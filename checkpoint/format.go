@@ -1,0 +1,197 @@
+package checkpoint
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/gyre/gyre/internal/jsonfloat"
+)
+
+const (
+	formatVersion = 1
+
+	manifestFile  = "manifest.json"
+	weightsFile   = "model.safetensors"
+	optimizerFile = "optimizer.safetensors"
+
+	maxManifestBytes = 256 << 20
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errNewer   = errors.New("it was written by a newer Gyre")
+)
+
+type manifest struct {
+	Version     int             `json:"format_version"`
+	Kind        string          `json:"kind"`
+	Step        int64           `json:"step"`
+	Score       jsonfloat.Float `json:"score"`
+	Shards      []shard         `json:"shards"`
+	State       json.RawMessage `json:"state,omitempty"`
+	Description json.RawMessage `json:"description,omitempty"`
+}
+
+type shard struct {
+	File   string `json:"file"`
+	Bytes  int64  `json:"bytes"`
+	CRC32C string `json:"crc32c"`
+}
+
+// A file is a name and the parts that, joined, are its content.
+type file struct {
+	name  string
+	parts [][]byte
+}
+
+func (f file) shard() shard {
+	var sum uint32
+	var size int64
+	for _, part := range f.parts {
+		sum = crc32.Update(sum, castagnoli, part)
+		size += int64(len(part))
+	}
+	return shard{File: f.name, Bytes: size, CRC32C: fmt.Sprintf("%08x", sum)}
+}
+
+// files encodes c, the manifest last. The files alias c's tensors.
+func (c *Checkpoint) files() ([]file, error) {
+	weights, err := encodeTensors(c.Weights)
+	if err != nil {
+		return nil, err
+	}
+	optimizer, err := encodeTensors(c.Optimizer)
+	if err != nil {
+		return nil, err
+	}
+	files := []file{{weightsFile, weights}, {optimizerFile, optimizer}}
+	text, err := json.MarshalIndent(manifest{
+		Version: formatVersion, Kind: c.Kind, Step: c.Step, Score: jsonfloat.Float(c.Score),
+		Shards: []shard{files[0].shard(), files[1].shard()}, State: c.State, Description: c.Description,
+	}, "", "  ")
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxManifestBytes-sealBytes {
+		return nil, fmt.Errorf("the description and state take %d bytes; the limit is %d", len(text), maxManifestBytes)
+	}
+	body := bytes.TrimSuffix(text, []byte("\n}"))
+	return append(files, file{manifestFile, [][]byte{body, seal(body)}}), nil
+}
+
+// seal ends a manifest with one more field: the checksum of all the bytes before it.
+func seal(body []byte) []byte {
+	return fmt.Appendf(nil, ",\n  \"crc32c\": \"%08x\"\n}\n", crc32.Checksum(body, castagnoli))
+}
+
+var sealBytes = len(seal(nil))
+
+func parseManifest(text []byte) (*manifest, error) {
+	// The version comes first and alone: a newer manifest may differ in everything else.
+	var head struct {
+		Version int `json:"format_version"`
+	}
+	if err := json.Unmarshal(text, &head); err != nil {
+		return nil, fmt.Errorf("%s: %w", manifestFile, err)
+	}
+	if head.Version > formatVersion {
+		return nil, fmt.Errorf("%w, in format %d; this one reads up to %d", errNewer, head.Version, formatVersion)
+	}
+	if !bytes.HasSuffix(text, seal(text[:max(0, len(text)-sealBytes)])) {
+		return nil, fmt.Errorf("%s does not match its checksum", manifestFile)
+	}
+	var m manifest
+	if err := json.Unmarshal(text, &m); err != nil {
+		return nil, fmt.Errorf("%s: %w", manifestFile, err)
+	}
+	return &m, nil
+}
+
+// A reader returns the content of one of a checkpoint's files, or an error if it is over limit.
+type reader func(name string, limit int64) ([]byte, error)
+
+func readManifest(read reader) (*manifest, error) {
+	text, err := read(manifestFile, maxManifestBytes)
+	if err != nil {
+		return nil, err
+	}
+	return parseManifest(text)
+}
+
+// decode reads a checkpoint and checks every byte of it.
+func decode(read reader) (*Checkpoint, error) {
+	m, err := readManifest(read)
+	if err != nil {
+		return nil, err
+	}
+	c := &Checkpoint{Kind: m.Kind, Description: m.Description, Step: m.Step, Score: float64(m.Score), State: m.State}
+	if c.Weights, err = m.tensors(read, weightsFile); err != nil {
+		return nil, err
+	}
+	if c.Optimizer, err = m.tensors(read, optimizerFile); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (m *manifest) tensors(read reader, name string) ([]Tensor, error) {
+	i := slices.IndexFunc(m.Shards, func(s shard) bool { return s.File == name })
+	if i < 0 {
+		return nil, fmt.Errorf("%s does not list %s", manifestFile, name)
+	}
+	want := m.Shards[i]
+	content, err := read(name, want.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	switch got := (file{name, [][]byte{content}}).shard(); {
+	case got.Bytes != want.Bytes:
+		return nil, fmt.Errorf("%s has %d bytes, not %d", name, got.Bytes, want.Bytes)
+	case got != want:
+		return nil, fmt.Errorf("%s does not match its checksum", name)
+	}
+	tensors, err := decodeTensors(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return tensors, nil
+}
+
+// MarshalBinary packs c's files into one message, for sending to another process.
+func (c *Checkpoint) MarshalBinary() ([]byte, error) {
+	files, err := c.files()
+	if err != nil {
+		return nil, err
+	}
+	var parts [][]byte
+	for _, f := range files {
+		size := 0
+		for _, part := range f.parts {
+			size += len(part)
+		}
+		parts = append(append(parts, binary.LittleEndian.AppendUint64(nil, uint64(size))), f.parts...)
+	}
+	return slices.Concat(parts...), nil
+}
+
+// UnmarshalBinary checks and unpacks what MarshalBinary packed. After an error c is unchanged.
+func (c *Checkpoint) UnmarshalBinary(message []byte) error {
+	files := map[string][]byte{}
+	for _, name := range []string{weightsFile, optimizerFile, manifestFile} {
+		var ok bool
+		if files[name], message, ok = cutSized(message); !ok {
+			return fmt.Errorf("%w: the message ends inside %s", ErrDamaged, name)
+		}
+	}
+	got, err := decode(func(name string, _ int64) ([]byte, error) { return files[name], nil })
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	*c = *got
+	return nil
+}
