@@ -1,0 +1,135 @@
+package data
+
+import (
+	"cmp"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/gyre/gyre/data/internal/table"
+)
+
+const maxClasses = 1 << 16
+
+// classKey is equal for two spellings of one label, such as 1 and 1.0, or TRUE and true.
+type classKey struct {
+	number float64
+	text   string // "" for a number
+}
+
+// exact bounds the whole numbers that a float64 tells apart.
+const exact = 1 << 53
+
+func keyOfNumber(v float64) classKey {
+	if v != math.Trunc(v) {
+		v = float64(float32(v))
+	}
+	return classKey{number: v + 0} // adding 0 turns -0 into 0
+}
+
+func keyOfText(text string) classKey {
+	if word := table.Meaning([]byte(text)); len(text) > 1 && (word == table.True || word == table.False) {
+		text = strings.ToLower(text)
+	}
+	return classKey{text: text}
+}
+
+// keyOfName returns the key of a class as a schema names it.
+func keyOfName(name string) classKey {
+	if v, n := table.Prefix([]byte(name), '.'); n > 0 && n == len(name) && math.Abs(v) < exact {
+		return keyOfNumber(v)
+	}
+	return keyOfText(name)
+}
+
+// nameOfNumber keeps the file's spelling of a numeric label if keyOfName can read it back.
+func nameOfNumber(key classKey, spelling []byte) string {
+	if len(spelling) > 0 && keyOfName(string(spelling)) == key {
+		return string(spelling)
+	}
+	if key.number != math.Trunc(key.number) {
+		return strconv.FormatFloat(key.number, 'f', -1, 32)
+	}
+	return strconv.FormatFloat(key.number, 'f', -1, 64)
+}
+
+func classIndex(names []string) map[classKey]int {
+	index := make(map[classKey]int, len(names))
+	for i, name := range names {
+		index[keyOfName(name)] = i
+	}
+	return index
+}
+
+// compare puts numbers first, by value, and then text, ignoring letter case where it can.
+func (k classKey) compare(other classKey) int {
+	return cmp.Or(
+		strings.Compare(strings.ToLower(k.text), strings.ToLower(other.text)),
+		strings.Compare(k.text, other.text),
+		cmp.Compare(k.number, other.number),
+	)
+}
+
+// label is one row's label as a reader gives it.
+type label struct {
+	number float64 // NaN if it is not one
+	text   []byte  // empty for a typed number
+}
+
+func labelAt(c *table.Chunk, row int) label {
+	l := label{number: c.Labels[row]}
+	if len(c.Texts) > 0 {
+		l.text = c.Texts[row]
+	}
+	return l
+}
+
+// word returns the meaning of a label, which is Other for a number.
+func (l label) word() table.Word {
+	if !math.IsNaN(l.number) {
+		return table.Other
+	}
+	return table.Meaning(l.text)
+}
+
+// value returns the label as a regression's target, or NaN if it is text.
+func (l label) value() float64 {
+	switch l.word() {
+	case table.False:
+		return 0
+	case table.True:
+		return 1
+	}
+	return l.number
+}
+
+// keyCache finds the keys of labels without decoding the same text twice.
+type keyCache map[string]classKey
+
+func (cache keyCache) key(l label) classKey {
+	if math.Abs(l.number) < exact {
+		return keyOfNumber(l.number)
+	}
+	if len(l.text) == 0 {
+		return classKey{text: strconv.FormatFloat(l.number, 'f', -1, 64)}
+	}
+	key, ok := cache[string(l.text)]
+	if !ok {
+		key = keyOfName(table.Text(l.text))
+		if len(cache) < maxClasses {
+			cache[string(l.text)] = key
+		}
+	}
+	return key
+}
+
+// name returns the name for the class that l is the first of.
+func (l label) name(key classKey) string {
+	switch {
+	case key.text == "":
+		return nameOfNumber(key, l.text)
+	case len(l.text) == 0:
+		return key.text
+	}
+	return table.Text(l.text)
+}

@@ -1,0 +1,118 @@
+package csvfile
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/gyre/gyre/data/internal/table"
+)
+
+var (
+	errOpenQuote  = errors.New("a quote is opened and never closed")
+	errAfterQuote = errors.New(`text follows a closing quote; inside quotes, write a quote as ""`)
+)
+
+// scanner reads fields. A quote opens a field only at its start, after any spaces; elsewhere it is
+// an ordinary character. CR, LF and CRLF each end a line.
+type scanner struct {
+	text      []byte
+	at, line  int
+	delimiter byte
+}
+
+func isBreak(c byte) bool { return c == '\n' || c == '\r' }
+
+// closingQuote returns the place of the quote that ends a field whose content starts at from, or -1.
+func closingQuote(text []byte, from int) int {
+	for {
+		i := bytes.IndexByte(text[from:], '"')
+		if i < 0 {
+			return -1
+		}
+		from += i + 1
+		if from == len(text) || text[from] != '"' {
+			return from - 1
+		}
+		from++
+	}
+}
+
+// field returns the next field, unquoted and trimmed, and stops at what ends it.
+func (s *scanner) field() (cell []byte, quoted bool, err error) {
+	text, start := s.text, s.at
+	for start < len(text) && text[start] == ' ' {
+		start++
+	}
+	end := start
+	if quoted = start < len(text) && text[start] == '"'; quoted {
+		if end = closingQuote(text, start+1); end < 0 {
+			return nil, true, errOpenQuote
+		}
+		cell = text[start+1 : end]
+		s.line += countLines(cell)
+		if bytes.IndexByte(cell, '"') >= 0 {
+			cell = bytes.ReplaceAll(cell, []byte(`""`), []byte(`"`))
+		}
+		end++
+		start = end
+	}
+	for end < len(text) && text[end] != s.delimiter && !isBreak(text[end]) {
+		end++
+	}
+	s.at = end
+	if !quoted {
+		cell = text[start:end]
+	} else if len(table.Trim(text[start:end])) > 0 {
+		return nil, true, errAfterQuote
+	}
+	return table.Trim(cell), quoted, nil
+}
+
+// more steps over what ends a field, and reports whether the row goes on.
+func (s *scanner) more() bool {
+	if s.at == len(s.text) {
+		return false
+	}
+	c := s.text[s.at]
+	s.at++
+	if c == s.delimiter {
+		return true
+	}
+	if c == '\r' && s.at < len(s.text) && s.text[s.at] == '\n' {
+		s.at++
+	}
+	s.line++
+	return false
+}
+
+// record is a row of the sample that a file's dialect is learned from.
+type record struct {
+	// cells leaves out the empty ones at the end, which fields counts.
+	cells  [][]byte
+	fields int
+	line   int
+	// next is the scanner at the start of the following row.
+	next scanner
+}
+
+// records returns up to most rows that are not blank. It leaves bad quotes for the parser to report.
+func (s scanner) records(most int) (records []record) {
+	for s.at < len(s.text) && len(records) < most {
+		r := record{line: s.line}
+		for more := true; more; more = s.more() {
+			cell, _, err := s.field()
+			if errors.Is(err, errOpenQuote) {
+				return records
+			}
+			r.cells = append(r.cells, cell)
+		}
+		r.fields, r.next = len(r.cells), s
+		for len(r.cells) > 0 && len(r.cells[len(r.cells)-1]) == 0 {
+			r.cells = r.cells[:len(r.cells)-1]
+		}
+		if len(r.cells) > 0 {
+			records = append(records, r)
+		}
+	}
+	return records
+}

@@ -1,0 +1,59 @@
+package data
+
+import "math/bits"
+
+// blockValues bounds a block of a matrix, at 1 MiB. Sums are taken block by block, so it is part of
+// what decides a schema's bits.
+const blockValues = 1 << 18
+
+// matrix holds rows in blocks, so that it grows without being copied.
+type matrix struct {
+	width, rows int
+	shift       uint // a full block has 1<<shift rows
+	blocks      [][]float32
+}
+
+func newMatrix(width int) matrix {
+	return matrix{width: width, shift: uint(bits.Len(uint(max(blockValues/width, 1))) - 1)}
+}
+
+// matrixOf returns a matrix that shares the memory of values.
+func matrixOf(values []float32, width int) matrix {
+	m := newMatrix(width)
+	m.rows = len(values) / width
+	for len(values) > 0 {
+		n := min(len(values), width<<m.shift)
+		m.blocks, values = append(m.blocks, values[:n:n]), values[n:]
+	}
+	return m
+}
+
+// grow adds a row and returns it.
+func (m *matrix) grow() []float32 {
+	if m.rows>>m.shift == len(m.blocks) {
+		m.blocks = append(m.blocks, make([]float32, 0, m.width<<m.shift))
+	}
+	last := &m.blocks[len(m.blocks)-1]
+	n := len(*last)
+	*last = (*last)[:n+m.width]
+	m.rows++
+	return (*last)[n:]
+}
+
+func (m *matrix) row(i int) []float32 {
+	at := (i & (1<<m.shift - 1)) * m.width
+	return m.blocks[i>>m.shift][at : at+m.width]
+}
+
+// gather copies the given rows to dst.
+func (m *matrix) gather(dst []float32, rows []int32) {
+	if m.width == 1 {
+		for i, row := range rows {
+			dst[i] = m.row(int(row))[0]
+		}
+		return
+	}
+	for i, row := range rows {
+		copy(dst[i*m.width:], m.row(int(row)))
+	}
+}

@@ -1,0 +1,188 @@
+package data
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/internal/fault"
+)
+
+// Task is what a model learns from the label.
+type Task string
+
+// The tasks.
+const (
+	Classify Task = "classify"
+	Regress  Task = "regress"
+)
+
+const schemaVersion = 1
+
+// Schema holds the preprocessors that [Fit] learned. It round-trips exactly through JSON; call
+// [Schema.Check] after decoding one. It never changes, so goroutines may share it.
+type Schema struct{ stored storedSchema }
+
+// storedSchema is the form of a Schema in a checkpoint.
+type storedSchema struct {
+	Version int  `json:"version"`
+	Task    Task `json:"task"`
+	// Why explains an inferred task that was a close call.
+	Why      string   `json:"why,omitempty"`
+	Label    column   `json:"label"`
+	Features []column `json:"features"`
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (s Schema) MarshalJSON() ([]byte, error) { return json.Marshal(s.stored) }
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (s *Schema) UnmarshalJSON(text []byte) error {
+	s.stored = storedSchema{}
+	return json.Unmarshal(text, &s.stored)
+}
+
+// Check reports whether a decoded schema is whole, and of a version that this package reads.
+func (s *Schema) Check() error {
+	if s == nil {
+		return fault.Inputf("there is no data schema")
+	}
+	if v := s.stored.Version; v > schemaVersion {
+		return fault.Inputf("the data schema has version %d, and this Gyre reads up to %d; use a newer Gyre", v, schemaVersion)
+	}
+	if err := s.stored.check(); err != nil {
+		return fault.Inputf("the data schema is not valid: %w", err)
+	}
+	return nil
+}
+
+func (s *storedSchema) check() error {
+	labelKind := kindNumber
+	switch {
+	case s.Version < 1:
+		return fmt.Errorf("its version is %d", s.Version)
+	case len(s.Features) == 0 || len(s.Features) > table.MaxColumns:
+		return fmt.Errorf("it has %d features", len(s.Features))
+	case s.Task == Classify:
+		labelKind = kindClass
+	case s.Task != Regress:
+		return fmt.Errorf("its task is %q", s.Task)
+	case s.Label.Scale == 0:
+		return fmt.Errorf("the target %q has no scale", s.Label.Name)
+	}
+	if err := s.Label.check(labelKind); err != nil {
+		return err
+	}
+	seen := map[string]bool{s.Label.Name: true}
+	for _, c := range s.Features {
+		if err := c.check(kindNumber); err != nil {
+			return err
+		}
+		if seen[c.Name] {
+			return fmt.Errorf("it has two columns named %q", c.Name)
+		}
+		seen[c.Name] = true
+	}
+	return nil
+}
+
+// Task returns the task, given or inferred.
+func (s *Schema) Task() Task { return s.stored.Task }
+
+// Inputs returns the number of values in an encoded row.
+func (s *Schema) Inputs() int { return len(s.stored.Features) }
+
+// Features returns the names of the columns that an encoded row is made from.
+func (s *Schema) Features() []string {
+	names := make([]string, len(s.stored.Features))
+	for i, c := range s.stored.Features {
+		names[i] = c.Name
+	}
+	return names
+}
+
+// Label returns the name of the label's column.
+func (s *Schema) Label() string { return s.stored.Label.Name }
+
+// Classes returns a copy of the labels by class index, as the file first spelled them: numbers by
+// value, then text. It returns nil for a regression.
+func (s *Schema) Classes() []string { return slices.Clone(s.stored.Label.Classes) }
+
+// Target returns a regression's output y in the label's own units.
+func (s *Schema) Target(y float32) float64 {
+	label := &s.stored.Label
+	// The conversion keeps the product from being fused with the sum on some processors.
+	return label.Offset + (label.Center + float64(float64(y)*s.TargetScale()))
+}
+
+// TargetScale returns the size, in the label's own units, of one unit of a regression's output. It
+// returns 1 for a classification.
+func (s *Schema) TargetScale() float64 {
+	if s.stored.Task != Regress {
+		return 1
+	}
+	return s.stored.Label.Scale
+}
+
+// Summary describes the task in one line, and says why it was inferred if that was a close call.
+func (s *Schema) Summary() string {
+	line := fmt.Sprintf("%s %q", s.Task(), s.Label())
+	if s.Task() == Classify {
+		line += fmt.Sprintf(" (%d classes)", len(s.stored.Label.Classes))
+	}
+	line += " from " + count(s.Inputs(), "feature")
+	if s.stored.Why != "" {
+		line += ", " + s.stored.Why
+	}
+	return line
+}
+
+// Encode writes one row, given by column name, to dst[:Inputs()], with the same bits as [Scan]. NaN
+// is a missing value, and other entries of row are ignored.
+func (s *Schema) Encode(dst []float32, row map[string]float64) error {
+	if len(dst) < s.Inputs() {
+		return fault.Inputf("an encoded row has %d values, but there is room for %d", s.Inputs(), len(dst))
+	}
+	for i := range s.stored.Features {
+		c := &s.stored.Features[i]
+		v, ok := row[c.Name]
+		if !ok {
+			return s.encodeLoosely(dst, row)
+		}
+		shifted := shift(v, c.Offset)
+		if math.IsInf(float64(shifted), 0) {
+			return fault.Inputf("column %q: %w", c.Name, errRange(v))
+		}
+		dst[i] = c.scaler().apply(shifted)
+	}
+	return nil
+}
+
+// encodeLoosely matches the row's names as it would a file's.
+func (s *Schema) encodeLoosely(dst []float32, row map[string]float64) error {
+	names := make([]string, 0, len(row))
+	for name := range row {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	features := s.Features()
+	places, err := newHeader(names).findAll(features)
+	if err != nil {
+		return fault.Input(err)
+	}
+	exact := make(map[string]float64, len(features))
+	for i, name := range features {
+		exact[name] = row[names[places[i]]]
+	}
+	return s.Encode(dst, exact)
+}
+
+// count returns "1 row" or "2 rows".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
