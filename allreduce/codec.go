@@ -1,0 +1,82 @@
+package allreduce
+
+import (
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+)
+
+const (
+	// flowWindow is static, which spares the pings by which gRPC would size it.
+	flowWindow = 4 << 20
+	// socketBuffer lets a chunk pass in one system call.
+	socketBuffer = 2 * chunkSize
+)
+
+func serverTuning() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.ForceServerCodecV2(codec{}),
+		grpc.StaticStreamWindowSize(flowWindow),
+		grpc.StaticConnWindowSize(2 * flowWindow),
+		grpc.ReadBufferSize(socketBuffer),
+		grpc.WaitForHandlers(true),
+		// Stopping the server waits for connections that have not yet said a word.
+		grpc.ConnectionTimeout(5 * time.Second),
+	}
+}
+
+func dialTuning() []grpc.DialOption {
+	return []grpc.DialOption{
+		// Without a retry buffer, gRPC holds no chunk once it is written.
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{}), grpc.MaxRetryRPCBufferSize(0)),
+		grpc.WithWriteBufferSize(socketBuffer),
+	}
+}
+
+// A frame is a header and a chunk, in gRPC's own buffers.
+type frame struct{ data mem.BufferSlice }
+
+// codec passes a frame through uncopied, and treats all else as protocol buffers.
+type codec struct{}
+
+func (codec) Name() string { return "gyre-ring" }
+
+// Marshal hands a frame's reference to gRPC, which frees it once it is written.
+func (codec) Marshal(v any) (mem.BufferSlice, error) {
+	if f, ok := v.(*frame); ok {
+		return f.data, nil
+	}
+	return encoding.GetCodecV2(protocodec.Name).Marshal(v)
+}
+
+// Unmarshal gives a frame a reference of its own, for the receiver to free.
+func (codec) Unmarshal(data mem.BufferSlice, v any) error {
+	if f, ok := v.(*frame); ok {
+		data.Ref()
+		f.data = data
+		return nil
+	}
+	return encoding.GetCodecV2(protocodec.Name).Unmarshal(data, v)
+}
+
+// A send buffer holds a header that ends at sendOffset, and then a chunk.
+const sendOffset = 64
+
+// sendPool is a mem.BufferPool of send buffers. Unlike gRPC's, it does not clear them.
+type sendPool struct{ pool sync.Pool }
+
+var sendBuffers sendPool
+
+func (p *sendPool) Get(int) *[]byte {
+	if b, ok := p.pool.Get().(*[]byte); ok {
+		return b
+	}
+	b := make([]byte, sendOffset+chunkSize)
+	return &b
+}
+
+func (p *sendPool) Put(b *[]byte) { p.pool.Put(b) }

@@ -1,0 +1,212 @@
+package allreduce
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/proto"
+)
+
+// outgoing is the link to the next rank, which this rank dials.
+type outgoing struct {
+	conn    *grpc.ClientConn
+	control grpc.ClientStream
+	hangUp  func() // ends control
+	// One of these two carries the chunks.
+	memory *segment
+	data   grpc.ClientStream
+}
+
+// dial is the caller's half of the handshake in ring.proto. After an error, the
+// link must still be disconnected and unmapped.
+func (o *outgoing) dial(ctx context.Context, g *Group, cfg Config) (err error) {
+	options := append(auth.DialOptions(g.endpoint.token), dialTuning()...)
+	if o.conn, err = grpc.NewClient("passthrough:///"+g.peers[g.next()], options...); err != nil {
+		return err
+	}
+	defer abortOnDone(ctx, o.disconnect, &err)()
+
+	// The streams outlive ctx, and end with the connection.
+	client := proto.NewRingClient(o.conn)
+	controlCtx, hangUp := context.WithCancel(context.Background())
+	o.hangUp = hangUp
+	if o.control, err = client.Control(controlCtx); err != nil {
+		return err
+	}
+	hello := &proto.RingMessage{Body: &proto.RingMessage_Hello{Hello: &proto.RingHello{
+		Generation: cfg.Generation, WorldSize: uint32(g.size), Rank: uint32(g.rank), Link: rand.Text(), Version: wireVersion,
+	}}}
+	reply, err := ask(o.control, hello)
+	if err != nil {
+		return err
+	}
+	if invitation := reply.GetInvitation(); cfg.Transport == Auto && invitation.GetSocket() != "" {
+		// Whatever keeps the two from sharing memory, gRPC will do.
+		o.memory, _ = offerSegment(invitation.GetSocket(), invitation.GetSecret())
+	}
+	if reply, err = ask(o.control, sharedMessage(o.memory != nil)); err != nil {
+		return err
+	}
+	if reply.GetShared() && o.memory != nil {
+		return nil
+	}
+	o.unmap()
+	if o.data, err = client.Data(context.Background()); err != nil {
+		return err
+	}
+	return o.data.SendMsg(hello)
+}
+
+func (o *outgoing) open(g *Group) outlet {
+	if o.memory != nil {
+		return newShmOutlet(o.memory)
+	}
+	out := newGRPCOutlet(o.data)
+	g.goroutines.Go(out.pump)
+	return out
+}
+
+func (o *outgoing) disconnect() {
+	if o.conn != nil {
+		_ = o.conn.Close() // It fails only if it was closed before.
+	}
+}
+
+func (o *outgoing) unmap() {
+	o.memory.unmap()
+	o.memory = nil
+}
+
+// incoming is the link from the previous rank, which dials this one.
+type incoming struct {
+	control *arrival
+	// One of these two carries the chunks.
+	memory *segment
+	data   *arrival
+}
+
+// accept is the callee's half of the handshake in ring.proto. After an error,
+// the link must still be disconnected and unmapped.
+func (in *incoming) accept(ctx context.Context, g *Group, cfg Config) (err error) {
+	if in.control, err = g.endpoint.claim(ctx, cfg.Generation, func(a *arrival) bool { return !a.data }); err != nil {
+		return err
+	}
+	hello := in.control.hello
+	if err := g.checkHello(hello); err != nil {
+		in.control.end(err)
+		return err
+	}
+	defer abortOnDone(ctx, in.control.hangUp, &err)()
+
+	invitation := &proto.RingInvitation{}
+	var box *mailbox
+	if cfg.Transport == Auto {
+		// Whatever keeps the two from sharing memory, gRPC will do.
+		if box, _ = openMailbox(); box != nil {
+			defer box.close()
+			invitation.Socket, invitation.Secret = box.name, box.secret
+		}
+	}
+	reply, err := ask(in.control, &proto.RingMessage{Body: &proto.RingMessage_Invitation{Invitation: invitation}})
+	if err != nil {
+		return err
+	}
+	if reply.GetShared() && box != nil {
+		in.memory, _ = box.collect()
+	}
+	if err := in.control.SendMsg(sharedMessage(in.memory != nil)); err != nil || in.memory != nil {
+		return err
+	}
+
+	// The Data stream will not come if the caller dies first.
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(in.control.Context(), cancel)()
+	in.data, err = g.endpoint.claim(waiting, cfg.Generation, func(a *arrival) bool {
+		return a.data && a.hello.GetLink() == hello.GetLink()
+	})
+	return err
+}
+
+func (in *incoming) open(g *Group) inlet {
+	if in.memory != nil {
+		return newShmInlet(in.memory)
+	}
+	inlet := newGRPCInlet(in.data)
+	g.goroutines.Go(func() {
+		defer in.data.hangUp()
+		if err := inlet.pump(); err != nil {
+			g.linkBroke(g.previous(), err)
+		}
+	})
+	return inlet
+}
+
+func (in *incoming) disconnect() {
+	for _, a := range []*arrival{in.control, in.data} {
+		if a != nil {
+			a.hangUp()
+		}
+	}
+}
+
+func (in *incoming) unmap() { in.memory.unmap() }
+
+func (g *Group) checkHello(h *proto.RingHello) error {
+	if h.GetVersion() != wireVersion {
+		return status.Errorf(codes.InvalidArgument, "rank %d speaks version %d of the ring protocol and rank %d version %d; build all ranks from the same release",
+			h.GetRank(), h.GetVersion(), g.rank, wireVersion)
+	}
+	if int(h.GetWorldSize()) != g.size || int(h.GetRank()) != g.previous() {
+		return status.Errorf(codes.InvalidArgument, "rank %d of %d dialed %s, which is rank %d of %d; give all ranks the same peers",
+			h.GetRank(), h.GetWorldSize(), g.peers[g.rank], g.rank, g.size)
+	}
+	return nil
+}
+
+// handshakeError tells a neighbour that is lost from one that is set up wrongly.
+func (g *Group) handshakeError(peer int, err error) error {
+	switch status.Code(err) {
+	case codes.InvalidArgument:
+		return fmt.Errorf("%w: %s", ErrMismatch, describe(err))
+	case codes.Unauthenticated:
+		return fmt.Errorf("%s refused the token; give all ranks the same one", g.name(peer))
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) {
+		return fmt.Errorf("%w: %s hung up", ErrPeerLost, g.name(peer))
+	}
+	return fmt.Errorf("%w: %s cannot link with %s: %s", ErrPeerLost, g.name(g.rank), g.name(peer), describe(err))
+}
+
+// abortOnDone calls abort if ctx ends before the returned function is called.
+// That function then makes sure that *err is an error.
+func abortOnDone(ctx context.Context, abort func(), err *error) func() {
+	stop := context.AfterFunc(ctx, abort)
+	return func() {
+		if !stop() && *err == nil {
+			*err = ctx.Err()
+		}
+	}
+}
+
+// ask sends a message and returns the reply.
+func ask(s stream, m *proto.RingMessage) (*proto.RingMessage, error) {
+	// After io.EOF, receiving gives the reason why the stream ended.
+	if err := s.SendMsg(m); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	reply := &proto.RingMessage{}
+	return reply, s.RecvMsg(reply)
+}
+
+func sharedMessage(shared bool) *proto.RingMessage {
+	return &proto.RingMessage{Body: &proto.RingMessage_Shared{Shared: shared}}
+}

@@ -1,0 +1,200 @@
+package allreduce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Transport says how a rank's links may carry data.
+type Transport int
+
+const (
+	// Auto uses shared memory with a neighbour that can share it, and gRPC with any other.
+	Auto Transport = iota
+	// GRPC uses gRPC with both neighbours.
+	GRPC
+)
+
+const defaultTimeout = 10 * time.Minute
+
+// Config describes a group and one rank's place in it.
+type Config struct {
+	// Rank is this process's index in Peers.
+	Rank int
+	// Peers holds the address of every rank's endpoint, this one's included. List
+	// the ranks of one host together, since only neighbours share memory.
+	Peers []string
+	// Generation tells this group from earlier ones on the same endpoints. It is
+	// the same on all ranks, and should rise with each join.
+	Generation uint64
+	// Transport may differ between ranks. It never changes a result.
+	Transport Transport
+	// Timeout is the longest wait for a peer without progress, in the join or in
+	// a collective. Zero means ten minutes.
+	Timeout time.Duration
+}
+
+func (c Config) check() error {
+	switch {
+	case c.Rank < 0 || c.Rank >= len(c.Peers):
+		return fmt.Errorf("the rank is not an index into the %d peers", len(c.Peers))
+	case c.Transport != Auto && c.Transport != GRPC:
+		return fmt.Errorf("transport %d is neither Auto nor GRPC", c.Transport)
+	case c.Timeout < 0:
+		return fmt.Errorf("the timeout %v is negative", c.Timeout)
+	case len(c.Peers) == 1:
+		return nil
+	}
+	ranks := make(map[string]int, len(c.Peers))
+	for rank, address := range c.Peers {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return fmt.Errorf("the address of rank %d, %q, is not host:port", rank, address)
+		}
+		if other, ok := ranks[address]; ok {
+			return fmt.Errorf("ranks %d and %d both have the address %s; each needs its own endpoint", other, rank, address)
+		}
+		ranks[address] = rank
+	}
+	return nil
+}
+
+// Join returns once every rank has joined the group. They may call it in any
+// order, but all their endpoints must already be listening: one that cannot be
+// reached is a lost peer. The context bounds the join, not the group.
+//
+// From then on the endpoint refuses to form groups of earlier generations.
+// Those already formed last until they are closed.
+func (e *Endpoint) Join(ctx context.Context, cfg Config) (*Group, error) {
+	wrap := func(err error) error {
+		return fmt.Errorf("allreduce: rank %d, joining generation %d: %w", cfg.Rank, cfg.Generation, err)
+	}
+	if err := cfg.check(); err != nil {
+		return nil, wrap(err)
+	}
+	if err := e.admit(cfg.Generation); err != nil {
+		return nil, wrap(err)
+	}
+	defer e.busy.Done()
+
+	g := &Group{
+		ring:     ring{rank: cfg.Rank, size: len(cfg.Peers)},
+		endpoint: e,
+		peers:    slices.Clone(cfg.Peers),
+		timeout:  cmp.Or(cfg.Timeout, defaultTimeout),
+		work:     make(chan struct{}, 1),
+		broken:   make(chan struct{}),
+	}
+	if g.size > 1 {
+		if err := g.connect(ctx, cfg); err != nil {
+			return nil, wrap(err)
+		}
+	}
+	if err := e.adopt(g); err != nil {
+		_ = g.Close()
+		return nil, wrap(err)
+	}
+	if err := g.survey(ctx); err != nil {
+		_ = g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+// connect makes the rank's two links and starts its goroutines.
+func (g *Group) connect(caller context.Context, cfg Config) error {
+	ctx, cancel := context.WithTimeout(caller, g.timeout)
+	defer cancel()
+	defer context.AfterFunc(g.endpoint.life, cancel)()
+
+	explain := func(peer int, err error) error {
+		switch {
+		case err == nil:
+			return nil
+		case caller.Err() != nil:
+			return fmt.Errorf("waiting for %s: %w", g.name(peer), contextError(caller))
+		case g.endpoint.life.Err() != nil:
+			return errEndpointClosed
+		case ctx.Err() != nil:
+			return fmt.Errorf("%w: %s did not join within %v", ErrPeerLost, g.name(peer), g.timeout)
+		}
+		return g.handshakeError(peer, err)
+	}
+	var in incoming
+	var out outgoing
+	var inErr, outErr error
+	both, either := errgroup.WithContext(ctx)
+	both.Go(func() error {
+		inErr = explain(g.previous(), in.accept(either, g, cfg))
+		return inErr
+	})
+	both.Go(func() error {
+		outErr = explain(g.next(), out.dial(either, g, cfg))
+		return outErr
+	})
+	g.disconnect = func() {
+		in.disconnect()
+		out.disconnect()
+	}
+	if err := both.Wait(); err != nil {
+		g.disconnect()
+		in.unmap()
+		out.unmap()
+		// A neighbour's refusal explains more than the hang-up that follows it.
+		for _, cause := range []error{inErr, outErr} {
+			if cause != nil && !errors.Is(cause, ErrPeerLost) && errors.Is(err, ErrPeerLost) {
+				return cause
+			}
+		}
+		return err
+	}
+
+	// The group must be whole before any goroutine can report a failure to it.
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.in, g.out = in.open(g), out.open(g)
+	g.neighbours = []*neighbour{
+		newNeighbour(g.previous(), in.control, in.control.hangUp),
+		newNeighbour(g.next(), out.control, out.hangUp),
+	}
+	for _, n := range g.neighbours {
+		g.goroutines.Go(func() { g.listen(n) })
+		g.goroutines.Go(func() { g.tell(n) })
+	}
+	g.goroutines.Go(g.background)
+	g.goroutines.Go(g.watchdog)
+	return nil
+}
+
+// survey is collective number 0. It waits for the whole ring, and learns what its links are.
+func (g *Group) survey(ctx context.Context) error {
+	own := []byte{0}
+	if _, network := g.out.(*grpcOutlet); network {
+		own[0] = 1
+	}
+	network := make([]byte, g.size)
+	if err := AllGather(ctx, g, network, own); err != nil {
+		return err
+	}
+	switch {
+	case g.size == 1:
+		g.transport = "none"
+	case slices.Max(network) == 0:
+		g.transport = "shm"
+		g.overlap.Store(runtime.NumCPU() > g.size)
+	case slices.Min(network) == 1:
+		g.transport = "grpc"
+		g.overlap.Store(true)
+	default:
+		g.transport = "mixed"
+		g.overlap.Store(true)
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package allreduce
+
+import "errors"
+
+const (
+	// chunkSize is the most bytes that travel under one header.
+	chunkSize = 128 << 10
+	// window is how many chunks a rank sends before it waits to receive one.
+	window = 4
+	// linkSlots is how many chunks a link holds. As it exceeds window, the links
+	// of a ring are never all full, so the ring cannot deadlock.
+	linkSlots = 2 * window
+)
+
+// errInterrupted ends a wait on a link. The group knows the reason.
+var errInterrupted = errors.New("interrupted")
+
+// A linkEnd is one end of a one-way, ordered path for chunks. Apart from
+// interrupt, its methods are for one goroutine at a time.
+type linkEnd interface {
+	// interrupt makes every wait, now or later, end with errInterrupted.
+	interrupt()
+	// close frees the end, once it is interrupted and no longer in use.
+	close()
+}
+
+// An inlet receives from the previous rank.
+type inlet interface {
+	linkEnd
+	// receive waits for the next chunk. It comes in fragments of whole, aligned
+	// elements, which are valid until release.
+	receive() (header, [][]byte, error)
+	release()
+}
+
+// An outlet sends to the next rank.
+type outlet interface {
+	linkEnd
+	// reserve waits for room, and returns chunkSize aligned bytes to fill.
+	reserve() ([]byte, error)
+	// send passes on the first h.size of the reserved bytes, without waiting.
+	send(h header)
+	// flush waits until what was sent no longer depends on this process, or the
+	// connection is closed. Only close may follow it.
+	flush()
+}
+
+// signal leaves a wake-up in a channel of capacity one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

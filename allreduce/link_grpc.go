@@ -1,0 +1,178 @@
+package allreduce
+
+import (
+	"errors"
+	"io"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/mem"
+
+	"github.com/gyre/gyre/proto"
+)
+
+// A grpcOutlet sends from a goroutine of its own. A blocked SendMsg can be
+// stopped only by cancelling the stream, which would also drop chunks of earlier
+// collectives that the next rank still needs.
+type grpcOutlet struct {
+	stream      grpc.ClientStream
+	reserved    *[]byte
+	taken       chan struct{} // a token for each chunk reserved or queued
+	queue       chan mem.Buffer
+	interrupted chan struct{}
+	delivered   chan struct{}
+}
+
+func newGRPCOutlet(s grpc.ClientStream) *grpcOutlet {
+	return &grpcOutlet{
+		stream:      s,
+		taken:       make(chan struct{}, linkSlots),
+		queue:       make(chan mem.Buffer, linkSlots),
+		interrupted: make(chan struct{}),
+		delivered:   make(chan struct{}),
+	}
+}
+
+// pump sends until flush. It leaves errors to the control stream, which can tell
+// a peer that is lost from one that wants no more.
+func (o *grpcOutlet) pump() {
+	defer close(o.delivered)
+	for b := range o.queue {
+		_ = o.stream.SendMsg(&frame{mem.BufferSlice{b}})
+		<-o.taken
+	}
+	// The next rank ends the stream when it has read it all.
+	_ = o.stream.CloseSend()
+	_ = o.stream.RecvMsg(&proto.RingMessage{})
+}
+
+func (o *grpcOutlet) reserve() ([]byte, error) {
+	if isClosed(o.interrupted) {
+		return nil, errInterrupted
+	}
+	select {
+	case o.taken <- struct{}{}:
+		o.reserved = sendBuffers.Get(0)
+		return (*o.reserved)[sendOffset:], nil
+	case <-o.interrupted:
+		return nil, errInterrupted
+	}
+}
+
+func (o *grpcOutlet) send(h header) {
+	h.put((*o.reserved)[sendOffset-headerSize:])
+	whole := mem.NewBuffer(o.reserved, &sendBuffers)
+	o.queue <- whole.Slice(sendOffset-headerSize, sendOffset+h.size)
+	whole.Free()
+	o.reserved = nil
+}
+
+func (o *grpcOutlet) flush() {
+	close(o.queue)
+	<-o.delivered
+}
+
+func (o *grpcOutlet) interrupt() { close(o.interrupted) }
+func (o *grpcOutlet) close()     {}
+
+// A grpcInlet reads ahead on a goroutine of its own, so that the previous rank
+// can deliver its last chunks and leave.
+type grpcInlet struct {
+	stream      stream
+	queue       chan mem.BufferSlice
+	interrupted chan struct{}
+	held        mem.BufferSlice
+	splitter
+}
+
+func newGRPCInlet(s stream) *grpcInlet {
+	return &grpcInlet{stream: s, queue: make(chan mem.BufferSlice, linkSlots), interrupted: make(chan struct{})}
+}
+
+// pump receives until the stream ends or nobody will take what it brings.
+func (in *grpcInlet) pump() error {
+	var f frame
+	for {
+		if err := in.stream.RecvMsg(&f); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		select {
+		case in.queue <- f.data:
+		case <-in.interrupted:
+			f.data.Free()
+			return nil
+		}
+	}
+}
+
+func (in *grpcInlet) receive() (header, [][]byte, error) {
+	if isClosed(in.interrupted) {
+		return header{}, nil, errInterrupted
+	}
+	select {
+	case in.held = <-in.queue:
+		return in.split(in.held)
+	case <-in.interrupted:
+		return header{}, nil, errInterrupted
+	}
+}
+
+func (in *grpcInlet) release() {
+	in.held.Free()
+	in.held = nil
+}
+
+func (in *grpcInlet) interrupt() { close(in.interrupted) }
+
+func (in *grpcInlet) close() {
+	in.release()
+	for len(in.queue) > 0 {
+		(<-in.queue).Free()
+	}
+}
+
+// A splitter takes frames apart. Its results are valid until its next call.
+type splitter struct {
+	fragments [][]byte
+	scratch   []byte
+}
+
+// split returns a frame's header and its chunk. The chunk stays in gRPC's
+// buffers unless flow control has cut it within an element.
+func (s *splitter) split(data mem.BufferSlice) (header, [][]byte, error) {
+	var prefix [headerSize]byte
+	filled, size, whole := 0, 0, true
+	s.fragments = s.fragments[:0]
+	for _, buffer := range data {
+		b := buffer.ReadOnlyData()
+		n := copy(prefix[filled:], b)
+		filled += n
+		if b = b[n:]; len(b) > 0 {
+			whole = whole && aligned(b) && size%widestElement == 0
+			size += len(b)
+			s.fragments = append(s.fragments, b)
+		}
+	}
+	h, err := parseHeader(prefix[:filled])
+	if err != nil || h.size != size {
+		return header{}, nil, errMalformed
+	}
+	if !whole {
+		if s.scratch == nil {
+			s.scratch = make([]byte, chunkSize)
+		}
+		combine(elementByte, s.scratch, nil, s.fragments)
+		s.fragments = append(s.fragments[:0], s.scratch[:size])
+	}
+	return h, s.fragments, nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
