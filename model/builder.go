@@ -1,0 +1,145 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gyre/gyre/internal/rng"
+	"github.com/gyre/gyre/model/internal/op"
+	"github.com/gyre/gyre/model/internal/plan"
+)
+
+// maxValues bounds a model's parameters, 4 GiB of them, so that a slip of the finger is an error
+// and not the end of the process.
+const maxValues = 1 << 30
+
+// Builder is the graph that a layer or a loss adds to. It is valid only during that call.
+type Builder struct {
+	graph    *gorgonia.ExprGraph
+	rows     int
+	training bool
+	seed     rng.Key
+	scope    string // the path of the current layer, with a final dot unless empty
+
+	sources map[*gorgonia.Node]plan.Source
+	inits   map[string]Init // of the parameters that Param made
+	streams map[string]int  // random streams that each scope has taken
+}
+
+// Graph returns the graph being built. A float32 input made in it with a name and a value is a
+// parameter under that name.
+func (b *Builder) Graph() *gorgonia.ExprGraph { return b.graph }
+
+// Rows returns the number of rows that the graph is for. It is at least two, because gorgonia drops
+// axes of length one: a batch of one row runs as that row twice, each at half the weight.
+func (b *Builder) Rows() int { return b.rows }
+
+// Training reports whether the graph is for training, and not for evaluation or prediction.
+func (b *Builder) Training() bool { return b.training }
+
+// Param adds a parameter whose full name is name after those of the enclosing layers. init sets its
+// first values; nil leaves zeros. To share a parameter, use its node twice.
+func (b *Builder) Param(name string, init Init, shape ...int) (*gorgonia.Node, error) {
+	if name == "" {
+		return nil, errors.New("a parameter needs a name")
+	}
+	name = b.scope + name
+	if _, ok := b.inits[name]; ok {
+		return nil, fmt.Errorf("two parameters are named %q; give each sub-layer its own name with Builder.Apply", name)
+	}
+	if err := checkShape(shape); err != nil {
+		return nil, fmt.Errorf("parameter %q: %w", name, err)
+	}
+	b.inits[name] = init
+	return b.input(name, plan.Source{Space: plan.Weights, Name: name}, shape...), nil
+}
+
+// Constant adds a tensor that is not trained. It copies data, which is in row-major order.
+func (b *Builder) Constant(data []float32, shape ...int) (*gorgonia.Node, error) {
+	if err := checkShape(shape); err != nil {
+		return nil, fmt.Errorf("a constant: %w", err)
+	}
+	if len(data) != op.Product(shape) {
+		return nil, fmt.Errorf("a constant of shape %v cannot hold %d values", shape, len(data))
+	}
+	name := "gyre:constant" + strconv.Itoa(len(b.sources))
+	return b.input(name, plan.Source{Space: plan.Constants, Data: slices.Clone(data)}, shape...), nil
+}
+
+// Apply applies a sub-layer to x. The names of its parameters get name and a dot in front.
+func (b *Builder) Apply(name string, l Layer, x *gorgonia.Node) (*gorgonia.Node, error) {
+	if name == "" {
+		return nil, errors.New("a sub-layer needs a name")
+	}
+	outer := b.scope
+	defer func() { b.scope = outer }()
+	b.scope += name + "."
+	return b.apply(fmt.Sprintf("layer %q", outer+name), l, x)
+}
+
+// layerError has already named the innermost layer that failed.
+type layerError struct{ error }
+
+func (e layerError) Unwrap() error { return e.error }
+
+// apply runs l in the current scope. Errors call it what.
+func (b *Builder) apply(what string, l Layer, x *gorgonia.Node) (y *gorgonia.Node, err error) {
+	if l == nil || x == nil {
+		return nil, layerError{fmt.Errorf("%s or its input is nil", what)}
+	}
+	err = op.Recover(func() (err error) {
+		y, err = l.Apply(b, x)
+		return err
+	})
+	if err == nil && (y == nil || y.Graph() != b.graph) {
+		err = errors.New("it returned no node of the builder's graph")
+	}
+	if err != nil && !errors.As(err, new(layerError)) {
+		err = layerError{fmt.Errorf("%s, given %s: %w", what, b.describe(x), err)}
+	}
+	return y, err
+}
+
+func (b *Builder) input(name string, s plan.Source, shape ...int) *gorgonia.Node {
+	n := op.Input(b.graph, name, shape)
+	b.sources[n] = s
+	return n
+}
+
+// stream returns a random stream that is the same in every graph of the model.
+func (b *Builder) stream() rng.Key {
+	b.streams[b.scope]++
+	return b.seed.Named("stream").Named(b.scope).Sub(uint64(b.streams[b.scope]))
+}
+
+// describe writes n's shape for an error, such as "[rows, 64]".
+func (b *Builder) describe(n *gorgonia.Node) string {
+	var axes []string
+	for i, length := range n.Shape() {
+		if i == 0 && length == b.rows {
+			axes = append(axes, "rows")
+		} else {
+			axes = append(axes, strconv.Itoa(length))
+		}
+	}
+	return "[" + strings.Join(axes, ", ") + "]"
+}
+
+func checkShape(shape []int) error {
+	size := 1
+	for _, length := range shape {
+		if length < 1 {
+			return fmt.Errorf("shape %v has an axis shorter than 1", shape)
+		}
+		if length > maxValues/size {
+			return fmt.Errorf("shape %v is over the limit of %d values", shape, maxValues)
+		}
+		size *= length
+	}
+	return nil
+}

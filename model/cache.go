@@ -1,0 +1,80 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/model/internal/op"
+	"github.com/gyre/gyre/model/internal/plan"
+)
+
+// maxPlans bounds the cache. Plans hold instructions but no buffers, so each is small.
+const maxPlans = 48
+
+type planKey struct {
+	rows int
+	mode mode
+}
+
+type cachedPlan struct {
+	key  planKey
+	plan *plan.Plan
+}
+
+// planCache lists plans from the most recently used.
+type planCache []cachedPlan
+
+// plan returns the plan for key, and compiles it if need be.
+func (m *Model) plan(key planKey) (*plan.Plan, error) {
+	i := slices.IndexFunc(m.plans, func(c cachedPlan) bool { return c.key == key })
+	if i < 0 {
+		p, err := m.compile(key)
+		if err != nil {
+			return nil, err
+		}
+		i = min(len(m.plans), maxPlans-1)
+		m.plans = append(m.plans[:i], cachedPlan{key, p})
+	}
+	found := m.plans[i]
+	copy(m.plans[1:], m.plans[:i])
+	m.plans[0] = found
+	return found.plan, nil
+}
+
+func (m *Model) compile(key planKey) (p *plan.Plan, err error) {
+	err = op.Guard(func() error {
+		t, err := m.retrace(key.rows, key.mode)
+		if err != nil {
+			return err
+		}
+		if key.mode == training {
+			p, err = t.graph.Training(&m.layout)
+		} else {
+			p, err = t.graph.Forward(&m.layout)
+		}
+		return err
+	})
+	return p, fault.Input(err)
+}
+
+// retrace builds another graph of the model, and checks that it fits the first.
+func (m *Model) retrace(rows int, mode mode) (*trace, error) {
+	t, err := m.config.trace(rows, mode)
+	if err != nil {
+		return nil, err
+	}
+	if t.outputs != m.outputs {
+		return nil, fmt.Errorf("the network gave [rows, %d] and now, for %d rows, gives [rows, %d]", m.outputs, rows, t.outputs)
+	}
+	for _, p := range t.params {
+		shape, ok := m.shapes[p.name]
+		if !ok {
+			return nil, fmt.Errorf("parameter %q is not declared for every batch size and mode", p.name)
+		}
+		if !slices.Equal(p.shape, shape) {
+			return nil, fmt.Errorf("parameter %q had shape %v and now, for %d rows, has %v", p.name, shape, rows, p.shape)
+		}
+	}
+	return t, nil
+}

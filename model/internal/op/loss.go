@@ -1,0 +1,136 @@
+package op
+
+import (
+	"math"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gyre/gyre/internal/kernel"
+)
+
+// A loss takes the model's outputs and the targets, and gives one value for each row.
+type loss struct{}
+
+func (loss) Reaches(input int) bool { return input == 0 }
+
+// CrossEntropy is the loss of logits against class indices, which must be in range. Its third input
+// is the softmax of the logits, which the backward pass shares.
+type CrossEntropy struct{ loss }
+
+// Run implements Op.
+func (CrossEntropy) Run(f *Frame, out []float32, in [][]float32) error {
+	classes := len(in[0]) / len(out)
+	for r := range out {
+		logits, class := in[0][r*classes:][:classes], int(in[1][r])
+		best, top := 0, logits[0]
+		for c, v := range logits {
+			if v > top {
+				best, top = c, v
+			}
+		}
+		// The largest probability is 1/Σexp(logit-top), and unlike the class's own never underflows.
+		out[r] = top - logits[class] - float32(math.Log(float64(in[2][r*classes+best])))
+		if best == class && r < f.Rows {
+			f.Correct++
+		}
+	}
+	return nil
+}
+
+// Grad implements Differentiable.
+func (CrossEntropy) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
+	return gorgonia.Nodes{Apply(crossEntropyGrad{}, in[0].Shape(), dy, in[1], in[2]), nil, nil}
+}
+
+type crossEntropyGrad struct{}
+
+func (crossEntropyGrad) Run(_ *Frame, out []float32, in [][]float32) error {
+	dy, y, p := in[0], in[1], in[2]
+	classes := len(out) / len(dy)
+	for r, d := range dy {
+		lo, class := r*classes, int(y[r])
+		kernel.Scale(out[lo:lo+classes], p[lo:lo+classes], d)
+		out[lo+class] = (p[lo+class] - 1) * d
+	}
+	return nil
+}
+
+// BinaryCrossEntropy is the loss of one logit a row against a probability.
+type BinaryCrossEntropy struct{ loss }
+
+// expNegAbs sets out = exp(-|z|), which cannot overflow.
+func expNegAbs(out, z []float32) {
+	for i, v := range z {
+		out[i] = min(v, -v)
+	}
+	kernel.Exp(out, out)
+}
+
+// Run implements Op.
+func (BinaryCrossEntropy) Run(f *Frame, out []float32, in [][]float32) error {
+	expNegAbs(out, in[0])
+	for r, z := range in[0] {
+		y := in[1][r]
+		out[r] = max(z, 0) - z*y + float32(math.Log1p(float64(out[r])))
+		if (z > 0) == (y > 0.5) && r < f.Rows {
+			f.Correct++
+		}
+	}
+	return nil
+}
+
+// Grad implements Differentiable.
+func (BinaryCrossEntropy) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
+	return gorgonia.Nodes{Apply(binaryCrossEntropyGrad{}, in[0].Shape(), dy, in[0], in[1]), nil}
+}
+
+type binaryCrossEntropyGrad struct{}
+
+func (binaryCrossEntropyGrad) Run(_ *Frame, out []float32, in [][]float32) error {
+	dy, z, y := in[0], in[1], in[2]
+	expNegAbs(out, z)
+	for r, e := range out {
+		tail := e / (1 + e) // sigmoid(-|z|)
+		if z[r] > 0 {
+			out[r] = (1 - y[r] - tail) * dy[r]
+		} else {
+			out[r] = (tail - y[r]) * dy[r]
+		}
+	}
+	return nil
+}
+
+// SquaredError is the mean of a row's squared differences.
+type SquaredError struct{ loss }
+
+// Run implements Op.
+func (SquaredError) Run(_ *Frame, out []float32, in [][]float32) error {
+	cols := len(in[0]) / len(out)
+	for r := range out {
+		var sum float64
+		for i := r * cols; i < (r+1)*cols; i++ {
+			d := float64(in[0][i] - in[1][i])
+			sum += d * d
+		}
+		out[r] = float32(sum / float64(cols))
+	}
+	return nil
+}
+
+// Grad implements Differentiable.
+func (SquaredError) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
+	return gorgonia.Nodes{Apply(squaredErrorGrad{}, in[0].Shape(), dy, in[0], in[1]), nil}
+}
+
+type squaredErrorGrad struct{}
+
+func (squaredErrorGrad) Run(_ *Frame, out []float32, in [][]float32) error {
+	cols := len(out) / len(in[0])
+	for r, d := range in[0] {
+		scale := 2 * d / float32(cols)
+		for i := r * cols; i < (r+1)*cols; i++ {
+			out[i] = (in[1][i] - in[2][i]) * scale
+		}
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+// Package op holds Gyre's operations: what each computes, and its derivative in terms of the
+// others. Apply puts one into a gorgonia graph.
+package op
+
+import (
+	"gorgonia.org/gorgonia"
+
+	"github.com/gyre/gyre/internal/kernel"
+)
+
+// Op is an operation on row-major float32 values whose shapes were fixed when it was made.
+type Op interface {
+	// Run sets all of out from in, which it leaves unchanged. out overlaps no input.
+	Run(f *Frame, out []float32, in [][]float32) error
+}
+
+// Differentiable is an Op with a derivative.
+type Differentiable interface {
+	Op
+	// Grad adds to the graph the gradient of each input, given dy, the gradient of out. It runs
+	// under Guard, and may panic with an error.
+	Grad(in gorgonia.Nodes, out, dy *gorgonia.Node) gorgonia.Nodes
+}
+
+// Partial is a Differentiable whose gradient reaches only some inputs. Grad returns nil for the
+// others.
+type Partial interface {
+	Differentiable
+	Reaches(input int) bool
+}
+
+// Starter begins the reduction of a finished bucket of gradients.
+type Starter interface {
+	Start(bucket []float32)
+}
+
+// Frame is what the operations of one pass share.
+type Frame struct {
+	Team *kernel.Team
+
+	Step   int64
+	Offset int // place of the first row in the global batch
+	Rows   int // rows of data; further rows of the graph repeat the last
+
+	Weight     float64 // this pass's share of the global batch
+	Accumulate bool    // add to the stored gradients instead of replacing them
+	Reducer    Starter // nil unless this pass completes the gradients
+
+	Correct int64 // set by a classification loss
+
+	// The tasks live here so that handing one to the team does not allocate.
+	mapTask     mapTask
+	dropoutTask dropoutTask
+}

@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gyre/gyre/model/internal/op"
+	"github.com/gyre/gyre/model/internal/stock"
+)
+
+// Source says where the value of one of a graph's inputs comes from.
+type Source struct {
+	Space Space
+	Name  string    // of the parameter, in Weights
+	Data  []float32 // in Constants
+}
+
+// Graph is an expression in which every operation is an op.Op. Its methods and Import must run
+// under op.Guard.
+type Graph struct {
+	graph   *gorgonia.ExprGraph
+	result  *gorgonia.Node
+	sources map[*gorgonia.Node]Source
+	params  gorgonia.Nodes // in order of first use
+}
+
+// Import copies what result depends on into a new graph. Differentiating the copy avoids the stock
+// derivatives that are wrong, and the rewrites that gorgonia applies to its own operations.
+func Import(result *gorgonia.Node, sources map[*gorgonia.Node]Source) (*Graph, error) {
+	g := &Graph{graph: gorgonia.NewGraph(), sources: map[*gorgonia.Node]Source{}}
+	var err error
+	g.result, err = g.adopt(result, sources, map[*gorgonia.Node]*gorgonia.Node{})
+	return g, err
+}
+
+// source returns where n comes from, and false if it is computed.
+func source(n *gorgonia.Node, sources map[*gorgonia.Node]Source) (Source, bool, error) {
+	if s, ok := sources[n]; ok {
+		return s, true, nil
+	}
+	if n.IsVar() {
+		return Source{}, false, fmt.Errorf("input %q is not in the builder's graph", n.Name())
+	}
+	data, err := stock.Constant(n)
+	return Source{Space: Constants, Data: data}, data != nil, err
+}
+
+func (g *Graph) adopt(n *gorgonia.Node, sources map[*gorgonia.Node]Source, copies map[*gorgonia.Node]*gorgonia.Node) (*gorgonia.Node, error) {
+	if c, ok := copies[n]; ok {
+		return c, nil
+	}
+	s, ok, err := source(n, sources)
+	if err != nil {
+		return nil, err
+	}
+	if ok {
+		c := op.Input(g.graph, "input"+strconv.Itoa(len(g.sources)), n.Shape())
+		copies[n], g.sources[c] = c, s
+		if s.Space == Weights {
+			g.params = append(g.params, c)
+		}
+		return c, nil
+	}
+	o, in, err := stock.Convert(n)
+	if err != nil {
+		return nil, err
+	}
+	for i := range in {
+		if in[i], err = g.adopt(in[i], sources, copies); err != nil {
+			return nil, err
+		}
+	}
+	copies[n] = op.Apply(o, n.Shape(), in...)
+	return copies[n], nil
+}
+
+// BackwardOrder names the parameters that the result uses, in the order in which a backward pass
+// completes their gradients.
+func (g *Graph) BackwardOrder() []string {
+	var names []string
+	for _, n := range slices.Backward(g.params) {
+		names = append(names, g.sources[n].Name)
+	}
+	return names
+}
+
+// differentiate has gorgonia derive the gradients, by parameter name. A parameter that no gradient
+// reaches is left out, since gorgonia takes it for an error.
+func (g *Graph) differentiate() (map[string]*gorgonia.Node, error) {
+	reached := map[*gorgonia.Node]bool{}
+	reach(g.result, reached)
+	params := slices.DeleteFunc(slices.Clone(g.params), func(n *gorgonia.Node) bool { return !reached[n] })
+	if len(params) == 0 {
+		return nil, errors.New("the loss has no gradient with respect to any parameter")
+	}
+	dy := op.Apply(upstream{}, g.result.Shape(), g.result)
+	nodes, err := gorgonia.Backpropagate(gorgonia.Nodes{g.result}, gorgonia.Nodes{dy}, params)
+	if err != nil {
+		return nil, err
+	}
+	grads := map[string]*gorgonia.Node{}
+	for i, n := range params {
+		grads[g.sources[n].Name] = op.Reshape(nodes[i], n.Shape())
+	}
+	return grads, nil
+}
+
+func reach(n *gorgonia.Node, reached map[*gorgonia.Node]bool) {
+	if reached[n] {
+		return
+	}
+	reached[n] = true
+	if d, ok := n.Op().(gorgonia.SDOp); ok {
+		in := stock.Operands(n)
+		for i, flows := range d.DiffWRT(len(in)) {
+			if flows {
+				reach(in[i], reached)
+			}
+		}
+	}
+}

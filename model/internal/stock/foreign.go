@@ -1,0 +1,87 @@
+package stock
+
+import (
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gyre/gyre/model/internal/op"
+)
+
+// foreign runs a gorgonia operation through its own Do, and takes its gradient from its SymDiff.
+type foreign struct {
+	op          gorgonia.Op
+	shapes      []tensor.Shape // of the inputs
+	elementwise bool
+}
+
+func newForeign(n *gorgonia.Node, in gorgonia.Nodes) foreign {
+	k := kind(n)
+	o := foreign{op: n.Op(), elementwise: k == "elemBinOp" || k == "elemUnaryOp"}
+	for _, operand := range in {
+		o.shapes = append(o.shapes, operand.Shape())
+	}
+	return o
+}
+
+func (o foreign) Run(_ *op.Frame, out []float32, in [][]float32) error {
+	if err := op.Recover(func() error { return o.do(out, in) }); err != nil {
+		return fmt.Errorf("running %q on %v: %w", o.op, o.shapes, err)
+	}
+	return nil
+}
+
+func (o foreign) do(out []float32, in [][]float32) error {
+	values := make([]gorgonia.Value, len(in))
+	want := len(out)
+	for i, shape := range o.shapes {
+		// Do gets a copy, because some operations write to their inputs.
+		data := slices.Clone(in[i])
+		if o.elementwise && len(shape) > 0 {
+			// A flat tensor of at least two values avoids gorgonia's special cases for thin shapes.
+			if len(data) == 1 {
+				data, want = append(data, data[0]), max(want, 2)
+			}
+			shape = tensor.Shape{len(data)}
+		}
+		values[i] = op.Value(data, shape)
+	}
+	value, err := o.op.Do(values...)
+	if err != nil {
+		return err
+	}
+	result, err := op.Floats(value)
+	if err != nil {
+		return err
+	}
+	if len(result) != want {
+		return fmt.Errorf("got %d values, want %d", len(result), want)
+	}
+	copy(out, result)
+	return nil
+}
+
+// Reaches is true for an operation that has no derivative, so that Grad can refuse it.
+func (o foreign) Reaches(input int) bool {
+	d, ok := o.op.(gorgonia.SDOp)
+	return !ok || d.DiffWRT(len(o.shapes))[input]
+}
+
+func (o foreign) Grad(in gorgonia.Nodes, out, dy *gorgonia.Node) gorgonia.Nodes {
+	d, ok := o.op.(gorgonia.SDOp)
+	if !ok {
+		panic(fmt.Errorf("%q has no derivative", o.op))
+	}
+	grads, err := d.SymDiff(in, out, dy)
+	if err != nil {
+		panic(fmt.Errorf("the derivative of %q on %v: %w", o.op, o.shapes, err))
+	}
+	for i, shape := range o.shapes {
+		if o.Reaches(i) {
+			grads[i] = op.Reshape(grads[i], shape)
+		}
+	}
+	return grads
+}

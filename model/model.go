@@ -1,0 +1,263 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"sync"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/kernel"
+	"github.com/gyre/gyre/model/internal/op"
+	"github.com/gyre/gyre/model/internal/plan"
+)
+
+// Config describes a model.
+type Config struct {
+	Inputs  int // features in a row
+	Net     Layer
+	Loss    Loss   // nil for a model that only predicts
+	Seed    uint64 // of the initial weights and of dropout
+	Threads int    // 0 means 1
+}
+
+// Batch is rows of data. The model reads X and Y in place and keeps neither.
+type Batch struct {
+	X      []float32 // Rows × Config.Inputs
+	Y      []float32 // Rows × Model.Targets
+	Rows   int
+	Offset int // place of the first row in the global batch
+	Total  int // rows of the global batch; 0 means Rows
+}
+
+// Sums are totals over rows.
+type Sums struct {
+	Rows    int64
+	Loss    float64
+	Correct int64 // rows classified correctly, with CrossEntropy and BinaryCrossEntropy
+}
+
+// Model is a network, its loss and its weights. Calls from several goroutines take turns.
+type Model struct {
+	config           Config
+	outputs, targets int
+	params           []param
+	shapes           map[string][]int
+	layout           plan.Layout
+	weights          []float32
+
+	mu         sync.Mutex
+	team       *kernel.Team // nil once closed
+	plans      planCache
+	memory     plan.Memory
+	frame      op.Frame
+	padX, padY []float32
+}
+
+var (
+	errClosed = errors.New("the model is closed")
+	errNoLoss = fault.Inputf("the model has no loss, so it can only predict")
+)
+
+// New builds a model and draws its weights. It reports mistakes in the network and the loss, such
+// as shapes that do not fit.
+func New(c Config) (*Model, error) {
+	if c.Inputs < 1 || c.Inputs > maxValues {
+		return nil, fault.Inputf("a model needs from 1 to %d inputs, not %d", maxValues, c.Inputs)
+	}
+	if c.Threads < 0 {
+		return nil, fault.Inputf("a model cannot have %d threads", c.Threads)
+	}
+	m := &Model{config: c}
+	if err := op.Guard(m.build); err != nil {
+		return nil, fault.Input(err)
+	}
+	m.team = kernel.NewTeam(c.Threads)
+	if err := m.checkMean(); err != nil {
+		m.Close()
+		return nil, fault.Input(err)
+	}
+	return m, nil
+}
+
+// build traces the model at two sizes, which shows up a batch size that was written into it.
+func (m *Model) build() error {
+	first, err := m.config.trace(minRows, training)
+	if err != nil {
+		return err
+	}
+	m.outputs, m.targets = first.outputs, first.targets
+	if err := m.layOut(first); err != nil {
+		return err
+	}
+	second, err := m.retrace(minRows+1, training)
+	if err != nil {
+		return err
+	}
+	if m.config.Loss != nil && len(m.params) > 0 {
+		if _, err := second.graph.Training(&m.layout); err != nil {
+			return err
+		}
+	}
+	if _, err := m.retrace(minRows, evaluating); err != nil {
+		return err
+	}
+	return m.initialize(first, second)
+}
+
+// checkMean refuses a user's loss that doubles when its rows do.
+func (m *Model) checkMean() error {
+	if _, ok := m.config.Loss.(lossFunc); !ok {
+		return nil
+	}
+	var means [2]float64
+	for i, rows := range []int{minRows, 2 * minRows} {
+		b := Batch{X: make([]float32, rows*m.config.Inputs), Y: make([]float32, rows*m.targets), Rows: rows}
+		Fill(1)(b.X, nil)
+		Fill(1)(b.Y, nil)
+		// Made-up rows may be no valid data, and a failure on them proves nothing.
+		sums, _ := m.Evaluate(b)
+		means[i] = sums.Loss / float64(rows)
+	}
+	if math.Abs(means[1]/means[0]-2) < 1e-3 {
+		return errors.New("the loss is a sum over rows; return their mean, or one loss for each row")
+	}
+	return nil
+}
+
+// Close stops the model's threads. Its tensors stay readable, and later calls that compute fail.
+func (m *Model) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.team != nil {
+		m.team.Close()
+	}
+	m.team, m.plans, m.memory = nil, nil, plan.Memory{}
+}
+
+// Outputs returns the number of values that the network gives for a row.
+func (m *Model) Outputs() int { return m.outputs }
+
+// Targets returns the number of values that Batch.Y holds for a row.
+func (m *Model) Targets() int { return m.targets }
+
+// chunkRows is the most rows that Predict and Evaluate compute at once.
+const chunkRows = 256
+
+// Predict sets the start of dst to the network's raw outputs for the rows of x, with dropout off.
+func (m *Model) Predict(dst, x []float32, rows int) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.team == nil {
+		return errClosed
+	}
+	if err := checkLength("x", x, rows, m.config.Inputs); err != nil {
+		return err
+	}
+	if err := checkLength("dst", dst[:min(len(dst), rows*m.outputs)], rows, m.outputs); err != nil {
+		return err
+	}
+	for lo := 0; lo < rows; lo += chunkRows {
+		n := min(chunkRows, rows-lo)
+		// Rounding the size up lets a few plans serve requests of every size.
+		padded := min(1<<bits.Len(uint(n-1)), (n+15)&^15)
+		m.frame = op.Frame{}
+		out, err := m.run(predicting, Batch{X: x[lo*m.config.Inputs:][:n*m.config.Inputs], Rows: n}, padded)
+		if err != nil {
+			return err
+		}
+		copy(dst[lo*m.outputs:][:n*m.outputs], out)
+	}
+	return nil
+}
+
+// Evaluate scores the rows of b, with dropout off. It involves no other rank.
+func (m *Model) Evaluate(b Batch) (Sums, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.checkBatch(b); err != nil {
+		return Sums{}, err
+	}
+	var sums Sums
+	for lo := 0; lo < b.Rows; lo += chunkRows {
+		m.frame = op.Frame{}
+		if err := m.score(evaluating, m.slice(b, lo, min(lo+chunkRows, b.Rows)), &sums); err != nil {
+			return Sums{}, err
+		}
+	}
+	return sums, nil
+}
+
+func checkLength(name string, data []float32, rows, width int) error {
+	if rows < 0 || rows > len(data) && width > 0 || len(data) != rows*width {
+		return fault.Inputf("%s has %d values, which is not %d rows of %d", name, len(data), rows, width)
+	}
+	return nil
+}
+
+func (m *Model) checkBatch(b Batch) error {
+	if m.team == nil {
+		return errClosed
+	}
+	if m.config.Loss == nil {
+		return errNoLoss
+	}
+	if err := checkLength("the batch's X", b.X, b.Rows, m.config.Inputs); err != nil {
+		return err
+	}
+	if err := checkLength("the batch's Y", b.Y, b.Rows, m.targets); err != nil {
+		return err
+	}
+	return m.config.Loss.check(b.Y, m.outputs, b.Offset)
+}
+
+// slice returns rows lo to hi-1 of b.
+func (m *Model) slice(b Batch, lo, hi int) Batch {
+	b.X, b.Y = b.X[lo*m.config.Inputs:hi*m.config.Inputs], b.Y[lo*m.targets:hi*m.targets]
+	b.Rows, b.Offset = hi-lo, b.Offset+lo
+	return b
+}
+
+// score runs a plan that ends in the loss, and adds its totals to sums.
+func (m *Model) score(mode mode, b Batch, sums *Sums) error {
+	losses, err := m.run(mode, b, b.Rows)
+	if err != nil {
+		return err
+	}
+	var total float64
+	for _, l := range losses {
+		total += float64(l)
+	}
+	sums.Rows += int64(b.Rows)
+	sums.Loss += total * (float64(b.Rows) / float64(len(losses)))
+	sums.Correct += m.frame.Correct
+	return nil
+}
+
+// run computes b in m.frame with a graph of at least the given rows. b's last row fills the rest.
+func (m *Model) run(mode mode, b Batch, rows int) ([]float32, error) {
+	rows = max(rows, minRows)
+	p, err := m.plan(planKey{rows, mode})
+	if err != nil {
+		return nil, fmt.Errorf("building the graph for %d rows: %w", rows, err)
+	}
+	if rows > b.Rows {
+		m.padX, m.padY = pad(m.padX, b.X, b.Rows, rows), pad(m.padY, b.Y, b.Rows, rows)
+		b.X, b.Y = m.padX, m.padY
+	}
+	m.frame.Team, m.frame.Rows, m.frame.Offset = m.team, b.Rows, b.Offset
+	m.memory[plan.Features], m.memory[plan.Targets] = b.X, b.Y
+	out, err := p.Run(&m.frame, &m.memory)
+	m.memory[plan.Features], m.memory[plan.Targets] = nil, nil
+	return out, err
+}
+
+// pad copies data into buf, and repeats its last row until there are enough.
+func pad(buf, data []float32, rows, want int) []float32 {
+	buf = append(buf[:0], data...)
+	for range want - rows {
+		buf = append(buf, data[len(data)-len(data)/rows:]...)
+	}
+	return buf
+}

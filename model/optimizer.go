@@ -1,0 +1,126 @@
+package model
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/kernel"
+)
+
+// Optimizer says how gradients change the weights, by PyTorch's formulas. The zero value is Adam
+// with PyTorch's defaults.
+type Optimizer struct {
+	// Kind is "adam" (the default), "adamw" or "sgd".
+	Kind string `json:"kind,omitempty"`
+	// LearningRate is the rate before the schedule scales it. 0 means 0.001.
+	LearningRate float64 `json:"learning_rate,omitempty"`
+	// Momentum is for "sgd" only.
+	Momentum float64 `json:"momentum,omitempty"`
+	// WeightDecay is added to the gradient, times the weight. "adamw" shrinks the weight directly.
+	WeightDecay float64 `json:"weight_decay,omitempty"`
+	// ClipNorm, if not 0, scales the global gradient down to at most this Euclidean norm.
+	ClipNorm float64 `json:"clip_norm,omitempty"`
+	// Beta1, Beta2 and Epsilon are Adam's. 0 means 0.9, 0.999 and 1e-8.
+	Beta1   float64 `json:"beta1,omitempty"`
+	Beta2   float64 `json:"beta2,omitempty"`
+	Epsilon float64 `json:"epsilon,omitempty"`
+
+	Schedule Schedule `json:"schedule,omitzero"`
+	// MicroBatches splits a rank's rows into this many passes whose gradients add up, to save
+	// memory. 0 means 1.
+	MicroBatches int `json:"micro_batches,omitempty"`
+}
+
+// Check reports the first setting that is wrong. It lets Schedule.Steps be 0, since the length of a
+// run may not be known yet.
+func (o Optimizer) Check() error {
+	switch o.Kind {
+	case "", "adam", "adamw", "sgd":
+	default:
+		return unknown("optimizer", o.Kind, "adam", "adamw", "sgd")
+	}
+	if o.Momentum != 0 && o.Kind != "sgd" {
+		return fault.Inputf(`momentum is a setting of the optimizer "sgd", and this one is %q`, cmp.Or(o.Kind, "adam"))
+	}
+	if o.MicroBatches < 0 {
+		return fault.Inputf("the number of micro-batches is %d; it must be at least 1", o.MicroBatches)
+	}
+	return cmp.Or(
+		checkAmount("the learning rate", o.LearningRate),
+		checkAmount("weight decay", o.WeightDecay),
+		checkAmount("the clipping norm", o.ClipNorm),
+		checkAmount("epsilon", o.Epsilon),
+		checkDecay("momentum", o.Momentum),
+		checkDecay("beta1", o.Beta1),
+		checkDecay("beta2", o.Beta2),
+		o.Schedule.check(),
+	)
+}
+
+func checkAmount(name string, v float64) error {
+	// The bounds keep the constants of a step finite and above zero in float32.
+	const least, most = 1e-30, 1e30
+	if v == 0 || v >= least && v <= most {
+		return nil
+	}
+	return fault.Inputf("%s is %v; it must be a positive number from %v to %v", name, v, least, most)
+}
+
+func checkDecay(name string, v float64) error {
+	if v >= 0 && v < 1 {
+		return nil
+	}
+	return fault.Inputf("%s is %v; it must be at least 0 and less than 1", name, v)
+}
+
+// solver is an Optimizer with its defaults filled in, and its state, laid out like the weights.
+type solver struct {
+	Optimizer
+	first, second []float32 // Adam's moments; SGD's velocity and nil; or nil
+
+	// The kernels keep a pointer to these, so locals would be allocated at every step.
+	adam kernel.AdamStep
+	sgd  kernel.SGDStep
+}
+
+func newSolver(o Optimizer, size int) solver {
+	o.LearningRate = cmp.Or(o.LearningRate, 1e-3)
+	o.Beta1, o.Beta2, o.Epsilon = cmp.Or(o.Beta1, 0.9), cmp.Or(o.Beta2, 0.999), cmp.Or(o.Epsilon, 1e-8)
+	o.MicroBatches = max(o.MicroBatches, 1)
+	s := solver{Optimizer: o}
+	if o.Kind != "sgd" {
+		s.first, s.second = kernel.Floats(size), kernel.Floats(size)
+	} else if o.Momentum > 0 {
+		s.first = kernel.Floats(size)
+	}
+	return s
+}
+
+// update takes the step that follows the given number, and returns its learning rate. norm is the
+// Euclidean norm of g.
+func (s *solver) update(team *kernel.Team, w, g []float32, step int64, norm float64) float64 {
+	rate := s.LearningRate * s.Schedule.scale(step)
+	clip := float32(1)
+	if s.ClipNorm > 0 {
+		clip = float32(min(s.ClipNorm/(norm+1e-6), 1))
+	}
+	if s.Kind == "sgd" {
+		s.sgd = kernel.SGDStep{GradScale: clip, L2: float32(s.WeightDecay), Momentum: float32(s.Momentum), LR: float32(rate)}
+		team.SGD(w, g, s.first, &s.sgd)
+		return rate
+	}
+	s.adam = kernel.AdamStep{
+		GradScale: clip, L2: float32(s.WeightDecay), Decay: 1,
+		Beta1: float32(s.Beta1), OneMinusBeta1: float32(1 - s.Beta1),
+		Beta2: float32(s.Beta2), OneMinusBeta2: float32(1 - s.Beta2),
+		StepSize:     float32(rate / (1 - power(s.Beta1, step+1))),
+		InvSqrtBias2: float32(1 / math.Sqrt(1-power(s.Beta2, step+1))),
+		Eps:          float32(s.Epsilon),
+	}
+	if s.Kind == "adamw" {
+		s.adam.L2, s.adam.Decay = 0, float32(1-float64(rate*s.WeightDecay))
+	}
+	team.Adam(w, g, s.first, s.second, &s.adam)
+	return rate
+}

@@ -1,0 +1,112 @@
+package model
+
+import (
+	"fmt"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gyre/gyre/internal/rng"
+	"github.com/gyre/gyre/model/internal/op"
+	"github.com/gyre/gyre/model/internal/plan"
+	"github.com/gyre/gyre/model/internal/stock"
+)
+
+// mode is what a graph is built for.
+type mode uint8
+
+const (
+	predicting mode = iota
+	evaluating
+	training
+)
+
+// minRows is the fewest rows that a graph is built for; see [Builder.Rows].
+const minRows = 2
+
+// trace is one run of the network's and the loss's code.
+type trace struct {
+	graph            *plan.Graph
+	params           []param // in order of declaration
+	outputs, targets int
+}
+
+// param is a parameter as a graph declares it.
+type param struct {
+	name  string
+	shape []int
+	init  Init      // if it came from Builder.Param
+	value []float32 // if it is a plain gorgonia input
+}
+
+// trace builds the graph for a number of rows. It must run under op.Guard.
+func (c *Config) trace(rows int, mode mode) (*trace, error) {
+	b := &Builder{
+		graph: gorgonia.NewGraph(), rows: rows, training: mode == training, seed: rng.Key(c.Seed),
+		sources: map[*gorgonia.Node]plan.Source{}, inits: map[string]Init{}, streams: map[string]int{},
+	}
+	result, err := b.apply("the network", c.Net, b.input("gyre:x", plan.Source{Space: plan.Features}, rows, c.Inputs))
+	if err != nil {
+		return nil, err
+	}
+	if result.Dims() == 0 || result.Shape()[0] != rows {
+		return nil, fmt.Errorf("the network gives shape %v for %d rows; its first axis must be the rows", result.Shape(), rows)
+	}
+	t := &trace{outputs: op.Size(result) / rows}
+	if c.Loss != nil && mode != predicting {
+		if t.targets, err = c.Loss.targets(t.outputs); err != nil {
+			return nil, err
+		}
+		var y *gorgonia.Node
+		if t.targets > 0 {
+			y = b.input("gyre:y", plan.Source{Space: plan.Targets}, rows, t.targets)
+		}
+		loss := LayerFunc(func(b *Builder, out *gorgonia.Node) (*gorgonia.Node, error) { return c.Loss.apply(b, out, y) })
+		if result, err = b.apply("the loss", loss, result); err != nil {
+			return nil, err
+		}
+	}
+	if err := stock.Check(b.graph); err != nil {
+		return nil, err
+	}
+	if t.params, err = b.params(); err != nil {
+		return nil, err
+	}
+	t.graph, err = plan.Import(result, b.sources)
+	return t, err
+}
+
+// params lists the graph's parameters, and records a source for those that Param did not make.
+func (b *Builder) params() ([]param, error) {
+	var params []param
+	for _, n := range b.graph.AllNodes() {
+		s, known := b.sources[n]
+		if !n.IsVar() || known && s.Space != plan.Weights {
+			continue
+		}
+		p := param{name: n.Name(), shape: n.Shape(), init: b.inits[s.Name]}
+		if !known {
+			var err error
+			if p.value, err = plainValue(n); err != nil {
+				return nil, err
+			}
+			b.sources[n] = plan.Source{Space: plan.Weights, Name: p.name}
+		}
+		params = append(params, p)
+	}
+	return params, nil
+}
+
+func plainValue(n *gorgonia.Node) ([]float32, error) {
+	if n.Dtype() != tensor.Float32 {
+		return nil, fmt.Errorf("parameter %q is %v, and only float32 is supported", n.Name(), n.Dtype())
+	}
+	if n.Value() == nil {
+		return nil, fmt.Errorf("parameter %q has no value; give it one with gorgonia.WithValue, or use Builder.Param", n.Name())
+	}
+	value, err := op.Floats(n.Value())
+	if err == nil && len(value) != op.Size(n) {
+		err = fmt.Errorf("parameter %q has shape %v and a value of shape %v", n.Name(), n.Shape(), n.Value().Shape())
+	}
+	return value, err
+}
