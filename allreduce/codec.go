@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
 )
 
@@ -23,6 +24,7 @@ func serverTuning() []grpc.ServerOption {
 		grpc.StaticStreamWindowSize(flowWindow),
 		grpc.StaticConnWindowSize(2 * flowWindow),
 		grpc.ReadBufferSize(socketBuffer),
+		experimental.BufferPool(&receiveBuffers),
 		grpc.WaitForHandlers(true),
 		// Stopping the server waits for connections that have not yet said a word.
 		grpc.ConnectionTimeout(5 * time.Second),
@@ -66,17 +68,34 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 // A send buffer holds a header that ends at sendOffset, and then a chunk.
 const sendOffset = 64
 
-// sendPool is a mem.BufferPool of send buffers. Unlike gRPC's, it does not clear them.
-type sendPool struct{ pool sync.Pool }
+// http2Frame is the most that gRPC reads into one buffer.
+const http2Frame = 16 << 10
 
-var sendBuffers sendPool
+var (
+	sendBuffers    = bufferPool{size: sendOffset + chunkSize}
+	receiveBuffers = bufferPool{size: http2Frame}
+)
 
-func (p *sendPool) Get(int) *[]byte {
-	if b, ok := p.pool.Get().(*[]byte); ok {
-		return b
+// A bufferPool is a mem.BufferPool that keeps buffers of one size. Unlike
+// gRPC's own, it does not clear what is about to be overwritten.
+type bufferPool struct {
+	size int
+	pool sync.Pool
+}
+
+func (p *bufferPool) Get(length int) *[]byte {
+	if length <= p.size {
+		if b, ok := p.pool.Get().(*[]byte); ok {
+			*b = (*b)[:length]
+			return b
+		}
 	}
-	b := make([]byte, sendOffset+chunkSize)
+	b := make([]byte, length, max(length, p.size))
 	return &b
 }
 
-func (p *sendPool) Put(b *[]byte) { p.pool.Put(b) }
+func (p *bufferPool) Put(b *[]byte) {
+	if cap(*b) == p.size {
+		p.pool.Put(b)
+	}
+}

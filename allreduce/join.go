@@ -169,7 +169,8 @@ func (g *Group) connect(caller context.Context, cfg Config) error {
 		g.goroutines.Go(func() { g.tell(n) })
 	}
 	g.goroutines.Go(g.background)
-	g.goroutines.Go(g.watchdog)
+	tick := min(max(g.timeout/8, minTick), maxTick)
+	g.goroutines.Go(func() { g.watchdog(tick) })
 	return nil
 }
 

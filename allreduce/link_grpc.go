@@ -51,7 +51,7 @@ func (o *grpcOutlet) reserve() ([]byte, error) {
 	}
 	select {
 	case o.taken <- struct{}{}:
-		o.reserved = sendBuffers.Get(0)
+		o.reserved = sendBuffers.Get(sendBuffers.size)
 		return (*o.reserved)[sendOffset:], nil
 	case <-o.interrupted:
 		return nil, errInterrupted

@@ -40,10 +40,11 @@ func (s *side) wake() {
 // A wait spins before it sleeps, since waking a thread takes longer than most
 // waits last. But spinning is pure loss while the peer has no core, so the
 // allowance halves whenever it runs out and doubles whenever it does not. Now
-// and then a wait gets the most, to find out if things have changed.
+// and then a wait gets longer than a wake-up takes, to see if things have changed.
 const (
 	minSpin    = 2 * time.Microsecond
 	maxSpin    = 400 * time.Microsecond
+	probeSpin  = 100 * time.Microsecond
 	probeEvery = 64
 )
 
@@ -76,7 +77,7 @@ func (e *shmEnd) waitWhile(blocked uint32) error {
 func (e *shmEnd) spinUntil(ready func() bool) bool {
 	allowance := e.spin
 	if e.waits++; e.waits%probeEvery == 0 {
-		allowance = maxSpin
+		allowance = max(allowance, probeSpin)
 	}
 	for start := time.Now(); !ready(); {
 		if time.Since(start) > allowance {

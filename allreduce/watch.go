@@ -6,12 +6,17 @@ import (
 	"time"
 )
 
+// The watchdog ticks eight times a timeout, within these bounds.
+const (
+	minTick = time.Millisecond
+	maxTick = 250 * time.Millisecond
+)
+
 // watchdog enforces the timeout from the side, so that waits need no timers,
 // and sends to the background any bucket that has been left lying for a tick.
 // It counts ticks rather than reading the clock, so that a process which was
 // itself suspended does not blame its peers.
-func (g *Group) watchdog() {
-	tick := min(max(g.timeout/8, time.Millisecond), 250*time.Millisecond)
+func (g *Group) watchdog(tick time.Duration) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 
