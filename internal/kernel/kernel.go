@@ -11,6 +11,8 @@
 // Operands whose sizes disagree are a bug in the caller, and panic.
 package kernel
 
+//go:generate go run ./gen
+
 import "os"
 
 // Name returns the instruction set in use: "avx512", "avx2" or "portable". It
@@ -25,10 +27,23 @@ var active = choose(supported(), os.Getenv("GYRE_KERNELS"))
 type set struct {
 	name string
 
+	// tiles[r-1] computes strips of r rows, in tiles of tileCols columns.
+	tiles    []tileRoutines
+	tileCols int
+	// panels copies count panels of rows×tileCols values, which lie side by side
+	// in src, to one after another in dst. Neither number is zero.
+	panels func(dst, src []float32, stride, rows, count int)
+	// transpose turns 8 rows of src into 8 columns of dst. cols is a positive
+	// multiple of 8.
+	transpose func(dst, src []float32, dstStride, srcStride, cols int)
+
 	add, mul, reluGrad, tanhGrad, geluGrad func(dst, a, b []float32)
 	relu, tanh, gelu, exp                  func(dst, x []float32)
 	scale                                  func(dst, x []float32, s float32)
 
+	// addFourRows adds x, x[stride:], x[2*stride:] and x[3*stride:] to dst, in
+	// that order.
+	addFourRows func(dst, x []float32, stride int)
 	// squares stores in lanes[i] the sum of x[i]², x[i+sumLanes]² and so on,
 	// added in that order. len(x) is a multiple of sumLanes.
 	squares  func(lanes *[sumLanes]float64, x []float32)
@@ -48,3 +63,5 @@ func choose(sets []*set, name string) *set {
 }
 
 func ceilDiv(n, d int) int { return (n + d - 1) / d }
+
+func roundUp(n, d int) int { return ceilDiv(n, d) * d }

@@ -1,5 +1,10 @@
 package kernel
 
+import (
+	"fmt"
+	"math"
+)
+
 // Epilogue is the work that MatMul does on C while it is still in registers,
 // in the order of the fields.
 type Epilogue struct {
@@ -14,34 +19,117 @@ type Epilogue struct {
 	Mask []float32
 }
 
+// from returns the epilogue of the block of C that starts at (i, j).
+func (e Epilogue) from(i, j, stride int) Epilogue {
+	if e.Bias != nil {
+		e.Bias = e.Bias[j:]
+	}
+	if e.Mask != nil {
+		e.Mask = e.Mask[i*stride+j:]
+	}
+	return e
+}
+
 // MatMul computes C = A·B and applies e. A and B may be transposed views. C
 // may not, and may not overlap them.
+//
+// Each element of C is one chain of multiply-adds in the order of k, starting
+// from zero or from C. Its bits depend on its row of A and its column of B, but
+// not on the shapes, strides or transpositions.
 func (t *Team) MatMul(c, a, b Matrix, e Epilogue) {
+	checkProduct(&c, &a, &b, &e)
+	if c.Rows == 0 || c.Cols == 0 {
+		return
+	}
+	p := &t.product
+	p.c, p.a, p.b, p.e = c, a, b, e
+	switch parts := p.divide(t.Threads()); {
+	case a.Cols == 0:
+		emptyProduct(c, e)
+	case parts == 1:
+		p.scratch[0].multiply(&p.c, &p.a, &p.b, e)
+	default:
+		t.run(p, parts)
+	}
+	*p = productJob{scratch: p.scratch}
+}
+
+func checkProduct(c, a, b *Matrix, e *Epilogue) {
 	a.check()
 	b.check()
 	c.check()
-	if c.Transposed || a.Rows != c.Rows || b.Cols != c.Cols || a.Cols != b.Rows {
-		panic("kernel: the shapes of a product disagree")
+	if a.Rows != c.Rows || b.Cols != c.Cols || a.Cols != b.Rows {
+		panic(fmt.Sprintf("kernel: %dx%d times %dx%d is not %dx%d", a.Rows, a.Cols, b.Rows, b.Cols, c.Rows, c.Cols))
 	}
-	ar, ac := a.steps()
-	br, bc := b.steps()
+	if c.Transposed {
+		panic("kernel: the result of a product is a transposed view")
+	}
+	if e.Bias != nil && len(e.Bias) < c.Cols {
+		panic(fmt.Sprintf("kernel: %d biases for %d columns", len(e.Bias), c.Cols))
+	}
+	if e.Mask != nil {
+		mask := *c
+		mask.Data = e.Mask
+		mask.check()
+	}
+}
+
+// emptyProduct is MatMul for an A with no columns.
+func emptyProduct(c Matrix, e Epilogue) {
 	for i := range c.Rows {
-		for j := range c.Cols {
-			at := i*c.Stride + j
-			var sum float32
-			if e.Accumulate {
-				sum = c.Data[at]
-			}
-			for k := range a.Cols {
-				sum += a.Data[i*ar+k*ac] * b.Data[k*br+j*bc]
-			}
-			if e.Bias != nil {
-				sum += e.Bias[j]
-			}
-			if e.ReLU && sum < 0 || e.Mask != nil && e.Mask[at] <= 0 {
-				sum = 0
-			}
-			c.Data[at] = sum
+		row := c.Data[i*c.Stride:][:c.Cols]
+		if !e.Accumulate {
+			clear(row)
+		}
+		if e.Bias != nil {
+			Add(row, row, e.Bias[:c.Cols])
+		}
+		if e.ReLU {
+			ReLU(row, row)
+		}
+		if e.Mask != nil {
+			ReLUGrad(row, row, e.Mask[i*c.Stride:][:c.Cols])
 		}
 	}
+}
+
+// productJob shares a product among threads as a grid of blocks of C.
+type productJob struct {
+	c, a, b            Matrix
+	e                  Epilogue
+	partRows, partCols int
+	scratch            []*scratch // one for each thread
+}
+
+const (
+	// minPart is the fewest multiply-adds worth a thread.
+	minPart = 1 << 19
+	// packCost is roughly how many multiply-adds it costs to pack one value.
+	packCost = 16
+)
+
+// divide chooses the grid whose blocks finish soonest, and returns their number.
+func (p *productJob) divide(threads int) int {
+	m, n := p.c.Rows, p.c.Cols
+	threads = int(min(float64(threads), float64(m)*float64(n)*float64(p.a.Cols)/minPart))
+	if threads < 2 {
+		return 1
+	}
+	best := math.MaxInt
+	for down := 1; down <= threads; down++ {
+		rows := roundUp(ceilDiv(m, down), len(active.tiles))
+		cols := roundUp(ceilDiv(n, threads/down), max(active.tileCols, line))
+		if cost := rows*cols + packCost*(rows+cols); cost < best {
+			best, p.partRows, p.partCols = cost, rows, cols
+		}
+	}
+	return ceilDiv(m, p.partRows) * ceilDiv(n, p.partCols)
+}
+
+func (p *productJob) run(part, thread int) {
+	across := ceilDiv(p.c.Cols, p.partCols)
+	i, j := part/across*p.partRows, part%across*p.partCols
+	rows, cols := min(p.partRows, p.c.Rows-i), min(p.partCols, p.c.Cols-j)
+	c, a, b := p.c.block(i, j, rows, cols), p.a.block(i, 0, rows, p.a.Cols), p.b.block(0, j, p.b.Rows, cols)
+	p.scratch[thread].multiply(&c, &a, &b, p.e.from(i, j, c.Stride))
 }

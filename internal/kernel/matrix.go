@@ -31,6 +31,12 @@ func (m *Matrix) steps() (row, col int) {
 	return m.Stride, 1
 }
 
+// block returns the view of m that starts at (i, j), which must be an element.
+func (m *Matrix) block(i, j, rows, cols int) Matrix {
+	row, col := m.steps()
+	return Matrix{m.Data[i*row+j*col:], rows, cols, m.Stride, m.Transposed}
+}
+
 // check panics unless every element of m has a place of its own in m.Data.
 func (m *Matrix) check() {
 	lines, length := m.Rows, m.Cols
@@ -56,16 +62,25 @@ func ColumnSums(dst []float32, m Matrix, accumulate bool) {
 	if !accumulate {
 		clear(dst)
 	}
-	if m.Cols == 0 {
+	if m.Rows == 0 {
 		return
 	}
-	for i := range m.Rows {
-		if !m.Transposed {
-			Add(dst, dst, m.Data[i*m.Stride:][:m.Cols])
-			continue
-		}
+	if m.Transposed {
 		for j := range dst {
-			dst[j] += m.Data[j*m.Stride+i]
+			for _, v := range m.Data[j*m.Stride:][:m.Rows] {
+				dst[j] += v
+			}
+		}
+		return
+	}
+	for lo := 0; lo < m.Cols; lo += span {
+		sums := dst[lo:min(lo+span, m.Cols)]
+		i := 0
+		for ; i+4 <= m.Rows; i += 4 {
+			active.addFourRows(sums, m.Data[i*m.Stride+lo:], m.Stride)
+		}
+		for ; i < m.Rows; i++ {
+			active.add(sums, sums, m.Data[i*m.Stride+lo:])
 		}
 	}
 }

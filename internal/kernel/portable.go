@@ -1,35 +1,50 @@
 package kernel
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // The float32 conversions around products in this file stop the compiler from
 // fusing them with an addition, as it otherwise does on some architectures.
 
 var portable = set{
-	name:     "portable",
-	add:      addGo,
-	mul:      mulGo,
-	scale:    scaleGo,
-	relu:     reluGo,
-	reluGrad: reluGradGo,
-	tanh:     tanhGo,
-	tanhGrad: tanhGradGo,
-	gelu:     geluGo,
-	geluGrad: geluGradGo,
-	exp:      expGo,
-	squares:  squaresGo,
-	adam:     adamGo,
-	sgd:      sgdGo,
-	momentum: momentumGo,
+	name:        "portable",
+	tiles:       slices.Repeat([]tileRoutines{{stripGo, stripGo, stripGo}}, portableTile),
+	tileCols:    portableTile,
+	panels:      panelsGo,
+	transpose:   transposeGo,
+	addFourRows: addFourRowsGo,
+	add:         addGo,
+	mul:         mulGo,
+	scale:       scaleGo,
+	relu:        reluGo,
+	reluGrad:    reluGradGo,
+	tanh:        tanhGo,
+	tanhGrad:    tanhGradGo,
+	gelu:        geluGo,
+	geluGrad:    geluGradGo,
+	exp:         expGo,
+	squares:     squaresGo,
+	adam:        adamGo,
+	sgd:         sgdGo,
+	momentum:    momentumGo,
 }
 
 // expFloor is the least argument for which Exp is not zero.
-const expFloor = -87
+const expFloor = -86
 
 func addGo(dst, a, b []float32) {
 	a, b = a[:len(dst)], b[:len(dst)]
 	for i := range dst {
 		dst[i] = a[i] + b[i]
+	}
+}
+
+func addFourRowsGo(dst, x []float32, stride int) {
+	a, b, c, d := x[:len(dst)], x[stride:][:len(dst)], x[2*stride:][:len(dst)], x[3*stride:][:len(dst)]
+	for i := range dst {
+		dst[i] = dst[i] + a[i] + b[i] + c[i] + d[i]
 	}
 }
 

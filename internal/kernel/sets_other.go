@@ -1,3 +1,5 @@
+//go:build !amd64
+
 package kernel
 
 // supported lists the sets that this processor can run, best first.

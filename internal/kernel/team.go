@@ -22,10 +22,11 @@ type Team struct {
 	unfinished atomic.Int32
 
 	// Jobs live here so that starting one does not allocate.
-	split splitJob
-	adam  adamTask
-	sgd   sgdTask
-	norm  normTask
+	product productJob
+	split   splitJob
+	adam    adamTask
+	sgd     sgdTask
+	norm    normTask
 }
 
 // A job is work in independent parts. The caller's thread is number 0.
@@ -41,6 +42,9 @@ const patience = 50 * time.Microsecond
 // a goroutine for each but the first; Close stops them.
 func NewTeam(threads int) *Team {
 	t := &Team{done: make(chan struct{}, 1)}
+	for range max(threads, 1) {
+		t.product.scratch = append(t.product.scratch, newScratch())
+	}
 	for thread := 1; thread < threads; thread++ {
 		wake := make(chan struct{}, 1)
 		t.wake = append(t.wake, wake)

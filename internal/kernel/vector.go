@@ -39,7 +39,7 @@ func GELU(dst, x []float32) { unary(active.gelu, dst, x) }
 // GELUGrad sets dst to dy times the derivative of GELU at x.
 func GELUGrad(dst, dy, x []float32) { binary(active.geluGrad, dst, dy, x) }
 
-// Exp sets dst = eˣ. It is zero where x < -87, so it is never denormal.
+// Exp sets dst = eˣ. It is zero where x < -86, so it is never denormal.
 func Exp(dst, x []float32) { unary(active.exp, dst, x) }
 
 // span is the most elements given to one call of an element-wise routine.

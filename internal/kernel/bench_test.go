@@ -1,0 +1,86 @@
+package kernel
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+// layerProduct is one of the three products of a linear layer's training step.
+type layerProduct struct {
+	name string
+	product
+}
+
+func layerProducts(rows, in, out int) []layerProduct {
+	r := seeded(1)
+	matrix := func(rows, cols int) Matrix { return Dense(random(r, rows*cols), rows, cols) }
+	x, w, dz := matrix(rows, in), matrix(out, in), matrix(rows, out)
+	return []layerProduct{
+		{"forward", product{matrix(rows, out), x, w.T(), Epilogue{Bias: random(r, out), ReLU: true}}},
+		{"dx", product{matrix(rows, in), dz, w, Epilogue{Mask: x.Data}}},
+		{"dw", product{matrix(out, in), dz.T(), x, Epilogue{}}},
+	}
+}
+
+// BenchmarkMatMul names its cases rows/inputs-outputs/product. Besides the mean
+// it reports the best run, which is steadier on a shared machine.
+func BenchmarkMatMul(b *testing.B) {
+	team := newTeam(b, 1)
+	for _, rows := range []int{256, 32} {
+		for _, l := range [][2]int{{64, 256}, {256, 256}, {256, 10}, {256, 1}, {784, 2048}, {2048, 2048}, {2048, 10}} {
+			for _, p := range layerProducts(rows, l[0], l[1]) {
+				b.Run(fmt.Sprintf("%d/%d-%d/%s", rows, l[0], l[1], p.name), func(b *testing.B) { p.measure(b, team) })
+			}
+		}
+	}
+}
+
+func BenchmarkThreads(b *testing.B) {
+	for _, threads := range []int{1, 2, 4} {
+		team := newTeam(b, threads)
+		for _, width := range []int{256, 2048} {
+			p := layerProducts(256, width, width)[0]
+			b.Run(fmt.Sprintf("%d/%d-%d", threads, width, width), func(b *testing.B) { p.measure(b, team) })
+		}
+	}
+}
+
+func (p product) measure(b *testing.B, team *Team) {
+	best := time.Hour
+	for b.Loop() {
+		start := time.Now()
+		team.MatMul(p.c, p.a, p.b, p.e)
+		best = min(best, time.Since(start))
+	}
+	flops := 2 * float64(p.c.Rows*p.c.Cols*p.a.Cols)
+	b.ReportMetric(flops*float64(b.N)/float64(b.Elapsed()), "GFLOP/s")
+	b.ReportMetric(flops/float64(best), "best-GFLOP/s")
+}
+
+func BenchmarkVector(b *testing.B) {
+	team := newTeam(b, 1)
+	for _, n := range []int{1 << 14, 1 << 22} {
+		var s state
+		for i := range s {
+			s[i] = random(seeded(i), n)
+		}
+		mulGo(s[3], s[3], s[3])
+		run := func(name string, f func()) {
+			b.Run(fmt.Sprintf("%d/%s", n, name), func(b *testing.B) {
+				for b.Loop() {
+					f()
+				}
+				b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/value")
+			})
+		}
+		for _, f := range elementwiseCases {
+			run(f.name, func() { f.run(s[2], s[0], s[1]) })
+		}
+		run("ColumnSums", func() { ColumnSums(s[2][:256], Dense(s[0], n/256, 256), false) })
+		run("SumSquares", func() { team.SumSquares(s[1]) })
+		for _, o := range optimizerCases {
+			run(o.name, func() { o.run(team, s) })
+		}
+	}
+}

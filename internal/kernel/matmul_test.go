@@ -1,0 +1,249 @@
+package kernel
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// product is a test case. c holds the values from before the product.
+type product struct {
+	c, a, b Matrix
+	e       Epilogue
+}
+
+func (p product) String() string {
+	return fmt.Sprintf("%dx%dx%d (transposed %t, %t; strides %d, %d, %d; accumulate %t, bias %t, ReLU %t, mask %t)",
+		p.c.Rows, p.c.Cols, p.a.Cols, p.a.Transposed, p.b.Transposed, p.c.Stride, p.a.Stride, p.b.Stride,
+		p.e.Accumulate, p.e.Bias != nil, p.e.ReLU, p.e.Mask != nil)
+}
+
+// randomMatrix ends at its last element. Any gaps between its rows hold NaN.
+func randomMatrix(r *rand.Rand, rows, cols int, transposed bool) Matrix {
+	if transposed {
+		return randomMatrix(r, cols, rows, false).T()
+	}
+	m := Matrix{Rows: rows, Cols: cols, Stride: cols}
+	switch r.IntN(8) {
+	case 0, 1, 2:
+		m.Stride += r.IntN(20)
+	case 3:
+		m.Stride = roundUp(cols, 1024)
+	}
+	if rows > 0 && cols > 0 {
+		m.Data = slices.Repeat([]float32{nan}, (rows-1)*m.Stride+cols)
+		for i := range rows {
+			fill(r, m.Data[i*m.Stride:][:cols])
+		}
+	}
+	return m
+}
+
+func randomProduct(r *rand.Rand, m, n, k int) product {
+	coin := func() bool { return r.IntN(2) == 0 }
+	p := product{
+		c: randomMatrix(r, m, n, false), a: randomMatrix(r, m, k, coin()), b: randomMatrix(r, k, n, coin()),
+		e: Epilogue{Accumulate: coin(), ReLU: coin()},
+	}
+	fill(r, p.c.Data)
+	if coin() {
+		p.e.Bias = random(r, n)
+	}
+	if coin() {
+		p.e.Mask = random(r, len(p.c.Data))
+		reluGo(p.e.Mask[:len(p.e.Mask)/2], p.e.Mask[:len(p.e.Mask)/2])
+	}
+	return p
+}
+
+// reference returns element (i, j) in float64, and a bound on float32's error.
+func (p product) reference(i, j int) (value, tolerance float64) {
+	at := i*p.c.Stride + j
+	if p.e.Accumulate {
+		value = float64(p.c.Data[at])
+	}
+	aRow, aStep := p.a.steps()
+	bStep, bCol := p.b.steps()
+	for k := range p.a.Cols {
+		term := float64(p.a.Data[i*aRow+k*aStep]) * float64(p.b.Data[k*bStep+j*bCol])
+		value += term
+		tolerance += math.Abs(term) + math.Abs(value)
+	}
+	if p.e.Bias != nil {
+		value += float64(p.e.Bias[j])
+		tolerance += math.Abs(value)
+	}
+	if p.e.ReLU && value < 0 || p.e.Mask != nil && p.e.Mask[at] <= 0 {
+		return 0, tolerance * 0x1p-23
+	}
+	return value, tolerance * 0x1p-23
+}
+
+// productChecker runs products with their operands against guard pages.
+type productChecker struct {
+	*testing.T
+	team   *Team
+	memory [5][]float32
+}
+
+func newProductChecker(t *testing.T) *productChecker {
+	c := &productChecker{T: t, team: newTeam(t, 1)}
+	for i := range c.memory {
+		c.memory[i] = guarded(t, 1<<22)
+	}
+	return c
+}
+
+func (t *productChecker) run(p product, atStart bool) []float32 {
+	for i, x := range []*[]float32{&p.c.Data, &p.a.Data, &p.b.Data, &p.e.Bias, &p.e.Mask} {
+		if *x != nil {
+			*x = againstGuard(t.memory[i], *x, atStart)
+		}
+	}
+	t.team.MatMul(p.c, p.a, p.b, p.e)
+	return slices.Clone(p.c.Data)
+}
+
+// check compares the best set with float64. It requires the same bits of the
+// other assembly, and of the portable code nearly the same values.
+func (t *productChecker) check(p product, seed int) {
+	t.Helper()
+	what := fmt.Sprintf("seed %d, %v", seed, p)
+	want, tolerance := make([]float64, len(p.c.Data)), make([]float64, len(p.c.Data))
+	for at, before := range p.c.Data {
+		want[at] = float64(before)
+		if i, j := at/p.c.Stride, at%p.c.Stride; j < p.c.Cols {
+			want[at], tolerance[at] = p.reference(i, j)
+		}
+	}
+	var best []float32
+	eachSet(func() {
+		got := t.run(p, seed%4 == 0)
+		if best != nil && active != &portable {
+			sameBits(t.T, what, got, best)
+			return
+		}
+		best = got
+		for at := range got {
+			if !near(got[at], want[at], tolerance[at]) {
+				t.Fatalf("%s on %s: (%d, %d) is %g, want %g", what, Name(), at/p.c.Stride, at%p.c.Stride, got[at], want[at])
+			}
+		}
+	})
+}
+
+func TestMatMulEveryTile(t *testing.T) {
+	c := newProductChecker(t)
+	for m := range 14 {
+		for n := range 67 {
+			seed := 100*m + n
+			r := seeded(seed)
+			c.check(randomProduct(r, m, n, r.IntN(12)), seed)
+		}
+	}
+}
+
+func TestMatMulRandomShapes(t *testing.T) {
+	c := newProductChecker(t)
+	for seed := range trials(600) {
+		r := seeded(seed)
+		// One long side crosses the blocks' boundaries at little cost.
+		size := [3]int{r.IntN(40), r.IntN(80), r.IntN(40)}
+		size[seed%3] = r.IntN(1200)
+		c.check(randomProduct(r, size[0], size[1], size[2]), seed)
+	}
+}
+
+func TestMatMulManyBlocks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+	c := newProductChecker(t)
+	for seed := range 8 {
+		r := seeded(seed)
+		c.check(randomProduct(r, 270+r.IntN(40), 130+r.IntN(200), 520+r.IntN(40)), seed)
+	}
+}
+
+func TestMatMulPropagatesNaN(t *testing.T) {
+	c := newProductChecker(t)
+	for seed := range trials(200) {
+		r := seeded(seed)
+		p := randomProduct(r, 1+r.IntN(20), 1+r.IntN(70), 1+r.IntN(9))
+		for _, x := range [][]float32{p.a.Data, p.b.Data, p.c.Data, p.e.Bias, p.e.Mask} {
+			if x != nil {
+				x[r.IntN(len(x))] = nan
+			}
+		}
+		c.check(p, seed)
+	}
+}
+
+func (p product) result(team *Team) []float32 {
+	p.c.Data = slices.Clone(p.c.Data)
+	team.MatMul(p.c, p.a, p.b, p.e)
+	return p.c.Data
+}
+
+func TestMatMulIgnoresThreads(t *testing.T) {
+	teams := []*Team{newTeam(t, 1), newTeam(t, 2), newTeam(t, 3), newTeam(t, 4)}
+	shapes := [][3]int{{131, 139, 121}, {3, 2100, 350}, {2100, 3, 350}, {32, 256, 256}, {700, 700, 5}}
+	for seed := range trials(20) {
+		s := shapes[seed%len(shapes)]
+		p := randomProduct(seeded(seed), s[0], s[1], s[2])
+		eachSet(func() {
+			want := p.result(teams[0])
+			for _, team := range teams[1:] {
+				sameBits(t, fmt.Sprintf("seed %d, %d threads, %v", seed, team.Threads(), p), p.result(team), want)
+			}
+		})
+	}
+}
+
+func TestMatMulIgnoresShape(t *testing.T) {
+	team := newTeam(t, 1)
+	for seed := range trials(50) {
+		r := seeded(seed)
+		p := randomProduct(r, 1+r.IntN(40), 1+r.IntN(90), 1+r.IntN(600))
+		i, j := r.IntN(p.c.Rows), r.IntN(p.c.Cols)
+		rows, cols, k := 1+r.IntN(p.c.Rows-i), 1+r.IntN(p.c.Cols-j), p.a.Cols
+		part := product{p.c.block(i, j, rows, cols), p.a.block(i, 0, rows, k), p.b.block(0, j, k, cols), p.e.from(i, j, p.c.Stride)}
+		eachSet(func() {
+			got, want := part.result(team), p.result(team)[i*p.c.Stride+j:]
+			for row := range rows {
+				at := row * p.c.Stride
+				sameBits(t, fmt.Sprintf("seed %d, %v", seed, part), got[at:at+cols], want[at:at+cols])
+			}
+		})
+	}
+}
+
+func TestColumnSums(t *testing.T) {
+	memory, sums := guarded(t, 1<<18), guarded(t, 2*span)
+	for seed := range trials(400) {
+		r := seeded(seed)
+		rows, cols, accumulate := r.IntN(14), r.IntN(70), seed%3 == 0
+		if seed == 1 {
+			rows, cols = 6, span+5
+		}
+		m := randomMatrix(r, rows, cols, seed%5 == 0)
+		m.Data = againstGuard(memory, m.Data, false)
+		before, want := random(r, cols), make([]float32, cols)
+		if accumulate {
+			copy(want, before)
+		}
+		row, col := m.steps()
+		for i := range rows {
+			for j := range cols {
+				want[j] += m.Data[i*row+j*col]
+			}
+		}
+		eachSet(func() {
+			got := againstGuard(sums, before, false)
+			ColumnSums(got, m, accumulate)
+			sameBits(t, fmt.Sprint("seed ", seed), got, want)
+		})
+	}
+}
