@@ -109,10 +109,14 @@ func (e *encoder) shift(dst []float32, values []float64, step int) int {
 
 // scale finishes whole shifted rows in place.
 func (e *encoder) scale(rows []float32) {
-	for width := len(e.scalers); len(rows) > 0; rows = rows[width:] {
-		row := rows[:width]
-		for i, s := range e.scalers {
-			row[i] = s.apply(row[i])
+	scalers, width := e.scalers, len(e.scalers)
+	for ; len(rows) >= 4*width; rows = rows[4*width:] {
+		r0, r1, r2, r3 := rows[:width], rows[width:][:width], rows[2*width:][:width], rows[3*width:][:width]
+		for i, s := range scalers {
+			r0[i], r1[i], r2[i], r3[i] = s.apply(r0[i]), s.apply(r1[i]), s.apply(r2[i]), s.apply(r3[i])
 		}
+	}
+	for i, v := range rows {
+		rows[i] = scalers[i%width].apply(v)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/gyre/gyre/internal/fault"
 )
@@ -88,7 +87,7 @@ func (d *Dataset) Fingerprint() string {
 			add(d.schema.stored.appendMeaning(nil))
 		}
 		for _, block := range slices.Concat(c.x.blocks, c.y.blocks) {
-			add(unsafe.Slice((*byte)(unsafe.Pointer(&block[0])), 4*len(block)))
+			add(bytesOf(block))
 		}
 		d.fingerprint = fmt.Sprintf("%08x%08x", first.Sum32(), second.Sum32())
 	})

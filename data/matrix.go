@@ -1,6 +1,9 @@
 package data
 
-import "math/bits"
+import (
+	"math/bits"
+	"unsafe"
+)
 
 // blockValues bounds a block of a matrix, at 1 MiB. Sums are taken block by block, so it is part of
 // what decides a schema's bits.
@@ -11,6 +14,8 @@ type matrix struct {
 	width, rows int
 	shift       uint // a full block has 1<<shift rows
 	blocks      [][]float32
+	// spare is the memory for the next blocks.
+	spare []float32
 }
 
 func newMatrix(width int) matrix {
@@ -31,13 +36,28 @@ func matrixOf(values []float32, width int) matrix {
 // grow adds a row and returns it.
 func (m *matrix) grow() []float32 {
 	if m.rows>>m.shift == len(m.blocks) {
-		m.blocks = append(m.blocks, make([]float32, 0, m.width<<m.shift))
+		m.addBlock()
 	}
 	last := &m.blocks[len(m.blocks)-1]
 	n := len(*last)
 	*last = (*last)[:n+m.width]
 	m.rows++
 	return (*last)[n:]
+}
+
+// addBlock takes a small matrix's blocks one by one, and a large one's from slabs of huge pages,
+// which make filling it and gathering from it much faster.
+func (m *matrix) addBlock() {
+	const smallBlocks, slabBlocks = 8, 32
+	size := m.width << m.shift
+	switch {
+	case len(m.blocks) < smallBlocks:
+		m.spare = make([]float32, size)
+	case len(m.spare) == 0:
+		m.spare = make([]float32, slabBlocks*size)
+		adviseHugePages(m.spare)
+	}
+	m.blocks, m.spare = append(m.blocks, m.spare[:0:size]), m.spare[size:]
 }
 
 func (m *matrix) row(i int) []float32 {
@@ -56,4 +76,9 @@ func (m *matrix) gather(dst []float32, rows []int32) {
 	for i, row := range rows {
 		copy(dst[i*m.width:], m.row(int(row)))
 	}
+}
+
+// bytesOf returns the memory of values.
+func bytesOf(values []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*len(values))
 }

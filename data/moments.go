@@ -56,21 +56,38 @@ func measure(m *matrix, threads int) []moments {
 	return total
 }
 
+// measureBlock takes four rows at a time where none is missing. The square of a float32 is exact in
+// a float64, so a processor that fuses it with a sum gives the same bits.
 func measureBlock(rows []float32, width int) []moments {
 	sums := make([]moments, width)
-	for ; len(rows) > 0; rows = rows[width:] {
-		for c, v := range rows[:len(sums)] {
-			x, s := float64(v), &sums[c]
-			if math.IsNaN(x) {
-				s.missing++
+	for ; len(rows) >= 4*width; rows = rows[4*width:] {
+		r0, r1, r2, r3 := rows[:width], rows[width:][:width], rows[2*width:][:width], rows[3*width:][:width]
+		for i := range sums {
+			a, b, c, d, s := float64(r0[i]), float64(r1[i]), float64(r2[i]), float64(r3[i]), &sums[i]
+			if sum := (a + b) + (c + d); !math.IsNaN(sum) {
+				s.sum += sum
+				s.squares += (a*a + b*b) + (c*c + d*d)
 				continue
 			}
-			s.sum += x
-			// The square of a float32 is exact in a float64, so fusing it with the sum is harmless.
-			s.squares += x * x
+			s.add(a)
+			s.add(b)
+			s.add(c)
+			s.add(d)
 		}
 	}
+	for i, v := range rows {
+		sums[i%width].add(float64(v))
+	}
 	return sums
+}
+
+func (m *moments) add(x float64) {
+	if math.IsNaN(x) {
+		m.missing++
+		return
+	}
+	m.sum += x
+	m.squares += x * x
 }
 
 // fit sets the column's scaling from its moments over rows rows.

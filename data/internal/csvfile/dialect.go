@@ -88,10 +88,10 @@ func number(b bool) int {
 type survey struct {
 	// points and commas count the numbers that can be read only with that decimal mark.
 	points, commas int
-	// plain counts numbers with neither, and dotted is a row with one like 1.234, which has two
-	// readings.
-	plain  int
-	dotted *record
+	// plain counts numbers with neither. Those like 1,234 and 1.234 have two readings: twofold
+	// counts them, and dotted is a row with one of the second form.
+	plain, twofold int
+	dotted         *record
 	// values counts numbers and booleans, and texts the other cells that are not missing.
 	values, texts int
 	firstText     *record
@@ -124,8 +124,10 @@ func surveyColumn(sample []record, column int) (s survey) {
 			s.commas++
 		case point == comma:
 			s.plain++
-		case s.dotted == nil && bytes.IndexByte(cell, '.') >= 0:
-			s.dotted = r
+		default:
+			if s.twofold++; s.dotted == nil && bytes.IndexByte(cell, '.') >= 0 {
+				s.dotted = r
+			}
 		}
 		s.values++
 	}
@@ -152,6 +154,9 @@ func (r *Reader) marks(columns []int) ([]table.Mark, error) {
 			return nil, fmt.Errorf("line %d, column %q: %s %w", s.dotted.line, r.names[column], table.Quote(s.dotted.cells[column]), table.ErrAmbiguous)
 		case s.dotted != nil:
 			marks[column] = table.Point
+		case r.delimiter == ';' && points == 0 && s.twofold > 0 && s.plain == 0:
+			// Semicolons are what spreadsheets write where the comma is the decimal mark.
+			marks[column] = table.Comma
 		}
 	}
 	return marks, nil

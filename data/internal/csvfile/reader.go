@@ -69,7 +69,7 @@ func (r *Reader) readStart() (text []byte, err error) {
 		if text, err = r.stream.fill(text, size); err != nil {
 			return nil, err
 		}
-		if bytes.IndexByte(text[:min(len(text), 1024)], 0) >= 0 {
+		if bytes.Count(text[:min(len(text), 1024)], []byte{0}) > 1 {
 			return nil, errors.New("this is neither text nor Parquet; save the data as CSV or Parquet")
 		}
 	}

@@ -32,6 +32,11 @@ func decompress(codec format.CompressionCodec, dst, src []byte) error {
 		return nil
 	}
 	switch codec {
+	case format.Uncompressed:
+		if copy(dst, src) != len(dst) {
+			return errSize
+		}
+		return nil
 	case format.Snappy:
 		if n, err := s2.DecodedLen(src); err != nil || n != len(dst) {
 			return errSize

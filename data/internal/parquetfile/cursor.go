@@ -27,8 +27,10 @@ type cursor struct {
 	raw     []byte
 	texts   [][]byte
 
-	numberDictionary []float64
-	textDictionary   [][]byte
+	// The dictionary has entries values, in rawDictionary or textDictionary.
+	entries        int
+	rawDictionary  []byte
+	textDictionary [][]byte
 
 	scratch       []byte
 	textScratch   [][]byte
@@ -53,7 +55,7 @@ func (c *cursor) seek(r *Reader, group *format.RowGroup) error {
 	}
 	// Old writers understate a chunk's size, so the rows are what ends it.
 	c.pager.file, c.pager.at, c.pager.end, c.pager.codec = r.file, start, r.dataEnd, meta.Codec
-	c.numberDictionary, c.textDictionary = c.numberDictionary[:0], nil
+	c.entries = 0
 	return nil
 }
 
@@ -73,6 +75,7 @@ func (c *cursor) nextPage() error {
 	c.indexed = pg.encoding == format.RLEDictionary || pg.encoding == format.PlainDictionary
 	switch {
 	case present == 0:
+		c.raw, c.texts = nil, nil
 	case c.indexed && (len(pg.values) == 0 || pg.values[0] > 32):
 		return errValues
 	case c.indexed:
@@ -87,18 +90,23 @@ func (c *cursor) nextPage() error {
 	if err != nil || !pg.dictionary {
 		return err
 	}
-	if c.left = 0; c.width == 0 {
-		c.textDictionary, c.textScratch = c.textScratch[:present], nil
-		return nil
+	// The dictionary keeps the page's buffer, and later pages get the old dictionary's.
+	c.left, c.entries = 0, present
+	if c.width == 0 {
+		c.textDictionary, c.textScratch = c.textScratch, c.textDictionary
+	} else {
+		c.rawDictionary, c.pager.buffer = c.raw, c.rawDictionary
 	}
-	c.numberDictionary = table.Resize(c.numberDictionary, present)
-	c.convert(c.numberDictionary, c.raw)
 	return nil
 }
 
 // numbers reads the next rows, with NaN for a null.
 func (c *cursor) numbers(dst []float64) error {
-	return readRows(c, dst, math.NaN(), &c.numberDictionary, func(dst []float64) {
+	return readRows(c, dst, math.NaN(), func(dst []float64) {
+		if c.indexed {
+			c.lookUp(dst)
+			return
+		}
 		c.convert(dst, c.raw)
 		c.raw = c.raw[len(dst)*c.width:]
 	})
@@ -106,12 +114,20 @@ func (c *cursor) numbers(dst []float64) error {
 
 // cells reads the next rows, with nil for a null.
 func (c *cursor) cells(dst [][]byte) error {
-	return readRows(c, dst, nil, &c.textDictionary, func(dst [][]byte) { c.texts = c.texts[copy(dst, c.texts):] })
+	return readRows(c, dst, nil, func(dst [][]byte) {
+		if !c.indexed {
+			c.texts = c.texts[copy(dst, c.texts):]
+			return
+		}
+		for i, index := range c.pick {
+			dst[i] = c.textDictionary[index]
+		}
+	})
 }
 
-// readRows fills dst from as many pages as it takes. plain takes values from a page with no
-// dictionary.
-func readRows[T float64 | []byte](c *cursor, dst []T, null T, dictionary *[]T, plain func([]T)) error {
+// readRows fills dst from as many pages as it takes. take gets the current page's next values, whose
+// indexes, if it has them, are in c.pick.
+func readRows[T float64 | []byte](c *cursor, dst []T, null T, take func([]T)) error {
 	for len(dst) > 0 {
 		if c.left == 0 {
 			if err := c.nextPage(); err != nil {
@@ -121,14 +137,13 @@ func readRows[T float64 | []byte](c *cursor, dst []T, null T, dictionary *[]T, p
 		}
 		rows := dst[:min(len(dst), c.left)]
 		present, err := c.readLevels(len(rows))
+		if err == nil && c.indexed {
+			err = c.readIndexes(present)
+		}
 		if err != nil {
 			return err
 		}
-		if !c.indexed {
-			plain(rows[:present])
-		} else if err := lookUp(c, rows[:present], *dictionary); err != nil {
-			return err
-		}
+		take(rows[:present])
 		// The values move up to their rows from the last, so none is overwritten before it moves.
 		for i := len(rows) - 1; i >= present; i-- {
 			if c.defined[i]&1 == 0 {
@@ -156,16 +171,36 @@ func (c *cursor) readLevels(n int) (present int, err error) {
 	return present, err
 }
 
-func lookUp[T float64 | []byte](c *cursor, dst, dictionary []T) error {
-	c.pick = table.Resize(c.pick, len(dst))
+func (c *cursor) readIndexes(n int) error {
+	c.pick = table.Resize(c.pick, n)
 	if err := c.indexes.read(c.pick); err != nil {
 		return err
 	}
-	for i, index := range c.pick {
-		if int(index) >= len(dictionary) {
-			return fmt.Errorf("a page asks for entry %d of a dictionary of %d", index, len(dictionary))
+	for _, index := range c.pick {
+		if int(index) >= c.entries {
+			return fmt.Errorf("a page asks for entry %d of a dictionary of %d", index, c.entries)
 		}
-		dst[i] = dictionary[index]
 	}
 	return nil
+}
+
+// lookUp converts the dictionary's entries that c.pick names.
+func (c *cursor) lookUp(dst []float64) {
+	c.scratch = table.Resize(c.scratch, len(dst)*c.width)
+	picked, dictionary := c.scratch, c.rawDictionary
+	switch c.width {
+	case 4:
+		for i, index := range c.pick {
+			*(*[4]byte)(picked[4*i:]) = [4]byte(dictionary[4*int(index):])
+		}
+	case 8:
+		for i, index := range c.pick {
+			*(*[8]byte)(picked[8*i:]) = [8]byte(dictionary[8*int(index):])
+		}
+	default:
+		for i, index := range c.pick {
+			copy(picked[i*c.width:][:c.width], dictionary[int(index)*c.width:])
+		}
+	}
+	c.convert(dst, picked)
 }

@@ -37,7 +37,7 @@ func (r *runs) start() error {
 		if size > len(r.src) {
 			return errValues
 		}
-		r.repeated, r.src = uint32(load(r.src[:size])), r.src[size:]
+		r.repeated, r.src = uint32(table.Load(r.src[:size])), r.src[size:]
 		return nil
 	}
 	// Some writers leave out the padding of the last group.
@@ -62,26 +62,28 @@ func (r *runs) read(dst []uint32) error {
 				part[i] = r.repeated
 			}
 		} else {
-			packed, bit, width, mask := r.packed, r.bit, r.width, uint64(1)<<r.width-1
-			for i := range part {
-				part[i] = uint32(load(packed[bit/8:]) >> (bit % 8) & mask)
-				bit += width
-			}
-			r.bit = bit
+			unpack(part, r.packed, r.bit, r.width)
+			r.bit += uint(len(part)) * r.width
 		}
 		dst, r.left = dst[len(part):], r.left-len(part)
 	}
 	return nil
 }
 
-// load reads up to eight bytes as a little-endian number.
-func load(b []byte) uint64 {
-	if len(b) >= 8 {
-		return binary.LittleEndian.Uint64(b)
+// unpack reads values of width bits, from the given bit of src on.
+func unpack(dst []uint32, src []byte, bit, width uint) {
+	mask := uint32(uint64(1)<<width - 1)
+	if width <= 28 {
+		// One load holds two values.
+		for ; len(dst) >= 2 && bit/8+8 <= uint(len(src)); dst, bit = dst[2:], bit+2*width {
+			both := binary.LittleEndian.Uint64(src[bit/8:bit/8+8]) >> (bit % 8)
+			dst[0], dst[1] = uint32(both)&mask, uint32(both>>(width&31))&mask
+		}
 	}
-	var padded [8]byte
-	copy(padded[:], b)
-	return binary.LittleEndian.Uint64(padded[:])
+	for i := range dst {
+		dst[i] = uint32(table.Load(src[bit/8:])>>(bit%8)) & mask
+		bit += width
+	}
 }
 
 // cutSized splits off a section that follows its length.

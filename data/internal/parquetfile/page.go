@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -19,14 +20,17 @@ const (
 
 var errPageLimit = fmt.Errorf("a page is over the limit of %d MiB or %d values", maxPageBytes>>20, maxPageValues)
 
-// pager reads the pages of one column chunk, into buffers that each page reuses.
+// pager reads the pages of one column chunk, into a buffer that each page reuses.
 type pager struct {
 	file    io.ReaderAt
 	at, end int64
 	codec   format.CompressionCodec
 
-	head, stored, inflated []byte
+	head, buffer []byte
 }
+
+// storedPages holds buffers for pages as the file stores them, which all columns share.
+var storedPages = sync.Pool{New: func() any { return new([]byte) }}
 
 // page is a decompressed page.
 type page struct {
@@ -57,6 +61,8 @@ func (p *pager) header() (header format.PageHeader, err error) {
 
 // next returns the next dictionary or data page.
 func (p *pager) next(optional bool) (page, error) {
+	stored := storedPages.Get().(*[]byte)
+	defer storedPages.Put(stored)
 	for {
 		h, err := p.header()
 		size := int64(h.CompressedPageSize)
@@ -68,18 +74,18 @@ func (p *pager) next(optional bool) (page, error) {
 		case size > maxPageBytes || h.UncompressedPageSize > maxPageBytes:
 			return page{}, errPageLimit
 		}
-		p.stored = table.Resize(p.stored, int(size))
-		if err := readAt(p.file, p.stored, p.at); err != nil {
+		*stored = grow(*stored, int(size))
+		if err := readAt(p.file, *stored, p.at); err != nil {
 			return page{}, err
 		}
 		p.at += size
-		if h.CRC != 0 && uint32(h.CRC) != crc32.ChecksumIEEE(p.stored) {
+		if h.CRC != 0 && uint32(h.CRC) != crc32.ChecksumIEEE(*stored) {
 			return page{}, errors.New("a page does not match its checksum")
 		}
 		if h.Type == format.IndexPage {
 			continue
 		}
-		pg, err := p.open(&h, optional)
+		pg, err := p.open(&h, *stored, optional)
 		if err == nil && (pg.count < 0 || pg.count > maxPageValues) {
 			err = errPageLimit
 		}
@@ -87,16 +93,21 @@ func (p *pager) next(optional bool) (page, error) {
 	}
 }
 
-func (p *pager) open(h *format.PageHeader, optional bool) (pg page, err error) {
+// open decompresses a page into p.buffer.
+func (p *pager) open(h *format.PageHeader, stored []byte, optional bool) (pg page, err error) {
 	size := int(h.UncompressedPageSize)
+	if p.codec == format.Uncompressed {
+		size = len(stored)
+	}
+	p.buffer = grow(p.buffer, size)
 	switch {
 	case h.Type == format.DictionaryPage && h.DictionaryPageHeader.Valid:
 		pg = page{dictionary: true, count: int(h.DictionaryPageHeader.V.NumValues), encoding: format.Plain}
-		pg.values, err = p.inflate(p.stored, size)
+		pg.values, err = p.buffer, decompress(p.codec, p.buffer, stored)
 	case h.Type == format.DataPage && h.DataPageHeader.Valid:
 		v1 := &h.DataPageHeader.V
 		pg = page{count: int(v1.NumValues), encoding: v1.Encoding, levels: runs{width: 1}}
-		if pg.values, err = p.inflate(p.stored, size); err != nil || !optional {
+		if pg.values, err = p.buffer, decompress(p.codec, p.buffer, stored); err != nil || !optional {
 			break
 		}
 		if v1.DefinitionLevelEncoding != format.RLE {
@@ -107,25 +118,28 @@ func (p *pager) open(h *format.PageHeader, optional bool) (pg page, err error) {
 		v2 := &h.DataPageHeaderV2.V
 		from := int(v2.RepetitionLevelsByteLength)
 		to := from + int(v2.DefinitionLevelsByteLength)
-		if from < 0 || to < from || to > min(len(p.stored), size) {
+		if from < 0 || to < from || to > min(len(stored), size) {
 			return pg, errSize
 		}
-		pg = page{count: int(v2.NumValues), encoding: v2.Encoding, levels: runs{width: 1, src: p.stored[from:to]}, values: p.stored[to:]}
-		if !v2.IsCompressed.Valid || v2.IsCompressed.V {
-			pg.values, err = p.inflate(pg.values, size-to)
+		pg = page{count: int(v2.NumValues), encoding: v2.Encoding, levels: runs{width: 1, src: p.buffer[from:to]}, values: p.buffer[to:]}
+		codec := p.codec
+		if v2.IsCompressed.Valid && !v2.IsCompressed.V {
+			codec = format.Uncompressed
 		}
+		copy(p.buffer, stored[:to])
+		err = decompress(codec, pg.values, stored[to:])
 	default:
 		err = errors.New("a page is of no known type")
 	}
 	return pg, err
 }
 
-func (p *pager) inflate(src []byte, size int) ([]byte, error) {
-	if p.codec == format.Uncompressed {
-		return src, nil
+// grow is table.Resize with room to spare, since a column's pages differ slightly in size.
+func grow(b []byte, n int) []byte {
+	if cap(b) < n {
+		return make([]byte, n, n+n/8)
 	}
-	p.inflated = table.Resize(p.inflated, size)
-	return p.inflated, decompress(p.codec, p.inflated, src)
+	return b[:n]
 }
 
 // present counts the rows that have a value, without moving levels on.

@@ -140,8 +140,10 @@ func Prefix(s []byte, point byte) (v float64, n int) {
 	if n < len(s) && s[n] == point {
 		n++
 		start := n
-		for ; n < len(s) && s[n]-'0' <= 9; n++ {
-			mantissa = mantissa*10 + uint64(s[n]-'0')
+		for length := 8; length == 8; n += length {
+			var part uint64
+			part, length = leadingDigits(Load(s[n:]))
+			mantissa = mantissa*smallTens[length] + part
 		}
 		count, exponent = count+n-start, start-n
 	}
@@ -166,6 +168,19 @@ func Prefix(s []byte, point byte) (v float64, n int) {
 		return parseLong(s[:n], point), n
 	}
 	return math.Float64frombits(math.Float64bits(v) | uint64(minus)<<63), n
+}
+
+var smallTens = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// leadingDigits reads the digits among eight characters, up to the first that is not one. It joins
+// them by pairs, then fours, then all, with no branch on their number.
+func leadingDigits(text uint64) (v uint64, length int) {
+	v = text - 0x3030303030303030
+	length = bits.TrailingZeros64((v|(text+0x4646464646464646))&0x8080808080808080) / 8
+	v <<= uint(64 - 8*length)
+	v = (v*10 + v>>8) & 0x00ff00ff00ff00ff
+	v = (v*100 + v>>16) & 0x0000ffff0000ffff
+	return (v*10000 + v>>32) & 0xffffffff, length
 }
 
 func flag(b bool) int {

@@ -1,0 +1,97 @@
+package data
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gyre/gyre/internal/fault"
+)
+
+// write returns the path of a new file.
+func write(t testing.TB, name, content string) string {
+	t.Helper()
+	return filepath.Join(folder(t, map[string]string{name: content}), name)
+}
+
+// folder returns a new folder of the given files.
+func folder(t testing.TB, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+// csvOf returns a header and n rows.
+func csvOf(header string, n int, row func(i int) string) string {
+	var text strings.Builder
+	fmt.Fprintln(&text, header)
+	for i := range n {
+		fmt.Fprintln(&text, row(i))
+	}
+	return text.String()
+}
+
+func fit(t testing.TB, path string, spec Spec) *Dataset {
+	t.Helper()
+	train, _, err := Fit(t.Context(), Source{Path: path}, spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return train
+}
+
+func fitText(t testing.TB, text string, spec Spec) *Dataset {
+	t.Helper()
+	return fit(t, write(t, "rows.csv", text), spec)
+}
+
+// all returns every row in file order.
+func all(t testing.TB, d *Dataset) Batch {
+	t.Helper()
+	shard, err := d.Shard(Order{Batch: d.Rows(), Sequential: true}, 0, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := shard.Batch(t.Context(), 0, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func wantSlice[T comparable](t testing.TB, what string, got, want []T) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("%s = %v, want %v", what, got, want)
+	}
+}
+
+// wantBadInput checks that err is marked as the user's to mend, and has each of the parts.
+func wantBadInput(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	if !errors.Is(err, fault.ErrInput) {
+		t.Fatalf("got %v, want bad input with %q", err, parts)
+	}
+	for _, part := range parts {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("%q lacks %q", err, part)
+		}
+	}
+}
+
+func wantNote(t testing.TB, d *Dataset, part string) {
+	t.Helper()
+	if !strings.Contains(strings.Join(d.Notes(), "\n"), part) {
+		t.Errorf("notes %q lack %q", d.Notes(), part)
+	}
+}

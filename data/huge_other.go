@@ -1,0 +1,5 @@
+//go:build !linux
+
+package data
+
+func adviseHugePages([]float32) {}
