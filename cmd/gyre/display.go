@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/gyre/gyre"
+)
+
+const (
+	// plainInterval is the longest silence, while steps go on, when there is no terminal for a bar.
+	plainInterval = 5 * time.Second
+	maxBarWidth   = 30
+	eraseLine     = "\r\x1b[K"
+)
+
+// display shows a run to a person: a line for each epoch and, below them on a terminal, a bar.
+type display struct {
+	out      *os.File
+	terminal bool
+	bar      string
+	lastLine time.Time
+
+	begun                 time.Time // at the first step
+	firstStep, step, goal int64
+	rate                  float64
+}
+
+func newDisplay(out *os.File) *display {
+	return &display{out: out, terminal: term.IsTerminal(int(out.Fd())) && os.Getenv("TERM") != "dumb"}
+}
+
+func (d *display) event(e gyre.Event) {
+	switch e.Kind {
+	case gyre.EventGroup:
+		if d.begun.IsZero() {
+			d.begun, d.firstStep = time.Now(), e.Step+1
+			d.linef("training on %s", counted(int64(len(e.PIDs)), "worker"))
+		}
+		e.Step++
+		d.advance(e)
+	case gyre.EventProgress:
+		d.advance(e)
+		if !d.terminal && time.Since(d.lastLine) >= plainInterval {
+			d.linef("%s", d.status())
+		}
+	case gyre.EventReport:
+		d.advance(e)
+		line := fmt.Sprintf("epoch %d  %s", e.Epoch, formatMetrics(e.Metrics))
+		if !d.terminal {
+			line += "  (" + d.status() + ")"
+		}
+		d.linef("%s", line)
+	case gyre.EventNote:
+		d.linef("%s", e.Message)
+	case gyre.EventOutput:
+		d.linef("rank %d: %s", e.Rank, e.Message)
+	}
+}
+
+func (d *display) advance(e gyre.Event) {
+	d.step, d.goal, d.rate = e.Step, e.TotalSteps, e.RowsPerSecond
+	if !d.terminal {
+		return
+	}
+	columns, _, err := term.GetSize(int(d.out.Fd()))
+	if err != nil || columns <= 0 {
+		columns = 80
+	}
+	// A line that wrapped could not be erased, so the last column stays free.
+	d.bar = d.status()
+	if width := min(maxBarWidth, columns-len(d.bar)-4); width >= 5 && d.goal > 0 {
+		filled := int(int64(width) * min(d.step, d.goal) / d.goal)
+		d.bar = "[" + strings.Repeat("=", filled) + strings.Repeat(" ", width-filled) + "] " + d.bar
+	} else {
+		d.bar = d.bar[:min(len(d.bar), columns-1)]
+	}
+	d.write(eraseLine + d.bar)
+}
+
+// status says how far the run is, how fast it goes, and how long it has left.
+func (d *display) status() string {
+	if d.goal == 0 {
+		return fmt.Sprintf("step %d", d.step)
+	}
+	status := fmt.Sprintf("%d%%, step %d/%d", 100*d.step/d.goal, d.step, d.goal)
+	if done := d.step - d.firstStep; done > 0 && d.rate > 0 {
+		left := time.Duration(float64(time.Since(d.begun)) * float64(d.goal-d.step) / float64(done))
+		status += fmt.Sprintf(", %s rows/s, %s left", formatRate(d.rate), formatDuration(left))
+	}
+	return status
+}
+
+// linef prints a line above the bar.
+func (d *display) linef(format string, args ...any) {
+	line := printable(fmt.Sprintf(format, args...)) + "\n"
+	if d.bar != "" {
+		line = eraseLine + line + d.bar
+	}
+	d.write(line)
+	d.lastLine = time.Now()
+}
+
+func (d *display) clearBar() {
+	if d.bar != "" {
+		d.write(eraseLine)
+		d.bar = ""
+	}
+}
+
+// write ignores errors: a closed terminal is no reason to stop training.
+func (d *display) write(text string) { _, _ = d.out.WriteString(text) }
+
+func (d *display) summary(job gyre.Job, r gyre.Result) {
+	line := fmt.Sprintf("done: %s, %s", counted(int64(r.Epochs), "epoch"), counted(r.Steps, "step"))
+	if r.RowsPerSecond > 0 {
+		line += ", " + formatRate(r.RowsPerSecond) + " rows/s"
+	}
+	d.linef("%s  %s", line, formatMetrics(r.Metrics))
+	d.linef("checkpoint: %s", r.Checkpoint)
+	if r.Best != r.Checkpoint && r.Best != "" {
+		d.linef("lowest loss: %s", r.Best)
+	}
+	d.linef("to predict: %s predict %s %s", invocation(), shellWord(r.Checkpoint), shellWord(cmp.Or(job.ValidationPath, job.TrainPath)))
+}
+
+func formatMetrics(metrics map[string]float64) string {
+	// The training metrics come first, and each loss before its companions.
+	order := []string{"loss", "accuracy", "val_loss"}
+	place := func(name string) int {
+		if i := slices.Index(order, name); i >= 0 {
+			return i
+		}
+		return len(order)
+	}
+	var parts []string
+	for _, name := range slices.SortedFunc(maps.Keys(metrics), func(a, b string) int { return cmp.Or(place(a)-place(b), strings.Compare(a, b)) }) {
+		if strings.HasSuffix(name, "accuracy") {
+			parts = append(parts, fmt.Sprintf("%s %.2f%%", name, 100*metrics[name]))
+		} else {
+			parts = append(parts, fmt.Sprintf("%s %#.4g", name, metrics[name]))
+		}
+	}
+	return strings.Join(parts, "  ")
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/fault"
+)
+
+// jobFlags binds a flag to each setting of job, and leaves the settings as they are.
+func jobFlags(job *gyre.Job) *pflag.FlagSet {
+	f := pflag.NewFlagSet("job", pflag.ContinueOnError)
+	f.SortFlags = false
+	text := func(p *string, name, usage string) { f.StringVar(p, name, *p, usage) }
+	count := func(p *int, name, usage string) { f.IntVar(p, name, *p, usage) }
+	number := func(p *float64, name, usage string) { f.Float64Var(p, name, *p, usage) }
+
+	text(&job.Label, "label", "the `column` to predict")
+	f.Func("validation", "`data` to validate on, or the fraction of the rows to hold out", func(value string) error {
+		job.ValidationPath, job.ValidationFraction = value, 0
+		if fraction, err := strconv.ParseFloat(value, 64); err == nil {
+			if _, err := os.Stat(value); err != nil { // a folder may be named 2024
+				job.ValidationPath, job.ValidationFraction = "", fraction
+			}
+		}
+		return nil
+	})
+	f.StringSliceVar(&job.Exclude, "exclude", job.Exclude, "`columns` that are not features, with commas between")
+	text(&job.Task, "task", "classify or regress (default: inferred from the label)")
+	text(&job.Format, "format", "csv or parquet (default: by each file's content)")
+	text(&job.Normalize, "normalize", "standard or none (default standard)")
+	f.BoolFunc("shuffle", "give each epoch a fresh order; --shuffle=false keeps the files' order", func(value string) error {
+		on, err := strconv.ParseBool(value)
+		job.Shuffle = &on
+		return err
+	})
+
+	text(&job.Model, "model", "linear, or mlp: and the hidden widths (default mlp:256,256)")
+	text(&job.Activation, "activation", "relu, gelu or tanh (default relu)")
+	number(&job.Dropout, "dropout", "dropout `probability` after each hidden layer")
+
+	count(&job.Epochs, "epochs", "passes over the data (default 20)")
+	count(&job.BatchSize, "batch", "`rows` in a batch, over all workers (default 32)")
+	count(&job.Accumulate, "accumulate", "`batches` whose gradients make one step (default 1)")
+	text(&job.Optimizer, "optimizer", "adam, adamw or sgd (default adam)")
+	number(&job.LearningRate, "lr", "learning `rate` (default 0.001; 0.01 for sgd or a linear model)")
+	number(&job.Momentum, "momentum", "momentum, for sgd")
+	number(&job.WeightDecay, "weight-decay", "weight decay")
+	number(&job.ClipNorm, "clip", "largest `norm` of the gradient")
+	text(&job.Schedule, "schedule", "constant, cosine, linear or step (default constant)")
+	count(&job.WarmupSteps, "warmup", "`steps` over which the learning rate climbs")
+	count(&job.Patience, "patience", "stop after this many `epochs` without a lower validation loss")
+	f.Uint64Var(&job.Seed, "seed", job.Seed, "seed of the weights, the order and dropout")
+
+	count(&job.NumWorkers, "workers", "worker processes (default 1)")
+	count(&job.Threads, "threads", "threads of each worker (default: its share of the cores)")
+	text(&job.Transport, "transport", "auto, for shared memory within a host, or grpc (default auto)")
+	count(&job.MaxRestarts, "max-restarts", "times that lost workers are replaced between checkpoints (default 5)")
+	number(&job.StepTimeout, "step-timeout", "`seconds` that a worker waits for another (default 600)")
+
+	text(&job.StoragePath, "out", "the run's `folder` (default: a new one under runs)")
+	f.BoolVar(&job.Resume, "resume", job.Resume, "go on from the latest checkpoint in --out")
+	count(&job.Keep, "keep", "best checkpoints to keep besides the latest (default 2)")
+	count(&job.CheckpointEvery, "checkpoint-every", "also save after every so many `steps`")
+	return f
+}
+
+// readJob returns the job of a file, if one is named, overridden by the flags that were given.
+func readJob(file string, given []givenFlag) (gyre.Job, error) {
+	var job gyre.Job
+	if file != "" {
+		text, err := readStart(file, 2<<20) // past the job's own limit, so that it can refuse
+		if err != nil {
+			return job, fault.Input(err)
+		}
+		if job, err = gyre.ParseJob(text); err != nil {
+			return job, fmt.Errorf("%s: %w", file, err)
+		}
+	}
+	flags := jobFlags(&job)
+	for _, g := range given {
+		// In a Job a zero stands for the default, which is not what a typed 0 means.
+		if v, err := strconv.ParseFloat(g.value, 64); err == nil && v == 0 {
+			switch g.name {
+			case "keep", "max-restarts":
+				g.value = "-1"
+			case "epochs", "batch", "lr", "workers", "accumulate":
+				return job, fault.Inputf("--%s must be more than 0", g.name)
+			}
+		}
+		if err := flags.Set(g.name, g.value); err != nil {
+			return job, fault.Input(err)
+		}
+	}
+	return job, nil
+}
+
+func readStart(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return io.ReadAll(io.LimitReader(f, limit))
+}
+
+// A givenFlag is a job's flag as it was typed, to be applied once the job's file has been read.
+type givenFlag struct{ name, value string }
+
+// recorder checks a flag's values as usual, and notes them.
+type recorder struct {
+	pflag.Value
+	name  string
+	given *[]givenFlag
+}
+
+func (r recorder) Set(value string) error {
+	*r.given = append(*r.given, givenFlag{r.name, value})
+	return r.Value.Set(value)
+}
+
+// addJobFlags adds the job's flags to a command's, and returns where their values will be noted.
+func addJobFlags(to *pflag.FlagSet) *[]givenFlag {
+	given := new([]givenFlag)
+	jobFlags(new(gyre.Job)).VisitAll(func(f *pflag.Flag) {
+		if f.DefValue == "[]" {
+			f.DefValue = "" // or the help would show it
+		}
+		f.Value = recorder{f.Value, f.Name, given}
+		to.AddFlag(f)
+	})
+	return given
+}

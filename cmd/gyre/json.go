@@ -1,0 +1,72 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/jsonfloat"
+)
+
+// jsonLines prints what --json promises.
+type jsonLines struct {
+	out io.Writer
+	err error // the first
+}
+
+func (j *jsonLines) event(e gyre.Event) {
+	type worker struct {
+		Rank int `json:"rank"`
+		PID  int `json:"pid"`
+	}
+	switch e.Kind {
+	case gyre.EventGroup:
+		var workers []worker
+		for rank, pid := range e.PIDs {
+			workers = append(workers, worker{rank, pid})
+		}
+		printLine(j, struct {
+			Event      string   `json:"event"`
+			Generation uint64   `json:"generation"`
+			Step       int64    `json:"step"`
+			Workers    []worker `json:"workers"`
+		}{"group", e.Generation, e.Step, workers}, nil)
+	case gyre.EventReport:
+		printLine(j, struct {
+			Event string `json:"event"`
+			Epoch int    `json:"epoch"`
+			Step  int64  `json:"step"`
+			Rows  int64  `json:"rows"`
+		}{"epoch", e.Epoch, e.Step, e.Rows}, e.Metrics)
+	}
+}
+
+func (j *jsonLines) result(event string, r gyre.Result) {
+	printLine(j, struct {
+		Event      string  `json:"event"`
+		Steps      int64   `json:"steps"`
+		Epochs     int     `json:"epochs"`
+		Rows       int64   `json:"rows"`
+		Rate       float64 `json:"rows_per_s"`
+		Hash       string  `json:"weights_sha256"`
+		Checkpoint string  `json:"checkpoint"`
+		Best       string  `json:"best_checkpoint"`
+	}{event, r.Steps, r.Epochs, r.Rows, r.RowsPerSecond, r.WeightsSHA256, r.Checkpoint, r.Best}, r.Metrics)
+}
+
+// printLine prints one object with the fields of a struct, and then the metrics.
+func printLine[T any](j *jsonLines, fields T, metrics map[string]float64) {
+	line, err := json.Marshal(fields)
+	if err == nil && len(metrics) > 0 {
+		var more []byte
+		if more, err = json.Marshal(jsonfloat.Map[jsonfloat.Float](metrics)); err == nil {
+			line = append(append(bytes.TrimSuffix(line, []byte("}")), ','), more[1:]...)
+		}
+	}
+	if err == nil {
+		_, err = j.out.Write(append(line, '\n'))
+	}
+	j.err = cmp.Or(j.err, err)
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// printable escapes control characters, so that names from a user's files cannot drive the terminal.
+func printable(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@%+,][\w./:@%+,=-]*$`)
+
+// shellWord quotes a path, so that a command that holds it can be pasted into a shell.
+func shellWord(path string) string {
+	if strings.HasPrefix(path, "-") {
+		path = "./" + path
+	}
+	if plainWord.MatchString(path) {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}
+
+// invocation is how the user can run this command again.
+func invocation() string {
+	if !strings.Contains(os.Args[0], "go-build") {
+		return shellWord(os.Args[0])
+	}
+	// `go run` builds into a folder of that name.
+	if _, err := os.Stat("cmd/gyre"); err == nil {
+		return "go run ./cmd/gyre"
+	}
+	return "gyre"
+}
+
+// inert keeps a spreadsheet from running a CSV field as a formula, by an apostrophe in front.
+// Numbers, and a sign alone, are no formulas.
+func inert(field string) string {
+	if _, err := strconv.ParseFloat(field, 64); err != nil && len(field) > 1 && strings.ContainsAny(field[:1], "=+-@\t\r") {
+		return "'" + field
+	}
+	return field
+}
+
+func counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+func formatRate(rate float64) string {
+	switch {
+	case rate >= 1e6:
+		return fmt.Sprintf("%.2fM", rate/1e6)
+	case rate >= 1e4:
+		return fmt.Sprintf("%.1fk", rate/1e3)
+	default:
+		return fmt.Sprintf("%.0f", rate)
+	}
+}
+
+func formatDuration(d time.Duration) string {
+	if d < 10*time.Second {
+		return fmt.Sprintf("%.1fs", d.Seconds())
+	}
+	return d.Round(time.Second).String()
+}

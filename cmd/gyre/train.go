@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/fault"
+)
+
+func trainCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "train DATA --label COLUMN",
+		Short: "Train a model on CSV or Parquet files",
+		Long: "Train a model on DATA, which is a CSV or Parquet file, a folder or a quoted glob.\n" +
+			"Ctrl-C saves a checkpoint and stops; --resume goes on from it.",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return fmt.Errorf("expected one DATA, but got %d; for several files give their folder, or a glob in quotes", len(args))
+			}
+			return nil
+		},
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	given := addJobFlags(flags)
+	file := flags.StringP("file", "f", "", "a YAML or JSON `file` that declares the job; flags override it")
+	asJSON := flags.Bool("json", false, "print events on standard output, one JSON object a line")
+
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		job, err := readJob(*file, *given)
+		if err != nil {
+			return err
+		}
+		if len(args) == 1 {
+			job.TrainPath = args[0]
+		}
+		if job.TrainPath == "" && *file == "" {
+			return fault.Inputf("there is no data to train on: use gyre train DATA --label COLUMN, or gyre train -f FILE")
+		}
+		return train(job, *asJSON)
+	}
+	return command
+}
+
+func train(job gyre.Job, asJSON bool) error {
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer restoreSignals()
+	context.AfterFunc(ctx, restoreSignals) // a second signal ends the command at once
+
+	screen := newDisplay(os.Stderr)
+	options := []gyre.Option{gyre.OnEvent(screen.event)}
+	lines := &jsonLines{out: os.Stdout}
+	if asJSON {
+		options = append(options, gyre.OnEvent(lines.event))
+	}
+	result, err := gyre.Train(ctx, job, options...)
+	screen.clearBar()
+
+	folder := filepath.Dir(result.Checkpoint)
+	switch {
+	case err == nil:
+		screen.summary(job, result)
+		if asJSON {
+			lines.result("done", result)
+		}
+		return lines.err
+	case errors.Is(err, gyre.ErrStopped) && result.Steps > 0:
+		if asJSON {
+			lines.result("stopped", result)
+		}
+		return fmt.Errorf("%w after step %d, and saved %s; to go on, add --out %s --resume to the same command",
+			gyre.ErrStopped, result.Steps, result.Checkpoint, shellWord(folder))
+	case result.Checkpoint != "" && !errors.Is(err, gyre.ErrBadInput):
+		return fmt.Errorf("%w (the last checkpoint is %s)", err, result.Checkpoint)
+	}
+	return err
+}

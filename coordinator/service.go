@@ -1,0 +1,181 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/proto"
+)
+
+// maxWorkers bounds the size of one job.
+const maxWorkers = 1024
+
+// A client is the submitter of a running job.
+type client struct {
+	events *mailbox[*proto.JobEvent]
+	store  *checkpoint.Store // nil if the job keeps no checkpoints
+}
+
+// read hands each message of a stream to handle, in the background, and then calls closed. The
+// stream, and so the reading, ends when its handler returns.
+func read[T any](s *server, recv func() (T, error), handle func(T), closed func()) {
+	s.readers.Go(func() {
+		defer closed()
+		for {
+			message, err := recv()
+			if err != nil {
+				return
+			}
+			handle(message)
+		}
+	})
+}
+
+// Run implements proto.ControlServer.
+func (s *server) Run(stream proto.Control_RunServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	spec := first.GetSubmit()
+	store, err := admit(spec)
+	if err != nil {
+		end := &proto.End{Outcome: proto.Outcome_OUTCOME_BAD_INPUT, Error: err.Error()}
+		return stream.Send(&proto.JobEvent{Event: &proto.JobEvent_End{End: end}})
+	}
+
+	var id uint64
+	me := &client{events: newMailbox[*proto.JobEvent](), store: store}
+	s.decide(func(c *core) {
+		id = c.submit(spec)
+		s.clients[id] = me
+	})
+	defer s.decide(func(*core) { delete(s.clients, id) })
+	defer s.closeStore(store)
+
+	stop := func() { s.decide(func(c *core) { c.stop(id) }) }
+	read(s, stream.Recv, func(*proto.ClientMessage) { stop() }, stop)
+	errEnded := errors.New("the job has ended")
+	err = me.events.deliver(stream.Context(), func(e *proto.JobEvent) error {
+		end := e.GetEnd()
+		if end == nil {
+			return stream.Send(e)
+		}
+		if store != nil {
+			// Each is empty if there is no such checkpoint.
+			end.LatestCheckpoint, _ = checkpoint.Latest(spec.GetStoragePath())
+			end.BestCheckpoint, _ = checkpoint.Best(spec.GetStoragePath())
+			s.closeStore(store) // first, since the client may resume at once
+		}
+		return errors.Join(stream.Send(e), errEnded)
+	})
+	if errors.Is(err, errEnded) {
+		return nil
+	}
+	return err
+}
+
+// admit checks a job, and claims its folder if it has one.
+func admit(spec *proto.JobSpec) (*checkpoint.Store, error) {
+	if n := spec.GetWorkers(); n < 1 || n > maxWorkers {
+		return nil, fmt.Errorf("a job has 1 to %d workers, not %d", maxWorkers, n)
+	}
+	if spec.GetStoragePath() == "" {
+		return nil, nil
+	}
+	return checkpoint.Open(spec.GetStoragePath(), checkpoint.Options{Resume: spec.GetResume(), Keep: int(spec.GetKeep())})
+}
+
+func (s *server) closeStore(store *checkpoint.Store) {
+	if store == nil {
+		return
+	}
+	if err := store.Close(); err != nil {
+		s.log.Warn("could not tidy a run's folder", "error", err)
+	}
+}
+
+// Attach implements proto.ControlServer.
+func (s *server) Attach(stream proto.Control_AttachServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	name, commands := first.GetHello(), newMailbox[*proto.NodeCommand]()
+	taken := false
+	s.decide(func(c *core) {
+		if taken = s.nodes[name] != nil; !taken {
+			s.nodes[name] = commands
+			c.setAttached(name, true)
+		}
+	})
+	if taken {
+		return status.Errorf(codes.AlreadyExists, "a node named %q is attached already", name)
+	}
+	defer s.decide(func(c *core) {
+		delete(s.nodes, name)
+		c.setAttached(name, false)
+	})
+
+	ctx, cancel := context.WithCancel(stream.Context())
+	read(s, stream.Recv, func(m *proto.NodeMessage) {
+		s.decide(func(c *core) {
+			if exit := m.GetExit(); exit != nil {
+				c.exited(exit)
+			} else {
+				c.output(m.GetOutput())
+			}
+		})
+	}, cancel)
+	return commands.deliver(ctx, stream.Send)
+}
+
+// Work implements proto.ControlServer.
+func (s *server) Work(stream proto.Control_WorkServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	id, commands := first.GetHello().GetWorker(), newMailbox[*proto.WorkerCommand]()
+	wanted := false
+	s.decide(func(c *core) {
+		if wanted = c.hello(first.GetHello()); wanted {
+			s.workers[id] = commands
+		}
+	})
+	if !wanted {
+		return status.Errorf(codes.NotFound, "no worker %d is expected", id)
+	}
+	// A closed stream says nothing of why. The worker's node will, or else its silence.
+	defer s.decide(func(*core) { delete(s.workers, id) })
+
+	ctx, cancel := context.WithCancel(stream.Context())
+	read(s, stream.Recv, func(m *proto.WorkerMessage) { s.decide(func(c *core) { c.heard(id, m) }) }, cancel)
+	return commands.deliver(ctx, stream.Send)
+}
+
+// Publish implements proto.ControlServer.
+func (s *server) Publish(_ context.Context, r *proto.PublishRequest) (*proto.PublishResponse, error) {
+	var id uint64
+	var store *checkpoint.Store
+	s.decide(func(c *core) {
+		var ok bool
+		if id, ok = c.mayPublish(r.GetWorker(), r.GetGeneration()); ok && s.clients[id] != nil {
+			store = s.clients[id].store
+		}
+	})
+	if store == nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "generation %d may not publish a checkpoint", r.GetGeneration())
+	}
+	path, err := store.Publish(r.GetStaged()) // outside the lock: it waits for the disk
+	if err != nil {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
+	s.decide(func(c *core) { c.published(id, &proto.Published{Path: path, Step: r.GetStep()}) })
+	return &proto.PublishResponse{}, nil
+}

@@ -1,0 +1,81 @@
+package gyre
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/model"
+)
+
+// declaredKind names the declared trainer, as a function and in its checkpoints.
+const declaredKind = "gyre.train"
+
+// description is what a declared job's checkpoints say of their model.
+type description struct {
+	Job         Job          `json:"job"` // with its defaults
+	Fingerprint string       `json:"data_fingerprint"`
+	Schema      *data.Schema `json:"schema"`
+}
+
+func describe(c *checkpoint.Checkpoint) (*description, error) {
+	if c.Kind != declaredKind {
+		return nil, fault.Inputf("the checkpoint was written by the function %q, which alone knows its model; read it with checkpoint.Load", c.Kind)
+	}
+	var d description
+	if err := json.Unmarshal(c.Description, &d); err != nil {
+		return nil, fault.Inputf("the checkpoint's description cannot be read: %w", err)
+	}
+	if d.Schema == nil {
+		return nil, fault.Inputf("the checkpoint's description has no schema")
+	}
+	return &d, fault.Input(d.Schema.Check())
+}
+
+// build makes the model, with fresh weights. Two classes share one logit.
+func (d *description) build(threads int) (*model.Model, error) {
+	outputs, loss := 1, model.SquaredError()
+	if classes := len(d.Schema.Classes()); classes > 2 {
+		outputs, loss = classes, model.CrossEntropy()
+	} else if d.Schema.Task() == data.Classify {
+		loss = model.BinaryCrossEntropy()
+	}
+	net, err := d.Job.modelSpec().Build(outputs)
+	if err != nil {
+		return nil, err
+	}
+	return model.New(model.Config{Inputs: d.Schema.Inputs(), Net: net, Loss: loss, Seed: d.Job.Seed, Threads: threads})
+}
+
+// resuming returns j with what it leaves unset taken from the run that it resumes, and says which
+// settings it changes. It refuses a change that the saved state does not allow.
+func (j Job) resuming(was Job) (Job, []string, error) {
+	var changes []string
+	before := slices.Collect(was.settings())
+	for i, s := range slices.Collect(j.settings()) {
+		old := before[i].value
+		switch {
+		case s.resume == "own" || reflect.DeepEqual(s.value.Interface(), old.Interface()):
+		case s.value.IsZero() || s.value.Kind() == reflect.Slice && s.value.Len() == 0:
+			s.value.Set(old)
+		case s.resume == "fixed":
+			return j, nil, fault.Inputf("cannot resume with %s %s: the run has %s; leave it out, or start a new run in another folder",
+				s.key, show(s.value), show(old))
+		default:
+			changes = append(changes, fmt.Sprintf("%s is now %s; it was %s", s.key, show(s.value), show(old)))
+		}
+	}
+	return j, changes, nil
+}
+
+func show(v reflect.Value) string {
+	text, err := json.Marshal(v.Interface())
+	if err != nil {
+		return fmt.Sprint(v)
+	}
+	return string(text)
+}

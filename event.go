@@ -1,0 +1,89 @@
+package gyre
+
+import "log/slog"
+
+// An EventKind says what an [Event] tells of. More may be added.
+type EventKind string
+
+// The kinds of event, and the fields that each sets.
+const (
+	// EventGroup: a generation has finished its first step. Generation, PIDs, and the Step that it
+	// began at.
+	EventGroup EventKind = "group"
+	// EventProgress comes a few times a second. Step, TotalSteps and RowsPerSecond.
+	EventProgress EventKind = "progress"
+	// EventReport: the ranks have reported, as a declared job does after each epoch. Epoch, Rows,
+	// Metrics, and the fields of EventProgress.
+	EventReport EventKind = "report"
+	// EventCheckpoint: a checkpoint is durable. Checkpoint and Step.
+	EventCheckpoint EventKind = "checkpoint"
+	// EventNote: something that the user should know, such as the inferred task. Message.
+	EventNote EventKind = "note"
+	// EventOutput: a worker wrote a line to its standard output or error. Rank and Message.
+	EventOutput EventKind = "output"
+)
+
+// An Event is something that happened in a run.
+type Event struct {
+	Kind EventKind
+
+	Generation uint64
+	PIDs       []int // by rank
+	Rank       int
+
+	Step          int64
+	TotalSteps    int64 // 0 if not known
+	RowsPerSecond float64
+
+	Epoch   int   // from 1; 0 for a report made outside an epoch
+	Rows    int64 // that the report stands for, over all ranks
+	Metrics map[string]float64
+
+	Checkpoint string
+	Message    string
+}
+
+// A Result is how far a run came. Steps, Epochs and Rows include those before a resume.
+type Result struct {
+	Steps  int64
+	Epochs int
+	Rows   int64
+	// RowsPerSecond runs from the first finished step to the last.
+	RowsPerSecond float64
+	// Metrics are those of the last report.
+	Metrics map[string]float64
+	// WeightsSHA256 is the hash of the last checkpoint's model.safetensors.
+	WeightsSHA256 string
+	// Checkpoint and Best are the directories of the latest checkpoint and of the one with the
+	// lowest score, or empty. They are set even when the run failed.
+	Checkpoint, Best string
+}
+
+// An Option changes how the caller follows a run.
+type Option func(*follower)
+
+// OnEvent calls f with each event as it happens, in order, on the goroutine that started the run.
+// Training does not wait for f.
+func OnEvent(f func(Event)) Option {
+	return func(fl *follower) { fl.handlers = append(fl.handlers, f) }
+}
+
+// WithLogger logs the run's events, with progress and internals at the debug level. Without it
+// nothing is logged.
+func WithLogger(log *slog.Logger) Option {
+	return func(fl *follower) {
+		if log != nil {
+			fl.log = log
+		}
+	}
+}
+
+// A PanicError is the error of a run whose training function panicked.
+type PanicError struct {
+	// Message names the rank and the panic's value.
+	Message string
+	// Stack is the worker's stack trace.
+	Stack string
+}
+
+func (e *PanicError) Error() string { return e.Message }

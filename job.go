@@ -1,0 +1,186 @@
+package gyre
+
+import (
+	"cmp"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/model"
+)
+
+// A Job declares what to train. It is the flags of `gyre train`, a YAML or JSON file, and this
+// struct alike. Only TrainPath and Label are needed. A field left at zero takes its default or, on
+// a resume, the value that the run had.
+type Job struct {
+	// TrainPath and ValidationPath are each a CSV or Parquet file, a folder or a glob.
+	TrainPath      string `json:"train_path,omitempty" resume:"own"`
+	ValidationPath string `json:"validation_path,omitempty"`
+	// ValidationFraction holds out this share of the training rows instead.
+	ValidationFraction float64 `json:"validation_fraction,omitempty" resume:"fixed"`
+	// Format is "csv" or "parquet". By default each file's content decides.
+	Format string `json:"format,omitempty" resume:"own"`
+	// Label is the column to predict. All others are features, unless Exclude names them.
+	Label   string   `json:"label,omitempty" resume:"fixed"`
+	Exclude []string `json:"exclude,omitempty" resume:"fixed"`
+	// Task is "classify" or "regress". By default it is inferred from the label.
+	Task string `json:"task,omitempty" resume:"fixed"`
+	// Normalize is "standard" (the default) or "none". A file may also say true or false.
+	Normalize string `json:"normalize,omitempty" resume:"fixed"`
+	// Shuffle, unless it is false, gives each epoch a fresh order.
+	Shuffle *bool `json:"shuffle,omitempty" resume:"fixed"`
+
+	// Model is "linear", or "mlp:" and the hidden layers' widths. The default is "mlp:256,256".
+	Model string `json:"model,omitempty" resume:"fixed"`
+	// Activation is "relu" (the default), "gelu" or "tanh".
+	Activation string  `json:"activation,omitempty" resume:"fixed"`
+	Dropout    float64 `json:"dropout,omitempty" resume:"fixed"`
+
+	// Optimizer is "adam" (the default), "adamw" or "sgd".
+	Optimizer string `json:"optimizer,omitempty" resume:"fixed"`
+	// LearningRate is 0.001 by default, and 0.01 for "sgd" or a linear model.
+	LearningRate float64 `json:"learning_rate,omitempty"`
+	// Momentum is for "sgd".
+	Momentum float64 `json:"momentum,omitempty"`
+	// WeightDecay is 0 by default, for "adamw" too.
+	WeightDecay float64 `json:"weight_decay,omitempty"`
+	// ClipNorm bounds the gradient's norm.
+	ClipNorm float64 `json:"clip_norm,omitempty"`
+	// Schedule is "constant" (the default), "cosine", "linear" or "step", and follows WarmupSteps.
+	Schedule    string `json:"schedule,omitempty"`
+	WarmupSteps int    `json:"warmup_steps,omitempty"`
+
+	// Epochs is 20 by default.
+	Epochs int `json:"epochs,omitempty"`
+	// BatchSize is the rows of a batch over all workers, 32 by default.
+	BatchSize int `json:"batch_size,omitempty" resume:"fixed"`
+	// Accumulate sums the gradients of this many batches for each step.
+	Accumulate int `json:"accumulate,omitempty" resume:"fixed"`
+	// Patience stops the run after this many epochs without a better score. The score is the
+	// validation loss, or the training loss if there is no validation.
+	Patience int    `json:"patience,omitempty"`
+	Seed     uint64 `json:"seed,omitempty" resume:"fixed"`
+	// CheckpointEvery saves after every so many steps, as well as after each epoch.
+	CheckpointEvery int `json:"checkpoint_every,omitempty"`
+
+	// These are as in [RunConfig], and are not taken over on a resume. An empty StoragePath means a
+	// new folder under "runs".
+	NumWorkers  int     `json:"num_workers,omitempty" resume:"own"`
+	Threads     int     `json:"threads,omitempty" resume:"own"`
+	Transport   string  `json:"transport,omitempty" resume:"own"`
+	StoragePath string  `json:"storage_path,omitempty" resume:"own"`
+	Resume      bool    `json:"resume,omitempty" resume:"own"`
+	Keep        int     `json:"keep,omitempty" resume:"own"`
+	MaxRestarts int     `json:"max_restarts,omitempty" resume:"own"`
+	StepTimeout float64 `json:"step_timeout,omitempty" resume:"own"` // in seconds
+
+	// ResourcesPerWorker may give "CPU", which is another way to set Threads.
+	ResourcesPerWorker map[string]float64 `json:"resources_per_worker,omitempty" resume:"own"`
+	// UseGPU and GPUsPerWorker are refused unless they are zero: Gyre trains on CPUs only.
+	UseGPU        bool    `json:"use_gpu,omitempty" resume:"own"`
+	GPUsPerWorker float64 `json:"gpus_per_worker,omitempty" resume:"own"`
+	// TenantID and Namespace are labels, which checkpoints record.
+	TenantID  string `json:"tenant_id,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+const (
+	maxBatchRows   = 1 << 24 // a step counts its rows in a float32
+	maxStepTimeout = 1e8     // seconds
+)
+
+// withDefaults fills in the settings that decide the result.
+func (j Job) withDefaults() Job {
+	j.Normalize = cmp.Or(j.Normalize, "standard")
+	j.Shuffle = cmp.Or(j.Shuffle, new(true))
+	j.Model = cmp.Or(j.Model, "mlp:256,256")
+	j.Activation = cmp.Or(j.Activation, "relu")
+	j.Optimizer = cmp.Or(j.Optimizer, "adam")
+	rate := 0.001
+	if j.Optimizer == "sgd" || j.Model == "linear" {
+		rate = 0.01
+	}
+	j.LearningRate = cmp.Or(j.LearningRate, rate)
+	j.Schedule = cmp.Or(j.Schedule, "constant")
+	j.Epochs = cmp.Or(j.Epochs, 20)
+	j.BatchSize = cmp.Or(j.BatchSize, 32)
+	j.Accumulate = cmp.Or(j.Accumulate, 1)
+	return j
+}
+
+// check finds what is wrong with a job, short of reading its data.
+func (j Job) check() error {
+	switch {
+	case j.TrainPath == "":
+		return fault.Inputf("there is no data to train on: give train_path")
+	case j.Label == "":
+		return fault.Inputf("there is no label: name the column to predict with label (--label)")
+	case j.ValidationPath != "" && j.ValidationFraction != 0:
+		return fault.Inputf("give validation_path or validation_fraction, not both")
+	case !(j.ValidationFraction >= 0 && j.ValidationFraction < 1):
+		return fault.Inputf("validation_fraction is %v; it must be between 0 and 1", j.ValidationFraction)
+	}
+	if j.Resume {
+		return nil // the rest depends on what the run had; the workers check the whole
+	}
+	return j.withDefaults().checkSettings()
+}
+
+// checkSettings checks a job that has its defaults.
+func (j Job) checkSettings() error {
+	_, err := j.modelSpec().Build(1)
+	return cmp.Or(
+		oneOf("format", j.Format, "csv", "parquet"),
+		oneOf("task", j.Task, "classify", "regress"),
+		oneOf("normalize", j.Normalize, "standard", "none"),
+		within("epochs", j.Epochs, maxCount),
+		within("batch_size", j.BatchSize, maxBatchRows),
+		within("accumulate", j.Accumulate, maxBatchRows/max(1, j.BatchSize)),
+		within("warmup_steps", j.WarmupSteps, maxCount),
+		within("patience", j.Patience, maxCount),
+		within("checkpoint_every", j.CheckpointEvery, maxCount),
+		err,
+		j.optimizer(0).Check(),
+	)
+}
+
+func (j Job) modelSpec() model.Spec {
+	return model.Spec{Arch: j.Model, Activation: j.Activation, Dropout: j.Dropout}
+}
+
+// optimizer describes the optimizer of a run of so many steps.
+func (j Job) optimizer(steps int64) model.Optimizer {
+	return model.Optimizer{
+		Kind: j.Optimizer, LearningRate: j.LearningRate, Momentum: j.Momentum,
+		WeightDecay: j.WeightDecay, ClipNorm: j.ClipNorm, MicroBatches: j.Accumulate,
+		Schedule: model.Schedule{Kind: j.Schedule, Warmup: int64(j.WarmupSteps), Steps: steps},
+	}
+}
+
+// runConfig gathers the settings that say where and how the job runs.
+func (j Job) runConfig() (RunConfig, error) {
+	cfg := RunConfig{
+		NumWorkers: j.NumWorkers, Threads: j.Threads, Transport: j.Transport,
+		StoragePath: j.StoragePath, Resume: j.Resume, Keep: j.Keep, MaxRestarts: j.MaxRestarts,
+		StepTimeout: time.Duration(j.StepTimeout * float64(time.Second)),
+	}
+	if !(j.StepTimeout >= 0 && j.StepTimeout <= maxStepTimeout) {
+		return cfg, fault.Inputf("step_timeout is %v; it must be from 0 to %g seconds", j.StepTimeout, maxStepTimeout)
+	}
+	if j.UseGPU || j.GPUsPerWorker != 0 {
+		return cfg, fault.Inputf("use_gpu and gpus_per_worker ask for GPUs, but this Gyre trains on CPUs only")
+	}
+	for name, amount := range j.ResourcesPerWorker {
+		switch {
+		case amount == 0:
+		case !strings.EqualFold(name, "CPU"):
+			return cfg, fault.Inputf("resources_per_worker asks for %q, but this machine offers only \"CPU\"", name)
+		case !(amount > 0 && amount <= maxThreads):
+			return cfg, fault.Inputf("resources_per_worker asks for %v CPUs; it must be from 0 to %d", amount, maxThreads)
+		default:
+			cfg.Threads = cmp.Or(cfg.Threads, int(math.Ceil(amount)))
+		}
+	}
+	return cfg, nil
+}

@@ -1,0 +1,132 @@
+package gyre
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"iter"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/suggest"
+)
+
+const maxJobBytes = 1 << 20
+
+// A setting is one field of a Job.
+type setting struct {
+	key    string
+	resume string // "fixed" if it cannot change, "own" if it is not taken over, else ""
+	value  reflect.Value
+}
+
+func (j *Job) settings() iter.Seq[setting] {
+	return func(yield func(setting) bool) {
+		for field, value := range reflect.ValueOf(j).Elem().Fields() {
+			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if !yield(setting{key, field.Tag.Get("resume"), value}) {
+				return
+			}
+		}
+	}
+}
+
+// ParseJob reads a job from YAML or JSON of at most 1 MiB. An unknown key is an error that suggests
+// the nearest.
+func ParseJob(text []byte) (Job, error) {
+	if len(text) > maxJobBytes {
+		return Job{}, fault.Inputf("the job is larger than the limit of %d bytes", maxJobBytes)
+	}
+	var document yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	switch err := decoder.Decode(&document); {
+	case errors.Is(err, io.EOF):
+		return Job{}, fault.Inputf("the job is empty; it needs at least train_path and label")
+	case err != nil:
+		return Job{}, fault.Input(err)
+	}
+	var next yaml.Node
+	if err := decoder.Decode(&next); !errors.Is(err, io.EOF) && (err != nil || next.Content[0].Tag != "!!null") {
+		return Job{}, fault.Inputf("there is more after the job's end; a file holds one job")
+	}
+	root := document.Content[0]
+	if root.Kind != yaml.MappingNode {
+		return Job{}, fault.Inputf("line %d: a job is a set of keys with values, such as `label: digit`", root.Line)
+	}
+
+	var job Job
+	settings := slices.Collect(job.settings())
+	var keys, seen []string
+	for _, s := range settings {
+		keys = append(keys, s.key)
+	}
+	for pair := range slices.Chunk(root.Content, 2) {
+		key := pair[0]
+		i := slices.Index(keys, key.Value)
+		switch {
+		case i < 0:
+			return Job{}, fault.Inputf("line %d: unknown key %q%s", key.Line, key.Value, suggest.Hint(key.Value, keys))
+		case slices.Contains(seen, key.Value):
+			return Job{}, fault.Inputf("line %d: %s is given twice", key.Line, key.Value)
+		}
+		seen = append(seen, key.Value)
+		if want := settings[i].decode(pair[1]); want != "" {
+			return Job{}, fault.Inputf("line %d: %s must be %s", key.Line, key.Value, want)
+		}
+	}
+	return job, nil
+}
+
+// decode sets the field from a file's value. If it cannot, it says what the value should have been.
+func (s setting) decode(node *yaml.Node) (want string) {
+	var on bool
+	var number float64
+	switch kind := s.value.Kind(); {
+	case node.Tag == "!!null":
+		return ""
+	case s.key == "normalize" && node.Decode(&on) == nil:
+		s.value.SetString(map[bool]string{true: "standard", false: "none"}[on])
+		return ""
+	case kind == reflect.Slice && node.Kind == yaml.ScalarNode: // as on the command line
+		s.value.Set(reflect.ValueOf(strings.Split(node.Value, ",")))
+		return ""
+	case (s.value.CanInt() || s.value.CanUint()) && node.Decode(&number) == nil && number != math.Trunc(number):
+		return wanted(kind) // the decoder would cut the fraction off
+	case node.Decode(s.value.Addr().Interface()) != nil:
+		return wanted(kind)
+	case !s.value.IsZero():
+		return ""
+	}
+	// In the struct a zero stands for the default, which is not what a file's 0 means.
+	switch s.key {
+	case "keep", "max_restarts":
+		s.value.SetInt(-1)
+	case "epochs", "batch_size", "learning_rate", "num_workers", "accumulate":
+		return "more than 0"
+	}
+	return ""
+}
+
+func wanted(kind reflect.Kind) string {
+	switch kind {
+	case reflect.Int:
+		return "a whole number"
+	case reflect.Uint64:
+		return "a whole number, 0 or more"
+	case reflect.Float64:
+		return "a number"
+	case reflect.Bool, reflect.Pointer:
+		return "true or false"
+	case reflect.Slice:
+		return "a list of names"
+	case reflect.Map:
+		return "a set of names with numbers"
+	default:
+		return "text"
+	}
+}

@@ -1,0 +1,140 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"github.com/gyre/gyre/proto"
+)
+
+const (
+	// markerVar is set in the environment of a process that is to be a worker.
+	markerVar = "GYRE_WORKER"
+	// parentFD is the worker's end of a pipe that carries its bootstrap, and closes with its parent.
+	parentFD = 3
+
+	exitGrace    = time.Second // for a released worker to exit by itself
+	maxLineBytes = 64 << 10    // a longer line of output is split
+	maxCrashText = 16 << 10
+)
+
+// runChild runs one worker process until it exits, is released, or ctx ends.
+func runChild(ctx context.Context, boot *proto.Bootstrap, dir string, release <-chan *proto.Release, output func(line []byte)) *proto.WorkerExit {
+	// Linux sends the parent-death signal when the thread that forked ends, so hold on to it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	lines := &lineWriter{emit: output}
+	cmd, pipe, err := startChild(boot, dir, lines)
+	if err != nil {
+		return &proto.WorkerExit{Worker: boot.GetWorker(), Cause: "could not start: " + text(err.Error())}
+	}
+	defer func() { _ = pipe.Close() }()
+
+	waited := make(chan struct{})
+	go func() {
+		defer close(waited)
+		_ = cmd.Wait() // the process's state says more
+	}()
+	select {
+	case <-waited:
+	case <-ctx.Done():
+	case r := <-release:
+		if !r.GetKill() {
+			_ = pipe.Close()
+			select {
+			case <-waited:
+			case <-time.After(exitGrace):
+			}
+		}
+	}
+	_ = cmd.Process.Kill() // a no-op if it has been waited for
+	<-waited
+	lines.flush()
+	return describeExit(boot.GetWorker(), cmd.ProcessState, text(string(lines.crash)))
+}
+
+func startChild(boot *proto.Bootstrap, dir string, output *lineWriter) (*exec.Cmd, *os.File, error) {
+	self, err := selfPath()
+	if err != nil {
+		return nil, nil, err
+	}
+	theirs, ours, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = theirs.Close() }()
+	cmd := &exec.Cmd{
+		Path: self, Args: []string{filepath.Base(os.Args[0]) + "-worker"}, Dir: dir,
+		Env:    append(os.Environ(), markerVar+"=1"),
+		Stdout: output, Stderr: output, ExtraFiles: []*os.File{theirs},
+		SysProcAttr: childAttributes(),
+		WaitDelay:   exitGrace, // a process that the worker started may hold its output open
+	}
+	// The token goes through the pipe, where no other process can see it.
+	if _, err = protodelim.MarshalTo(ours, boot); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		_ = ours.Close()
+		return nil, nil, err
+	}
+	return cmd, ours, nil
+}
+
+func describeExit(worker uint64, state *os.ProcessState, crash string) *proto.WorkerExit {
+	exit := &proto.WorkerExit{Worker: worker, Cause: fmt.Sprintf("exited with status %d", state.ExitCode())}
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		exit.Killed = true
+		exit.Cause = fmt.Sprintf("was ended by signal %d (%v)", int(status.Signal()), status.Signal())
+	} else if crash != "" && state.ExitCode() == 2 { // the Go runtime's status
+		first, _, _ := strings.Cut(crash, "\n")
+		exit.Cause = "crashed: " + first
+		exit.Stack = crash
+	}
+	return exit
+}
+
+// text makes s fit for a protobuf string, which must be UTF-8.
+func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+// lineWriter cuts a worker's output into lines, and remembers the Go runtime's last report of a crash.
+type lineWriter struct {
+	emit    func(line []byte)
+	partial []byte
+	crash   []byte
+}
+
+func (w *lineWriter) Write(b []byte) (int, error) {
+	for part := range bytes.Lines(b) {
+		w.partial = append(w.partial, part...)
+		if bytes.HasSuffix(part, []byte("\n")) || len(w.partial) >= maxLineBytes {
+			w.flush()
+		}
+	}
+	return len(b), nil
+}
+
+func (w *lineWriter) flush() {
+	line := w.partial
+	w.partial = nil
+	switch {
+	case len(line) == 0:
+		return
+	case bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: ")):
+		w.crash = bytes.Clone(line)
+	case w.crash != nil && len(w.crash) < maxCrashText:
+		w.crash = append(w.crash, line...)
+	}
+	w.emit(bytes.TrimSuffix(line, []byte("\n")))
+}

@@ -1,0 +1,176 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"github.com/gyre/gyre/allreduce"
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/jsonfloat"
+	"github.com/gyre/gyre/proto"
+)
+
+var (
+	errAborted  = errors.New("the coordinator ended this generation")
+	errCanceled = errors.New("the job was stopped before its first step")
+	errStopped  = errors.New("the job was stopped")
+)
+
+// ringMargin makes the ring wait longer than the coordinator, which can say who is to blame.
+const ringMargin = time.Minute
+
+// A panicError is a panic in the training function.
+type panicError struct{ value, stack string }
+
+func (e *panicError) Error() string { return "panic: " + e.value }
+
+// run takes the worker through its generation, and tells the coordinator how that ended.
+func (w *Worker) run() {
+	end := &proto.End{Generation: w.generation}
+	err := w.train(end)
+
+	// Peers that wait for this rank are let go before it waits for the disk.
+	if group := w.Group(); group != nil {
+		_ = group.Close()
+	}
+	if w.writer != nil {
+		if saveErr := w.writer.Flush(); saveErr != nil && (err == nil || w.regroups(err)) {
+			err, end.Outcome = saveErr, proto.Outcome_OUTCOME_FAILED
+		}
+	}
+	if err != nil {
+		w.explain(err, end)
+	}
+	w.cancel(nil)
+	w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_End{End: end}})
+}
+
+// train joins the group, calls the function, and saves the final state. On success it fills in end.
+func (w *Worker) train(end *proto.End) error {
+	job := w.begin.GetJob()
+	function, err := w.process.functions.Find(job.GetFunction())
+	if err != nil {
+		return err
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(w.Threads() + 1) // one more, so that a long kernel cannot starve the network
+	}
+	if err := w.join(); err != nil {
+		return err
+	}
+	if err := w.heal(); err != nil {
+		return err
+	}
+	if w.Rank() == 0 && job.GetStoragePath() != "" {
+		w.writer = checkpoint.NewWriter(w.publish, int(job.GetKeep()))
+	}
+
+	err = w.call(function)
+	if !errors.As(err, new(*panicError)) {
+		// The function may have dropped the reason why its loops ended, or never seen it.
+		err = cmp.Or(w.err, err, context.Cause(w.ctx))
+	}
+	end.Outcome = proto.Outcome_OUTCOME_FINISHED
+	if errors.Is(err, errStopped) {
+		end.Outcome, err = proto.Outcome_OUTCOME_STOPPED, w.settle()
+	} else if err == nil {
+		err = w.complete()
+	}
+	if err == nil {
+		err = w.saveLast(end)
+	}
+	if err != nil {
+		end.Outcome = proto.Outcome_OUTCOME_UNSPECIFIED
+		if w.regroups(err) {
+			if holdErr := w.hold(); holdErr != nil {
+				return holdErr
+			}
+		}
+	}
+	return err
+}
+
+func (w *Worker) join() error {
+	job := w.begin.GetJob()
+	cfg := allreduce.Config{
+		Rank: w.Rank(), Peers: w.begin.GetPeers(), Generation: w.generation,
+		Timeout: time.Duration(job.GetStepTimeoutMs())*time.Millisecond + ringMargin,
+	}
+	if job.GetGrpcOnly() {
+		cfg.Transport = allreduce.GRPC
+	}
+	group, err := w.process.endpoint.Join(w.ctx, cfg)
+	if err != nil {
+		return err
+	}
+	w.group.Store(group)
+	// The function may call a collective with a context of its own, which an abort would not reach.
+	context.AfterFunc(w.ctx, func() { _ = group.Close() })
+	return nil
+}
+
+// call runs the function on a goroutine of its own, so that even runtime.Goexit ends in an error.
+func (w *Worker) call(function Func) error {
+	done := make(chan error)
+	go func() {
+		err := errors.New("the training function's goroutine exited")
+		defer func() {
+			if value := recover(); value != nil {
+				err = &panicError{fmt.Sprint(value), string(debug.Stack())}
+			}
+			done <- err
+		}()
+		err = function(w.ctx, w, w.begin.GetJob().GetSettings())
+	}()
+	return <-done
+}
+
+// saveLast checks that all ranks ended alike, saves their state if it is new, and fills in end.
+func (w *Worker) saveLast(end *proto.End) error {
+	final, err := w.save(true)
+	if err != nil {
+		return err
+	}
+	end.Progress, end.Epochs, end.Metrics = w.gauge.read(), int64(w.at.Epoch), jsonfloat.Map[float64](w.at.Metrics)
+	if w.Rank() == 0 && len(final.Weights) > 0 {
+		if end.WeightsSha256, err = final.WeightsSHA256(); err != nil {
+			return err
+		}
+	}
+	w.process.held = final // rank 0 may yet die before it has published
+	return nil
+}
+
+// regroups reports whether err comes of a lost peer, and not of the job's own code or input.
+func (w *Worker) regroups(err error) bool {
+	if errors.As(err, new(*panicError)) || errors.Is(err, fault.ErrInput) || errors.Is(err, allreduce.ErrMismatch) {
+		return false
+	}
+	return errors.Is(err, allreduce.ErrPeerLost) || w.ctx.Err() != nil
+}
+
+// explain puts into end why the generation did not succeed.
+func (w *Worker) explain(err error, end *proto.End) {
+	end.Error = text(fmt.Sprintf("rank %d, after step %d: %v", w.Rank(), w.at.Step, err))
+	var panicked *panicError
+	switch {
+	case end.GetOutcome() == proto.Outcome_OUTCOME_FAILED:
+	case errors.As(err, &panicked):
+		end.Outcome, end.Stack = proto.Outcome_OUTCOME_FAILED, text(panicked.stack)
+	case errors.Is(err, fault.ErrInput):
+		end.Outcome, end.Error = proto.Outcome_OUTCOME_BAD_INPUT, text(err.Error())
+	case errors.Is(context.Cause(w.ctx), errCanceled):
+		end.Outcome, end.Error = proto.Outcome_OUTCOME_CANCELED, ""
+	case w.regroups(err):
+		end.Outcome = proto.Outcome_OUTCOME_BROKEN
+	default:
+		end.Outcome = proto.Outcome_OUTCOME_FAILED
+	}
+}

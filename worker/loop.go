@@ -1,0 +1,190 @@
+package worker
+
+import (
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/gyre/gyre/allreduce"
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/proto"
+)
+
+// loopState is what one generation knows of its loops, beyond the position.
+type loopState struct {
+	began  int64 // the step that the generation began at
+	total  int64 // the steps that the loops will take, if known
+	epochs int   // the bound of the Epochs loop
+
+	inEpoch   bool
+	batching  bool // Batches has been called in this epoch
+	inBatch   bool
+	stepped   bool // a step was taken since the last commit
+	stopping  bool // all ranks have agreed to stop
+	replaying bool // the function is doing again what it did before its loops
+	reports   int64
+	flag      [1]int64
+}
+
+// Epochs yields the epochs, counted from 0, that are still to do of the first n. After a resume or
+// a failure it begins with the one that was under way. It ends early if the generation does.
+func (w *Worker) Epochs(n int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		if w.enterLoop() != nil {
+			return
+		}
+		w.loop.epochs = n
+		for w.at.Epoch < n && w.proceed() == nil {
+			w.loop.inEpoch, w.loop.batching = true, false
+			// After a break, only the function's result tells a wanted end from an error.
+			if !yield(w.at.Epoch) || w.err != nil {
+				return
+			}
+			if w.loop.stepped && w.fail(w.commit()) != nil {
+				return
+			}
+			w.closeEpoch()
+			if w.fail(w.commit()) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (w *Worker) closeEpoch() {
+	w.at.Epoch++
+	w.at.Batch, w.at.EpochRows, w.at.EpochLoss, w.at.EpochCorrect = 0, 0, 0, 0
+	w.loop.inEpoch = false
+}
+
+// Batches yields this rank's slice of each batch that is still to do in the current epoch. A slice
+// may have no rows, and is valid until the next. Call it once in each turn of [Worker.Epochs]. A turn
+// is one step, whether or not it calls [Trainer.Step]. It ends early if the generation does.
+func (w *Worker) Batches(shard *data.Shard) iter.Seq[data.Batch] {
+	return func(yield func(data.Batch) bool) {
+		if w.fail(w.beginBatches(shard.Steps())) != nil {
+			return
+		}
+		for w.at.Batch < shard.Steps() && w.proceed() == nil {
+			batch, err := shard.Batch(w.ctx, w.at.Epoch, w.at.Batch)
+			if w.fail(err) != nil {
+				return
+			}
+			before := w.at.Step
+			w.loop.inBatch = true
+			more := yield(batch) && w.endTurn(before, batch.Total) == nil
+			if w.loop.inBatch = false; !more {
+				return
+			}
+		}
+	}
+}
+
+func (w *Worker) beginBatches(steps int) error {
+	switch {
+	case !w.loop.inEpoch || w.loop.batching:
+		return errors.New("Batches must be called once in each turn of Epochs; read other data with the shard's own Batch")
+	case w.at.Batch > 0 && w.at.EpochSteps != steps:
+		return fault.Inputf("the checkpoint is at batch %d of an epoch of %d, but an epoch now has %d; resume with the same data and batch size",
+			w.at.Batch, w.at.EpochSteps, steps)
+	}
+	w.loop.batching, w.at.EpochSteps = true, steps
+	w.loop.total = w.at.Step - int64(w.at.Batch) + int64(w.loop.epochs-w.at.Epoch)*int64(steps)
+	return nil
+}
+
+// Steps yields the steps, counted from 0, that are still to do of the first n. It is for a loop that
+// makes its own batches. A turn is one step, whether or not it calls [Trainer.Step]. It ends early
+// if the generation does.
+func (w *Worker) Steps(n int64) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		if w.enterLoop() != nil {
+			return
+		}
+		w.loop.total = n
+		for w.at.Step < n && w.proceed() == nil {
+			if step := w.at.Step; !yield(step) || w.endTurn(step, 0) != nil {
+				return
+			}
+		}
+	}
+}
+
+// enterLoop ends the replay of the function's start, and takes a checkpoint that a failure cut short.
+func (w *Worker) enterLoop() error {
+	if w.err == nil && w.loop.replaying {
+		if w.loop.replaying = false; w.committed.Due {
+			w.at.Due, w.at.Score = true, w.committed.Score
+			_, err := w.save(false)
+			return w.fail(err)
+		}
+	}
+	return w.err
+}
+
+// proceed says whether more work may begin.
+func (w *Worker) proceed() error {
+	if w.loop.stopping {
+		return w.fail(errStopped)
+	}
+	return w.fail(w.ctx.Err())
+}
+
+// endTurn commits a turn of a loop that began at step before. If the turn took no step through the
+// trainer, it counts as one, and the ranks meet here instead.
+func (w *Worker) endTurn(before int64, rows int) error {
+	if w.err != nil {
+		return w.err
+	}
+	if w.at.Step == before {
+		if w.loop.flag[0] = 0; w.stopAsked.Load() {
+			w.loop.flag[0] = 1
+		}
+		if err := allreduce.Sum(w.ctx, w.Group(), w.loop.flag[:]); err != nil {
+			return w.fail(err)
+		}
+		w.countStep(int64(rows), w.loop.flag[0] > 0)
+	}
+	return w.fail(w.commit())
+}
+
+// countStep moves the position on by a step that all ranks have entered.
+func (w *Worker) countStep(rows int64, stop bool) {
+	w.at.Step++
+	w.at.Rows += rows
+	if w.loop.inBatch {
+		w.at.Batch++
+		w.loop.inBatch = false // a second step on this batch must not move on again
+	}
+	w.loop.stepped, w.loop.stopping = true, w.loop.stopping || stop
+	w.unsaved.Store(true)
+	w.gauge.set(&w.at, w.loop.total, time.Now().UnixNano())
+	if w.at.Step == w.loop.began+1 {
+		group := &proto.GroupStarted{Generation: w.generation, Step: w.loop.began, Progress: w.gauge.read()}
+		w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_FirstStep{FirstStep: group}})
+	}
+}
+
+// commit marks the present as whole, and takes a checkpoint if one is due.
+func (w *Worker) commit() error {
+	if err := w.mark(); err != nil || !w.at.Due {
+		return err
+	}
+	_, err := w.save(false)
+	return err
+}
+
+// complete commits all that a function did before it returned without an error.
+func (w *Worker) complete() error {
+	if w.loop.stepped {
+		if err := w.mark(); err != nil {
+			return err
+		}
+	}
+	if w.loop.inEpoch && w.loop.batching && w.at.Batch == w.at.EpochSteps { // it broke out after a whole epoch
+		w.closeEpoch()
+		return w.mark()
+	}
+	return w.capture()
+}

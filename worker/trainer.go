@@ -1,0 +1,129 @@
+package worker
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/gyre/gyre/allreduce"
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/tensors"
+	"github.com/gyre/gyre/model"
+)
+
+// evaluationRows is the number of rows that a rank evaluates at a time.
+const evaluationRows = 256
+
+// A Trainer is a model that all ranks train together.
+type Trainer struct {
+	w     *Worker
+	model *model.Model
+	local *model.Trainer
+
+	weights, optimizer []checkpoint.Tensor // views of the live values
+}
+
+// Prepare makes m the job's model, of which there is one. After a resume or a failure it gives m and
+// the optimizer their state back; in a new run it gives every rank the weights of rank 0. All ranks
+// must call it. The caller still owns m.
+func (w *Worker) Prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, error) {
+	if w.err != nil {
+		return nil, w.err
+	}
+	t, err := w.prepare(m, optimizer)
+	if err != nil {
+		return nil, w.fail(err)
+	}
+	w.trainer = t
+	return t, nil
+}
+
+func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, error) {
+	if w.trainer != nil {
+		return nil, errors.New("a job can prepare only one model")
+	}
+	local, err := model.NewTrainer(m, optimizer, w.Group().Reducer(w.ctx))
+	if err != nil {
+		return nil, err
+	}
+	t := &Trainer{w: w, model: m, local: local, weights: tensors.View(m.Params()), optimizer: tensors.View(local.State())}
+	if w.origin != nil && len(w.origin.Weights) > 0 {
+		return t, tensors.Restore(slices.Concat(t.weights, t.optimizer), slices.Concat(w.origin.Weights, w.origin.Optimizer))
+	}
+	for _, weight := range t.weights {
+		if err := allreduce.Broadcast(w.ctx, w.Group(), weight.Data, 0); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+// Step takes one step on the global batch of which batch is this rank's slice, and returns sums over
+// all of it. All ranks must call it, also with no rows. On an error the model is unchanged.
+//
+// A loop that makes its own batches sets Total to the rows on all ranks together.
+func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
+	w := t.w
+	if w.enterLoop() == nil && w.loop.stepped {
+		_ = w.fail(w.commit())
+	}
+	if err := w.proceed(); err != nil {
+		return model.StepResult{}, err
+	}
+	if batch.Total == 0 && w.WorldSize() > 1 {
+		return model.StepResult{}, w.fail(errors.New("the batch's Total is 0; set it to the rows on all ranks together"))
+	}
+	result, err := t.local.Step(w.at.Step, model.Batch(batch), w.stopAsked.Load())
+	if err != nil {
+		return model.StepResult{}, w.fail(err)
+	}
+	w.at.EpochRows += result.Rows
+	w.at.EpochLoss += result.Loss
+	w.at.EpochCorrect += result.Correct
+	w.countStep(result.Rows, result.Flag)
+	return result, nil
+}
+
+// Epoch returns the sums over all ranks and all steps of the current epoch so far, including those
+// before a resume or a failure.
+func (t *Trainer) Epoch() model.Sums {
+	at := &t.w.at
+	return model.Sums{Rows: at.EpochRows, Loss: at.EpochLoss, Correct: at.EpochCorrect}
+}
+
+// Evaluate shares the rows of d among the ranks, and returns sums that count each row once. All
+// ranks must call it.
+func (t *Trainer) Evaluate(d *data.Dataset) (model.Sums, error) {
+	if t.w.err != nil {
+		return model.Sums{}, t.w.err
+	}
+	sums, err := t.evaluate(d)
+	return sums, t.w.fail(err)
+}
+
+func (t *Trainer) evaluate(d *data.Dataset) (model.Sums, error) {
+	w := t.w
+	shard, err := w.Shard(d, data.Order{Batch: evaluationRows * w.WorldSize(), Sequential: true})
+	if err != nil {
+		return model.Sums{}, err
+	}
+	var total [3]float64
+	for index := range shard.Steps() {
+		if err := w.ctx.Err(); err != nil {
+			return model.Sums{}, err
+		}
+		batch, err := shard.Batch(w.ctx, 0, index)
+		if err != nil {
+			return model.Sums{}, err
+		}
+		sums, err := t.model.Evaluate(model.Batch(batch))
+		if err != nil {
+			return model.Sums{}, err
+		}
+		total = [3]float64{total[0] + float64(sums.Rows), total[1] + sums.Loss, total[2] + float64(sums.Correct)}
+	}
+	if err := allreduce.Sum(w.ctx, w.Group(), total[:]); err != nil {
+		return model.Sums{}, err
+	}
+	return model.Sums{Rows: int64(total[0]), Loss: total[1], Correct: int64(total[2])}, nil
+}

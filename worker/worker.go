@@ -1,0 +1,100 @@
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/gyre/gyre/allreduce"
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/proto"
+)
+
+// A Worker is what a training function sees of its job: one rank, in one generation. Its methods
+// are for the function's own goroutine. Those that talk to other ranks must be called by all, in
+// the same order. When one returns an error, the function should return it.
+type Worker struct {
+	process    *process
+	generation uint64
+	begin      *proto.Begin
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+
+	// These are shared with the goroutines that talk to the coordinator.
+	group     atomic.Pointer[allreduce.Group]
+	gauge     gauge
+	stopAsked atomic.Bool
+	unsaved   atomic.Bool // there is, or may be, progress that only memory holds
+
+	origin      *checkpoint.Checkpoint // the state that the generation began from, or nil
+	description json.RawMessage
+	trainer     *Trainer
+	kept        []*kept
+	writer      *checkpoint.Writer // on rank 0, if the job keeps checkpoints
+
+	at        position // now
+	committed position // where the next generation would go on
+	loop      loopState
+	err       error // once set, loops end and methods return it
+}
+
+func newWorker(p *process, generation uint64, begin *proto.Begin) *Worker {
+	w := &Worker{process: p, generation: generation, begin: begin}
+	w.ctx, w.cancel = context.WithCancelCause(context.Background())
+	w.unsaved.Store(generation > 1)
+	return w
+}
+
+// Rank is this worker's place in the group, from 0.
+func (w *Worker) Rank() int { return int(w.begin.GetRank()) }
+
+// WorldSize is the number of ranks.
+func (w *Worker) WorldSize() int { return len(w.begin.GetPeers()) }
+
+// Generation is 1 at first, and rises each time that the group forms again after a failure.
+func (w *Worker) Generation() uint64 { return w.generation }
+
+// Threads is the number of cores that this worker should compute on.
+func (w *Worker) Threads() int { return int(w.begin.GetThreads()) }
+
+// Step is the number of steps done, including those before a resume or a failure.
+func (w *Worker) Step() int64 { return w.at.Step }
+
+// Group is for the collectives of package allreduce. Do not close it.
+func (w *Worker) Group() *allreduce.Group { return w.group.Load() }
+
+// Shard returns this rank's part of each global batch of a data set.
+func (w *Worker) Shard(d *data.Dataset, order data.Order) (*data.Shard, error) {
+	return d.Shard(order, w.Rank(), w.WorldSize())
+}
+
+// LastCheckpoint returns the state that this generation goes on from, which came from the run's
+// folder or from a surviving peer. It is nil at the start of a new run. Do not change it.
+func (w *Worker) LastCheckpoint() *checkpoint.Checkpoint { return w.origin }
+
+// Describe sets the JSON that the job's checkpoints carry as their description.
+func (w *Worker) Describe(description json.RawMessage) { w.description = description }
+
+// Notef sends a line to whoever follows the job. Any rank may call it alone.
+func (w *Worker) Notef(format string, args ...any) {
+	w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Note{Note: text(fmt.Sprintf(format, args...))}})
+}
+
+// fail makes err, unless it is nil, the reason why this generation ends. The first reason stands.
+func (w *Worker) fail(err error) error {
+	if w.err == nil {
+		w.err = err
+	}
+	return w.err
+}
+
+// askToStop has the ranks agree, at their next step, to save and stop. With nothing to save there
+// is no need to wait for a step, which may be far off if the data is still loading.
+func (w *Worker) askToStop() {
+	w.stopAsked.Store(true)
+	if !w.unsaved.Load() {
+		w.cancel(errCanceled)
+	}
+}
