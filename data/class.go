@@ -24,7 +24,10 @@ func keyOfNumber(v float64) classKey {
 	if v != math.Trunc(v) {
 		v = float64(float32(v))
 	}
-	return classKey{number: v + 0} // adding 0 turns -0 into 0
+	if v == 0 {
+		return classKey{} // also for -0
+	}
+	return classKey{number: v}
 }
 
 func keyOfText(text string) classKey {
@@ -80,6 +83,9 @@ func labelAt(c *table.Chunk, row int) label {
 	l := label{number: c.Labels[row]}
 	if len(c.Texts) > 0 {
 		l.text = c.Texts[row]
+		if math.IsInf(l.number, 0) {
+			l.number = math.NaN() // as a label, "INF" is a word
+		}
 	}
 	return l
 }

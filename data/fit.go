@@ -100,11 +100,6 @@ type part struct {
 	values []float64 // the labels as numbers
 }
 
-type lateValue struct {
-	row, column int
-	value       float64
-}
-
 func newFitter(src Source, spec Spec, absent table.Word) *fitter {
 	return &fitter{
 		src: src, spec: spec, absent: absent, headDone: spec.Normalize == "none",
@@ -205,10 +200,10 @@ func (f *fitter) add(path string, c *table.Chunk) error {
 		if math.IsInf(float64(float32(value)), 0) {
 			return cellError(c, row, f.label, errRange(value))
 		}
-		if math.IsNaN(value) && f.census.firstText == "" {
-			if f.spec.Task == Regress {
-				return cellError(c, row, f.label, errTarget(l))
-			}
+		if math.IsNaN(value) && f.spec.Task == Regress {
+			return cellError(c, row, f.label, errTarget(l))
+		}
+		if math.IsNaN(l.number) && f.census.firstText == "" {
 			f.census.firstText = fmt.Sprintf("%s: %s, column %q: %s", path, c.Place(row), f.label, table.Quote(l.text))
 		}
 		p, held := &f.train, f.split.Next()
@@ -226,64 +221,4 @@ func (f *fitter) add(path string, c *table.Chunk) error {
 
 func errTarget(l label) error {
 	return fmt.Errorf("%s is not a number, which a regression's label must be", table.Quote(l.text))
-}
-
-func (f *fitter) addFeatures(p *part, held bool, c *table.Chunk, row int) error {
-	values := c.Values[row*c.RowStep:]
-	for i := 0; i < len(f.waiting); i++ {
-		column := f.waiting[i]
-		switch v := values[column*c.FeatureStep]; {
-		case notFinite(float32(v)):
-		case held:
-			f.late = append(f.late, lateValue{p.x.rows, column, v})
-		default:
-			f.encoder.offsets[column] = v
-			f.waiting = append(f.waiting[:i], f.waiting[i+1:]...)
-			i--
-		}
-	}
-	if err := f.encoder.shiftRow(p.x.grow(), c, row); err != nil || f.headDone {
-		return err
-	}
-	for i := range f.features {
-		f.head = append(f.head, values[i*c.FeatureStep])
-	}
-	f.headHeld = append(f.headHeld, held)
-	if f.train.x.rows == headRows {
-		f.settleOffsets()
-	}
-	return nil
-}
-
-// settleOffsets chooses the offsets from the head's training rows, and shifts the head again.
-func (f *fitter) settleOffsets() {
-	width := len(f.features)
-	values := make([]float64, 0, headRows)
-	for column := range width {
-		values = values[:0]
-		for row, held := range f.headHeld {
-			if !held {
-				values = append(values, f.head[row*width+column])
-			}
-		}
-		offset := chooseOffset(values)
-		if math.IsNaN(offset) {
-			f.waiting, offset = append(f.waiting, column), 0
-		}
-		f.encoder.offsets[column] = offset
-	}
-	trained := 0
-	for row, held := range f.headHeld {
-		values := f.head[row*width:]
-		if !held {
-			f.encoder.shift(f.train.x.row(trained), values, 1)
-			trained++
-			continue
-		}
-		f.encoder.shift(f.holdout.x.row(row-trained), values, 1)
-		for _, column := range f.waiting {
-			f.late = append(f.late, lateValue{row - trained, column, values[column]})
-		}
-	}
-	f.head, f.headHeld, f.headDone = nil, nil, true
 }

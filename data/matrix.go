@@ -73,8 +73,23 @@ func (m *matrix) gather(dst []float32, rows []int32) {
 		}
 		return
 	}
+	if len(m.blocks) > 1 {
+		m.touch(dst, rows)
+	}
 	for i, row := range rows {
 		copy(dst[i*m.width:], m.row(int(row)))
+	}
+}
+
+// touch reads the first cache lines of each row. These loads wait for memory side by side, where
+// the copies would wait nearly one at a time. What it writes to dst only keeps them from being
+// compiled away.
+func (m *matrix) touch(dst []float32, rows []int32) {
+	const line, most = 16, 64 // values
+	last := min(m.width, most) - 1
+	for i, row := range rows {
+		v := m.row(int(row))
+		dst[i] = v[0] + v[min(line, last)] + v[min(2*line, last)] + v[min(3*line, last)]
 	}
 }
 

@@ -6,31 +6,6 @@ import (
 	"github.com/gyre/gyre/data/internal/table"
 )
 
-const (
-	// headRows is the number of leading training rows that decide each column's offset.
-	headRows = 256
-	// maxRatio is how many times its range a column may lie from zero and still have no offset.
-	maxRatio = 256
-)
-
-// chooseOffset returns the offset for a column that starts with head: the first value if they are
-// far from zero for their range, or else 0. It returns NaN if all are missing.
-func chooseOffset(head []float64) float64 {
-	first, low, high := math.NaN(), math.Inf(1), math.Inf(-1)
-	for _, v := range head {
-		if !math.IsNaN(v) {
-			if math.IsNaN(first) {
-				first = v
-			}
-			low, high = min(low, v), max(high, v)
-		}
-	}
-	if math.IsNaN(first) || math.Abs(first) > maxRatio*(high-low) {
-		return first
-	}
-	return 0
-}
-
 // moments sums a column's shifted values. The offset has brought them near enough to zero for
 // plain float64 sums to give an accurate variance.
 type moments struct {

@@ -26,7 +26,7 @@ type census struct {
 
 	rows, numbers, texts int // booleans are neither numbers nor texts
 	fractions            bool
-	// firstText says where the first text is, and what it is.
+	// firstText says where the first label that is not a number is, and what it is.
 	firstText string
 }
 
@@ -61,7 +61,7 @@ func (c *census) isText() bool { return c.texts > 0 && 2*c.numbers <= c.rows }
 func (c *census) infer() (task Task, why string, err error) {
 	distinct := len(c.keys)
 	switch {
-	case c.texts > 0 && !c.isText():
+	case c.numbers < c.rows && 2*c.numbers > c.rows:
 		return "", "", fmt.Errorf("%s is not a number, as most labels are; mend it, or pass --task classify if it is a class", c.firstText)
 	case c.numbers < c.rows:
 		return Classify, "", nil

@@ -50,8 +50,13 @@ func findHeader(text []byte, known string) (header record, ok bool) {
 // headerAmong returns the first row with the known name that the following rows agree with, or else
 // the first with that name, or else the first that is too full to be a title.
 func headerAmong(records []record, known string) (at int, named bool) {
-	first := -1
+	first, widest := -1, 0
 	for i, r := range records {
+		// Under a row as wide as itself, a row with numbers is data, whatever else it holds.
+		if len(r.cells) <= widest && slices.ContainsFunc(r.cells, isNumber) {
+			continue
+		}
+		widest = max(widest, len(r.cells))
 		if slices.ContainsFunc(r.cells, func(cell []byte) bool { return table.Fold(table.Name(cell)) == known }) {
 			if i < len(records)-1 && agrees(r, records[i+1:]) {
 				return i, true
@@ -67,6 +72,8 @@ func headerAmong(records []record, known string) (at int, named bool) {
 	width := len(records[len(records)/2].cells)
 	return slices.IndexFunc(records, func(r record) bool { return 2*len(r.cells) > width }), false
 }
+
+func isNumber(cell []byte) bool { return !math.IsNaN(table.Number(cell, table.Point)) }
 
 // agrees reports whether at least half of rows have the header's width.
 func agrees(header record, rows []record) bool {

@@ -79,7 +79,7 @@ func (p *parser) row(l *layout) error {
 	c, line := &p.chunk, p.line
 	end := (c.Rows + 1) * l.features
 	if cap(c.Values) < end {
-		c.Values = slices.Grow(c.Values, max(end, len(p.text)/8))
+		c.Values = slices.Grow(c.Values, max(end, len(p.text)/2))
 	}
 	values := c.Values[end-l.features : end]
 	label, labelText := math.NaN(), []byte(nil)

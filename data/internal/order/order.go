@@ -3,7 +3,10 @@
 // formula changes the rows that a resumed run sees.
 package order
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 const (
 	// fullValues is the most feature values (64 MiB) that a fully permuted data set holds.
@@ -57,30 +60,34 @@ func New(rows, width int, seed uint64, epoch int) Epoch {
 func (e *Epoch) Fill(dst []int32, start, total, offset int) {
 	if e.blockRows == 0 {
 		for i := range dst {
-			dst[i] = int32(e.perm.at(start + offset + i))
+			dst[i] = int32(start + offset + i)
 		}
+		e.perm.apply(dst)
 		return
 	}
 	// The epoch takes a row from each lane in turn. A batch lists its rows lane by lane, so that a
 	// contiguous slice of it comes from neighbouring lanes.
-	for lane := 0; len(dst) > 0; lane++ {
+	for lane, rest := 0, dst; len(rest) > 0; lane++ {
 		from := taken(lane, start)
 		n := taken(lane, start+total) - from
 		if offset >= n {
 			offset -= n
 			continue
 		}
-		n = min(n-offset, len(dst))
-		e.fillLane(dst[:n], lane, from+offset)
-		dst, offset = dst[n:], 0
+		n = min(n-offset, len(rest))
+		e.fillLane(rest[:n], lane, from+offset)
+		rest, offset = rest[n:], 0
+	}
+	for part := range slices.Chunk(dst, group) {
+		e.locate(part)
 	}
 }
 
 // taken counts the rows that lane gives to an epoch's first n.
 func taken(lane, n int) int { return (n + Lanes - 1 - lane) / Lanes }
 
-// fillLane writes the rows of lane from its place from on. A lane is a stretch of the shuffled
-// blocks, cut into windows of nearly equal size.
+// fillLane writes the places, among the shuffled blocks, of a lane's rows after its first from. A
+// lane is a stretch of those blocks, cut into windows of nearly equal size.
 func (e *Epoch) fillLane(dst []int32, lane, from int) {
 	length := taken(lane, e.rows)
 	base := lane*(e.rows/Lanes) + min(lane, e.rows%Lanes)
@@ -89,27 +96,40 @@ func (e *Epoch) fillLane(dst []int32, lane, from int) {
 	for len(dst) > 0 {
 		first := from / size * size
 		rows := min(size, length-first)
-		window := newPermutation(rows, derive(key, uint64(first)))
 		n := min(len(dst), first+rows-from)
 		for i := range n {
-			dst[i] = int32(e.row(base + first + window.at(from-first+i)))
+			dst[i] = int32(from - first + i)
+		}
+		newPermutation(rows, derive(key, uint64(first))).apply(dst[:n])
+		for i := range n {
+			dst[i] += int32(base + first)
 		}
 		dst, from = dst[n:], from+n
 	}
 }
 
-// row returns the row at a place among the shuffled blocks.
-func (e *Epoch) row(place int) int {
-	within := e.blockRows - 1
-	if place >= e.tailAt {
-		tail := e.rows & within
-		if place < e.tailAt+tail {
-			return e.rows - tail + place - e.tailAt
+// locate replaces up to group places among the shuffled blocks by their rows.
+func (e *Epoch) locate(places []int32) {
+	shift, within := bits.TrailingZeros(uint(e.blockRows)), int32(e.blockRows-1)
+	tailAt, tail := int32(e.tailAt), int32(e.rows)&within
+	var blocks [group]int32
+	var inTail [group]bool
+	for i, place := range places {
+		inTail[i] = uint32(place-tailAt) < uint32(tail)
+		if place >= tailAt+tail {
+			place -= tail
 		}
-		place -= tail
+		if places[i] = place & within; !inTail[i] {
+			blocks[i] = place >> shift
+		}
 	}
-	shift := bits.TrailingZeros(uint(e.blockRows))
-	return e.perm.at(place>>shift)<<shift | place&within
+	e.perm.apply(blocks[:len(places)])
+	for i := range places {
+		if inTail[i] {
+			blocks[i] = int32(e.perm.n)
+		}
+		places[i] |= blocks[i] << shift
+	}
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -28,18 +28,39 @@ func newPermutation(n int, key uint64) permutation {
 	return permutation{n: uint32(n), side: max(side, minSide), key: key}
 }
 
-func (p permutation) at(i int) int {
-	a, b := uint32(i)/p.side, uint32(i)%p.side
-	for {
-		key := p.key
-		for range 3 {
-			a = round(a, b, p.side, key)
-			b = round(b, a, p.side, key+golden)
-			key = key*golden + 1
+// apply replaces each value by its image.
+func (p permutation) apply(values []int32) {
+	for len(values) > 0 {
+		part := values[:min(len(values), group)]
+		p.pass(part)
+		for i := range part {
+			for uint32(part[i]) >= p.n {
+				p.pass(part[i : i+1])
+			}
 		}
-		if j := a*p.side + b; j < p.n {
-			return int(j)
+		values = values[len(part):]
+	}
+}
+
+// group is how many values go through the rounds together, which lets the processor overlap them.
+const group = 16
+
+// pass sends up to group values through the network once.
+func (p permutation) pass(values []int32) {
+	var as, bs [group]uint32
+	a, b := as[:len(values)], bs[:len(values)]
+	for i, v := range values {
+		a[i], b[i] = uint32(v)/p.side, uint32(v)%p.side
+	}
+	key := p.key
+	for range 6 {
+		for i := range values {
+			a[i], b[i] = b[i], round(a[i], b[i], p.side, key)
 		}
+		key = key*golden + 1
+	}
+	for i := range values {
+		values[i] = int32(a[i]*p.side + b[i])
 	}
 }
 

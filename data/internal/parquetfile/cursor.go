@@ -38,7 +38,7 @@ type cursor struct {
 }
 
 // seek moves to the start of the column's chunk in a row group.
-func (c *cursor) seek(r *Reader, group *format.RowGroup) error {
+func (c *cursor) seek(r *Reader, group *rowGroup) error {
 	chunk := &group.Columns[c.leaf]
 	meta := &chunk.MetaData
 	start := meta.DataPageOffset

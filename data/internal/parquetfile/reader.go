@@ -12,8 +12,6 @@ import (
 	"io"
 	"math"
 
-	"github.com/parquet-go/parquet-go/format"
-
 	"github.com/gyre/gyre/data/internal/table"
 )
 
@@ -32,7 +30,7 @@ type Reader struct {
 	dataEnd int64
 	names   []string
 	columns []column
-	groups  []*format.RowGroup // those with rows
+	groups  []*rowGroup // those with rows
 	rows    int64
 }
 
@@ -54,11 +52,11 @@ func Open(file io.ReaderAt, size int64) (_ *Reader, err error) {
 	case length > maxFooterBytes:
 		return nil, fmt.Errorf("the footer is over the limit of %d MiB; write larger row groups or more files", maxFooterBytes>>20)
 	}
-	r, footer := &Reader{file: file, dataEnd: size - 8 - length}, make([]byte, length)
-	if err := readAt(file, footer, r.dataEnd); err != nil {
+	r, encoded := &Reader{file: file, dataEnd: size - 8 - length}, make([]byte, length)
+	if err := readAt(file, encoded, r.dataEnd); err != nil {
 		return nil, err
 	}
-	if err := r.readFooter(footer); err != nil {
+	if err := r.readFooter(encoded); err != nil {
 		return nil, fmt.Errorf("the footer is damaged: %w", err)
 	}
 	if len(r.columns) > table.MaxColumns {
@@ -74,9 +72,9 @@ func contain(err *error) {
 	}
 }
 
-func (r *Reader) readFooter(footer []byte) error {
-	var meta format.FileMetaData
-	if _, err := unmarshal(footer, &meta); err != nil {
+func (r *Reader) readFooter(encoded []byte) error {
+	var meta footer
+	if _, err := unmarshal(encoded, &meta); err != nil {
 		return err
 	}
 	columns, names, leaves, err := readSchema(meta.Schema)

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 )
 
 const (
@@ -16,6 +17,30 @@ var (
 	errShort  = errors.New("it ends too soon")
 	errThrift = errors.New("it is not valid Thrift")
 )
+
+// footer is the part of format.FileMetaData that is needed here. The library's own type refuses a
+// key with no value, and keeps statistics that take memory.
+type footer struct {
+	Schema    []format.SchemaElement `thrift:"2,required"`
+	RowGroups []rowGroup             `thrift:"4,required"`
+}
+
+type rowGroup struct {
+	Columns []columnChunk `thrift:"1,required"`
+	NumRows int64         `thrift:"3,required"`
+}
+
+type columnChunk struct {
+	FilePath string `thrift:"1,optional"`
+	MetaData struct {
+		Type                 format.Type             `thrift:"1,required"`
+		Codec                format.CompressionCodec `thrift:"4,required"`
+		NumValues            int64                   `thrift:"5,required"`
+		DataPageOffset       int64                   `thrift:"9,required"`
+		DictionaryPageOffset int64                   `thrift:"11,optional"`
+	} `thrift:"3,optional"`
+	CryptoMetadata format.ColumnCryptoMetaData `thrift:"8,optional"`
+}
 
 // unmarshal decodes the struct that b starts with and returns its length. It walks the bytes first,
 // because the library allocates whatever size a list claims, and recurses without a bound.

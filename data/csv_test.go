@@ -1,0 +1,159 @@
+package data
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+)
+
+const clean = "größe,unit price,ok,kind\n-1.5,1234.25,1,café\n0.25,,0,tea\n100000,7,1,café\n"
+
+func encoded(t *testing.T, e encoding.Encoding) string {
+	text, err := e.NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return text
+}
+
+func gzipped(text string) string {
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
+	return b.String()
+}
+
+func TestOrdinaryFormsGiveTheSameRows(t *testing.T) {
+	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+	zipper, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := fitText(t, clean, Spec{Label: "kind", Normalize: "none"})
+	wantSlice(t, "X", all(t, want).X, []float32{-1.5, 1234.25, 1, 0.25, 620.625, 0, 100000, 7, 1})
+	for name, text := range map[string]string{
+		"byte order mark":     "\ufeff" + clean,
+		"CRLF":                with("\n", "\r\n"),
+		"CR":                  with("\n", "\r"),
+		"no last line break":  strings.TrimSpace(clean),
+		"UTF-16":              encoded(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16, big, bare":   encoded(t, unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
+		"Windows-1252":        encoded(t, charmap.Windows1252),
+		"decomposed accents":  with("é", "e\u0301", "ö", "o\u0308"),
+		"gzip":                gzipped(clean),
+		"zstd":                string(zipper.EncodeAll([]byte(clean), nil)),
+		"tabs":                with(",", "\t"),
+		"bars":                with(",", "|"),
+		"declared delimiter":  "sep=;\n" + with(",", ";"),
+		"decimal commas":      with(",", ";", ".", ","),
+		"thousands points":    with("100000", "100.000", "1234.25", "1.234,25", ",", ";", ".", ","),
+		"quoted commas":       with("-1.5", `"-1,5"`, "0.25", `"0,25"`, "1234.25", `"1234,25"`),
+		"thousands commas":    with("100000", `"100,000"`, "1234.25", `"1,234.25"`),
+		"thousands spaces":    with("100000", "100\u00a0000", "1234.25", "1 234.25", "-", "−"),
+		"exponents":           with("100000", "1E+05", "0.25", "+.25e0", ",7,", ",7.,"),
+		"all quoted":          `"` + strings.TrimSuffix(with(",", `", "`, "\n", "\"\n\""), `"`),
+		"padding":             with(",", " ,\t"),
+		"blank rows":          "\n" + with("\n", "\n\n,,,\n  \n") + "\x1a",
+		"titles":              "Sales, by kind; 2024\nkind\n\n" + clean,
+		"padded title":        "Report,,,\n,,,\n" + clean,
+		"letter case":         with("kind", " KIND ", "unit price", "Unit_Price"),
+		"break in a name":     with("unit price", "\"unit\r\nprice\""),
+		"pandas index":        "," + strings.TrimSuffix(with("\n", "\n5,"), "5,"),
+		"pandas index, again": "Unnamed: 0," + strings.TrimSuffix(with("\n", "\n5,"), "5,"),
+		"trailing delimiters": with("\n", ",\n"),
+		"trailing in rows":    with("é\n", "é,,\n"),
+		"missing as N/A":      with(",,", ",N/A,"),
+		"missing as None":     with(",,", ",None,"),
+		"booleans":            with(",1,", ",TRUE,", ",0,", ",no,"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := write(t, "rows.csv", text)
+			got := fit(t, path, Spec{Label: "kind", Normalize: "none"})
+			wantSlice(t, "X", all(t, got).X, all(t, want).X)
+			wantSlice(t, "classes", got.Schema().Classes(), []string{"café", "tea"})
+			if loaded, err := Load(t.Context(), Source{Path: path}, want.Schema()); err != nil || loaded.Fingerprint() != want.Fingerprint() {
+				t.Errorf("Load differs: %v", err)
+			}
+		})
+	}
+}
+
+func TestBadInput(t *testing.T) {
+	long := csvOf("a,b,y", 50_000, func(i int) string { return fmt.Sprint(i, ",0.5,", i%2) })
+	y := Spec{Label: "y"}
+	for name, c := range map[string]struct {
+		text string
+		spec Spec
+		want string
+	}{
+		"unknown label":       {"age,price\n1,2\n", Spec{Label: "prise"}, `no column is named "prise"; did you mean "price"?`},
+		"label under a title": {"Title\nage;price;x\n1;2;3\n4;5;6\n", Spec{Label: "prise"}, `did you mean "price"?`},
+		"value as the label":  {"a,y\n1,cat\n2,dog\n3,cat\n", Spec{Label: "cat"}, `no column is named "cat"`},
+		"no header":           {"1,2,0\n3,4,1\n", y, "add a header row"},
+		"unknown exclusion":   {"age,b,y\n1,2,0\n", Spec{Label: "y", Exclude: []string{"aeg"}}, `--exclude: no column is named "aeg"; did you mean "age"?`},
+		"excluded label":      {"a,y\n1,0\n", Spec{Label: "y", Exclude: []string{"y"}}, "cannot be excluded"},
+		"no features":         {"y\n0\n1\n", y, "no column to learn from"},
+		"text features":       {"a,first name,city,y\n1,Ann,Rome,0\n", y, `"city" holds text ("Rome" on line 2); features must be numbers or booleans, so pass --exclude 'first name,city'`},
+		"word in first row":   {"a,b,y\n1,oops,0\n2,3,1\n", y, `rows.csv: line 2, column "b": "oops" is not a number`},
+		"word in last row":    {long + "1,1.2.3,0\n", y, `line 50002, column "b": "1.2.3" is not a number`},
+		"line after breaks":   {"a,y\r\n1,\"x\r\ny\"\r\n\r\n2,z\r\n0x1,z\r\n", y, `line 6, column "a"`},
+		"first of two errors": {"a,y\n1,0\ninf,1\n2,0\nx,1\n", y, `line 3, column "a": the value is infinite`},
+		"past float32":        {"a,y\n1,0\n1e39,1\n", y, "1e+39 is too large for a float32"},
+		"word in the target":  {"a,y\n1,0.5\n2,no\n3,1.5\n", y, `line 3, column "y": "no" is not a number, as most labels are`},
+		"regress on text":     {"a,y\n1,cat\n", Spec{Label: "y", Task: Regress}, `line 2, column "y": "cat" is not a number`},
+		"short row":           {"a,b,y\n1,2,0\n3,1\n4,5,1\n", y, "line 3: the row has 2 fields, but the header has 3"},
+		"long row":            {"a,y\n1,0\n1,5,1\n2,1\n", y, "line 3: the row has 3 fields, but the header has 2"},
+		"open quote":          {"a,y\n1,0\n2,\"x\n3,1\n", y, "line 3, field 2: a quote is opened and never closed"},
+		"text after a quote":  {"a,y\n1,0\n2,\"x\"y\n", y, "line 3, field 2: text follows a closing quote"},
+		"comma of two kinds":  {"a,y\n\"1,234\",0\n987,1\n", y, `line 2, column "a": "1,234" may hold a decimal mark or a thousands separator`},
+		"point of two kinds":  {"a;y\n987;0\n1.234;1\n", y, `line 3, column "a": "1.234" may hold`},
+		"mixed marks":         {"a;y\n1,5;0\n2,5;1\n3.5;0\n", y, `line 4, column "a": "3.5"`},
+		"duplicate names":     {"a,b,a,y\n1,2,3,0\n", y, `columns 1 and 3 are both named "a"`},
+		"empty file":          {"", y, "the data set is empty"},
+		"header only":         {"a,y\n", y, "the data set is empty"},
+		"no labels":           {"a,y\n1,\n", y, `no row has a value for the label "y"`},
+		"single class":        {"a,y\n1,1\n2,1.0\n", y, `the label "y" is "1" in every row`},
+		"too many classes":    {csvOf("a,y", maxClasses+1, func(i int) string { return fmt.Sprint("1,c", i) }), y, "limit of 65536 classes"},
+		"too many columns":    {strings.Repeat("a,", 1<<16) + "y\n", y, "the limit is 65536"},
+		"long value":          {"a,y\n1," + strings.Repeat("x", 1<<16+1), y, "limit of 65536 bytes"},
+		"cut gzip":            {gzipped(long)[:5000], y, "cut short"},
+		"workbook":            {"PK\x03\x04....", y, "workbook"},
+		"binary":              {"\x7fELF\x00\x00\x00\x01", y, "neither text nor Parquet"},
+		"empty holdout":       {"a,y\n1,0\n2,1\n", Spec{Label: "y", Holdout: 1e-9}, "none to validate on"},
+		"whole holdout":       {"", Spec{Label: "y", Holdout: 1}, "below 1"},
+		"no label":            {"", Spec{}, "--label"},
+		"unknown task":        {"", Spec{Label: "y", Task: "rank"}, `"rank"`},
+		"unknown scaling":     {"", Spec{Label: "y", Normalize: "log"}, `"log"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, _, err := Fit(t.Context(), Source{Path: write(t, "rows.csv", c.text), Threads: 2}, c.spec)
+			wantBadInput(t, err, c.want)
+		})
+	}
+}
+
+func FuzzFit(f *testing.F) {
+	for _, seed := range []string{clean, "x;kind\r1,5;0\r;1", "t\n\nx,kind\n1e9,2.5\n1000000001,None\nNA,3\n", "x,kind\n\"1\",\"a\"\"\nb\"\n2,-"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		src := Source{Path: write(t, "rows.csv", text)}
+		train, _, err := Fit(t.Context(), src, Spec{Label: "kind"})
+		if err != nil {
+			wantBadInput(t, err)
+			return
+		}
+		loaded, err := Load(t.Context(), src, throughJSON(t, train.Schema()))
+		if err != nil || loaded.Fingerprint() != train.Fingerprint() {
+			t.Errorf("Load differs from Fit: %v", err)
+		}
+	})
+}

@@ -1,0 +1,233 @@
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestDigits(t *testing.T) {
+	train := fit(t, "../examples/digits/train.csv", Spec{Label: "digit"})
+	if got, want := train.Schema().Summary(), `classify "digit" (10 classes) from 64 features`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	wantSlice(t, "notes", train.Notes(), nil)
+	// Workers on different processors must agree, and so must a resumed run with its checkpoint.
+	if got, want := train.Fingerprint(), "1c1687d1ee700fea"; got != want || train.Rows() != 1437 {
+		t.Errorf("got %d rows with fingerprint %s, want 1437 with %s", train.Rows(), got, want)
+	}
+}
+
+func TestStandardizingKeepsInformation(t *testing.T) {
+	const n = 1000
+	for name, value := range map[string]func(i int) float64{
+		"ordinary":              func(i int) float64 { return float64(i%17) / 7 },
+		"seconds":               func(i int) float64 { return 1.7e9 + float64(i*37%200) - 100 },
+		"microseconds":          func(i int) float64 { return 1.7e15 + float64(i*37%200) },
+		"near one":              func(i int) float64 { return 1 + float64(i%9)*1e-10 },
+		"tiny":                  func(i int) float64 { return float64(i%9) * 1e-30 },
+		"huge":                  func(i int) float64 { return float64(i%9) * 1e35 },
+		"constant at the start": func(i int) float64 { return 1.7e9 + float64(i/400) },
+		"missing at the start": func(i int) float64 {
+			if i < 400 {
+				return math.NaN()
+			}
+			return 1.7e9 + float64(i%50)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var mean, variance, present float64
+			for i := range n {
+				if v := value(i) - value(n-1); !math.IsNaN(v) {
+					mean, variance, present = mean+v, variance+v*v, present+1
+				}
+			}
+			mean /= present
+			deviation := math.Sqrt(variance/present - mean*mean)
+			train := fitText(t, csvOf("x,y", n, func(i int) string { return fmt.Sprint(value(i), ",", value(i)) }), Spec{Label: "y", Task: Regress})
+			rows, schema := all(t, train), train.Schema()
+			for row := range rows.Rows {
+				v := value(n - rows.Rows + row)
+				want := (v - value(n-1) - mean) / deviation
+				if math.Abs(float64(rows.X[row])-want) > 1e-5 || math.Abs(schema.Target(rows.Y[row])-v) > 1e-5*deviation {
+					t.Fatalf("%v is encoded as %v, want %v, and decoded as %v", v, rows.X[row], want, schema.Target(rows.Y[row]))
+				}
+			}
+			if math.Abs(schema.TargetScale()/deviation-1) > 1e-5 {
+				t.Errorf("the target's scale is %v, want %v", schema.TargetScale(), deviation)
+			}
+		})
+	}
+}
+
+func TestConstantAndMissingColumns(t *testing.T) {
+	const text = "same,gaps,empty,y\n0.1,1,,a\n0.1,NA,,b\n0.1,3,,a\n0.1,9,,\n"
+	train := fitText(t, text, Spec{Label: "y"})
+	wantSlice(t, "X", all(t, train).X, []float32{0, -1, 0, 0, 0, 0, 0, 1, 0})
+	wantNote(t, train, `filled 1 missing value with the training mean, in "gaps"`)
+	wantNote(t, train, `every value is missing in "empty"`)
+	wantNote(t, train, "left out 1 row with no label, starting at line 5")
+
+	x := make([]float32, 3)
+	if err := train.Schema().Encode(x, map[string]float64{"same": 1e9, "gaps": 4, "empty": 7}); err != nil {
+		t.Fatal(err)
+	}
+	wantSlice(t, "new row", x, []float32{0, 2, 0})
+	wantSlice(t, "unscaled X", all(t, fitText(t, text, Spec{Label: "y", Normalize: "none"})).X, []float32{0.1, 1, 0, 0.1, 2, 0, 0.1, 3, 0})
+}
+
+func TestLabels(t *testing.T) {
+	upTo := func(n int) string {
+		return strings.TrimSpace(csvOf("", n, func(i int) string { return fmt.Sprint(i) }))
+	}
+	for _, c := range []struct {
+		labels  string
+		task    Task
+		classes []string
+		y       []float32
+		summary string
+	}{
+		{"10 2 1.0 1 2e0 10", "", []string{"1.0", "2", "10"}, []float32{2, 1, 0, 0, 1, 2}, "--task regress"},
+		{"1 0", "", []string{"0", "1"}, []float32{1, 0}, "feature$"},
+		{"-1 +1 -1 1", "", []string{"-1", "+1"}, []float32{0, 1, 0, 1}, "feature$"},
+		{"dog Cat bee", "", []string{"bee", "Cat", "dog"}, []float32{2, 1, 0}, "feature$"},
+		{"TRUE false True NA", "", []string{"false", "TRUE"}, []float32{1, 0, 1}, "feature$"},
+		{"None mild INF", "", []string{"INF", "mild", "None"}, []float32{2, 1, 0}, "feature$"},
+		{"0 None 1", "", []string{"0", "1"}, []float32{0, 1}, "feature$"},
+		{"1 2 3+", Classify, []string{"1", "2", "3+"}, []float32{0, 1, 2}, "feature$"},
+		{"0.1 0.3 0.10", Classify, []string{"0.1", "0.3"}, []float32{0, 1, 0}, "feature$"},
+		{"9007199254740993 9007199254740992", Classify, []string{"9007199254740992", "9007199254740993"}, []float32{1, 0}, "feature$"},
+		{"0.5 1.5", "", nil, []float32{-1, 1}, `regress "y" from 1 feature$`},
+		{"no yes", Regress, nil, []float32{-1, 1}, "feature$"},
+		{"250000 310000", "", nil, []float32{-1, 1}, "--task classify"},
+		{upTo(21), "", nil, nil, "21 distinct whole numbers"},
+	} {
+		labels := strings.Fields(c.labels)
+		path := write(t, "rows.csv", csvOf("x,y", len(labels), func(i int) string { return fmt.Sprint(i, ",", labels[i]) }))
+		train := fit(t, path, Spec{Label: "y", Task: c.task})
+		wantSlice(t, c.labels+": classes", train.Schema().Classes(), c.classes)
+		if c.y != nil {
+			wantSlice(t, c.labels+": Y", all(t, train).Y, c.y)
+		}
+		if got := train.Schema().Summary(); !strings.Contains(got+"$", c.summary) {
+			t.Errorf("%s: the summary %q lacks %q", c.labels, got, c.summary)
+		}
+		if again, err := Load(t.Context(), Source{Path: path}, train.Schema()); err != nil || again.Fingerprint() != train.Fingerprint() {
+			t.Errorf("%s: Load differs from Fit: %v", c.labels, err)
+		}
+	}
+}
+
+func TestHoldout(t *testing.T) {
+	const n = 1000
+	spec := Spec{Label: "y", Holdout: 0.2, Seed: 3, Task: Regress, Normalize: "none"}
+	split := func(spec Spec, row func(i int) string) (train, holdout *Dataset) {
+		train, holdout, err := Fit(t.Context(), Source{Path: write(t, "rows.csv", csvOf("x,y", n, row))}, spec)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return train, holdout
+	}
+	numbered := func(i int) string { return fmt.Sprint(i, ",", i) }
+	train, holdout := split(spec, numbered)
+	held := all(t, holdout).Y
+	if both := slices.Compact(slices.Sorted(slices.Values(slices.Concat(all(t, train).Y, held)))); len(both) != n || len(held) != 200 || train.Rows() != 800 {
+		t.Fatalf("%d training and %d held-out rows make %d distinct ones", train.Rows(), len(held), len(both))
+	}
+	other := spec
+	other.Seed++
+	if _, again := split(other, numbered); slices.Equal(all(t, again).Y, held) {
+		t.Error("another seed holds out the same rows")
+	}
+
+	spec.Normalize, spec.Task = "", ""
+	isHeld := func(i int) bool { return slices.Contains(held, float32(i)) }
+	rows := func(extra float64) func(int) string {
+		return func(i int) string {
+			switch {
+			case i == int(held[0]):
+				return fmt.Sprint(1.7e9+extra, ",rare")
+			case isHeld(i):
+				return fmt.Sprint(1.7e9+extra, ",a")
+			case i < 500:
+				return ",a"
+			}
+			return fmt.Sprint(1.7e9+float64(i%2), ",b")
+		}
+	}
+	train, holdout = split(spec, rows(0))
+	if moved, _ := split(spec, rows(5e6)); !reflect.DeepEqual(train.Schema(), moved.Schema()) {
+		t.Error("held-out features change the schema")
+	}
+	wantNote(t, train, `all held out: "rare"`)
+	want := make([]float32, 1)
+	if err := train.Schema().Encode(want, map[string]float64{"x": 1.7e9}); err != nil {
+		t.Fatal(err)
+	}
+	wantSlice(t, "held-out X", slices.Compact(all(t, holdout).X), want)
+}
+
+func TestThreadsAndFilesChangeNoBit(t *testing.T) {
+	const n, header = 3000, "note,y"
+	random := rand.New(rand.NewPCG(1, 2))
+	names, lines := header, make([]string, n)
+	for i := range 100 {
+		names += fmt.Sprint(",f", i)
+	}
+	for row := range lines {
+		line := fmt.Appendf(nil, "\"one, \"\"two\"\"\r\n%d\",%v", row, random.Float32())
+		for range 100 {
+			line = fmt.Append(line, ",", random.IntN(1000))
+		}
+		lines[row] = string(line)
+	}
+	part := func(from, to int) string { return csvOf(names, to-from, func(i int) string { return lines[from+i] }) }
+	whole := write(t, "rows.csv", part(0, n))
+	parts := folder(t, map[string]string{"a.csv": part(0, 7), "b.csv": part(7, 2000), "c.csv": part(2000, n)})
+	var want *Dataset
+	for _, src := range []Source{{Path: whole, Threads: 1}, {Path: whole, Threads: 3}, {Path: parts, Threads: 2}} {
+		got, _, err := Fit(t.Context(), src, Spec{Label: "y", Exclude: []string{"note"}, Holdout: 0.1})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if want == nil {
+			want = got
+		}
+		if got.Rows() != n*9/10 || got.Fingerprint() != want.Fingerprint() || !reflect.DeepEqual(got.Schema(), want.Schema()) {
+			t.Errorf("%+v gives other bits", src)
+		}
+	}
+}
+
+func TestFingerprintSeesChanges(t *testing.T) {
+	seen := map[string]string{}
+	for _, rows := range []string{"1,a\n2,b\n4,a", "2,b\n1,a\n4,a", "1,a\n2,b\n5,a", "1,a\n2,b\n4,b", "2,a\n4,b\n8,a", "1,a\n2,c\n4,a"} {
+		fingerprint := fitText(t, "x,y\n"+rows, Spec{Label: "y"}).Fingerprint()
+		if other, ok := seen[fingerprint]; ok {
+			t.Errorf("%q and %q have one fingerprint", rows, other)
+		}
+		seen[fingerprint] = rows
+	}
+}
+
+func TestNotes(t *testing.T) {
+	train := fitText(t, csvOf("n,user_id,paid,y", 30, func(i int) string {
+		return fmt.Sprintf("%d,%d,%d,%s", 1000+i, i%7, i%2, []string{"cat", "Cat"}[i%2])
+	}), Spec{Label: "y"})
+	wantNote(t, train, `looks like an id: "n", "user_id"; to leave it out, pass --exclude n,user_id`)
+	wantNote(t, train, `"Cat" and "cat" are separate classes`)
+}
+
+func TestCancel(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, _, err := Fit(ctx, Source{Path: write(t, "rows.csv", "x,y\n1,0\n2,1\n")}, Spec{Label: "y"}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
