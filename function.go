@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/suggest"
 	"github.com/gyre/gyre/proto"
 )
@@ -19,7 +20,6 @@ const (
 	defaultMaxRestarts = 5
 	defaultStepTimeout = 10 * time.Minute
 
-	maxWorkers       = 1024
 	maxThreads       = 1024
 	maxCount         = 1 << 30
 	maxSettingsBytes = 1 << 20
@@ -93,7 +93,7 @@ func (f *Function[S]) Run(ctx context.Context, settings S, cfg RunConfig, option
 // spec checks c and fills in its defaults.
 func (c RunConfig) spec() (*proto.JobSpec, error) {
 	err := cmp.Or(
-		within("num_workers", c.NumWorkers, maxWorkers),
+		within("num_workers", c.NumWorkers, protocol.MaxWorkers),
 		within("threads", c.Threads, maxThreads),
 		oneOf("transport", c.Transport, "auto", "grpc"),
 	)

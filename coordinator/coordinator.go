@@ -15,7 +15,7 @@ import (
 
 	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/gossip"
-	"github.com/gyre/gyre/internal/pace"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -52,7 +52,7 @@ func Serve(ctx context.Context, listener net.Listener, pool *gossip.Pool, token 
 	defer s.readers.Wait()
 	defer rpc.Stop()
 
-	ticker := time.NewTicker(pace.Beat)
+	ticker := time.NewTicker(protocol.Beat)
 	defer ticker.Stop()
 	changed := s.readPool(pool)
 	for {

@@ -80,6 +80,7 @@ type proc struct {
 	silent      time.Duration // since it was last heard
 	collectives uint64
 	waiting     bool
+	saving      bool
 	waited      time.Duration // in its current collective
 }
 
@@ -200,7 +201,7 @@ func (c *core) begin(j *job) {
 		peers[rank] = p.ring
 	}
 	for _, p := range j.ranks {
-		p.state, p.began, p.collectives, p.waiting, p.waited = busy, true, 0, false, 0
+		p.state, p.began, p.collectives, p.waiting, p.saving, p.waited = busy, true, 0, false, false, 0
 		begin := &proto.Begin{Job: j.spec, Rank: int32(p.rank), Peers: peers, Threads: c.threads(p, load)}
 		c.command(p, &proto.WorkerCommand{Command: &proto.WorkerCommand_Begin{Begin: begin}})
 	}

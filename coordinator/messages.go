@@ -48,7 +48,7 @@ func (c *core) heartbeat(p *proc, beat *proto.Heartbeat) {
 	if beat.GetCollectives() != p.collectives || !beat.GetWaiting() {
 		p.waited = 0
 	}
-	p.collectives, p.waiting = beat.GetCollectives(), beat.GetWaiting()
+	p.collectives, p.waiting, p.saving = beat.GetCollectives(), beat.GetWaiting(), beat.GetSaving()
 	if progress := beat.GetProgress(); p.rank == 0 && j.announced == j.generation && progress.GetStep() > j.step {
 		j.step = progress.GetStep()
 		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Progress{Progress: progress}})

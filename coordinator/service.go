@@ -9,11 +9,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
-
-// maxWorkers bounds the size of one job.
-const maxWorkers = 1024
 
 // A client is the submitter of a running job.
 type client struct {
@@ -82,8 +80,8 @@ func (s *server) Run(stream proto.Control_RunServer) error {
 
 // admit checks a job, and claims its folder if it has one.
 func admit(spec *proto.JobSpec) (*checkpoint.Store, error) {
-	if n := spec.GetWorkers(); n < 1 || n > maxWorkers {
-		return nil, fmt.Errorf("a job has 1 to %d workers, not %d", maxWorkers, n)
+	if n := spec.GetWorkers(); n < 1 || n > protocol.MaxWorkers {
+		return nil, fmt.Errorf("a job has 1 to %d workers, not %d", protocol.MaxWorkers, n)
 	}
 	if spec.GetStoragePath() == "" {
 		return nil, nil

@@ -1635,6 +1635,7 @@ type Heartbeat struct {
 	Progress      *Progress              `protobuf:"bytes,2,opt,name=progress,proto3" json:"progress,omitempty"`
 	Collectives   uint64                 `protobuf:"varint,3,opt,name=collectives,proto3" json:"collectives,omitempty"` // entered in this generation
 	Waiting       bool                   `protobuf:"varint,4,opt,name=waiting,proto3" json:"waiting,omitempty"`         // in the last of them
+	Saving        bool                   `protobuf:"varint,5,opt,name=saving,proto3" json:"saving,omitempty"`           // the function has returned, and checkpoints are still being written
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1693,6 +1694,13 @@ func (x *Heartbeat) GetCollectives() uint64 {
 func (x *Heartbeat) GetWaiting() bool {
 	if x != nil {
 		return x.Waiting
+	}
+	return false
+}
+
+func (x *Heartbeat) GetSaving() bool {
+	if x != nil {
+		return x.Saving
 	}
 	return false
 }
@@ -2135,14 +2143,15 @@ const file_control_proto_rawDesc = "" +
 	"\vWorkerHello\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12!\n" +
-	"\fring_address\x18\x03 \x01(\tR\vringAddress\"\x96\x01\n" +
+	"\fring_address\x18\x03 \x01(\tR\vringAddress\"\xae\x01\n" +
 	"\tHeartbeat\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12-\n" +
 	"\bprogress\x18\x02 \x01(\v2\x11.gyre.v1.ProgressR\bprogress\x12 \n" +
 	"\vcollectives\x18\x03 \x01(\x04R\vcollectives\x12\x18\n" +
-	"\awaiting\x18\x04 \x01(\bR\awaiting\"\xaf\x01\n" +
+	"\awaiting\x18\x04 \x01(\bR\awaiting\x12\x16\n" +
+	"\x06saving\x18\x05 \x01(\bR\x06saving\"\xaf\x01\n" +
 	"\rWorkerCommand\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +

@@ -41,6 +41,7 @@ func (w *Worker) run() {
 		_ = group.Close()
 	}
 	if w.writer != nil {
+		w.saving.Store(true)
 		if saveErr := w.writer.Flush(); saveErr != nil && (err == nil || w.regroups(err)) {
 			err, end.Outcome = saveErr, proto.Outcome_OUTCOME_FAILED
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/auth"
-	"github.com/gyre/gyre/internal/pace"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/registry"
 	"github.com/gyre/gyre/proto"
 )
@@ -135,7 +135,7 @@ func (p *process) send(message *proto.WorkerMessage) {
 // beat sends heartbeats for as long as the process lives. A signal, such as a service manager sends
 // to all of a service's processes, asks the whole job to save and stop.
 func (p *process) beat(signals <-chan os.Signal) {
-	ticks := time.Tick(pace.Beat)
+	ticks := time.Tick(protocol.Beat)
 	for {
 		select {
 		case <-signals:
@@ -143,7 +143,7 @@ func (p *process) beat(signals <-chan os.Signal) {
 		case <-ticks:
 			beat := new(proto.Heartbeat)
 			if w := p.current.Load(); w != nil {
-				beat.Generation, beat.Progress = w.generation, w.gauge.read()
+				beat.Generation, beat.Progress, beat.Saving = w.generation, w.gauge.read(), w.saving.Load()
 				if group := w.group.Load(); group != nil {
 					beat.Collectives, beat.Waiting = group.Entered()
 				}

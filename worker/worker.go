@@ -26,6 +26,7 @@ type Worker struct {
 	group     atomic.Pointer[allreduce.Group]
 	gauge     gauge
 	stopAsked atomic.Bool
+	saving    atomic.Bool
 	unsaved   atomic.Bool // there is, or may be, progress that only memory holds
 
 	origin      *checkpoint.Checkpoint // the state that the generation began from, or nil

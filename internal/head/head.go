@@ -31,13 +31,15 @@ type Head struct {
 }
 
 // Start starts a private head: on free loopback ports, with a token of its own.
-func Start(log *slog.Logger) (*Head, error) {
+func Start(log *slog.Logger) (*Head, error) { return start(log, runtime.GOMAXPROCS(0)) }
+
+func start(log *slog.Logger, cpus int) (*Head, error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(loopback, "0"))
 	if err != nil {
 		return nil, fmt.Errorf("starting the coordinator: %w", err)
 	}
 	h := &Head{Control: listener.Addr().String(), Token: auth.NewToken()}
-	self := gossip.Node{CPUs: runtime.GOMAXPROCS(0), Control: h.Control}
+	self := gossip.Node{CPUs: cpus, Control: h.Control}
 	if h.pool, err = gossip.Start(gossip.Config{Host: loopback, Token: h.Token, Self: self, Logger: log}); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}

@@ -1,0 +1,10 @@
+train_path: examples/digits/train.csv
+validation_path: examples/digits/test.csv
+label: digit
+model: mlp:128,128
+optimizer: adamw
+weight_decay: 0.01
+schedule: cosine
+learning_rate: 0.003
+epochs: 10
+num_workers: 2
