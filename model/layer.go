@@ -77,7 +77,7 @@ func activation(fn op.Map) Layer {
 	})
 }
 
-// Dropout, in training, zeroes each value with probability p and divides the rest by 1-p. The
+// Dropout zeroes each value with probability p and divides the rest by 1-p, in training only. The
 // choice depends on the seed, the step, the layer and the value's place in the global batch.
 func Dropout(p float64) Layer {
 	return LayerFunc(func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {

@@ -42,7 +42,7 @@ type param struct {
 // trace builds the graph for a number of rows. It must run under op.Guard.
 func (c *Config) trace(rows int, mode mode) (*trace, error) {
 	b := &Builder{
-		graph: gorgonia.NewGraph(), rows: rows, training: mode == training, seed: rng.Key(c.Seed),
+		graph: stock.NewGraph(), rows: rows, training: mode == training, seed: rng.Key(c.Seed),
 		sources: map[*gorgonia.Node]plan.Source{}, inits: map[string]Init{}, streams: map[string]int{},
 	}
 	result, err := b.apply("the network", c.Net, b.input("gyre:x", plan.Source{Space: plan.Features}, rows, c.Inputs))

@@ -31,7 +31,7 @@ type Graph struct {
 // Import copies what result depends on into a new graph. Differentiating the copy avoids the stock
 // derivatives that are wrong, and the rewrites that gorgonia applies to its own operations.
 func Import(result *gorgonia.Node, sources map[*gorgonia.Node]Source) (*Graph, error) {
-	g := &Graph{graph: gorgonia.NewGraph(), sources: map[*gorgonia.Node]Source{}}
+	g := &Graph{graph: stock.NewGraph(), sources: map[*gorgonia.Node]Source{}}
 	var err error
 	g.result, err = g.adopt(result, sources, map[*gorgonia.Node]*gorgonia.Node{})
 	return g, err

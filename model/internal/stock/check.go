@@ -9,7 +9,8 @@ import (
 	"gorgonia.org/tensor"
 )
 
-// refused gives the reason for each of gorgonia's operations that is random or keeps state.
+// refused gives the reason for each of gorgonia's operations that is random, keeps state or
+// is wrong.
 var refused = map[string]string{
 	"dropoutOp":   "gorgonia.Dropout draws from the clock; use model.Dropout",
 	"randomOp":    "gorgonia's random nodes (UniformRandomNode, GaussianRandomNode, BinomialRandomNode) draw from the clock",
@@ -17,7 +18,17 @@ var refused = map[string]string{
 	"GroupNormOp": "gorgonia.GroupNorm keeps hidden state",
 	"ctcLossOp":   "gorgonia.CTCLoss keeps hidden state",
 	"yoloOp":      "gorgonia.YOLOv3 keeps hidden state",
+	"avgPoolOp":   "gorgonia's AveragePool has a wrong gradient; use Reshape and Mean",
 	"letOp":       "gorgonia.Set changes a value in place",
+}
+
+// NewGraph returns a graph from which gorgonia removes no node. Its rewrite of Log(1±x) would
+// recycle the node 1±x, though the caller may still hold it. That rewrite knows only gorgonia's
+// private constant 1, and constants merge by name, so this one takes its place.
+func NewGraph() *gorgonia.ExprGraph {
+	g := gorgonia.NewGraph()
+	g.AddNode(gorgonia.NewConstant(float32(1)))
+	return g
 }
 
 // Check returns an error if g holds an operation that cannot run in a plan, or a node that
@@ -28,7 +39,7 @@ func Check(g *gorgonia.ExprGraph) error {
 		if !n.IsVar() {
 			continue
 		}
-		name := GivenName(n)
+		name := givenName(n)
 		if name == "" {
 			return fmt.Errorf("an input of shape %v has no name; give it one with gorgonia.WithName", n.Shape())
 		}
@@ -58,6 +69,19 @@ func checkNode(n *gorgonia.Node) error {
 		return checkSlice(n)
 	case "softmaxOp":
 		return checkSoftmax(n)
+	case "sparsemaxOp":
+		if axis := intSetting(n, "axis"); n.Dims() != 2 || axis != -1 && axis != 1 {
+			return fmt.Errorf("gorgonia.Sparsemax works only along the last of two axes, not axis %d of %v", axis, n.Shape())
+		}
+		if merged(n) {
+			return errors.New("gorgonia takes Sparsemax along different axes for the same, and it was asked for twice of one node")
+		}
+	case "im2colOp":
+		// With a stride of one, another dilation gives another shape.
+		if merged(n) && intSetting(n, "strideH")*intSetting(n, "strideW") > 1 {
+			return errors.New("gorgonia takes strided convolutions that differ in dilation for the same, and one node " +
+				"has two; apply the second to a Reshape of the node")
+		}
 	case "constantScalar", "constantTensor":
 		return checkConstant(n)
 	}
@@ -115,7 +139,7 @@ func checkConstant(n *gorgonia.Node) error {
 		return fmt.Errorf("gorgonia takes large constants that print alike for the same, and one of shape %v "+
 			"is used twice; use Builder.Constant", n.Shape())
 	}
-	if name := GivenName(n); name != printed && name != fmt.Sprintf("%v", n.Value().Data()) {
+	if name := givenName(n); name != printed && name != fmt.Sprintf("%v", n.Value().Data()) {
 		return fmt.Errorf("gorgonia takes constants of one name for the same, and %q is used twice; "+
 			"leave out the name, or use Builder.Constant", name)
 	}

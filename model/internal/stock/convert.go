@@ -61,6 +61,8 @@ func Convert(n *gorgonia.Node) (op.Op, gorgonia.Nodes, error) {
 		o = transpose(n, shape)
 	case "sumOp":
 		o = op.Scatter{reduction(n, shape)}
+	case "maxOp":
+		o = op.Max(reduction(n, shape))
 	case "repeatOp":
 		// The second operand is the count, which the shapes already tell.
 		o, in = repeat(n, shape), in[:1]

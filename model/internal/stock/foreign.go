@@ -2,6 +2,7 @@ package stock
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"gorgonia.org/gorgonia"
@@ -70,6 +71,11 @@ func (o foreign) Reaches(input int) bool {
 }
 
 func (o foreign) Grad(in gorgonia.Nodes, out, dy *gorgonia.Node) gorgonia.Nodes {
+	if o.elementwise {
+		if dx := mendedGrad(o.op.String(), in[0], out, dy); dx != nil {
+			return gorgonia.Nodes{dx}
+		}
+	}
 	d, ok := o.op.(gorgonia.SDOp)
 	if !ok {
 		panic(fmt.Errorf("%q has no derivative", o.op))
@@ -84,4 +90,19 @@ func (o foreign) Grad(in gorgonia.Nodes, out, dy *gorgonia.Node) gorgonia.Nodes 
 		}
 	}
 	return grads
+}
+
+// mendedGrad returns the gradient of x for the functions whose derivative gorgonia has wrong, and
+// nil for the others.
+func mendedGrad(function string, x, y, dy *gorgonia.Node) *gorgonia.Node {
+	var factor float32
+	switch function {
+	case "log2":
+		factor = 1 / math.Ln2
+	case "invSqrt":
+		factor, dy = -0.5, op.Apply(op.Mul, x.Shape(), dy, y)
+	default:
+		return nil
+	}
+	return gorgonia.Must(gorgonia.Mul(gorgonia.Must(gorgonia.HadamardDiv(dy, x)), gorgonia.NewConstant(factor)))
 }

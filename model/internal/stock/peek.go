@@ -52,14 +52,17 @@ func nodes(v reflect.Value) gorgonia.Nodes {
 	return ns
 }
 
-// Operands returns the inputs of n's operation. The graph's From method would too, but it answers
-// for the wrong node once one of gorgonia's rewrites has removed another.
+// Operands returns the inputs of n's operation, in order.
 func Operands(n *gorgonia.Node) gorgonia.Nodes {
-	return nodes(reflect.ValueOf(n).Elem().FieldByName("children"))
+	var in gorgonia.Nodes
+	for from := n.Graph().From(n.ID()); from.Next(); {
+		in = append(in, from.Node().(*gorgonia.Node))
+	}
+	return in
 }
 
-// GivenName returns the name that n was given, or "".
-func GivenName(n *gorgonia.Node) string {
+// givenName returns the name that n was given, or "".
+func givenName(n *gorgonia.Node) string {
 	return reflect.ValueOf(n).Elem().FieldByName("name").String()
 }
 

@@ -1,0 +1,54 @@
+package model_test
+
+import (
+	"testing"
+
+	"github.com/gyre/gyre/model"
+)
+
+func benchModel(b *testing.B, inputs int, spec model.Spec) *model.Model {
+	net, err := spec.Build(10)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return newModel(b, model.Config{Inputs: inputs, Net: net, Loss: model.CrossEntropy()})
+}
+
+// BenchmarkStep times an Adam step of 256 rows on one thread.
+func BenchmarkStep(b *testing.B) {
+	for _, c := range []struct {
+		name   string
+		inputs int
+		spec   model.Spec
+	}{
+		{"tabular", 64, model.Spec{Arch: "mlp:256,256"}},
+		{"tabular-dropout", 64, model.Spec{Arch: "mlp:256,256", Dropout: 0.1}},
+		{"wide", 784, model.Spec{Arch: "mlp:2048,2048"}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			const rows = 256
+			trainer := newTrainer(b, benchModel(b, c.inputs, c.spec), model.Optimizer{}, nil)
+			data := batch(1, 16*rows, c.inputs, 1)
+			step(b, trainer, 0, batch(1, rows, c.inputs, 1))
+			b.ReportAllocs()
+			for n := 1; b.Loop(); n++ {
+				next := part(data, n%16*rows, (n%16+1)*rows)
+				next.Offset, next.Total = 0, rows
+				if _, err := trainer.Step(int64(n), next, false); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(rows*b.N)/b.Elapsed().Seconds(), "rows/s")
+		})
+	}
+}
+
+// BenchmarkStart times everything up to the end of the first step.
+func BenchmarkStart(b *testing.B) {
+	data := batch(1, 256, 64, 1)
+	for b.Loop() {
+		m := benchModel(b, 64, model.Spec{Arch: "mlp:256,256"})
+		step(b, newTrainer(b, m, model.Optimizer{}, nil), 0, data)
+		m.Close()
+	}
+}
