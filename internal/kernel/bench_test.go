@@ -6,21 +6,20 @@ import (
 	"time"
 )
 
-// layerProduct is one of the three products of a linear layer's training step.
-type layerProduct struct {
-	name string
-	product
-}
+var layerPasses = []string{"forward", "dx", "dw"}
 
-func layerProducts(rows, in, out int) []layerProduct {
+// layerProduct returns one of the products of a linear layer's training step.
+func layerProduct(pass string, rows, in, out int) product {
 	r := seeded(1)
 	matrix := func(rows, cols int) Matrix { return Dense(random(r, rows*cols), rows, cols) }
-	x, w, dz := matrix(rows, in), matrix(out, in), matrix(rows, out)
-	return []layerProduct{
-		{"forward", product{matrix(rows, out), x, w.T(), Epilogue{Bias: random(r, out), ReLU: true}}},
-		{"dx", product{matrix(rows, in), dz, w, Epilogue{Mask: x.Data}}},
-		{"dw", product{matrix(out, in), dz.T(), x, Epilogue{}}},
+	x, w, z := matrix(rows, in), matrix(out, in), matrix(rows, out)
+	switch pass {
+	case "forward":
+		return product{z, x, w.T(), Epilogue{Bias: random(r, out), ReLU: true}}
+	case "dx":
+		return product{matrix(rows, in), z, w, Epilogue{Mask: x.Data}}
 	}
+	return product{w, z.T(), x, Epilogue{}}
 }
 
 // BenchmarkMatMul names its cases rows/inputs-outputs/product. Besides the mean
@@ -29,8 +28,10 @@ func BenchmarkMatMul(b *testing.B) {
 	team := newTeam(b, 1)
 	for _, rows := range []int{256, 32} {
 		for _, l := range [][2]int{{64, 256}, {256, 256}, {256, 10}, {256, 1}, {784, 2048}, {2048, 2048}, {2048, 10}} {
-			for _, p := range layerProducts(rows, l[0], l[1]) {
-				b.Run(fmt.Sprintf("%d/%d-%d/%s", rows, l[0], l[1], p.name), func(b *testing.B) { p.measure(b, team) })
+			for _, pass := range layerPasses {
+				b.Run(fmt.Sprintf("%d/%d-%d/%s", rows, l[0], l[1], pass), func(b *testing.B) {
+					layerProduct(pass, rows, l[0], l[1]).measure(b, team)
+				})
 			}
 		}
 	}
@@ -40,8 +41,9 @@ func BenchmarkThreads(b *testing.B) {
 	for _, threads := range []int{1, 2, 4} {
 		team := newTeam(b, threads)
 		for _, width := range []int{256, 2048} {
-			p := layerProducts(256, width, width)[0]
-			b.Run(fmt.Sprintf("%d/%d-%d", threads, width, width), func(b *testing.B) { p.measure(b, team) })
+			b.Run(fmt.Sprintf("%d/%d-%d", threads, width, width), func(b *testing.B) {
+				layerProduct("forward", 256, width, width).measure(b, team)
+			})
 		}
 	}
 }

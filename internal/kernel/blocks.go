@@ -1,13 +1,5 @@
 package kernel
 
-// A product is cut into blocks that stay in the second-level cache. A strip of
-// A stays in the first-level cache while it meets each panel of a block of B.
-const (
-	blockRows  = 264 // of A; a multiple of every tile's height
-	blockDepth = 256
-	blockB     = 64 * blockDepth // values in a block of B; a shallow one is wider
-)
-
 // scratch is one thread's memory for products.
 type scratch struct {
 	a, b  []float32
@@ -18,66 +10,29 @@ func newScratch() *scratch {
 	return &scratch{a: Floats(blockRows * (blockDepth + line)), b: Floats(blockB)}
 }
 
-// plan is how a product is cut into blocks, and which operands are copied.
-type plan struct {
-	rows, depth, cols int
-	packA, packB      bool
-	prefetch          bool
-}
-
-// evenly returns the size of the fewest equal blocks of at most limit that
-// cover n. It is a multiple of unit, as limit must be.
-func evenly(n, limit, unit int) int {
-	if n <= limit {
-		return n
-	}
-	return roundUp(ceilDiv(n, ceilDiv(n, limit)), unit)
-}
-
-func planFor(a, b *Matrix) plan {
-	p := plan{rows: evenly(a.Rows, blockRows, len(active.tiles)), depth: evenly(a.Cols, blockDepth, line)}
-	p.cols = blockB / p.depth / 32 * 32
-	p.packA = a.Transposed && b.Cols >= 64 || a.Stride%512 == 0 && b.Cols >= 512
-	p.packB = b.Transposed || b.Stride > 256 && a.Rows > len(active.tiles)
-	p.prefetch = b.Rows*b.Cols > blockB
-	return p
-}
-
 // multiply computes a product that is not empty, on the calling thread.
-func (s *scratch) multiply(c, a, b *Matrix, e Epilogue) {
-	p := planFor(a, b)
-	blockOfB := func(k, j int) Matrix { return b.block(k, j, min(p.depth, b.Rows-k), min(p.cols, b.Cols-j)) }
+func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 	for i := 0; i < c.Rows; i += p.rows {
 		for k := 0; k < a.Cols; k += p.depth {
 			left := a.block(i, k, min(p.rows, a.Rows-i), min(p.depth, a.Cols-k))
 			if p.packA {
 				left = s.packA(&left)
 			}
-			stage := Epilogue{}
+			// The sums pass from one range of k to the next through C.
+			var stage Epilogue
 			if k+p.depth >= a.Cols {
 				stage = e
 			}
 			stage.Accumulate = e.Accumulate || k > 0
 
 			for j := 0; j < c.Cols; j += p.cols {
-				right := blockOfB(k, j)
+				right := p.blockOfB(b, k, j)
 				panels := panelView{right.Data, active.tileCols, right.Stride}
 				if p.packB {
 					panels = s.packB(&right)
 				}
-				var ahead region
-				if p.prefetch {
-					nextK, nextJ := k, j+p.cols
-					if nextJ >= b.Cols {
-						nextK, nextJ = k+p.depth, 0
-					}
-					if nextK >= b.Rows {
-						nextK = 0
-					}
-					next := blockOfB(nextK, nextJ)
-					ahead = regionOf(&next)
-				}
 				out := c.block(i, j, left.Rows, right.Cols)
+				ahead := p.after(b, k, j, i+p.rows < c.Rows)
 				s.multiplyBlock(&out, &left, panels, stage.from(i, j, c.Stride), ahead)
 			}
 		}

@@ -47,7 +47,7 @@ func (t *Team) MatMul(c, a, b Matrix, e Epilogue) {
 	case a.Cols == 0:
 		emptyProduct(c, e)
 	case parts == 1:
-		p.scratch[0].multiply(&p.c, &p.a, &p.b, e)
+		p.scratch[0].multiply(&c, &a, &b, e, planFor(&a, &b))
 	default:
 		t.run(p, parts)
 	}
@@ -131,5 +131,5 @@ func (p *productJob) run(part, thread int) {
 	i, j := part/across*p.partRows, part%across*p.partCols
 	rows, cols := min(p.partRows, p.c.Rows-i), min(p.partCols, p.c.Cols-j)
 	c, a, b := p.c.block(i, j, rows, cols), p.a.block(i, 0, rows, p.a.Cols), p.b.block(0, j, p.b.Rows, cols)
-	p.scratch[thread].multiply(&c, &a, &b, p.e.from(i, j, c.Stride))
+	p.scratch[thread].multiply(&c, &a, &b, p.e.from(i, j, c.Stride), planFor(&a, &b))
 }

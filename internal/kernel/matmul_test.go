@@ -30,7 +30,9 @@ func randomMatrix(r *rand.Rand, rows, cols int, transposed bool) Matrix {
 	case 0, 1, 2:
 		m.Stride += r.IntN(20)
 	case 3:
-		m.Stride = roundUp(cols, 1024)
+		if rows <= trials(1000) {
+			m.Stride = roundUp(cols, 512)
+		}
 	}
 	if rows > 0 && cols > 0 {
 		m.Data = slices.Repeat([]float32{nan}, (rows-1)*m.Stride+cols)
@@ -59,7 +61,7 @@ func randomProduct(r *rand.Rand, m, n, k int) product {
 }
 
 // reference returns element (i, j) in float64, and a bound on float32's error.
-func (p product) reference(i, j int) (value, tolerance float64) {
+func (p *product) reference(i, j int) (value, tolerance float64) {
 	at := i*p.c.Stride + j
 	if p.e.Accumulate {
 		value = float64(p.c.Data[at])
@@ -114,8 +116,10 @@ func (t *productChecker) check(p product, seed int) {
 	want, tolerance := make([]float64, len(p.c.Data)), make([]float64, len(p.c.Data))
 	for at, before := range p.c.Data {
 		want[at] = float64(before)
-		if i, j := at/p.c.Stride, at%p.c.Stride; j < p.c.Cols {
-			want[at], tolerance[at] = p.reference(i, j)
+	}
+	for i := range p.c.Rows {
+		for j := range p.c.Cols {
+			want[i*p.c.Stride+j], tolerance[i*p.c.Stride+j] = p.reference(i, j)
 		}
 	}
 	var best []float32
@@ -147,23 +151,42 @@ func TestMatMulEveryTile(t *testing.T) {
 
 func TestMatMulRandomShapes(t *testing.T) {
 	c := newProductChecker(t)
-	for seed := range trials(600) {
+	for seed := range trials(450) {
 		r := seeded(seed)
 		// One long side crosses the blocks' boundaries at little cost.
 		size := [3]int{r.IntN(40), r.IntN(80), r.IntN(40)}
-		size[seed%3] = r.IntN(1200)
+		size[seed%3] = r.IntN(700)
 		c.check(randomProduct(r, size[0], size[1], size[2]), seed)
 	}
 }
 
 func TestMatMulManyBlocks(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow")
+		t.Skip("too slow for an emulator")
 	}
 	c := newProductChecker(t)
-	for seed := range 8 {
+	for seed := range 5 {
 		r := seeded(seed)
-		c.check(randomProduct(r, 270+r.IntN(40), 130+r.IntN(200), 520+r.IntN(40)), seed)
+		c.check(randomProduct(r, blockRows+1+r.IntN(40), 200+r.IntN(400), 2*blockDepth+r.IntN(40)), seed)
+	}
+}
+
+// TestMatMulEveryPlan cuts small products as only large ones would be.
+func TestMatMulEveryPlan(t *testing.T) {
+	team, s := newTeam(t, 1), newScratch()
+	for seed := range trials(320) {
+		r := seeded(seed)
+		p := randomProduct(r, 1+r.IntN(30), 1+r.IntN(110), 1+r.IntN(24))
+		cuts := plan{
+			rows: 5 + r.IntN(26), depth: 3 + r.IntN(20), cols: 32 << r.IntN(2),
+			packA: seed&1 != 0, packB: seed&2 != 0 || p.b.Transposed,
+		}
+		eachSet(func() {
+			c := p.c
+			c.Data = slices.Clone(c.Data)
+			s.multiply(&c, &p.a, &p.b, p.e, cuts)
+			sameBits(t, fmt.Sprintf("seed %d, %v, %+v", seed, p, cuts), c.Data, p.result(team))
+		})
 	}
 }
 

@@ -185,6 +185,11 @@ func (t tile) step() {
 	for v := range t.vectors {
 		t.load(at(v*t.vectorBytes(), "(BX)"), t.spare(v), t.isPartial(v))
 	}
+	if t.target == avx512 && !t.edge {
+		// B comes from the second-level cache, two lines a step.
+		t.op("PREFETCHT0", "(BX)(R13*8)")
+		t.op("PREFETCHT0", "64(BX)(R13*8)")
+	}
 	for row := range t.rows {
 		t.op("VBROADCASTSS", bases[row/6]+rowOffsets[row%6], t.spare(2))
 		for v := range t.vectors {
