@@ -230,7 +230,7 @@ func (m *Model) score(mode mode, b Batch, sums *Sums) error {
 		total += float64(l)
 	}
 	sums.Rows += int64(b.Rows)
-	sums.Loss += total * (float64(b.Rows) / float64(len(losses)))
+	sums.Loss += total * float64(b.Rows) / float64(len(losses))
 	sums.Correct += m.frame.Correct
 	return nil
 }

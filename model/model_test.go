@@ -130,6 +130,21 @@ func TestDropoutMasks(t *testing.T) {
 	}
 }
 
+func TestLayersSeeTheMode(t *testing.T) {
+	net := model.Sequential(model.Linear(1), expr(func(b *model.Builder, x node) node {
+		if b.Training() {
+			return must(gorgonia.Add(x, scalar(1)))
+		}
+		return x
+	}))
+	m := newModel(t, model.Config{Inputs: 1, Net: net, Loss: model.SquaredError()})
+	b := model.Batch{X: []float32{1}, Rows: 1}
+	b.Y = predict(t, m, b.X, 1)
+	if idle, training := evaluate(t, m, b).Loss, step(t, newTrainer(t, m, probe, nil), 0, b).Loss; idle != 0 || !near(training, 1, 1e-6) {
+		t.Errorf("the loss is %v in evaluation and %v in training, want 0 and 1", idle, training)
+	}
+}
+
 func TestBadSpecs(t *testing.T) {
 	for want, s := range map[string]model.Spec{
 		`did you mean "mlp"?`:    {Arch: "mpl:8"},

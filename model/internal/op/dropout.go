@@ -5,10 +5,11 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/internal/rng"
 )
 
-// Dropout zeroes each value with probability P, rounded to a multiple of 2⁻¹⁶, and divides the rest
+// Dropout zeroes each value with probability P, rounded to a multiple of 2⁻¹⁵, and divides the rest
 // by 1-P. The choice is a function of Key, the step, the row's place in the global batch and the
 // column, so the backward pass draws it again instead of storing it.
 type Dropout struct {
@@ -22,8 +23,13 @@ func (o Dropout) Run(f *Frame, out []float32, in [][]float32) error {
 	f.dropoutTask = dropoutTask{
 		out: out, in: in[0], cols: o.Cols,
 		key: o.Key.Sub(uint64(f.Step)), offset: f.Offset, last: f.Rows - 1,
-		threshold: int32(math.Round(o.P * (1 << 16))),
-		scale:     math.Float32bits(float32(1 / (1 - o.P))),
+		threshold: uint64(math.Round(o.P * (1 << 15))),
+	}
+	scale := float32(1 / (1 - o.P))
+	for keep := range f.dropoutTask.factors {
+		for j := range 4 {
+			f.dropoutTask.factors[keep][j] = float32(keep>>j&1) * scale
+		}
 	}
 	f.Team.Split(len(out)/o.Cols, max(1, mapGrain/o.Cols), &f.dropoutTask)
 	return nil
@@ -39,31 +45,31 @@ type dropoutTask struct {
 	cols         int
 	key          rng.Key
 	offset, last int
-	threshold    int32
-	scale        uint32
+	threshold    uint64
+	factors      [16][4]float32 // for each choice of which of four values to keep
 }
 
 func (t *dropoutTask) Run(lo, hi int) {
-	threshold, scale := t.threshold, t.scale
-	// factor has no branch, which would be mispredicted by design.
-	factor := func(draw uint64) float32 {
-		dropped := uint32((int32(uint16(draw)) - threshold) >> 31)
-		return math.Float32frombits(scale &^ dropped)
-	}
 	for r := lo; r < hi; r++ {
 		key := t.key.Sub(uint64(t.offset + min(r, t.last)))
-		out, in := t.out[r*t.cols:][:t.cols], t.in[r*t.cols:][:t.cols]
-		var i uint64
-		for ; len(in) >= 4 && len(out) >= 4; i++ {
-			draws := key.At(i)
-			out[0] = in[0] * factor(draws)
-			out[1] = in[1] * factor(draws>>16)
-			out[2] = in[2] * factor(draws>>32)
-			out[3] = in[3] * factor(draws>>48)
-			out, in = out[4:], in[4:]
+		out := t.out[r*t.cols:][:t.cols]
+		mask, i := out, uint64(0)
+		for ; len(mask) >= 4; mask, i = mask[4:], i+1 {
+			four := t.factors[kept(key.At(i), t.threshold)] // a local lets the compiler skip memmove
+			*(*[4]float32)(mask) = four
 		}
-		for j, v := range in {
-			out[j] = v * factor(key.At(i)>>(16*j))
-		}
+		copy(mask, t.factors[kept(key.At(i), t.threshold)][:])
+		kernel.Mul(out, out, t.in[r*t.cols:][:t.cols])
 	}
+}
+
+// kept compares the low 15 bits of each quarter of draws with threshold, all at once, and returns a
+// bit for each that is not below it.
+func kept(draws, threshold uint64) uint64 {
+	const (
+		ones   = 0x0001_0001_0001_0001
+		gather = 1<<60 | 1<<45 | 1<<30 | 1<<15 // moves each quarter's lowest bit into the top four
+	)
+	notBelow := ((draws | ones<<15) - threshold*ones) >> 15 & ones
+	return notBelow * gather >> 60
 }
