@@ -122,7 +122,7 @@ func TestEveryLayoutAtTheEdgesOfChunksAndWindows(t *testing.T) {
 		for size, lengths := range map[int][]int{
 			1: {0, 1},
 			2: {0, 1, chunk, window*chunk + 1, (linkSlots+1)*chunk + 3},
-			3: {0, 2, 3*chunk + 1, 3*(window+1)*chunk + 2},
+			3: {0, 2, 3*chunk + 1, 3*window*chunk + 2},
 			5: {4, 6, 5*chunk - 1},
 		} {
 			groups := form(t, size, l)

@@ -189,3 +189,21 @@ func TestEveryRankMayLeaveAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestASenderIsFreedFromAFullLink(t *testing.T) {
+	forEachLayout(t, func(t *testing.T, l layout) {
+		groups := form(t, 2, l)
+		resume := make(chan struct{})
+		groups[1].mu.Lock()
+		groups[1].in = &heldInlet{groups[1].in, 2, resume}
+		groups[1].mu.Unlock()
+		ctx, cancel := context.WithCancel(t.Context())
+		root := async(func() error { return Broadcast(ctx, groups[0], make([]float32, pastAllBuffers), 0) })
+		held := async(func() error { return Broadcast(t.Context(), groups[1], make([]float32, pastAllBuffers), 0) })
+		until(func() bool { return groups[0].moves.Load() > linkSlots && groups[0].sending.Load() })
+		cancel()
+		wantError(t, root(), context.Canceled)
+		close(resume)
+		wantError(t, held(), ErrPeerLost, "gave up")
+	})
+}

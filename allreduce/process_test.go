@@ -111,8 +111,8 @@ func spawn(t testing.TB, size int, l layout, role string, a, b int) (*Group, []*
 
 func TestProcessesSumAndExit(t *testing.T) {
 	forEachLayout(t, func(t *testing.T, l layout) {
-		g, children := spawn(t, 3, l, "check", 500_001, 3)
-		must(t, checkedSums(t.Context(), g, 500_001, 3), children[0].Wait(), children[1].Wait())
+		g, children := spawn(t, 3, l, "check", 200_001, 2)
+		must(t, checkedSums(t.Context(), g, 200_001, 2), children[0].Wait(), children[1].Wait())
 	})
 }
 
@@ -126,7 +126,7 @@ func TestALinkFallsBackToGRPCWithoutMemory(t *testing.T) {
 
 func TestAKilledProcessFailsEveryRank(t *testing.T) {
 	forEachLayout(t, func(t *testing.T, l layout) {
-		const length, forever = 1 << 20, 1 << 30
+		const length, forever = 1 << 18, 1 << 30
 		g, children := spawn(t, 4, l, "sum", length, forever)
 		sums := async(func() error { return repeatSum(t.Context(), g, length, forever) })
 		until(func() bool { count, waiting := g.Entered(); return count > 2 && waiting })

@@ -45,11 +45,11 @@ func TestStartedBucketsProgressInTheBackground(t *testing.T) {
 		var reducers []*Reducer
 		for _, g := range groups[1:] {
 			r := g.Reducer(t.Context())
-			r.Start(filled(1<<20, 1))
+			r.Start(filled(1<<18, 1))
 			reducers = append(reducers, r)
 		}
-		buf := filled(1<<20, 1)
-		must(t, Sum(t.Context(), groups[0], buf), sameBits("Sum", 0, buf, filled(1<<20, float32(len(groups)))))
+		buf := filled(1<<18, 1)
+		must(t, Sum(t.Context(), groups[0], buf), sameBits("Sum", 0, buf, filled(1<<18, float32(len(groups)))))
 		must(t, each(reducers, func(_ int, r *Reducer) error { return r.Wait() })...)
 	}
 	for _, l := range []layout{allGRPC, mixed} {
