@@ -1,0 +1,77 @@
+// Bench measures the gyre command beside PyTorch DDP, and holds each figure against its target.
+// Run it from the root of the repository, on Linux, after bench/peers/install. It exits with 1 if a
+// target is missed.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A bench is one run of the harness.
+type bench struct {
+	gyre    string // the command under test
+	scratch string
+	rounds  int
+	shrink  int // divides the rows of each workload
+	report  *report
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	b := &bench{report: &report{out: os.Stdout}}
+	flag.IntVar(&b.rounds, "rounds", 5, "times that each contestant runs")
+	flag.IntVar(&b.shrink, "shrink", 1, "divide the rows by this, to try the harness; targets are then not enforced")
+	only := flag.String("only", "start,tabular,wide", "what to measure")
+	flag.Parse()
+	if b.rounds < 1 || b.shrink < 1 || flag.NArg() > 0 {
+		return errors.New("-rounds and -shrink must be positive, and there are no arguments")
+	}
+	var parts []func(context.Context) error
+	for name := range strings.SplitSeq(*only, ",") {
+		if i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name }); i >= 0 {
+			parts = append(parts, func(ctx context.Context) error { return b.race(ctx, workloads[i]) })
+		} else if name == "start" {
+			parts = append(parts, b.start)
+		} else {
+			return fmt.Errorf("-only takes start, tabular and wide, not %q", name)
+		}
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	var err error
+	if b.scratch, err = os.MkdirTemp("", "gyre-bench"); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(b.scratch) }()
+	b.gyre = filepath.Join(b.scratch, "gyre")
+	if out, err := exec.CommandContext(ctx, "go", "build", "-o", b.gyre, "./cmd/gyre").CombinedOutput(); err != nil {
+		return fmt.Errorf("building gyre: %w\n%s", err, out)
+	}
+
+	b.report.heading(b.rounds)
+	for _, part := range parts {
+		if err := part(ctx); err != nil {
+			return err
+		}
+	}
+	if b.report.missed > 0 && b.shrink == 1 {
+		return fmt.Errorf("missed %d of the targets", b.report.missed)
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+const (
+	firstStepTarget = 0.5 // seconds
+	memoryTarget    = 150 // MiB
+)
+
+// start runs the README's job, and measures the time from its start to its first step, and the sum
+// of its processes' peak resident memory. That sum counts the pages that they share once for each.
+func (b *bench) start(ctx context.Context) error {
+	var seconds, mebibytes samples
+	for range b.rounds {
+		command, err := b.train(ctx, "examples/digits/train.csv", "--label", "digit", "--validation", "examples/digits/test.csv", "--workers", "2")
+		if err != nil {
+			return err
+		}
+		began, peaks := time.Now(), map[int]float64{}
+		_, err = follow(command, func(e event) {
+			if e.Event == "group" {
+				seconds = append(seconds, time.Since(began).Seconds())
+				peaks[command.Process.Pid] = 0
+				for _, w := range e.Workers {
+					peaks[w.PID] = 0
+				}
+			}
+			for pid := range peaks { // the kernel keeps the peak, so a look at each epoch is enough
+				peaks[pid] = max(peaks[pid], peakMiB(pid))
+			}
+		})
+		if err != nil {
+			return err
+		}
+		total := 0.0
+		for _, peak := range peaks {
+			if total += peak; peak == 0 {
+				return errors.New("could not read a process's memory from /proc")
+			}
+		}
+		mebibytes = append(mebibytes, total)
+	}
+	b.report.row("digits, start to first step, s", seconds.show(3), "", "", fmt.Sprint("under ", firstStepTarget), seconds.median() < firstStepTarget)
+	b.report.row("digits, peak memory of all processes, MiB", mebibytes.show(0), "", "", fmt.Sprint("under ", memoryTarget), mebibytes.median() < memoryTarget)
+	return nil
+}
+
+var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakMiB returns 0 for a process that has exited.
+func peakMiB(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	match := peakLine.FindSubmatch(status)
+	if match == nil {
+		return 0
+	}
+	kib, _ := strconv.ParseFloat(string(match[1]), 64)
+	return kib / 1024
+}
