@@ -22,8 +22,7 @@ func layerProduct(pass string, rows, in, out int) product {
 	return product{w, z.T(), x, Epilogue{}}
 }
 
-// BenchmarkMatMul names its cases rows/inputs-outputs/product. Besides the mean
-// it reports the best run, which is steadier on a shared machine.
+// BenchmarkMatMul names its cases rows/inputs-outputs/product.
 func BenchmarkMatMul(b *testing.B) {
 	team := newTeam(b, 1)
 	for _, rows := range []int{256, 32} {
@@ -48,16 +47,23 @@ func BenchmarkThreads(b *testing.B) {
 	}
 }
 
-func (p product) measure(b *testing.B, team *Team) {
+// fastest returns the nanoseconds of the best run of f, which are steadier than
+// the mean on a shared machine.
+func fastest(b *testing.B, f func()) float64 {
 	best := time.Hour
 	for b.Loop() {
 		start := time.Now()
-		team.MatMul(p.c, p.a, p.b, p.e)
+		f()
 		best = min(best, time.Since(start))
 	}
+	return float64(best)
+}
+
+func (p product) measure(b *testing.B, team *Team) {
+	best := fastest(b, func() { team.MatMul(p.c, p.a, p.b, p.e) })
 	flops := 2 * float64(p.c.Rows*p.c.Cols*p.a.Cols)
 	b.ReportMetric(flops*float64(b.N)/float64(b.Elapsed()), "GFLOP/s")
-	b.ReportMetric(flops/float64(best), "best-GFLOP/s")
+	b.ReportMetric(flops/best, "best-GFLOP/s")
 }
 
 func BenchmarkVector(b *testing.B) {
@@ -70,10 +76,7 @@ func BenchmarkVector(b *testing.B) {
 		mulGo(s[3], s[3], s[3])
 		run := func(name string, f func()) {
 			b.Run(fmt.Sprintf("%d/%s", n, name), func(b *testing.B) {
-				for b.Loop() {
-					f()
-				}
-				b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/value")
+				b.ReportMetric(fastest(b, f)/float64(n), "best-ns/value")
 			})
 		}
 		for _, f := range elementwiseCases {

@@ -8,12 +8,15 @@ import (
 )
 
 // Team runs kernels on a fixed number of threads, of which the caller's is one,
-// and owns their scratch memory. One goroutine may use it at a time. Once it has
-// seen the largest operands, it does not allocate.
+// and owns their scratch memory. One goroutine may use it at a time. It does not
+// allocate, except when SumSquares meets a longer slice than before.
 type Team struct {
 	wake    []chan struct{} // one for each helper goroutine
 	done    chan struct{}   // signalled by a helper that finishes a job's last part
 	helpers sync.WaitGroup
+	// patience is how long an idle thread polls before it sleeps: not at all if
+	// that would keep another of the team from running.
+	patience time.Duration
 
 	// Threads claim the parts of a job one at a time, so the caller never waits
 	// for a helper that has not been given a core.
@@ -34,14 +37,17 @@ type job interface {
 	run(part, thread int)
 }
 
-// patience is how long an idle thread polls before it sleeps. It covers the gap
-// between two kernels of a step, which is shorter than waking a thread.
-const patience = 50 * time.Microsecond
+// maxPatience covers the usual gap between two kernels of a step, and is about
+// what it costs to wake a sleeping thread.
+const maxPatience = 50 * time.Microsecond
 
 // NewTeam returns a team of the given number of threads, at least one. It starts
 // a goroutine for each but the first; Close stops them.
 func NewTeam(threads int) *Team {
 	t := &Team{done: make(chan struct{}, 1)}
+	if threads <= runtime.GOMAXPROCS(0) {
+		t.patience = maxPatience
+	}
 	for range max(threads, 1) {
 		t.product.scratch = append(t.product.scratch, newScratch())
 	}
@@ -49,7 +55,7 @@ func NewTeam(threads int) *Team {
 		wake := make(chan struct{}, 1)
 		t.wake = append(t.wake, wake)
 		t.helpers.Go(func() {
-			for await(wake) {
+			for t.await(wake) {
 				if t.work(thread) {
 					t.done <- struct{}{}
 				}
@@ -118,7 +124,7 @@ func (t *Team) run(j job, parts int) {
 		}
 	}
 	if !t.work(0) {
-		await(t.done)
+		t.await(t.done)
 	}
 }
 
@@ -141,9 +147,11 @@ func (t *Team) work(thread int) bool {
 }
 
 // await receives from c, and reports whether it is still open.
-func await(c chan struct{}) bool {
-	for start := time.Now(); len(c) == 0 && time.Since(start) < patience; {
-		runtime.Gosched()
+func (t *Team) await(c chan struct{}) bool {
+	for start := time.Now(); time.Since(start) < t.patience; {
+		if len(c) > 0 {
+			break
+		}
 	}
 	_, open := <-c
 	return open
