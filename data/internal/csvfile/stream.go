@@ -81,7 +81,7 @@ func (s *stream) fill(text []byte, size int) ([]byte, error) {
 	}
 	for len(text) < size && !s.ended {
 		n, err := s.r.Read(text[len(text):size])
-		text, s.ended = text[:len(text)+n], err == io.EOF //nolint:errorlint // A wrapped EOF is not a clean end.
+		text, s.ended = text[:len(text)+n], err == io.EOF
 		if err != nil && !s.ended {
 			return nil, errDamaged(err)
 		}
@@ -89,10 +89,10 @@ func (s *stream) fill(text []byte, size int) ([]byte, error) {
 	return text, nil
 }
 
-// next returns the next piece, in buffer's memory if it fits, and the line that it starts on. The
+// next returns the next piece, in text's memory if it fits, and the line that it starts on. The
 // piece is empty at the end.
-func (s *stream) next(buffer []byte, delimiter byte) (piece []byte, line int, err error) {
-	text := append(buffer[:0], s.rest...)
+func (s *stream) next(text []byte, delimiter byte) (piece []byte, line int, err error) {
+	text = append(text[:0], s.rest...)
 	for size := pieceBytes; size <= maxRowBytes; size *= 2 {
 		if text, err = s.fill(text, size); err != nil {
 			return nil, 0, err

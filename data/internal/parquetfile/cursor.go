@@ -72,7 +72,7 @@ func (c *cursor) nextPage() error {
 		}
 	}
 	c.left, c.nulls, c.levels = pg.count, present < pg.count, pg.levels
-	c.indexed = pg.encoding == format.RLEDictionary || pg.encoding == format.PlainDictionary
+	c.indexed = pg.encoding == format.RLEDictionary || pg.encoding == format.PlainDictionary //nolint:staticcheck // Files still have it.
 	switch {
 	case present == 0:
 		c.raw, c.texts = nil, nil
