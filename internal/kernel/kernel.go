@@ -5,8 +5,9 @@
 // The number of threads never changes a bit of any result. Add, Scale, Mul,
 // ColumnSums, SumSquares, Adam and SGD give the same bits on every instruction
 // set. MatMul and the activations give the same bits on AVX2 and AVX-512, and
-// the portable code agrees with them within rounding. NaN always propagates,
-// though its sign and payload are unspecified.
+// the portable code agrees with them within rounding. NaN propagates, with
+// an unspecified sign and payload, except that ReLU's backward pass zeroes every
+// gradient of an inactive unit.
 //
 // Operands whose sizes disagree are a bug in the caller, and panic.
 package kernel

@@ -62,7 +62,7 @@ func ColumnSums(dst []float32, m Matrix, accumulate bool) {
 	if !accumulate {
 		clear(dst)
 	}
-	if m.Rows == 0 {
+	if m.Rows == 0 || m.Cols == 0 {
 		return
 	}
 	if m.Transposed {
@@ -73,14 +73,12 @@ func ColumnSums(dst []float32, m Matrix, accumulate bool) {
 		}
 		return
 	}
-	for lo := 0; lo < m.Cols; lo += span {
-		sums := dst[lo:min(lo+span, m.Cols)]
-		i := 0
-		for ; i+4 <= m.Rows; i += 4 {
-			active.addFourRows(sums, m.Data[i*m.Stride+lo:], m.Stride)
-		}
-		for ; i < m.Rows; i++ {
-			active.add(sums, sums, m.Data[i*m.Stride+lo:])
-		}
+	whole := m.Rows &^ 3
+	for i := 0; i < whole; i += 4 {
+		rows := m.Data[i*m.Stride:]
+		eachSpan(0, m.Cols, func(lo, hi int) { active.addFourRows(dst[lo:hi], rows[lo:], m.Stride) })
+	}
+	for i := whole; i < m.Rows; i++ {
+		Add(dst, dst, m.Data[i*m.Stride:][:m.Cols])
 	}
 }

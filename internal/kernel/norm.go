@@ -13,7 +13,7 @@ const sumLanes = 32
 func (t *Team) SumSquares(x []float32) float64 {
 	n := ceilDiv(len(x), span)
 	t.norm = normTask{x, slices.Grow(t.norm.spans[:0], n)[:n]}
-	t.Split(n, 4, &t.norm)
+	t.Split(len(x), 4*span, &t.norm)
 	t.norm.x = nil
 	var sum float64
 	for i := range n {
@@ -32,9 +32,9 @@ type spanSum struct {
 	sum   float64
 }
 
-func (n *normTask) Run(lo, hi int) {
-	for i := lo; i < hi; i++ {
-		x, s := n.x[i*span:min((i+1)*span, len(n.x))], &n.spans[i]
+func (n *normTask) Run(lo, end int) {
+	eachSpan(lo, end, func(lo, hi int) {
+		x, s := n.x[lo:hi], &n.spans[lo/span]
 		whole := len(x) - len(x)%sumLanes
 		active.squares(&s.lanes, x[:whole])
 		var sum float64
@@ -45,5 +45,5 @@ func (n *normTask) Run(lo, hi int) {
 			sum += float64(v) * float64(v)
 		}
 		s.sum = sum
-	}
+	})
 }

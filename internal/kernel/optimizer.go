@@ -44,10 +44,9 @@ type adamTask struct {
 }
 
 func (a *adamTask) Run(lo, end int) {
-	for ; lo < end; lo += span {
-		hi := min(lo+span, end)
+	eachSpan(lo, end, func(lo, hi int) {
 		active.adam(a.w[lo:hi], a.g[lo:hi], a.m[lo:hi], a.v[lo:hi], &a.step)
-	}
+	})
 }
 
 // SGDStep holds the constants of one step of stochastic gradient descent.
@@ -82,12 +81,11 @@ type sgdTask struct {
 }
 
 func (s *sgdTask) Run(lo, end int) {
-	for ; lo < end; lo += span {
-		hi := min(lo+span, end)
+	eachSpan(lo, end, func(lo, hi int) {
 		if s.velocity == nil {
 			active.sgd(s.w[lo:hi], s.g[lo:hi], &s.step)
 		} else {
 			active.momentum(s.w[lo:hi], s.g[lo:hi], s.velocity[lo:hi], &s.step)
 		}
-	}
+	})
 }

@@ -15,10 +15,7 @@ func Mul(dst, a, b []float32) { binary(active.mul, dst, a, b) }
 // Scale sets dst = src·s.
 func Scale(dst, src []float32, s float32) {
 	sameLength(len(dst), len(src))
-	for lo := 0; lo < len(dst); lo += span {
-		hi := min(lo+span, len(dst))
-		active.scale(dst[lo:hi], src[lo:hi], s)
-	}
+	eachSpan(0, len(dst), func(lo, hi int) { active.scale(dst[lo:hi], src[lo:hi], s) })
 }
 
 // ReLU sets dst to zero where x < 0, and to x elsewhere.
@@ -45,21 +42,25 @@ func Exp(dst, x []float32) { unary(active.exp, dst, x) }
 // span is the most elements given to one call of an element-wise routine.
 const span = 1 << 14
 
+// eachSpan calls f on the range from lo to end, a span at a time. It is not
+// inlined because entering f is where the scheduler can preempt the loop.
+//
+//go:noinline
+func eachSpan(lo, end int, f func(lo, hi int)) {
+	for ; lo < end; lo += span {
+		f(lo, min(lo+span, end))
+	}
+}
+
 func unary(f func(dst, x []float32), dst, x []float32) {
 	sameLength(len(dst), len(x))
-	for lo := 0; lo < len(dst); lo += span {
-		hi := min(lo+span, len(dst))
-		f(dst[lo:hi], x[lo:hi])
-	}
+	eachSpan(0, len(dst), func(lo, hi int) { f(dst[lo:hi], x[lo:hi]) })
 }
 
 func binary(f func(dst, a, b []float32), dst, a, b []float32) {
 	sameLength(len(dst), len(a))
 	sameLength(len(dst), len(b))
-	for lo := 0; lo < len(dst); lo += span {
-		hi := min(lo+span, len(dst))
-		f(dst[lo:hi], a[lo:hi], b[lo:hi])
-	}
+	eachSpan(0, len(dst), func(lo, hi int) { f(dst[lo:hi], a[lo:hi], b[lo:hi]) })
 }
 
 func sameLength(a, b int) {

@@ -10,12 +10,12 @@ import (
 //
 //	DI        the strip
 //	SI, R11   A at rows 0 and 6; R8, R9 and R10 are 1, 3 and 5 rows, R12 a step of k
-//	BX        B; R13 is a step of k
+//	BX        B; R13 is a step of k, and on AVX2, which has no row 6, R11 is three
 //	CX        steps of k left
 //	R15       the tile's offset in a row of C
 //	AX, DX    the row and offset to prefetch; R14 counts the rows left
 //
-// Outside the loop over k, SI, BX and CX walk the rows of C and of the mask.
+// Outside the loop over k, SI and CX walk the rows of C and of the mask.
 type tile struct {
 	*emitter
 	rows, vectors int
@@ -83,6 +83,9 @@ func (t tile) setUp() {
 	t.op("LEAQ", "(R8)(R8*4)", "R10")
 	t.bytes("strip_aStep(DI)", "R12")
 	t.bytes("strip_bStep(DI)", "R13")
+	if t.target == avx2 {
+		t.op("LEAQ", "(R13)(R13*2)", "R11")
+	}
 	t.op("MOVQ", "strip_b(DI)", "BX")
 	t.op("MOVQ", "BX", "panel-8(SP)")
 	t.op("MOVQ", "strip_ahead+region_start(DI)", "AX")
@@ -146,12 +149,14 @@ func (t tile) multiply() {
 	}
 	t.op("MOVQ", "panel-8(SP)", "BX")
 	t.op("MOVQ", "strip_depth(DI)", "CX")
+	if !t.edge {
+		t.op("CMPQ", "R12", "$4")
+		t.op("JNE", "one")
+	}
 	t.op("SUBQ", imm(t.unroll), "CX")
 	t.op("JLT", "rest")
 	t.loop("many")
-	for range t.unroll {
-		t.step()
-	}
+	t.steps()
 	t.op("TESTQ", "R14", "R14")
 	t.op("JNE", "prefetch")
 	t.label("next")
@@ -161,7 +166,8 @@ func (t tile) multiply() {
 	t.op("ADDQ", imm(t.unroll), "CX")
 	t.op("JEQ", "multiplied")
 	t.label("one")
-	t.step()
+	t.step(0, "(BX)")
+	t.advance()
 	t.op("DECQ", "CX")
 	t.op("JNE", "one")
 	t.op("JMP", "multiplied")
@@ -178,28 +184,54 @@ func (t tile) multiply() {
 	t.label("multiplied")
 }
 
+// steps emits a pass of the unrolled loop. For whole tiles it assumes that A's
+// rows are contiguous, and moves each pointer only once: when two threads share
+// a core, the number of instructions limits the speed.
+func (t tile) steps() {
+	if t.edge {
+		for range t.unroll {
+			t.step(0, "(BX)")
+			t.advance()
+		}
+		return
+	}
+	for k, index := range []string{"", "(R13*1)", "(R13*2)", "(R11*1)"}[:t.unroll] {
+		t.step(4*k, "(BX)"+index)
+	}
+	if t.target == avx512 {
+		// B comes from the second-level cache, two lines a step.
+		for offset := 0; offset < t.unroll*2*t.vectorBytes(); offset += 64 {
+			t.op("PREFETCHT0", at(offset, "(BX)(R13*8)"))
+		}
+	}
+	t.op("LEAQ", fmt.Sprintf("(BX)(R13*%d)", t.unroll), "BX")
+	t.advanceA(imm(4 * t.unroll))
+}
+
 // step adds the outer product of a column of A and a row of B to the sums.
-func (t tile) step() {
+func (t tile) step(aOffset int, b string) {
 	rowOffsets := [6]string{"", "(R8*1)", "(R8*2)", "(R9*1)", "(R8*4)", "(R10*1)"}
 	bases := [2]string{"(SI)", "(R11)"}
 	for v := range t.vectors {
-		t.load(at(v*t.vectorBytes(), "(BX)"), t.spare(v), t.isPartial(v))
-	}
-	if t.target == avx512 && !t.edge {
-		// B comes from the second-level cache, two lines a step.
-		t.op("PREFETCHT0", "(BX)(R13*8)")
-		t.op("PREFETCHT0", "64(BX)(R13*8)")
+		t.load(at(v*t.vectorBytes(), b), t.spare(v), t.isPartial(v))
 	}
 	for row := range t.rows {
-		t.op("VBROADCASTSS", bases[row/6]+rowOffsets[row%6], t.spare(2))
+		t.op("VBROADCASTSS", at(aOffset, bases[row/6]+rowOffsets[row%6]), t.spare(2))
 		for v := range t.vectors {
 			t.op("VFMADD231PS", t.spare(v), t.spare(2), t.sum(row, v))
 		}
 	}
+}
+
+func (t tile) advance() {
 	t.op("ADDQ", "R13", "BX")
-	t.op("ADDQ", "R12", "SI")
+	t.advanceA("R12")
+}
+
+func (t tile) advanceA(bytes string) {
+	t.op("ADDQ", bytes, "SI")
 	if t.rows > 6 {
-		t.op("ADDQ", "R12", "R11")
+		t.op("ADDQ", bytes, "R11")
 	}
 }
 
