@@ -5,6 +5,7 @@ package kernel
 var avx2 = set{
 	name:     "avx2",
 	tileCols: 16,
+	depth:    256,
 	tiles: []tileRoutines{
 		{strip1x16AVX2, edge1x16AVX2, edge1x8AVX2},
 		{strip2x16AVX2, edge2x16AVX2, edge2x8AVX2},

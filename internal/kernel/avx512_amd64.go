@@ -5,6 +5,7 @@ package kernel
 var avx512 = set{
 	name:     "avx512",
 	tileCols: 32,
+	depth:    768,
 	tiles: []tileRoutines{
 		{strip1x32AVX512, edge1x32AVX512, edge1x16AVX512},
 		{strip2x32AVX512, edge2x32AVX512, edge2x16AVX512},

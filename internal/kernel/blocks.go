@@ -7,7 +7,7 @@ type scratch struct {
 }
 
 func newScratch() *scratch {
-	return &scratch{a: Floats(blockRows * (blockDepth + line)), b: Floats(blockB)}
+	return &scratch{a: Floats(blockRows * (maxDepth + line)), b: Floats(blockCols * maxDepth)}
 }
 
 // multiply computes a product that is not empty, on the calling thread.

@@ -31,6 +31,8 @@ type set struct {
 	// tiles[r-1] computes strips of r rows, in tiles of tileCols columns.
 	tiles    []tileRoutines
 	tileCols int
+	// depth is the most steps of k in a block: a multiple of line, up to maxDepth.
+	depth int
 	// panels copies count panels of rows×tileCols values, which lie side by side
 	// in src, to one after another in dst. Neither number is zero.
 	panels func(dst, src []float32, stride, rows, count int)

@@ -167,7 +167,7 @@ func TestMatMulManyBlocks(t *testing.T) {
 	c := newProductChecker(t)
 	for seed := range 5 {
 		r := seeded(seed)
-		c.check(randomProduct(r, blockRows+1+r.IntN(40), 200+r.IntN(400), 2*blockDepth+r.IntN(40)), seed)
+		c.check(randomProduct(r, blockRows+1+r.IntN(40), 200+r.IntN(400), maxDepth+r.IntN(40)), seed)
 	}
 }
 

@@ -1,11 +1,12 @@
 package kernel
 
-// A product is cut into blocks that stay in the second-level cache. A strip of
-// A stays in the first-level cache while it meets each panel of a block of B.
+// A product is cut into blocks, so that one of B stays in the second-level cache
+// while each strip of A meets its panels. The deeper a block, the fewer times C
+// is read and written.
 const (
-	blockRows  = 264 // of A; a multiple of every tile's height
-	blockDepth = 256
-	blockB     = 128 * blockDepth // values in a block of B; a shallow one is wider
+	blockRows = 264 // of A; a multiple of every tile's height
+	blockCols = 128 // of B at the set's full depth; a shallower block is wider
+	maxDepth  = 768
 )
 
 // A plan says how to cut a product into blocks, and which operands to copy
@@ -17,8 +18,8 @@ type plan struct {
 
 func planFor(a, b *Matrix) plan {
 	height, width := len(active.tiles), active.tileCols
-	p := plan{rows: evenly(a.Rows, blockRows, height), depth: evenly(a.Cols, blockDepth, line)}
-	p.cols = min(blockB/p.depth/64*64, maxBlockCols)
+	p := plan{rows: evenly(a.Rows, blockRows, height), depth: evenly(a.Cols, active.depth, line)}
+	p.cols = min(blockCols*active.depth/p.depth/64*64, maxBlockCols)
 
 	// A copy pays when it is used many times, or when the original crowds into a
 	// few sets of a cache, which has as few as eight ways.

@@ -12,6 +12,7 @@ var portable = set{
 	name:        "portable",
 	tiles:       slices.Repeat([]tileRoutines{{stripGo, stripGo, stripGo}}, portableTile),
 	tileCols:    portableTile,
+	depth:       256,
 	panels:      panelsGo,
 	transpose:   transposeGo,
 	addFourRows: addFourRowsGo,

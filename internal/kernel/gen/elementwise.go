@@ -130,6 +130,10 @@ func (g *emitter) squares() {
 		g.op("VCVTPS2PD", at(4*perVector*i, "(SI)"), g.vec(sums))
 		g.op("VFMADD231PD", g.vec(sums), g.vec(sums), g.vec(i))
 	}
+	// A single stream is too little for the processor's own prefetcher to fill the bus with.
+	for offset := 0; offset < 4*sumLanes; offset += 64 {
+		g.op("PREFETCHT0", at(4096+offset, "(SI)"))
+	}
 	g.op("ADDQ", imm(4*sumLanes), "SI")
 	g.op("SUBQ", imm(sumLanes), "CX")
 	g.op("JGT", "next")

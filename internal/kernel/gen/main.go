@@ -22,11 +22,12 @@ type target struct {
 	registers int
 	tileRows  int
 	unroll    int // steps of k in a pass of the tile's loop: about 24 cycles
+	depth     int // of a block, for the second-level cache of processors that have this set
 }
 
 var (
-	avx2   = target{name: "avx2", prefix: "Y", lanes: 8, registers: 16, tileRows: 6, unroll: 4}
-	avx512 = target{name: "avx512", prefix: "Z", lanes: 16, registers: 32, tileRows: 12, unroll: 2}
+	avx2   = target{name: "avx2", prefix: "Y", lanes: 8, registers: 16, tileRows: 6, unroll: 4, depth: 256}
+	avx512 = target{name: "avx512", prefix: "Z", lanes: 16, registers: 32, tileRows: 12, unroll: 2, depth: 768}
 )
 
 func main() {

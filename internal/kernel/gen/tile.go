@@ -29,6 +29,7 @@ func (g *emitter) tiles() {
 			tile{g, rows, 2, false}.emit(), tile{g, rows, 2, true}.emit(), tile{g, rows, 1, true}.emit())
 	}
 	g.field("tileCols", 2*g.lanes)
+	g.field("depth", g.depth)
 	g.field("tiles", "[]tileRoutines{\n"+table.String()+"}")
 }
 
