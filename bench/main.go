@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -26,19 +27,20 @@ type bench struct {
 }
 
 func main() {
-	if err := run(); err != nil {
+	if err := run(os.Args[1:], os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run() error {
-	b := &bench{report: &report{out: os.Stdout}}
-	flag.IntVar(&b.rounds, "rounds", 5, "times that each contestant runs")
-	flag.IntVar(&b.shrink, "shrink", 1, "divide the rows by this, to try the harness; targets are then not enforced")
-	only := flag.String("only", "start,tabular,wide", "what to measure")
-	flag.Parse()
-	if b.rounds < 1 || b.shrink < 1 || flag.NArg() > 0 {
+func run(args []string, out io.Writer) error {
+	b := &bench{report: &report{out: out}}
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.IntVar(&b.rounds, "rounds", 5, "times that each contestant runs")
+	flags.IntVar(&b.shrink, "shrink", 1, "divide the rows by this, to try the harness; targets are then not enforced")
+	only := flags.String("only", "start,tabular,wide", "what to measure")
+	_ = flags.Parse(args) // it exits on an error
+	if b.rounds < 1 || b.shrink < 1 || flags.NArg() > 0 {
 		return errors.New("-rounds and -shrink must be positive, and there are no arguments")
 	}
 	var parts []func(context.Context) error

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -34,8 +35,10 @@ func follow(command *exec.Cmd, handle func(event)) (last event, err error) {
 	if err := command.Start(); err != nil {
 		return last, err
 	}
-	for lines := json.NewDecoder(stdout); lines.Decode(&last) == nil; {
-		handle(last)
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if json.Unmarshal(lines.Bytes(), &last) == nil { // gloo prints lines of its own
+			handle(last)
+		}
 	}
 	if err = command.Wait(); err == nil && last.Event != "done" {
 		err = fmt.Errorf("its last event is %q", last.Event)
@@ -75,8 +78,8 @@ func (b *bench) race(ctx context.Context, w workload) error {
 			if err != nil {
 				return err
 			}
-			// They start from other weights and shuffle otherwise, so the losses are only alike.
-			if !(math.Abs(our.Loss-their.Loss) < 0.25*their.Loss) {
+			// They start from other weights and shuffle otherwise, and a seed alone moves the loss by half.
+			if !(math.Abs(math.Log2(our.Loss/their.Loss)) < 1) {
 				return fmt.Errorf("%s: the contestants did not do the same work: Gyre's loss is %g, and PyTorch's %g", w.name, our.Loss, their.Loss)
 			}
 			ours, theirs, ratios = append(ours, our.Rate), append(theirs, their.Rate), append(ratios, our.Rate/their.Rate)

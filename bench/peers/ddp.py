@@ -7,6 +7,7 @@ module, which is faster than DDP around it.
 import argparse
 import itertools
 import json
+import os
 import tempfile
 import time
 
@@ -64,10 +65,12 @@ def train(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
     mean = torch.stack(losses).mean()
     if args.workers > 1:
         dist.all_reduce(mean)
-        dist.destroy_process_group()
     if rank == 0:
         result = {"event": "done", "rows_per_s": timed_rows / seconds, "loss": mean.item() / args.workers}
-        print(json.dumps(result))
+        print(json.dumps(result), flush=True)
+    if args.workers > 1:
+        dist.barrier()
+    os._exit(0)  # tearing the process group down sometimes never ends
 
 
 def main() -> None:

@@ -1,0 +1,27 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/gyre/gyre/internal/testenv"
+)
+
+// TestHarness runs every measurement on a few rows. It looks for figures, and not at their values.
+func TestHarness(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds the command and runs the peers")
+	}
+	testenv.Python(t)
+	t.Chdir(testenv.Root(t))
+	var out strings.Builder
+	if err := run([]string{"-rounds", "1", "-shrink", "64"}, &out); err != nil {
+		t.Fatal(err)
+	}
+	for _, figure := range []string{"start to first step", "peak memory", "tabular, workers: 1", "tabular, workers: 2", "wide, workers: 2"} {
+		if !regexp.MustCompile(figure + `[^|]*\| [\d.]*[1-9]`).MatchString(out.String()) {
+			t.Errorf("no figure for %q in:\n%s", figure, &out)
+		}
+	}
+}
