@@ -1,0 +1,55 @@
+package gyre_test
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/gyre/gyre"
+)
+
+// Each folder under testdata/stored has what Gyre wrote in one checkpoint format, and never changes:
+// a job and its rows, checkpoints from the middle of an epoch and from the end, and the predictions
+// of the last.
+func TestStoredFormatsOpen(t *testing.T) {
+	folders, _ := filepath.Glob("testdata/stored/*")
+	if len(folders) == 0 {
+		t.Fatal("there is no fixture")
+	}
+	for _, folder := range folders {
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			t.Chdir(folder)
+			text, err := os.ReadFile("job.yaml")
+			must(t, err)
+			job, err := gyre.ParseJob(text)
+			must(t, err)
+			job.StoragePath, job.Resume = t.TempDir(), true
+			must(t, os.CopyFS(job.StoragePath, os.DirFS("middle")))
+			result, seen := train(t, job)
+			if began := seen.of(gyre.EventGroup)[0].Step; began == 0 || farthest(t, result.Checkpoint, "end") > rounding {
+				t.Errorf("resumed at step %d, and ended %g from the stored end", began, farthest(t, result.Checkpoint, "end"))
+			}
+
+			text, err = os.ReadFile("predictions.csv")
+			must(t, err)
+			want := strings.Fields(string(text))[1:]
+			predictor, err := gyre.Open("end")
+			must(t, err)
+			defer predictor.Close()
+			for p, err := range predictor.PredictFiles(t.Context(), job.TrainPath) {
+				must(t, err)
+				fields := strings.Split(want[0], ",")
+				if first, _ := strconv.ParseFloat(fields[1], 64); p.Class != fields[0] || math.Abs(p.Probabilities[0]-first) > 1e-5 {
+					t.Errorf("predicted %+v, want %s", p, want[0])
+				}
+				want = want[1:]
+			}
+			if len(want) > 0 {
+				t.Errorf("%d predictions are missing", len(want))
+			}
+		})
+	}
+}
