@@ -1,152 +1,145 @@
 package data
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/internal/suggest"
 )
 
+const compressed = `(\.(gz|gzip|zst|zstd|snappy))?$`
+
 var (
-	// aside matches the names that a folder or a wildcard leaves out without a word.
-	aside = regexp.MustCompile(`(?i)^[._]|^~\$|^(readme|licen[cs]e)(\.(txt|rst))?$|\.md$`)
-	// dataName matches the names that mark a file as data.
-	dataName = regexp.MustCompile(`(?i)\.(csv|tsv|parquet|parq|pq)(\.(gz|gzip|zst|zstd|snappy))?$`)
+	// asideName matches the names that a folder or a wildcard leaves out without a word.
+	asideName = regexp.MustCompile(`(?i)^[._]|^~\$|^(readme|licen[cs]e)(\.(txt|rst))?$|\.md$`)
+	// dataName matches the names that mark a file as data. Beside a tableName, a jsonName is taken
+	// for metadata.
+	dataName  = regexp.MustCompile(`(?i)\.(csv|tsv|parquet|parq|pq|json|jsonl|ndjson)` + compressed)
+	tableName = regexp.MustCompile(`(?i)\.(csv|tsv|parquet|parq|pq)` + compressed)
+	jsonName  = regexp.MustCompile(`(?i)\.json` + compressed)
 )
 
-// listFiles returns the files that path means, in the order of their rows, and notes on any that it
-// leaves out.
-func listFiles(path string) (files, notes []string, err error) {
-	info, err := os.Stat(path)
+// aside reports whether a name is left out. A partition's folder is not, though its key starts with "_".
+func aside(name string, folder bool) bool {
+	partition := folder && strings.Contains(name, "=") && !strings.HasPrefix(name, ".")
+	return !partition && asideName.MatchString(name)
+}
+
+// listFiles returns the files that a path or a URL means, in the order of their rows, and notes on
+// any that it leaves out.
+func listFiles(ctx context.Context, path string) (files []storage.Object, notes []string, err error) {
+	if path == "" {
+		return nil, nil, fault.Inputf("no data is given: name a file, a folder or a glob")
+	}
+	if err := storage.Check(path); err != nil {
+		return nil, nil, err
+	}
+	found, err := storage.Stat(ctx, path)
 	switch {
-	case path == "":
-		err = errors.New("no data is given: name a file, a folder or a glob")
-	case err == nil && !info.IsDir():
-		return []string{path}, nil, nil
+	case err == nil && !found.Folder:
+		return []storage.Object{found.Object}, nil, nil
 	case err == nil:
-		files, notes, err = listFolder(path)
-	case strings.Contains(path, "://"):
-		err = fmt.Errorf("%s: reading from a URL is not supported; copy the data to a local folder", path)
-	case strings.ContainsAny(path, "*?["):
-		files, notes, err = listGlob(path)
+		files, notes, err = listFolder(ctx, path)
+	case errors.Is(err, fault.ErrInput) && strings.ContainsAny(storage.Bare(path), "*?["):
+		files, notes, err = listGlob(ctx, path)
 	case errors.Is(err, fs.ErrNotExist):
-		err = fmt.Errorf("%s: %w%s", path, errors.Unwrap(err), nearestFile(path))
+		err = fmt.Errorf("%w%s", err, nearestFile(ctx, path))
 	}
 	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s: no data file is there", path)
+		err = errors.New("no data file is there")
 	}
-	return files, notes, fault.Input(err)
+	if err != nil {
+		return nil, nil, storage.Blame(fmt.Errorf("%s: %w", path, err))
+	}
+	return files, notes, nil
 }
 
 // nearestFile suggests a data file from the folder where path should be.
-func nearestFile(path string) string {
-	entries, _ := os.ReadDir(filepath.Dir(path)) // an unreadable folder just gives no hint
+func nearestFile(ctx context.Context, path string) string {
+	entries, _ := storage.Glob(ctx, storage.Join(storage.Dir(path), "*")) // an unreadable folder just gives no hint
 	var names []string
 	for _, entry := range entries {
-		if dataName.MatchString(entry.Name()) {
-			names = append(names, entry.Name())
+		if name := storage.Base(entry.Path); dataName.MatchString(name) {
+			names = append(names, name)
 		}
 	}
-	return suggest.Hint(filepath.Base(path), names)
+	return suggest.Hint(storage.Base(path), names)
 }
 
 // listFolder takes the files with a data extension, or all files if none has one.
-func listFolder(folder string) (files, notes []string, err error) {
-	all, err := walk(folder, nil)
+func listFolder(ctx context.Context, folder string) (files []storage.Object, notes []string, err error) {
+	all, err := storage.Walk(ctx, folder, aside)
+	tables := slices.ContainsFunc(all, func(o storage.Object) bool { return tableName.MatchString(storage.Bare(o.Path)) })
 	var others []string
 	for _, file := range all {
-		if dataName.MatchString(file) {
+		if name := storage.Bare(file.Path); dataName.MatchString(name) && (!tables || !jsonName.MatchString(name)) {
 			files = append(files, file)
 		} else {
-			others = append(others, file)
+			others = append(others, name)
 		}
 	}
 	if len(files) == 0 {
-		return others, nil, err
+		return all, nil, err
 	}
 	if len(others) > 0 {
-		notes = []string{fmt.Sprintf("left out %s not named as CSV or Parquet: %s", count(len(others), "file"), list(others))}
+		notes = []string{fmt.Sprintf("left out %s not named as CSV, Parquet or JSON Lines: %s", count(len(others), "file"), list(others))}
 	}
 	return files, notes, err
 }
 
-// walk lists the files under folder, each folder's entries sorted by name. It follows links, except
-// to a folder that it is already inside.
-func walk(folder string, inside []fs.FileInfo) (files []string, err error) {
-	self, err := os.Stat(folder)
-	if err != nil || slices.ContainsFunc(inside, func(outer fs.FileInfo) bool { return os.SameFile(outer, self) }) {
-		return nil, err
-	}
-	if !self.IsDir() {
-		return []string{folder}, nil
-	}
-	entries, err := os.ReadDir(folder)
+func listGlob(ctx context.Context, pattern string) (files []storage.Object, notes []string, err error) {
+	matches, err := glob(ctx, pattern)
 	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if !aside.MatchString(entry.Name()) {
-			below, err := walk(filepath.Join(folder, entry.Name()), append(inside, self))
-			if err != nil {
-				return nil, err
-			}
-			files = append(files, below...)
-		}
-	}
-	return files, nil
-}
-
-func listGlob(pattern string) (files, notes []string, err error) {
-	matches, err := glob(pattern)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", pattern, err)
+		return nil, nil, err
 	}
 	for _, match := range matches {
-		if aside.MatchString(filepath.Base(match)) && !aside.MatchString(filepath.Base(pattern)) {
+		if aside(storage.Base(match.Path), match.Folder) && !aside(storage.Base(pattern), false) {
 			continue
 		}
-		if info, err := os.Stat(match); err != nil || !info.IsDir() {
-			files = append(files, match)
+		if !match.Folder {
+			files = append(files, match.Object)
 			continue
 		}
-		below, more, err := listFolder(match)
+		below, more, err := listFolder(ctx, match.Path)
 		if err != nil {
 			return nil, nil, err
 		}
 		files, notes = append(files, below...), append(notes, more...)
 	}
 	if len(files) == 0 {
-		return nil, nil, fmt.Errorf("%s: no file matches the pattern", pattern)
+		return nil, nil, errors.New("no file matches the pattern")
 	}
 	return files, notes, nil
 }
 
-// glob is filepath.Glob, in which "**/" before the file's name also stands for any depth of folders.
-func glob(pattern string) ([]string, error) {
-	top, name, deep := strings.Cut(filepath.ToSlash(pattern), "**/")
+// glob is storage.Glob, in which "**/" before the file's name also stands for any depth of folders.
+func glob(ctx context.Context, pattern string) (matches []storage.Entry, err error) {
+	top, name, deep := strings.Cut(storage.Bare(pattern), "**/")
 	if !deep {
-		return filepath.Glob(pattern)
+		return storage.Glob(ctx, pattern)
 	}
 	if strings.Contains(name, "/") || top != "" && !strings.HasSuffix(top, "/") {
 		return nil, errors.New(`"**" must be the last folder of a pattern`)
 	}
-	tops, err := filepath.Glob(filepath.Clean(top))
-	var matches []string
+	tops, err := storage.Glob(ctx, storage.Dir(storage.Dir(pattern)))
 	for _, top := range tops {
-		files, err := walk(top, nil)
-		if err != nil {
-			return nil, err
+		files := []storage.Object{top.Object}
+		if top.Folder {
+			if files, err = storage.Walk(ctx, top.Path, aside); err != nil {
+				return nil, err
+			}
 		}
 		for _, file := range files {
-			if ok, _ := filepath.Match(name, filepath.Base(file)); ok { // a bad pattern matches nothing
-				matches = append(matches, file)
+			if ok, _ := filepath.Match(name, storage.Base(file.Path)); ok { // a bad pattern matches nothing
+				matches = append(matches, storage.Entry{Object: file})
 			}
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/gyre/gyre/data/internal/parquetfile"
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage"
 )
 
 // Source names the files to read.
@@ -49,44 +49,36 @@ func (s Source) each(ctx context.Context, known string, visit func(file) error) 
 	default:
 		return nil, fault.Inputf(`the format is %q; it must be "csv" or "parquet"`, s.Format)
 	}
-	paths, notes, err := listFiles(s.Path)
+	objects, notes, err := listFiles(ctx, s.Path)
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range paths {
-		err := s.visitFile(path, known, visit)
+	for _, o := range objects {
+		err := s.visitFile(ctx, o, known, visit)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		if err != nil {
-			return nil, fault.Inputf("%s: %w", path, err)
+			return nil, storage.Blame(fmt.Errorf("%s: %w", o.Path, err))
 		}
 	}
 	return notes, nil
 }
 
-func (s Source) visitFile(path, known string, visit func(file) error) error {
-	// Opening a pipe could wait for ever, so the check comes first.
-	info, err := os.Stat(path)
+func (s Source) visitFile(ctx context.Context, o storage.Object, known string, visit func(file) error) error {
+	f, err := storage.Open(ctx, o)
 	if err != nil {
-		return errors.Unwrap(err)
-	}
-	if !info.Mode().IsRegular() {
-		return errors.New("this is not a regular file; save the data to one first")
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return errors.Unwrap(err)
+		return err
 	}
 	defer func() { _ = f.Close() }()
-	reader, err := s.open(f, info.Size(), path, known)
+	reader, err := s.open(f, f.Size(), storage.Bare(o.Path), known)
 	if errors.Is(err, csvfile.ErrEmpty) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	return visit(file{reader, path, newHeader(reader.Names())})
+	return visit(file{reader, o.Path, newHeader(reader.Names())})
 }
 
 // open picks the reader for a file's format.

@@ -1,0 +1,7 @@
+//go:build !linux && !darwin
+
+package storage
+
+import "syscall"
+
+func changeTime(*syscall.Stat_t) int64 { return 0 }
