@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 )
 
@@ -40,4 +41,27 @@ func Python(t testing.TB) string {
 		Missing(t, "PyTorch, on Linux with unshare and ip: run bench/peers/install")
 	}
 	return script
+}
+
+// Weed returns the path of SeaweedFS's server, which is on the PATH or where .ci/run installs it.
+func Weed(t testing.TB) string {
+	t.Helper()
+	path, err := exec.LookPath("weed")
+	if err != nil {
+		path, err = exec.LookPath(filepath.Join(os.TempDir(), "gyre-weed-1", "bin", "weed"))
+	}
+	if runtime.GOOS != "linux" || err != nil || Isolated("true").Run() != nil {
+		Missing(t, "SeaweedFS's weed on the PATH, on Linux with unshare and ip")
+	}
+	return path
+}
+
+// Isolated returns a command that runs a shell script with its own mounts, where loopback is the only
+// network and no process can outlive the script.
+func Isolated(script string, args ...string) *exec.Cmd {
+	namespaces := []string{"--net", "--pid", "--fork", "--kill-child", "--mount-proc"}
+	if os.Geteuid() != 0 {
+		namespaces = append(namespaces, "--map-root-user")
+	}
+	return exec.Command("unshare", slices.Concat(namespaces, []string{"sh", "-ec", "ip link set lo up\n" + script, "sh"}, args)...)
 }

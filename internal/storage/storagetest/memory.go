@@ -1,5 +1,4 @@
-// Package storagetest provides buckets for tests: one in memory, a real S3 server, and a proxy that
-// breaks connections.
+// Package storagetest provides a bucket in memory, for tests.
 package storagetest
 
 import (

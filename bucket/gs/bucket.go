@@ -1,0 +1,151 @@
+package gs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/oauth2"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage"
+)
+
+const maxErrorBytes = 64 << 10
+
+// bucket implements storage.Bucket. An object's version is its generation.
+type bucket struct {
+	name, server string
+	tokens       oauth2.TokenSource // nil for anonymous access
+}
+
+type object struct {
+	Name       string `json:"name"`
+	Size       int64  `json:"size,string"`
+	Generation string `json:"generation"`
+}
+
+func (o object) item() storage.Item {
+	return storage.Item{Key: o.Name, Size: o.Size, Version: o.Generation}
+}
+
+// A call is one request about the bucket's objects or, if it has a key, about one.
+type call struct {
+	method, api, key string
+	query            url.Values
+	header           http.Header
+	body             io.Reader
+	size             int64
+}
+
+// send returns the answer to a call that succeeded. The caller closes its body.
+func (b *bucket) send(ctx context.Context, c call) (*http.Response, error) {
+	address := b.server + c.api + "/storage/v1/b/" + url.PathEscape(b.name) + "/o"
+	if c.key != "" {
+		address += "/" + url.PathEscape(c.key)
+	}
+	request, err := http.NewRequestWithContext(ctx, c.method, address+"?"+c.query.Encode(), c.body)
+	if err != nil {
+		return nil, fault.Input(err)
+	}
+	if request.ContentLength = c.size; c.header != nil {
+		request.Header = c.header
+	}
+	if err := b.authorize(request); err != nil {
+		return nil, err
+	}
+	answer, err := http.DefaultClient.Do(request)
+	if err != nil || answer.StatusCode < 300 {
+		return answer, err
+	}
+	defer func() { _ = answer.Body.Close() }()
+	var why struct {
+		Error struct{ Errors []struct{ Reason string } }
+	}
+	_ = json.NewDecoder(io.LimitReader(answer.Body, maxErrorBytes)).Decode(&why) // the status alone will do
+	refusal := &storage.StatusError{Status: answer.StatusCode}
+	if answer.StatusCode == http.StatusNotFound && c.key == "" {
+		refusal.Code = "NoSuchBucket"
+	} else if len(why.Error.Errors) > 0 {
+		refusal.Code = why.Error.Errors[0].Reason
+	}
+	return nil, refusal
+}
+
+// ask sends a call, and decodes its answer into result, unless that is nil.
+func (b *bucket) ask(ctx context.Context, c call, result any) error {
+	answer, err := b.send(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = answer.Body.Close() }()
+	text, err := io.ReadAll(answer.Body)
+	if err != nil || result == nil {
+		return err
+	}
+	return json.Unmarshal(text, result)
+}
+
+func (b *bucket) List(ctx context.Context, prefix string, shallow bool, token string) ([]storage.Item, string, error) {
+	query := url.Values{"prefix": {prefix}, "fields": {"items(name,size,generation),prefixes,nextPageToken"}}
+	if shallow {
+		query.Set("delimiter", "/")
+	}
+	if token != "" {
+		query.Set("pageToken", token)
+	}
+	var page struct {
+		Items         []object
+		Prefixes      []string
+		NextPageToken string
+	}
+	err := b.ask(ctx, call{method: http.MethodGet, query: query}, &page)
+	var items []storage.Item
+	for _, o := range page.Items {
+		items = append(items, o.item())
+	}
+	for _, folder := range page.Prefixes {
+		items = append(items, storage.Item{Key: folder})
+	}
+	return items, page.NextPageToken, err
+}
+
+func (b *bucket) Stat(ctx context.Context, key string) (storage.Item, error) {
+	var o object
+	err := b.ask(ctx, call{method: http.MethodGet, key: key}, &o)
+	return o.item(), err
+}
+
+func (b *bucket) Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, string, error) {
+	// Unless gzip is accepted, an object that is stored so is unpacked on the way, and the range ignored.
+	header := http.Header{"Range": {fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)}, "Accept-Encoding": {"gzip"}}
+	answer, err := b.send(ctx, call{method: http.MethodGet, api: "/download", key: key, query: url.Values{"alt": {"media"}}, header: header})
+	if err != nil {
+		return nil, "", err
+	}
+	if offset > 0 && !strings.HasPrefix(answer.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", offset)) {
+		_ = answer.Body.Close()
+		return nil, "", fault.Inputf("the store does not serve parts of this object; store it again without a Content-Encoding")
+	}
+	return answer.Body, answer.Header.Get("X-Goog-Generation"), nil
+}
+
+func (b *bucket) Put(ctx context.Context, key string, content io.Reader, size int64, exclusive bool) error {
+	query := url.Values{"uploadType": {"media"}, "name": {key}}
+	if exclusive {
+		query.Set("ifGenerationMatch", "0")
+	}
+	if size == 0 {
+		content = http.NoBody
+	}
+	header := http.Header{"Content-Type": {"application/octet-stream"}}
+	return b.ask(ctx, call{method: http.MethodPost, api: "/upload", query: query, header: header, body: content, size: size}, nil)
+}
+
+func (b *bucket) Delete(ctx context.Context, key string) error {
+	return b.ask(ctx, call{method: http.MethodDelete, key: key}, nil)
+}
