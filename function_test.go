@@ -257,7 +257,7 @@ func TestAFaultyLoopFailsItsJob(t *testing.T) {
 			if what == "exit" && seen.text(gyre.EventOutput) != "last words\n" {
 				t.Errorf("the output is %q", seen.text(gyre.EventOutput))
 			}
-			if c, err := checkpoint.Load(result.Checkpoint); err != nil || c.Step != 5 {
+			if c, err := checkpoint.Load(t.Context(), result.Checkpoint); err != nil || c.Step != 5 {
 				t.Errorf("the earlier checkpoint is %+v, %v", c, err)
 			}
 			for _, group := range seen.of(gyre.EventGroup) {
@@ -306,7 +306,7 @@ var ownGraph = gyre.Register("own graph", func(_ context.Context, w *gyre.Worker
 func TestAUsersOwnGraph(t *testing.T) {
 	result, err := ownGraph.Run(t.Context(), 200, gyre.RunConfig{NumWorkers: 3, StoragePath: t.TempDir()})
 	must(t, err)
-	c, err := checkpoint.Load(result.Checkpoint)
+	c, err := checkpoint.Load(t.Context(), result.Checkpoint)
 	must(t, err)
 	for i, want := range []float64{1, 0, -1, 0} {
 		if w := c.Weights[0]; w.Name != "w" || math.Abs(float64(w.Data[i])-want) > 1e-3 {

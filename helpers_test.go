@@ -80,9 +80,9 @@ func train(t testing.TB, job gyre.Job) (gyre.Result, *events) {
 // farthest is the largest difference between two checkpoints' weights.
 func farthest(t testing.TB, pathA, pathB string) (gap float64) {
 	t.Helper()
-	a, err := checkpoint.Load(pathA)
+	a, err := checkpoint.Load(t.Context(), pathA)
 	must(t, err)
-	b, err := checkpoint.Load(pathB)
+	b, err := checkpoint.Load(t.Context(), pathB)
 	must(t, err)
 	if len(a.Weights) == 0 || len(a.Weights) != len(b.Weights) {
 		t.Fatalf("%d tensors against %d", len(a.Weights), len(b.Weights))

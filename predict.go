@@ -36,7 +36,7 @@ type Prediction struct {
 // Open loads a checkpoint of a declared job or, given a run's folder, its latest one. It does not
 // need [Main].
 func Open(path string) (*Predictor, error) {
-	c, err := checkpoint.Load(path)
+	c, err := checkpoint.Load(context.Background(), path)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,9 @@
 // A checkpoint is a directory that holds model.safetensors, optimizer.safetensors and
 // manifest.json. A run's folder holds checkpoints named by step. [Open] claims such a folder for
 // writing, [Load] reads a checkpoint, and a [Writer] saves in the background.
+//
+// A path may be a URL of a bucket, such as s3://bucket/run, if the program imports the scheme's
+// package from github.com/gyre/gyre/bucket.
 package checkpoint
 
 import (
@@ -12,6 +15,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"slices"
+
+	"github.com/gyre/gyre/internal/storage"
 )
 
 var (
@@ -19,6 +24,8 @@ var (
 	ErrNone = errors.New("no checkpoint")
 	// ErrDamaged means that a checkpoint's files are not as they were written.
 	ErrDamaged = errors.New("damaged checkpoint")
+	// ErrUnavailable means that a bucket could not be reached, or kept failing.
+	ErrUnavailable = storage.ErrUnavailable
 )
 
 // A Tensor is a named row-major array.

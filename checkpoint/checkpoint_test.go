@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage/storagetest"
 )
 
 // sample returns a checkpoint whose every value follows from step.
@@ -42,15 +44,15 @@ func must(t testing.TB, err error) {
 
 func open(t testing.TB, dir string, o Options) *Store {
 	t.Helper()
-	s, err := Open(dir, o)
+	s, err := Open(t.Context(), dir, o)
 	must(t, err)
-	t.Cleanup(func() { _ = s.Close() })
+	t.Cleanup(func() { _ = s.Close(context.WithoutCancel(t.Context())) })
 	return s
 }
 
 func save(t testing.TB, s *Store, c *Checkpoint) string {
 	t.Helper()
-	path, err := s.Save(c)
+	path, err := s.Save(t.Context(), c)
 	must(t, err)
 	return path
 }
@@ -77,7 +79,7 @@ func TestRoundTrip(t *testing.T) {
 	dir, want := t.TempDir(), sample(7, 0.25)
 	path := save(t, open(t, dir, Options{}), want)
 	for _, from := range []string{dir, path} {
-		got, err := Load(from)
+		got, err := Load(t.Context(), from)
 		must(t, err)
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("Load(%s) = %+v, want %+v", from, got, want)
@@ -130,7 +132,7 @@ func TestRetention(t *testing.T) {
 			if got := names(t, dir); !slices.Equal(got, want) {
 				t.Errorf("kept %v, want %v", got, want)
 			}
-			if best, err := Best(dir); err != nil || filepath.Base(best) != (entry{step: c.best}).String() {
+			if best, err := Best(t.Context(), dir); err != nil || filepath.Base(best) != (entry{step: c.best}).String() {
 				t.Errorf("Best = %s, %v; want step %d", best, err, c.best)
 			}
 		})
@@ -143,10 +145,10 @@ func TestAStepSavedAgainIsTheLatest(t *testing.T) {
 	for score := range 12 {
 		save(t, s, sample(3, float64(score)))
 	}
-	if got, err := Load(dir); err != nil || got.Score != 11 {
+	if got, err := Load(t.Context(), dir); err != nil || got.Score != 11 {
 		t.Errorf("Load = %+v, %v", got, err)
 	}
-	if _, err := s.Save(sample(2, 0)); err == nil {
+	if _, err := s.Save(t.Context(), sample(2, 0)); err == nil {
 		t.Error("an earlier step was published after a later one")
 	}
 }
@@ -156,19 +158,19 @@ func TestOpenRefuses(t *testing.T) {
 	s := open(t, dir, Options{})
 	path := save(t, s, sample(1, 1))
 
-	_, err := Open(dir, Options{Resume: true})
+	_, err := Open(t.Context(), dir, Options{Resume: true})
 	wantInputError(t, err, "another run is writing")
-	must(t, s.Close())
-	_, err = Open(dir, Options{})
+	must(t, s.Close(t.Context()))
+	_, err = Open(t.Context(), dir, Options{})
 	wantInputError(t, err, "holds the checkpoints of another run")
-	_, err = Open(path, Options{Resume: true})
+	_, err = Open(t.Context(), path, Options{Resume: true})
 	wantInputError(t, err, "not a run's folder")
-	_, err = Open(filepath.Join(path, manifestFile, "out"), Options{})
+	_, err = Open(t.Context(), filepath.Join(path, manifestFile, "out"), Options{})
 	wantInputError(t, err, "cannot write to the output folder")
 
 	s = open(t, dir, Options{Resume: true})
 	for _, name := range []string{filepath.Base(path), scratchPrefix + "/../" + filepath.Base(path)} {
-		if _, err := s.Publish(name); err == nil {
+		if _, err := s.Publish(t.Context(), name); err == nil {
 			t.Errorf("published %q", name)
 		}
 	}
@@ -176,12 +178,12 @@ func TestOpenRefuses(t *testing.T) {
 
 func TestAnUnusedFolderIsRemoved(t *testing.T) {
 	parent := t.TempDir()
-	must(t, open(t, filepath.Join(parent, "run"), Options{}).Close())
-	must(t, open(t, parent, Options{}).Close())
+	must(t, open(t, filepath.Join(parent, "run"), Options{}).Close(t.Context()))
+	must(t, open(t, parent, Options{}).Close(t.Context()))
 	if left := names(t, parent); len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
-	if _, err := Load(parent); !errors.Is(err, ErrNone) {
+	if _, err := Load(t.Context(), parent); !errors.Is(err, ErrNone) {
 		t.Errorf("Load = %v, want ErrNone", err)
 	}
 }
@@ -202,30 +204,34 @@ func TestAnyDamageIsFound(t *testing.T) {
 		for _, content := range damaged {
 			must(t, os.Remove(target))
 			must(t, os.WriteFile(target, content, 0o666))
-			if _, err := Load(dir); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), name) {
+			if _, err := Load(t.Context(), dir); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), name) {
 				t.Fatalf("%s as %q: got %v", name, content, err)
 			}
 		}
 		must(t, os.Remove(target))
-		_, err = Load(path)
+		_, err = Load(t.Context(), path)
 		wantInputError(t, err, name+" is missing")
 		must(t, os.WriteFile(target, whole, 0o666))
 	}
 
 	must(t, os.WriteFile(filepath.Join(path, manifestFile), []byte(`{"format_version":2,"step":"x"}`), 0o666))
-	_, err := Load(dir)
+	_, err := Load(t.Context(), dir)
 	wantInputError(t, err, "newer Gyre, in format 2")
 }
 
 func TestLoadWhileARunSaves(t *testing.T) {
-	dir := t.TempDir()
+	loadWhileSaving(t, t.TempDir())
+	loadWhileSaving(t, storagetest.NewMemory().URL)
+}
+
+func loadWhileSaving(t *testing.T, dir string) {
 	s := open(t, dir, Options{})
 	save(t, s, sample(0, 0))
 	done := make(chan error)
 	go func() {
 		var err error
 		for step := int64(1); step < 30 && err == nil; step++ {
-			_, err = s.Save(sample(step, 0))
+			_, err = s.Save(t.Context(), sample(step, 0))
 		}
 		done <- err
 	}()
@@ -235,7 +241,7 @@ func TestLoadWhileARunSaves(t *testing.T) {
 			must(t, err)
 			return
 		default:
-			if c, err := Load(dir); err != nil || !reflect.DeepEqual(c, sample(c.Step, 0)) {
+			if c, err := Load(t.Context(), dir); err != nil || !reflect.DeepEqual(c, sample(c.Step, 0)) {
 				t.Errorf("Load = %+v, %v", c, err)
 			}
 		}

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -76,20 +77,20 @@ func (f hookedFile) Write(b []byte) (int, error) {
 }
 
 // saveCutAt saves step 2, which retires step 1, and calls cut in place of the nth change.
-func saveCutAt(dir string, n int, cut func() error) error {
-	s, err := Open(dir, Options{Resume: true})
+func saveCutAt(ctx context.Context, dir string, n int, cut func() error) error {
+	s, err := Open(ctx, dir, Options{Resume: true})
 	if err != nil {
 		return err
 	}
-	s.disk = hookedDisk{func(string, string) error {
+	s.folder.(*diskFolder).disk = hookedDisk{func(string, string) error {
 		if n--; n == -1 {
 			return cut()
 		}
 		return nil
 	}}
-	_, err = s.Save(sample(2, 0))
-	s.disk = osDisk{}
-	return errors.Join(err, s.Close())
+	_, err = s.Save(ctx, sample(2, 0))
+	s.folder.(*diskFolder).disk = osDisk{}
+	return errors.Join(err, s.Close(ctx))
 }
 
 // forEveryCut has save cut short at each change in turn, until it reports that it got through.
@@ -100,13 +101,13 @@ func forEveryCut(t *testing.T, cutSave func(dir string, n int) (finished bool)) 
 		dir := t.TempDir()
 		s := open(t, dir, Options{})
 		save(t, s, sample(1, 0))
-		must(t, s.Close())
+		must(t, s.Close(t.Context()))
 
 		finished = cutSave(dir, n)
-		dirs, err := candidates(dir)
+		dirs, err := candidates(t.Context(), dir)
 		must(t, err)
 		for _, path := range append(dirs, dir) {
-			c, err := Load(path)
+			c, err := Load(t.Context(), path)
 			if err != nil || !reflect.DeepEqual(c, sample(c.Step, 0)) {
 				t.Fatalf("cut at change %d: Load(%s) = %+v, %v", n, path, c, err)
 			}
@@ -125,7 +126,7 @@ func forEveryCut(t *testing.T, cutSave func(dir string, n int) (finished bool)) 
 func TestEveryWriteFails(t *testing.T) {
 	forEveryCut(t, func(dir string, n int) bool {
 		reached := false
-		err := saveCutAt(dir, n, func() error { reached = true; return syscall.ENOSPC })
+		err := saveCutAt(t.Context(), dir, n, func() error { reached = true; return syscall.ENOSPC })
 		if reached != errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("cut at change %d: got %v", n, err)
 		}
@@ -137,7 +138,7 @@ func TestKilledAtEveryPointOfASave(t *testing.T) {
 	if dir := os.Getenv("SAVE_IN"); dir != "" {
 		n, err := strconv.Atoi(os.Getenv("KILL_AT"))
 		must(t, err)
-		must(t, saveCutAt(dir, n, func() error {
+		must(t, saveCutAt(t.Context(), dir, n, func() error {
 			must(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 			select {}
 		}))
@@ -161,7 +162,7 @@ func TestSyncOrder(t *testing.T) {
 	save(t, s, sample(1, 0))
 	var ops []string
 	scratch := regexp.MustCompile(regexp.QuoteMeta(scratchPrefix) + `\w+`)
-	s.disk = hookedDisk{func(op, path string) error {
+	s.folder.(*diskFolder).disk = hookedDisk{func(op, path string) error {
 		ops = append(ops, op+" "+scratch.ReplaceAllString(strings.Replace(path, dir, "run", 1), "hidden"))
 		return nil
 	}}

@@ -2,13 +2,15 @@ package checkpoint
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 
+	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/jsonfloat"
+	"github.com/gyre/gyre/internal/storage"
 )
 
 // An entry is a checkpoint's name in a run's folder. A step that is saved again, say once at an
@@ -27,30 +29,72 @@ func (e entry) String() string {
 	return fmt.Sprintf("step-%08d.%d", e.step, e.repeat)
 }
 
-// list returns the checkpoints of a run's folder, the latest last.
-func list(dir string) ([]entry, error) {
-	found, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	var entries []entry
-	for _, f := range found {
-		match := entryPattern.FindStringSubmatch(f.Name())
-		if match == nil {
-			continue
-		}
-		// A number that fails to parse gives an entry of another name, which is passed over.
-		var e entry
+// parseEntry returns the entry that has exactly this name, if there is one.
+func parseEntry(name string) (e entry, ok bool) {
+	if match := entryPattern.FindStringSubmatch(name); match != nil {
+		// A number that fails to parse gives an entry of another name.
 		e.step, _ = strconv.ParseInt(match[1], 10, 64)
 		e.repeat, _ = strconv.Atoi(match[2])
-		if e.String() == f.Name() {
-			entries = append(entries, e)
+	}
+	return e, e.String() == name
+}
+
+func (e entry) compare(other entry) int {
+	return cmp.Or(cmp.Compare(e.step, other.step), cmp.Compare(e.repeat, other.repeat))
+}
+
+// nextEntry returns the name for a step that follows those of its names that are taken.
+func nextEntry(step int64, taken []entry) entry {
+	next := entry{step: step}
+	for _, e := range taken {
+		if e.step == step {
+			next.repeat = max(next.repeat, e.repeat+1)
 		}
 	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.step, b.step), cmp.Compare(a.repeat, b.repeat))
-	})
-	return entries, nil
+	return next
+}
+
+// A folder is a run's folder. Its two kinds differ in how they make a change atomic: a disk has
+// renames, and a bucket has only single objects. Anyone may call list and stage, and only the
+// holder of the lock the rest.
+type folder interface {
+	// list returns the checkpoints that are in view, the latest last.
+	list(ctx context.Context) ([]entry, error)
+	// stage writes a checkpoint's files durably but out of view, and returns a name for them.
+	stage(ctx context.Context, step int64, files []file) (string, error)
+
+	// lock claims the folder, or says who has it. It may tell notify why it waits.
+	lock(ctx context.Context, notify func(string)) error
+	unlock(ctx context.Context) error
+	// reveal brings a staged checkpoint into view, durably, as the latest. It returns what list now would.
+	reveal(ctx context.Context, staged string) ([]entry, error)
+	// remove takes a checkpoint out of view at once, and then deletes it.
+	remove(ctx context.Context, e entry) error
+	// clearScratch deletes what unfinished saves and removals have left.
+	clearScratch(ctx context.Context) error
+}
+
+func folderAt(path string) folder {
+	if storage.IsURL(path) {
+		return &bucketFolder{url: path}
+	}
+	return &diskFolder{dir: path, disk: osDisk{}}
+}
+
+// checkOrder refuses a checkpoint that would not be the latest.
+func checkOrder(entries []entry, next entry) error {
+	if n := len(entries); n > 0 && entries[n-1].compare(next) >= 0 {
+		return fmt.Errorf("step %d is before the latest, %s", next.step, entries[n-1])
+	}
+	return nil
+}
+
+func errNotStaged(name string) error {
+	return fmt.Errorf("%q is not the name of a staged checkpoint", name)
+}
+
+func errInUse(path string) error {
+	return fault.Inputf("another run is writing to %s; wait for it, or choose another folder", path)
 }
 
 // ranking orders the indices of scores, which are oldest first, from best to worst. Of equal

@@ -1,28 +1,32 @@
 package checkpoint
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"slices"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage"
 )
 
 // Load reads the checkpoint at path or, if path is a run's folder, the latest one there. It checks
 // every file against its checksum, and is safe while a run writes to the folder.
-func Load(path string) (*Checkpoint, error) {
-	dir, err := Latest(path)
+func Load(ctx context.Context, path string) (*Checkpoint, error) {
+	dir, err := Latest(ctx, path)
 	for err == nil {
-		c, readErr := decode(dirReader(dir))
+		c, readErr := decode(dirReader(ctx, dir))
 		if readErr == nil {
 			return c, nil
 		}
+		if outage(ctx, readErr) {
+			return nil, unreadable(ctx, dir, readErr)
+		}
 		// A live run retires a checkpoint only after it has published a later one.
 		tried := dir
-		if dir, err = Latest(path); err == nil && dir == tried {
-			return nil, unreadable(dir, readErr)
+		if dir, err = Latest(ctx, path); err == nil && dir == tried {
+			return nil, unreadable(ctx, dir, readErr)
 		}
 	}
 	return nil, err
@@ -30,8 +34,8 @@ func Load(path string) (*Checkpoint, error) {
 
 // Latest returns the directory of the latest checkpoint in a run's folder, or path itself if that
 // is one checkpoint. The error wraps [ErrNone] if there is none.
-func Latest(path string) (string, error) {
-	dirs, err := candidates(path)
+func Latest(ctx context.Context, path string) (string, error) {
+	dirs, err := candidates(ctx, path)
 	if err != nil {
 		return "", err
 	}
@@ -39,19 +43,21 @@ func Latest(path string) (string, error) {
 }
 
 // Best is like [Latest], for the checkpoint with the lowest score.
-func Best(path string) (string, error) {
-	dirs, err := candidates(path)
+func Best(ctx context.Context, path string) (string, error) {
+	dirs, err := candidates(ctx, path)
 	if err != nil {
 		return "", err
 	}
 	var scores []float64
 	for _, dir := range dirs {
-		m, err := readManifest(dirReader(dir))
-		if err != nil {
-			if _, statErr := os.Lstat(dir); errors.Is(statErr, fs.ErrNotExist) {
-				return Best(path) // a live run has retired it
+		m, err := readManifest(dirReader(ctx, dir))
+		if err != nil && !outage(ctx, err) {
+			if now, err := candidates(ctx, path); err == nil && !slices.Contains(now, dir) {
+				return Best(ctx, path) // a live run has retired it
 			}
-			return "", unreadable(dir, err)
+		}
+		if err != nil {
+			return "", unreadable(ctx, dir, err)
 		}
 		scores = append(scores, float64(m.Score))
 	}
@@ -59,55 +65,79 @@ func Best(path string) (string, error) {
 }
 
 // candidates returns at least one checkpoint directory that path may mean, the latest last.
-func candidates(path string) ([]string, error) {
-	entries, err := list(path)
+func candidates(ctx context.Context, path string) ([]string, error) {
+	if err := storage.Check(path); err != nil {
+		return nil, err
+	}
+	entries, err := folderAt(path).list(ctx)
+	single := false
+	if err == nil && len(entries) == 0 {
+		single, err = isCheckpoint(ctx, path)
+	}
 	switch {
+	case err != nil && storage.IsURL(path):
+		return nil, fmt.Errorf("cannot read the checkpoints in %s: %w", path, err)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fault.Inputf("%w in %s: there is no such folder", ErrNone, path)
 	case err != nil:
 		return nil, fault.Inputf("cannot read checkpoints: %w; give a run's folder, or one checkpoint's", err)
-	case len(entries) == 0 && isCheckpoint(path):
+	case single:
 		return []string{path}, nil
 	case len(entries) == 0:
 		return nil, fault.Inputf("%w in %s; give a run's folder, or one checkpoint's", ErrNone, path)
 	}
 	dirs := make([]string, len(entries))
 	for i, e := range entries {
-		dirs[i] = filepath.Join(path, e.String())
+		dirs[i] = storage.Join(path, e.String())
 	}
 	return dirs, nil
 }
 
 // isCheckpoint reports whether dir is a checkpoint, or what is left of one.
-func isCheckpoint(dir string) bool {
+func isCheckpoint(ctx context.Context, dir string) (bool, error) {
 	for _, name := range []string{manifestFile, weightsFile} {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return true
+		if _, err := storage.Stat(ctx, storage.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+			return err == nil, err
 		}
 	}
-	return false
+	return false, nil
 }
 
-func unreadable(dir string, cause error) error {
-	if errors.Is(cause, errNewer) || errors.Is(cause, fs.ErrPermission) {
-		return fault.Inputf("cannot read the checkpoint %s: %w", dir, cause)
+// outage reports whether err says nothing of the files, since they could not be reached.
+func outage(ctx context.Context, err error) bool {
+	return errors.Is(err, ErrUnavailable) || err != nil && ctx.Err() != nil
+}
+
+func unreadable(ctx context.Context, dir string, cause error) error {
+	if outage(ctx, cause) || errors.Is(cause, errNewer) || errors.Is(cause, fs.ErrPermission) {
+		return storage.Blame(fmt.Errorf("cannot read the checkpoint %s: %w", dir, cause))
 	}
 	return fault.Inputf("%w %s: %w; restore it, or move it away to use an earlier one", ErrDamaged, dir, cause)
 }
 
-func dirReader(dir string) reader {
+func dirReader(ctx context.Context, dir string) reader {
 	return func(name string, limit int64) ([]byte, error) {
-		path := filepath.Join(dir, name)
-		switch info, err := os.Stat(path); {
+		content, err := readFile(ctx, storage.Join(dir, name), limit)
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil, fmt.Errorf("%s is missing", name)
 		case err != nil:
-			return nil, err
-		case !info.Mode().IsRegular():
-			return nil, fmt.Errorf("%s is not a plain file", name)
-		case info.Size() > limit:
-			return nil, fmt.Errorf("%s has %d bytes, more than %d", name, info.Size(), limit)
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		return os.ReadFile(path)
+		return content, nil
 	}
+}
+
+func readFile(ctx context.Context, path string, limit int64) ([]byte, error) {
+	f, err := storage.Open(ctx, storage.Object{Path: path})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	if f.Size() > limit {
+		return nil, fmt.Errorf("it has %d bytes, more than %d", f.Size(), limit)
+	}
+	content := make([]byte, f.Size())
+	_, err = f.ReadAt(content, 0)
+	return content, err
 }

@@ -45,6 +45,7 @@ type job struct {
 	ranks      []*proc // nil where a worker is wanted
 	procs      int     // workers that have not exited, replaced ones included
 	restarts   int     // since the last checkpoint
+	publishing int     // checkpoints that are on their way into view
 	setback    string  // why the last generation ended
 	end        *proto.End
 
@@ -170,7 +171,7 @@ func (c *core) advance(j *job) {
 		c.release(p, false)
 	}
 	// The client hears of the end only now, so that no worker outlives its call.
-	if j.procs == 0 {
+	if j.procs == 0 && j.publishing == 0 {
 		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_End{End: j.end}})
 		delete(c.jobs, j.id)
 	}
@@ -185,7 +186,8 @@ func (c *core) form(j *job) {
 		return
 	}
 	c.place(j)
-	if len(j.in(idle)) == len(j.ranks) {
+	// A generation that began now might load an older checkpoint than the one that is about to appear.
+	if len(j.in(idle)) == len(j.ranks) && j.publishing == 0 {
 		c.begin(j)
 	}
 }
@@ -287,20 +289,26 @@ func (c *core) exited(exit *proto.WorkerExit) {
 }
 
 // mayPublish reports whether a worker speaks for its job's current generation, and for which job.
+// If it does, the job neither regroups nor ends until published is called.
 func (c *core) mayPublish(worker, generation uint64) (jobID uint64, ok bool) {
 	p := c.procs[worker]
 	if p == nil || p.state != busy || generation != p.job.generation {
 		return 0, false
 	}
+	p.job.publishing++
 	return p.job.id, true
 }
 
-// published records a new checkpoint. That is progress for good, so restarts count from zero again.
+// published records a new checkpoint, or with nil that it failed. A checkpoint is progress for good,
+// so restarts count from zero again.
 func (c *core) published(jobID uint64, what *proto.Published) {
-	if j := c.jobs[jobID]; j != nil {
+	j := c.jobs[jobID]
+	j.publishing--
+	if what != nil {
 		if j.phase == running {
 			j.restarts = 0
 		}
 		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Published{Published: what}})
 	}
+	c.advance(j)
 }

@@ -106,6 +106,10 @@ func (p *player) play(verb string, args []string) {
 		} else {
 			p.out.WriteString("\trefused\n")
 		}
+	case "publishing": // WORKER GENERATION
+		c.mayPublish(n(0), n(1))
+	case "published": // JOB
+		c.published(n(0), &proto.Published{})
 	case "wait": // SECONDS
 		for range time.Duration(n(0)) * time.Second / protocol.Beat {
 			for id, beat := range p.beats {

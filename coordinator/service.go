@@ -1,17 +1,23 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
+
+// tidyLimit bounds each of the last calls to a job's folder, so that a bucket that is down does not
+// hold back the job's result.
+const tidyLimit = 15 * time.Second
 
 // A client is the submitter of a running job.
 type client struct {
@@ -40,10 +46,21 @@ func (s *server) Run(stream proto.Control_RunServer) error {
 	if err != nil {
 		return err
 	}
+	// Any further message asks to stop, and is heard even while the folder is being claimed.
+	wanted, stop := context.WithCancel(stream.Context())
+	read(s, stream.Recv, func(*proto.ClientMessage) { stop() }, stop)
+
 	spec := first.GetSubmit()
-	store, err := admit(spec)
+	store, err := admit(wanted, spec, func(note string) {
+		_ = stream.Send(&proto.JobEvent{Event: &proto.JobEvent_Note{Note: note}}) // a later Send fails too
+	})
 	if err != nil {
-		end := &proto.End{Outcome: proto.Outcome_OUTCOME_BAD_INPUT, Error: err.Error()}
+		end := &proto.End{Outcome: proto.Outcome_OUTCOME_FAILED, Error: err.Error()}
+		if errors.Is(err, context.Canceled) {
+			end = &proto.End{Outcome: proto.Outcome_OUTCOME_CANCELED}
+		} else if errors.Is(err, fault.ErrInput) {
+			end.Outcome = proto.Outcome_OUTCOME_BAD_INPUT
+		}
 		return stream.Send(&proto.JobEvent{Event: &proto.JobEvent_End{End: end}})
 	}
 
@@ -55,19 +72,22 @@ func (s *server) Run(stream proto.Control_RunServer) error {
 	})
 	defer s.decide(func(*core) { delete(s.clients, id) })
 	defer s.closeStore(store)
+	s.readers.Go(func() {
+		<-wanted.Done()
+		s.decide(func(c *core) { c.stop(id) })
+	})
 
-	stop := func() { s.decide(func(c *core) { c.stop(id) }) }
-	read(s, stream.Recv, func(*proto.ClientMessage) { stop() }, stop)
 	errEnded := errors.New("the job has ended")
+	published := ""
 	err = me.events.deliver(stream.Context(), func(e *proto.JobEvent) error {
+		published = cmp.Or(e.GetPublished().GetPath(), published)
 		end := e.GetEnd()
 		if end == nil {
 			return stream.Send(e)
 		}
 		if store != nil {
-			// Each is empty if there is no such checkpoint.
-			end.LatestCheckpoint, _ = checkpoint.Latest(spec.GetStoragePath())
-			end.BestCheckpoint, _ = checkpoint.Best(spec.GetStoragePath())
+			end.LatestCheckpoint, end.BestCheckpoint = lookUp(stream.Context(), spec.GetStoragePath())
+			end.LatestCheckpoint = cmp.Or(end.GetLatestCheckpoint(), published)
 			s.closeStore(store) // first, since the client may resume at once
 		}
 		return errors.Join(stream.Send(e), errEnded)
@@ -79,21 +99,33 @@ func (s *server) Run(stream proto.Control_RunServer) error {
 }
 
 // admit checks a job, and claims its folder if it has one.
-func admit(spec *proto.JobSpec) (*checkpoint.Store, error) {
+func admit(ctx context.Context, spec *proto.JobSpec, notify func(string)) (*checkpoint.Store, error) {
 	if n := spec.GetWorkers(); n < 1 || n > protocol.MaxWorkers {
-		return nil, fmt.Errorf("a job has 1 to %d workers, not %d", protocol.MaxWorkers, n)
+		return nil, fault.Inputf("a job has 1 to %d workers, not %d", protocol.MaxWorkers, n)
 	}
 	if spec.GetStoragePath() == "" {
 		return nil, nil
 	}
-	return checkpoint.Open(spec.GetStoragePath(), checkpoint.Options{Resume: spec.GetResume(), Keep: int(spec.GetKeep())})
+	return checkpoint.Open(ctx, spec.GetStoragePath(), checkpoint.Options{Resume: spec.GetResume(), Keep: int(spec.GetKeep()), Notify: notify})
+}
+
+// lookUp returns a folder's latest and best checkpoints. Each is empty if none can be found.
+func lookUp(ctx context.Context, path string) (latest, best string) {
+	ctx, cancel := context.WithTimeout(ctx, tidyLimit)
+	defer cancel()
+	if latest, _ = checkpoint.Latest(ctx, path); latest != "" {
+		best, _ = checkpoint.Best(ctx, path)
+	}
+	return latest, best
 }
 
 func (s *server) closeStore(store *checkpoint.Store) {
 	if store == nil {
 		return
 	}
-	if err := store.Close(); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), tidyLimit)
+	defer cancel()
+	if err := store.Close(ctx); err != nil {
 		s.log.Warn("could not tidy a run's folder", "error", err)
 	}
 }
@@ -158,22 +190,28 @@ func (s *server) Work(stream proto.Control_WorkServer) error {
 }
 
 // Publish implements proto.ControlServer.
-func (s *server) Publish(_ context.Context, r *proto.PublishRequest) (*proto.PublishResponse, error) {
+func (s *server) Publish(ctx context.Context, r *proto.PublishRequest) (*proto.PublishResponse, error) {
 	var id uint64
+	var allowed bool
 	var store *checkpoint.Store
 	s.decide(func(c *core) {
-		var ok bool
-		if id, ok = c.mayPublish(r.GetWorker(), r.GetGeneration()); ok && s.clients[id] != nil {
+		if id, allowed = c.mayPublish(r.GetWorker(), r.GetGeneration()); allowed && s.clients[id] != nil {
 			store = s.clients[id].store
 		}
 	})
+	var what *proto.Published
+	if allowed {
+		defer s.decide(func(c *core) { c.published(id, what) })
+	}
 	if store == nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "generation %d may not publish a checkpoint", r.GetGeneration())
 	}
-	path, err := store.Publish(r.GetStaged()) // outside the lock: it waits for the disk
+	// This waits for the disk or the network, so it is outside the lock. It goes on if the worker
+	// dies, since a request that is abandoned may still take effect later.
+	path, err := store.Publish(context.WithoutCancel(ctx), r.GetStaged())
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}
-	s.decide(func(c *core) { c.published(id, &proto.Published{Path: path, Step: r.GetStep()}) })
+	what = &proto.Published{Path: path, Step: r.GetStep()}
 	return &proto.PublishResponse{}, nil
 }

@@ -68,7 +68,7 @@ func (w *Worker) loadLatest() (*checkpoint.Checkpoint, error) {
 	if job.GetStoragePath() == "" {
 		return nil, nil
 	}
-	c, err := checkpoint.Load(job.GetStoragePath())
+	c, err := checkpoint.Load(w.ctx, job.GetStoragePath())
 	switch {
 	case errors.Is(err, checkpoint.ErrNone):
 		if job.GetResume() && w.generation == 1 {

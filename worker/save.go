@@ -72,12 +72,13 @@ func (w *Worker) compareReplicas() error {
 // publish writes a checkpoint, and has the coordinator put it in view. It runs in the background,
 // and outlasts an abort: a state that was committed is worth saving.
 func (w *Worker) publish(c *checkpoint.Checkpoint) error {
-	staged, err := checkpoint.Stage(w.begin.GetJob().GetStoragePath(), c)
+	ctx := context.WithoutCancel(w.ctx)
+	staged, err := checkpoint.Stage(ctx, w.begin.GetJob().GetStoragePath(), c)
 	if err != nil {
 		return err
 	}
 	request := &proto.PublishRequest{Worker: w.process.id, Generation: w.generation, Staged: staged, Step: c.Step}
-	if _, err := w.process.control.Publish(context.WithoutCancel(w.ctx), request); err != nil {
+	if _, err := w.process.control.Publish(ctx, request); err != nil {
 		return errors.New(status.Convert(err).Message())
 	}
 	return nil

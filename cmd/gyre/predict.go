@@ -42,7 +42,7 @@ func predictCommand() *cobra.Command {
 
 func predict(ctx context.Context, out io.Writer, dir, path string, flags predictFlags) (err error) {
 	if flags.best {
-		if dir, err = checkpoint.Best(dir); err != nil {
+		if dir, err = checkpoint.Best(ctx, dir); err != nil {
 			return err
 		}
 	}

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage"
 )
 
 func trainCommand() *cobra.Command {
@@ -64,7 +64,7 @@ func train(job gyre.Job, asJSON bool) error {
 	result, err := gyre.Train(ctx, job, options...)
 	screen.clearBar()
 
-	folder := filepath.Dir(result.Checkpoint)
+	folder := storage.Dir(result.Checkpoint)
 	switch {
 	case err == nil:
 		screen.summary(job, result)

@@ -100,7 +100,7 @@ func TestService(t *testing.T) {
 
 	hangUp()
 	server.Close() // waits for the endless job's handler
-	if c, err := checkpoint.Load(filepath.Join(runs, "endless")); err != nil || c.Step < reported.Step {
+	if c, err := checkpoint.Load(t.Context(), filepath.Join(runs, "endless")); err != nil || c.Step < reported.Step {
 		t.Errorf("the stopped job left %+v, %v", c, err)
 	}
 }

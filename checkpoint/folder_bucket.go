@@ -1,0 +1,181 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gyre/gyre/internal/storage"
+)
+
+const (
+	// markFile is written before a checkpoint's other objects and deleted after them, so that what a
+	// crash leaves can be told from files that are not Gyre's. A staged checkpoint's holds its manifest.
+	markFile = scratchPrefix + manifestFile
+	// maxNames bounds the names that one save tries, when other writers have taken them first.
+	maxNames = 5
+)
+
+// A bucketFolder writes a checkpoint's objects under their final names. The checkpoint is in view
+// while it has its manifest, which only the owner writes: last of all, and it is deleted first.
+type bucketFolder struct {
+	url   string
+	lease *lease
+	// unsure is set when a manifest's upload has failed. It may yet arrive, so its files must stay.
+	unsure bool
+}
+
+// contents holds the size of each object in each directory that is named like a checkpoint.
+type contents map[entry]map[string]int64
+
+func (c contents) has(e entry, name string) bool {
+	_, ok := c[e][name]
+	return ok
+}
+
+func (c contents) all() []entry { return slices.SortedFunc(maps.Keys(c), entry.compare) }
+
+func (c contents) inView() []entry {
+	return slices.DeleteFunc(c.all(), func(e entry) bool { return !c.has(e, manifestFile) })
+}
+
+func (f *bucketFolder) scan(ctx context.Context) (contents, error) {
+	objects, err := storage.List(ctx, f.url, "step-")
+	found := contents{}
+	for _, o := range objects {
+		dir, name, _ := strings.Cut(o.Name, "/")
+		if e, ok := parseEntry(dir); ok {
+			if found[e] == nil {
+				found[e] = map[string]int64{}
+			}
+			found[e][name] = o.Size
+		}
+	}
+	return found, err
+}
+
+func (f *bucketFolder) path(e entry, name string) string {
+	return storage.Join(f.url, e.String(), name)
+}
+
+func (f *bucketFolder) list(ctx context.Context) ([]entry, error) {
+	found, err := f.scan(ctx)
+	return found.inView(), err
+}
+
+// stage replaces no object, so a worker that was given up for dead cannot damage its successor's save.
+func (f *bucketFolder) stage(ctx context.Context, step int64, files []file) (string, error) {
+	found, err := f.scan(ctx)
+	if err != nil {
+		return "", err
+	}
+	last := len(files) - 1
+	files = append([]file{{markFile, files[last].parts}}, files[:last]...)
+	next := nextEntry(step, found.all())
+	for range maxNames {
+		for _, file := range files {
+			if err = storage.PutNew(ctx, f.path(next, file.name), file.parts...); err != nil {
+				break
+			}
+		}
+		if !errors.Is(err, fs.ErrExist) {
+			break
+		}
+		next.repeat++
+	}
+	return next.String(), err
+}
+
+func (f *bucketFolder) lock(ctx context.Context, notify func(string)) (err error) {
+	f.lease, err = acquire(ctx, f.url, notify)
+	return err
+}
+
+func (f *bucketFolder) unlock(ctx context.Context) error { return f.lease.release(ctx) }
+
+func (f *bucketFolder) reveal(ctx context.Context, staged string) ([]entry, error) {
+	found, err := f.scan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	next, ok := parseEntry(staged)
+	if !ok || !found.has(next, markFile) {
+		return nil, errNotStaged(staged)
+	}
+	entries := found.inView()
+	if err := checkOrder(entries, next); err != nil {
+		return nil, err
+	}
+	text, err := readFile(ctx, f.path(next, markFile), maxManifestBytes)
+	if err != nil {
+		return nil, err
+	}
+	m, err := parseManifest(text)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range m.Shards {
+		if found[next][s.File] != s.Bytes {
+			return nil, fmt.Errorf("%s/%s has not arrived whole", staged, s.File)
+		}
+	}
+	if err := f.lease.check(ctx); err != nil {
+		return nil, err
+	}
+	if err := storage.Put(ctx, f.path(next, manifestFile), text); err != nil {
+		f.unsure = true
+		return nil, err
+	}
+	// No earlier save can be published now, but a later one may be under way.
+	found[next][manifestFile] = int64(len(text))
+	maps.DeleteFunc(found, func(e entry, _ map[string]int64) bool { return e.compare(next) > 0 })
+	return append(entries, next), f.clear(ctx, found)
+}
+
+func (f *bucketFolder) remove(ctx context.Context, e entry) error {
+	if err := storage.Put(ctx, f.path(e, markFile), []byte("removing\n")); err != nil {
+		return err
+	}
+	return f.delete(ctx, e, manifestFile, weightsFile, optimizerFile, markFile)
+}
+
+func (f *bucketFolder) delete(ctx context.Context, e entry, names ...string) error {
+	for _, name := range names {
+		if err := storage.Delete(ctx, f.path(e, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *bucketFolder) clearScratch(ctx context.Context) error {
+	if f.unsure {
+		return nil
+	}
+	found, err := f.scan(ctx)
+	if err == nil {
+		err = f.lease.check(ctx) // or the scratch is another run's save
+	}
+	if err != nil {
+		return err
+	}
+	return f.clear(ctx, found)
+}
+
+// clear deletes the marked checkpoints that are out of view, and the marks of those in view.
+func (f *bucketFolder) clear(ctx context.Context, found contents) (err error) {
+	for _, e := range found.all() {
+		switch {
+		case err != nil || !found.has(e, markFile):
+		case found.has(e, manifestFile):
+			err = f.delete(ctx, e, markFile)
+		default:
+			err = f.delete(ctx, e, manifestFile, weightsFile, optimizerFile, markFile)
+		}
+	}
+	return err
+}

@@ -1,0 +1,140 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// A diskFolder writes and deletes a checkpoint under a hidden name, and renames it into and out of view.
+type diskFolder struct {
+	dir     string
+	disk    disk
+	created bool
+	locked  *os.File
+}
+
+func scratchName() string { return scratchPrefix + rand.Text() }
+
+func (f *diskFolder) list(context.Context) ([]entry, error) {
+	found, err := os.ReadDir(f.dir)
+	var entries []entry
+	for _, file := range found {
+		if e, ok := parseEntry(file.Name()); ok {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, entry.compare)
+	return entries, err
+}
+
+func (f *diskFolder) stage(_ context.Context, _ int64, files []file) (string, error) {
+	name := scratchName()
+	path := filepath.Join(f.dir, name)
+	if err := f.writeDir(path, files); err != nil {
+		_ = f.disk.RemoveAll(path) // frees a full disk; if it fails, the folder's owner tries again
+		return "", err
+	}
+	return name, nil
+}
+
+func (f *diskFolder) writeDir(path string, files []file) error {
+	if err := f.disk.Mkdir(path); err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := writeFile(f.disk, filepath.Join(path, file.name), file.parts); err != nil {
+			return err
+		}
+	}
+	return f.disk.SyncDir(path)
+}
+
+func (f *diskFolder) lock(ctx context.Context, _ func(string)) error {
+	_, err := os.Stat(f.dir)
+	f.created = errors.Is(err, fs.ErrNotExist)
+	if err := os.MkdirAll(f.dir, 0o777); err != nil {
+		return unwritable(f.dir, err)
+	}
+	if f.locked, err = os.Open(f.dir); err != nil {
+		return unwritable(f.dir, err)
+	}
+	// The kernel drops the lock when its owner dies. Any other error means that the file system
+	// cannot lock a directory, as on NFS, and the run goes on without.
+	if errors.Is(tryLock(f.locked), syscall.EWOULDBLOCK) {
+		return errors.Join(errInUse(f.dir), f.locked.Close())
+	}
+	probe := filepath.Join(f.dir, scratchName())
+	if err := f.disk.Mkdir(probe); err != nil {
+		return errors.Join(unwritable(f.dir, err), f.unlock(ctx))
+	}
+	_ = f.disk.RemoveAll(probe) // or else clearScratch does
+	return nil
+}
+
+func (f *diskFolder) unlock(context.Context) error {
+	if f.created {
+		_ = os.Remove(f.dir) // fails, as it should, unless the folder is empty
+	}
+	return release(f.locked)
+}
+
+func tryLock(f *os.File) error { return syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
+
+func release(f *os.File) error {
+	// Closing alone would leave the lock with a child that is between fork and exec.
+	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
+	return f.Close()
+}
+
+func (f *diskFolder) reveal(ctx context.Context, staged string) ([]entry, error) {
+	if !strings.HasPrefix(staged, scratchPrefix) || filepath.Base(staged) != staged {
+		return nil, errNotStaged(staged)
+	}
+	from := filepath.Join(f.dir, staged)
+	m, err := readManifest(dirReader(ctx, from))
+	if err != nil {
+		return nil, err
+	}
+	entries, err := f.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	next := nextEntry(m.Step, entries)
+	if err := checkOrder(entries, next); err != nil {
+		return nil, err
+	}
+	if err := f.disk.Rename(from, filepath.Join(f.dir, next.String())); err != nil {
+		return nil, err
+	}
+	// The new checkpoint must be durable before an old one goes.
+	return append(entries, next), f.disk.SyncDir(f.dir)
+}
+
+func (f *diskFolder) remove(_ context.Context, e entry) error {
+	// It leaves in one durable rename, so that a crash cannot leave half of it in view.
+	scratch := filepath.Join(f.dir, scratchName())
+	if err := f.disk.Rename(filepath.Join(f.dir, e.String()), scratch); err != nil {
+		return err
+	}
+	if err := f.disk.SyncDir(f.dir); err != nil {
+		return err
+	}
+	return f.disk.RemoveAll(scratch)
+}
+
+func (f *diskFolder) clearScratch(context.Context) error {
+	found, err := os.ReadDir(f.dir)
+	for _, file := range found {
+		if strings.HasPrefix(file.Name(), scratchPrefix) {
+			err = errors.Join(err, f.disk.RemoveAll(filepath.Join(f.dir, file.Name())))
+		}
+	}
+	return err
+}
