@@ -9,17 +9,17 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
 	gyre.Main()
 	// Workers inherit this, so that a race in one fails its job.
 	_ = os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
-	goleak.VerifyTestMain(m)
+	testenv.MainWithCache(m)
 }
 
 func must(t testing.TB, err error) {
@@ -93,6 +93,16 @@ func farthest(t testing.TB, pathA, pathB string) (gap float64) {
 		}
 	}
 	return gap
+}
+
+// predictOne answers for a file's content that has one row.
+func predictOne(t testing.TB, p *gyre.Predictor, content string) (one gyre.Prediction) {
+	t.Helper()
+	for prediction, err := range p.Predict(t.Context(), data.Bytes([]byte(content))) {
+		must(t, err)
+		one = prediction
+	}
+	return one
 }
 
 // table writes a CSV file of a, b, and a label y that depends on them.

@@ -6,28 +6,46 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/model"
 )
 
 // A Job declares what to train. It is the flags of `gyre train`, a YAML or JSON file, and this
-// struct alike. Only TrainPath and Label are needed. A field left at zero takes its default or, on
+// struct alike. Only the training data and Label are needed. A field left at zero takes its default or, on
 // a resume, the value that the run had.
 type Job struct {
-	// TrainPath and ValidationPath are each a CSV or Parquet file, a folder or a glob.
+	// TrainPath and ValidationPath are each a CSV, Parquet or JSON file, a folder or a glob, on a
+	// disk or as a bucket's URL.
 	TrainPath      string `json:"train_path,omitempty" resume:"own"`
 	ValidationPath string `json:"validation_path,omitempty"`
+	// TrainRows and ValidationRows take their place with rows from [data.Slice], [data.Iterate] or
+	// [data.Bytes], which reach the workers through a temporary file.
+	TrainRows      data.Source `json:"-"`
+	ValidationRows data.Source `json:"-"`
 	// ValidationFraction holds out this share of the training rows instead.
 	ValidationFraction float64 `json:"validation_fraction,omitempty" resume:"fixed"`
-	// Format is "csv" or "parquet". By default each file's content decides.
-	Format string `json:"format,omitempty" resume:"own"`
+
+	// These say how to read the files, as in [data.Source].
+	Format      string `json:"format,omitempty" resume:"own"`
+	Delimiter   string `json:"delimiter,omitempty"`
+	Decimal     string `json:"decimal,omitempty"`
+	DateOrder   string `json:"date_order,omitempty"`
+	SkipBadRows int    `json:"skip_bad_rows,omitempty"`
+	// Memory, such as "256MiB", is each worker's budget for data. Rows that do not fit are streamed.
+	Memory string `json:"memory,omitempty" resume:"own"`
+
 	// Label is the column to predict. All others are features, unless Exclude names them.
 	Label   string   `json:"label,omitempty" resume:"fixed"`
 	Exclude []string `json:"exclude,omitempty" resume:"fixed"`
 	// Task is "classify" or "regress". By default it is inferred from the label.
 	Task string `json:"task,omitempty" resume:"fixed"`
-	// Normalize is "standard" (the default) or "none". A file may also say true or false.
+	// Normalize is "standard" (the default), "minmax" or "none". A file may also say true or false.
 	Normalize string `json:"normalize,omitempty" resume:"fixed"`
+	// These are as in [data.Spec].
+	Categorical   []string `json:"categorical,omitempty" resume:"fixed"`
+	MaxCategories int      `json:"max_categories,omitempty" resume:"fixed"`
+	Transforms    []string `json:"transforms,omitempty" resume:"fixed"`
 	// Shuffle, unless it is false, gives each epoch a fresh order.
 	Shuffle *bool `json:"shuffle,omitempty" resume:"fixed"`
 
@@ -111,13 +129,23 @@ func (j Job) withDefaults() Job {
 
 // check finds what is wrong with a job, short of reading its data.
 func (j Job) check() error {
+	validations := 0
+	for _, given := range []bool{j.ValidationPath != "", j.ValidationRows.InMemory(), j.ValidationFraction != 0} {
+		if given {
+			validations++
+		}
+	}
 	switch {
-	case j.TrainPath == "":
+	case j.TrainRows.Path != "" || j.ValidationRows.Path != "":
+		return fault.Inputf("TrainRows and ValidationRows are for rows in memory; name files in TrainPath and ValidationPath")
+	case j.TrainPath == "" && !j.TrainRows.InMemory():
 		return fault.Inputf("there is no data to train on: give train_path")
+	case j.TrainPath != "" && j.TrainRows.InMemory():
+		return fault.Inputf("give TrainPath or TrainRows, not both")
 	case j.Label == "":
 		return fault.Inputf("there is no label: name the column to predict with label (--label)")
-	case j.ValidationPath != "" && j.ValidationFraction != 0:
-		return fault.Inputf("give validation_path or validation_fraction, not both")
+	case validations > 1:
+		return fault.Inputf("give data to validate on or validation_fraction, not both")
 	case !(j.ValidationFraction >= 0 && j.ValidationFraction < 1):
 		return fault.Inputf("validation_fraction is %v; it must be between 0 and 1", j.ValidationFraction)
 	}
@@ -130,10 +158,13 @@ func (j Job) check() error {
 // checkSettings checks a job that has its defaults.
 func (j Job) checkSettings() error {
 	_, err := j.modelSpec().Build(1)
+	_, memoryErr := parseMemory(j.Memory)
 	return cmp.Or(
-		oneOf("format", j.Format, "csv", "parquet"),
+		memoryErr,
 		oneOf("task", j.Task, "classify", "regress"),
-		oneOf("normalize", j.Normalize, "standard", "none"),
+		oneOf("normalize", j.Normalize, "standard", "minmax", "none"),
+		j.source("").Check(),
+		j.dataSpec().Check(),
 		within("epochs", j.Epochs, maxCount),
 		within("batch_size", j.BatchSize, maxBatchRows),
 		within("accumulate", j.Accumulate, maxBatchRows/max(1, j.BatchSize)),
@@ -143,6 +174,22 @@ func (j Job) checkSettings() error {
 		err,
 		j.optimizer(0).Check(),
 	)
+}
+
+// source says how to read the files at path.
+func (j Job) source(path string) data.Source {
+	memory, _ := parseMemory(j.Memory)
+	return data.Source{
+		Path: path, Format: j.Format, Delimiter: j.Delimiter, Decimal: j.Decimal, DateOrder: j.DateOrder,
+		SkipBadRows: j.SkipBadRows, Memory: memory,
+	}
+}
+
+func (j Job) dataSpec() data.Spec {
+	return data.Spec{
+		Label: j.Label, Exclude: j.Exclude, Task: data.Task(j.Task), Normalize: j.Normalize, Categorical: j.Categorical,
+		MaxCategories: j.MaxCategories, Transforms: j.Transforms, Holdout: j.ValidationFraction, Seed: j.Seed,
+	}
 }
 
 func (j Job) modelSpec() model.Spec {

@@ -98,3 +98,14 @@ func TestNothingStartsWithoutMain(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestParseMemory(t *testing.T) {
+	for text, want := range map[string]int64{
+		"": 0, "256MiB": 256 << 20, "256m": 256 << 20, "2Gi": 2 << 30, "1.5 GB": 1.5e9, "4000000": 4e6, "2000kB": 2e6,
+		"256": -1, "0": -1, "-1GB": -1, "lots": -1, "1.2.3G": -1, "9999TiB": -1,
+	} {
+		if got, err := parseMemory(text); err == nil && got != want || err != nil && want != -1 {
+			t.Errorf("%q gave %d, %v", text, got, err)
+		}
+	}
+}

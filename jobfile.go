@@ -29,7 +29,7 @@ func (j *Job) settings() iter.Seq[setting] {
 	return func(yield func(setting) bool) {
 		for field, value := range reflect.ValueOf(j).Elem().Fields() {
 			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if !yield(setting{key, field.Tag.Get("resume"), value}) {
+			if key != "-" && !yield(setting{key, field.Tag.Get("resume"), value}) {
 				return
 			}
 		}
@@ -106,7 +106,7 @@ func (s setting) decode(node *yaml.Node) (want string) {
 	switch s.key {
 	case "keep", "max_restarts":
 		s.value.SetInt(-1)
-	case "epochs", "batch_size", "learning_rate", "num_workers", "accumulate":
+	case "epochs", "batch_size", "learning_rate", "num_workers", "accumulate", "max_categories":
 		return "more than 0"
 	}
 	return ""

@@ -1,6 +1,7 @@
 package gyre
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -31,6 +32,9 @@ type Prediction struct {
 	Probabilities []float64
 	// Value is a regression's answer, in the label's own units.
 	Value float64
+	// Skipped, if it is not nil, says what is wrong with a row that the source's SkipBadRows let
+	// by. There is then no answer.
+	Skipped error `json:"-"`
 }
 
 // Open loads a checkpoint of a declared job or, given a run's folder, its latest one. It does not
@@ -64,39 +68,27 @@ func (p *Predictor) Features() []string { return p.schema.Features() }
 // Classes returns a classification's labels, and nil for a regression.
 func (p *Predictor) Classes() []string { return slices.Clone(p.classes) }
 
-// Predict answers for one row, given by column name. NaN stands for a missing value.
-func (p *Predictor) Predict(row map[string]float64) (Prediction, error) {
-	x := make([]float32, p.schema.Inputs())
-	if err := p.schema.Encode(x, row); err != nil {
-		return Prediction{}, err
-	}
-	out := make([]float32, p.model.Outputs())
-	if err := p.model.Predict(out, x, 1); err != nil {
-		return Prediction{}, err
-	}
-	return p.interpret(out)
-}
-
-// PredictFiles answers for each row of a file, folder or glob, in order, and reads as it goes. The
-// files need no label column. An error ends the sequence.
-func (p *Predictor) PredictFiles(ctx context.Context, path string) iter.Seq2[Prediction, error] {
+// Predict answers for each row of a source, in order, and reads as it goes. The rows need no label
+// column. An error ends the sequence.
+func (p *Predictor) Predict(ctx context.Context, src data.Source) iter.Seq2[Prediction, error] {
 	return func(yield func(Prediction, error) bool) {
 		var out []float32
 		width, row := p.model.Outputs(), 0
-		for batch, err := range data.Scan(ctx, data.Source{Path: path}, p.schema) {
+		for run, err := range data.Scan(ctx, src, p.schema) {
 			if err == nil {
-				out = slices.Grow(out[:0], batch.Rows*width)[:batch.Rows*width]
-				err = p.model.Predict(out, batch.X, batch.Rows)
+				out = slices.Grow(out[:0], run.Rows*width)[:run.Rows*width]
+				err = p.model.Predict(out, run.X, run.Rows)
 			}
 			if err != nil {
 				yield(Prediction{}, err)
 				return
 			}
-			for outputs := range slices.Chunk(out, width) {
-				row++
-				prediction, err := p.interpret(outputs)
-				if err != nil {
-					err = fmt.Errorf("%s, row %d: %w", path, row, err)
+			for i := range run.Rows {
+				var prediction Prediction
+				if row++; run.Skipped != nil && run.Skipped[i] != nil {
+					prediction.Skipped = run.Skipped[i]
+				} else if prediction, err = p.interpret(out[i*width:][:width]); err != nil {
+					err = fmt.Errorf("row %d of %s: %w", row, cmp.Or(src.Path, "the rows"), err)
 				}
 				if !yield(prediction, err) || err != nil {
 					return

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/data"
 )
 
 // Each folder under testdata/stored has what Gyre wrote in one checkpoint format, and never changes:
@@ -39,7 +40,7 @@ func TestStoredFormatsOpen(t *testing.T) {
 			predictor, err := gyre.Open("end")
 			must(t, err)
 			defer predictor.Close()
-			for p, err := range predictor.PredictFiles(t.Context(), job.TrainPath) {
+			for p, err := range predictor.Predict(t.Context(), data.Source{Path: job.TrainPath}) {
 				must(t, err)
 				fields := strings.Split(want[0], ",")
 				if first, _ := strconv.ParseFloat(fields[1], 64); p.Class != fields[0] || math.Abs(p.Probabilities[0]-first) > 1e-5 {

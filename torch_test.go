@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/testenv"
 )
 
@@ -67,7 +68,7 @@ func TestPyTorchAgrees(t *testing.T) {
 		predictor, err := gyre.Open(result.Checkpoint)
 		must(t, err)
 		row := 0
-		for p, err := range predictor.PredictFiles(t.Context(), path) {
+		for p, err := range predictor.Predict(t.Context(), data.Source{Path: path}) {
 			must(t, err)
 			if p.Probabilities == nil {
 				p.Probabilities = []float64{p.Value}

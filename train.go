@@ -3,14 +3,12 @@ package gyre
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"math"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/gyre/gyre/data"
-	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/model"
 )
 
@@ -30,7 +28,12 @@ func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
 	if cfg.StoragePath == "" && !cfg.Resume {
 		cfg.StoragePath = filepath.Join("runs", time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:4]))
 	}
-	return declared.Run(ctx, job, cfg, options...)
+	d := declaration{Job: job}
+	defer d.removeRows()
+	if err := d.saveRows(ctx); err != nil {
+		return Result{}, err
+	}
+	return declared.Run(ctx, d, cfg, options...)
 }
 
 // earlyStop is the declared trainer's own state.
@@ -56,13 +59,12 @@ type declaredRun struct {
 	train, validation *data.Dataset
 }
 
-func trainDeclared(ctx context.Context, w *Worker, job Job) error {
+func trainDeclared(ctx context.Context, w *Worker, d declaration) error {
 	r := &declaredRun{w: w}
-	defer r.close()
-	if err := r.load(ctx, job); err != nil {
+	if err := r.load(ctx, d); err != nil {
 		return err
 	}
-	job = r.Job
+	job := r.Job
 	shard, err := w.Shard(r.train, data.Order{Batch: job.BatchSize * job.Accumulate, Seed: job.Seed, Sequential: !*job.Shuffle})
 	if err != nil {
 		return err
@@ -105,58 +107,6 @@ func trainDeclared(ctx context.Context, w *Worker, job Job) error {
 	return nil
 }
 
-// load settles the job's settings, reads its data, and checks both against the state it goes on from.
-func (r *declaredRun) load(ctx context.Context, job Job) (err error) {
-	var before *description
-	var notes []string
-	if c := r.w.LastCheckpoint(); c != nil {
-		if before, err = describe(c); err != nil {
-			return err
-		}
-		if job, notes, err = job.resuming(before.Job); err != nil {
-			return err
-		}
-	}
-	job = job.withDefaults()
-	if err := job.checkSettings(); err != nil {
-		return err
-	}
-
-	source := data.Source{Path: job.TrainPath, Format: job.Format, Threads: r.w.Threads()}
-	r.train, r.validation, err = data.Fit(ctx, source, data.Spec{
-		Label: job.Label, Exclude: job.Exclude, Task: data.Task(job.Task),
-		Normalize: job.Normalize, Holdout: job.ValidationFraction, Seed: job.Seed,
-	})
-	if err != nil {
-		return err
-	}
-	r.description = description{Job: job, Fingerprint: r.train.Fingerprint(), Schema: r.train.Schema()}
-	if before != nil && before.Fingerprint != r.Fingerprint {
-		return fault.Inputf("the rows of %s are not those that the run was trained on; restore them, or start a new run in another folder", job.TrainPath)
-	}
-	notes = append(append(notes, r.Schema.Summary()), r.train.Notes()...)
-	if job.ValidationPath != "" {
-		if r.validation != nil {
-			return fault.Inputf("cannot resume with validation_path: the run holds out a validation_fraction")
-		}
-		source.Path = job.ValidationPath
-		if r.validation, err = data.Load(ctx, source, r.Schema); err != nil {
-			return err
-		}
-		for _, note := range r.validation.Notes() {
-			notes = append(notes, "validation: "+note)
-		}
-	}
-	if r.w.Rank() == 0 && r.w.Generation() == 1 {
-		for _, note := range notes {
-			r.w.Notef("%s", note)
-		}
-	}
-	encoded, err := json.Marshal(r.description)
-	r.w.Describe(encoded)
-	return err
-}
-
 // report validates, reports the epoch's metrics, and returns its score.
 func (r *declaredRun) report(trainer *Trainer) (score float64, err error) {
 	metrics := map[string]float64{}
@@ -185,12 +135,4 @@ func (r *declaredRun) report(trainer *Trainer) (score float64, err error) {
 	}
 	_, err = r.w.Report(int(trained.Rows), metrics)
 	return score, err
-}
-
-func (r *declaredRun) close() {
-	for _, d := range []*data.Dataset{r.train, r.validation} {
-		if d != nil {
-			_ = d.Close()
-		}
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/data"
 )
 
 // rounding bounds how far the order of float32 additions moves a weight in these short runs.
@@ -199,8 +200,8 @@ func TestLinearRegression(t *testing.T) {
 	p, err := gyre.Open(result.Checkpoint)
 	must(t, err)
 	defer p.Close()
-	if got, err := p.Predict(map[string]float64{"a": 2, "b": 400}); err != nil || math.Abs(got.Value-998_000) > 2 {
-		t.Errorf("predicted %+v, %v; want 998000", got, err)
+	if got := predictOne(t, p, `{"a":2,"b":400}`); math.Abs(got.Value-998_000) > 2 {
+		t.Errorf("predicted %+v; want 998000", got)
 	}
 }
 
@@ -217,7 +218,7 @@ func TestLogisticRegressionWithTextLabels(t *testing.T) {
 	text, err := os.ReadFile(path)
 	must(t, err)
 	lines, right := strings.Fields(string(text))[1:], 0
-	for prediction, err := range p.PredictFiles(t.Context(), path) {
+	for prediction, err := range p.Predict(t.Context(), data.Source{Path: path}) {
 		must(t, err)
 		if strings.HasSuffix(lines[0], ","+prediction.Class) {
 			right++
@@ -227,9 +228,9 @@ func TestLogisticRegressionWithTextLabels(t *testing.T) {
 	if accuracy := float64(right) / 500; accuracy != result.Metrics["val_accuracy"] || accuracy < 0.98 || len(lines) > 0 {
 		t.Errorf("predict has an accuracy of %v, and validation %v", accuracy, result.Metrics)
 	}
-	got, err := p.Predict(map[string]float64{"a": 3, "b": 700})
-	if err != nil || got.Class != "high" || p.Classes()[0] != "high" || got.Probabilities[0] < 0.99 || math.Abs(got.Probabilities[0]+got.Probabilities[1]-1) > 1e-12 {
-		t.Errorf("predicted %+v, %v", got, err)
+	got := predictOne(t, p, "a,b\n3,700")
+	if got.Class != "high" || p.Classes()[0] != "high" || got.Probabilities[0] < 0.99 || math.Abs(got.Probabilities[0]+got.Probabilities[1]-1) > 1e-12 {
+		t.Errorf("predicted %+v", got)
 	}
 }
 

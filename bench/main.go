@@ -1,4 +1,4 @@
-// Bench measures the gyre command beside PyTorch DDP, and holds each figure against its target.
+// Bench measures the gyre command beside PyTorch DDP and pyarrow, and holds each figure against its target.
 // Run it from the root of the repository, on Linux, after bench/peers/install. It exits with 1 if a
 // target is missed.
 package main
@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -38,19 +39,19 @@ func run(args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.IntVar(&b.rounds, "rounds", 5, "times that each contestant runs")
 	flags.IntVar(&b.shrink, "shrink", 1, "divide the rows by this, to try the harness; targets are then not enforced")
-	only := flags.String("only", "start,tabular,wide", "what to measure")
+	only := flags.String("only", "start,tabular,wide,read,stream,scale", "what to measure")
 	_ = flags.Parse(args) // it exits on an error
 	if b.rounds < 1 || b.shrink < 1 || flags.NArg() > 0 {
 		return errors.New("-rounds and -shrink must be positive, and there are no arguments")
 	}
+	named := map[string]func(context.Context) error{"start": b.start, "read": b.read, "stream": b.stream, "scale": b.scale}
+	for _, w := range workloads {
+		named[w.name] = func(ctx context.Context) error { return b.race(ctx, w) }
+	}
 	var parts []func(context.Context) error
 	for name := range strings.SplitSeq(*only, ",") {
-		if i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name }); i >= 0 {
-			parts = append(parts, func(ctx context.Context) error { return b.race(ctx, workloads[i]) })
-		} else if name == "start" {
-			parts = append(parts, b.start)
-		} else {
-			return fmt.Errorf("-only takes start, tabular and wide, not %q", name)
+		if parts = append(parts, named[name]); named[name] == nil {
+			return fmt.Errorf("-only takes %q, not %q", slices.Sorted(maps.Keys(named)), name)
 		}
 	}
 

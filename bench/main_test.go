@@ -16,10 +16,11 @@ func TestHarness(t *testing.T) {
 	testenv.Python(t)
 	t.Chdir(testenv.Root(t))
 	var out strings.Builder
-	if err := run([]string{"-rounds", "1", "-shrink", "64"}, &out); err != nil {
+	if err := run([]string{"-rounds", "1", "-shrink", "256"}, &out); err != nil {
 		t.Fatal(err)
 	}
-	for _, figure := range []string{"start to first step", "peak memory", "tabular, workers: 1", "tabular, workers: 2", "wide, workers: 2"} {
+	for _, figure := range []string{"start to first step", "peak memory", "tabular, workers: 1", "tabular, workers: 2", "wide, workers: 2",
+		"Parquet to a matrix", "CSV to a matrix", "streamed", "peak of a worker", "ten times the rows, s"} {
 		if !regexp.MustCompile(figure + `[^|]*\| [\d.]*[1-9]`).MatchString(out.String()) {
 			t.Errorf("no figure for %q in:\n%s", figure, &out)
 		}

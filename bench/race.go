@@ -19,6 +19,8 @@ type event struct {
 	Event   string  `json:"event"`
 	Rate    float64 `json:"rows_per_s"`
 	Loss    float64 `json:"loss"`
+	Sum     float64 `json:"sum"`
+	Hash    string  `json:"weights_sha256"`
 	Workers []struct {
 		PID int `json:"pid"`
 	} `json:"workers"`
@@ -52,7 +54,9 @@ func follow(command *exec.Cmd, handle func(event)) (last event, err error) {
 // train returns a `gyre train` command that writes to an empty folder.
 func (b *bench) train(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	out := filepath.Join(b.scratch, "run")
-	return exec.CommandContext(ctx, b.gyre, append([]string{"train", "--json", "--out", out}, args...)...), os.RemoveAll(out)
+	command := exec.CommandContext(ctx, b.gyre, append([]string{"train", "--json", "--out", out}, args...)...)
+	command.Env = append(os.Environ(), "GYRE_CACHE="+filepath.Join(b.scratch, "cache"))
+	return command, os.RemoveAll(out)
 }
 
 // race trains a workload with Gyre and with PyTorch by turns, so that both meet the same noise.
@@ -84,16 +88,21 @@ func (b *bench) race(ctx context.Context, w workload) error {
 			}
 			ours, theirs, ratios = append(ours, our.Rate), append(theirs, their.Rate), append(ratios, our.Rate/their.Rate)
 		}
-		b.report.row(fmt.Sprintf("%s, workers: %d, rows/s", w.name, workers), ours.show(0), theirs.show(0), ratios.show(2),
+		b.report.row(fmt.Sprintf("%s, workers: %d, rows/s, beside PyTorch", w.name, workers), ours.show(0), theirs.show(0), ratios.show(2),
 			fmt.Sprintf("at least %.1f", w.target), ratios.median() >= w.target)
 	}
 	return nil
 }
 
 func (w workload) peer(ctx context.Context, rawPath string, shared []string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "bench/peers/python", append([]string{
-		"bench/peers/ddp.py", "--data", rawPath, "--rows", fmt.Sprint(w.rows), "--widths", fmt.Sprintf("%d,%s,%d", w.inputs, w.hidden, classes),
+	return python(ctx, "ddp.py", append([]string{
+		"--data", rawPath, "--rows", fmt.Sprint(w.rows), "--widths", fmt.Sprintf("%d,%s,%d", w.inputs, w.hidden, classes),
 	}, shared...)...)
+}
+
+// python returns the command that runs one of the peers' scripts, at its best on one thread.
+func python(ctx context.Context, script string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, "bench/peers/python", append([]string{"bench/peers/" + script}, args...)...)
 	// Variables such as OPENBLAS_CORETYPE could hold the peer to slower kernels.
 	command.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "OPENBLAS_") })
 	// Left to itself, glibc hands each large tensor back to the kernel and faults it in again.

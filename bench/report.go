@@ -37,7 +37,7 @@ func (r *report) heading(rounds int) {
 		processor = string(match[1])
 	}
 	_, _ = fmt.Fprintf(r.out, "%s, %d cores, %s kernels, %s. Medians of %d rounds, with their range.\n\n"+
-		"| Figure | Gyre | PyTorch | Ratio | Target |\n|---|---|---|---|---|\n",
+		"| Figure | Gyre | Beside it | Ratio | Target |\n|---|---|---|---|---|\n",
 		processor, runtime.NumCPU(), kernel.Name(), runtime.Version(), rounds)
 }
 

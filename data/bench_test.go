@@ -72,11 +72,9 @@ func BenchmarkFitParquet(b *testing.B) {
 func BenchmarkBatch(b *testing.B) {
 	for _, rows := range []int{1437, 1_000_000} {
 		b.Run(fmt.Sprint(rows), func(b *testing.B) {
-			x, y := newMatrix(benchWidth), newMatrix(1)
-			for range rows {
-				x.grow()[0], y.grow()[0] = 1, 1
-			}
-			shard, err := newDataset(nil, x, y, nil).Shard(Order{Batch: 256}, 0, 1)
+			d, err := FromSlices(make([]float32, rows*benchWidth), make([]float32, rows), benchWidth, 1)
+			must(b, err)
+			shard, err := d.Shard(Order{Batch: 256}, 0, 1)
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -2,14 +2,13 @@ package data
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"strconv"
 	"strings"
 
 	"github.com/gyre/gyre/data/internal/table"
 )
-
-const maxClasses = 1 << 16
 
 // classKey is equal for two spellings of one label, such as 1 and 1.0, or TRUE and true.
 type classKey struct {
@@ -56,14 +55,6 @@ func nameOfNumber(key classKey, spelling []byte) string {
 	return strconv.FormatFloat(key.number, 'f', -1, 64)
 }
 
-func classIndex(names []string) map[classKey]int {
-	index := make(map[classKey]int, len(names))
-	for i, name := range names {
-		index[keyOfName(name)] = i
-	}
-	return index
-}
-
 // compare puts numbers first, by value, and then text, ignoring letter case where it can.
 func (k classKey) compare(other classKey) int {
 	return cmp.Or(
@@ -79,15 +70,19 @@ type label struct {
 	text   []byte  // empty for a typed number
 }
 
-func labelAt(c *table.Chunk, row int) label {
-	l := label{number: c.Labels[row]}
-	if len(c.Texts) > 0 {
-		l.text = c.Texts[row]
-		if math.IsInf(l.number, 0) {
-			l.number = math.NaN() // as a label, "INF" is a word
-		}
+// labelAt reads a row that may be a number or a word.
+func labelAt(v *table.Values, row int) (l label, err error) {
+	switch v.Type {
+	case table.TypeNumber:
+		return label{number: v.Numbers[row]}, nil
+	case table.TypeVector:
+		return l, errors.New("a list cannot be a label or a category")
 	}
-	return l
+	l.text = v.Text(row)
+	if l.number, err = table.Label(l.text, v.Mark); math.IsInf(l.number, 0) {
+		l.number = math.NaN() // as a label, "INF" is a word
+	}
+	return l, err
 }
 
 // word returns the meaning of a label, which is Other for a number.
@@ -109,24 +104,14 @@ func (l label) value() float64 {
 	return l.number
 }
 
-// keyCache finds the keys of labels without decoding the same text twice.
-type keyCache map[string]classKey
-
-func (cache keyCache) key(l label) classKey {
-	if math.Abs(l.number) < exact {
+func (l label) key() classKey {
+	switch {
+	case math.Abs(l.number) < exact:
 		return keyOfNumber(l.number)
-	}
-	if len(l.text) == 0 {
+	case len(l.text) == 0:
 		return classKey{text: strconv.FormatFloat(l.number, 'f', -1, 64)}
 	}
-	key, ok := cache[string(l.text)]
-	if !ok {
-		key = keyOfName(table.Text(l.text))
-		if len(cache) < maxClasses {
-			cache[string(l.text)] = key
-		}
-	}
-	return key
+	return keyOfName(table.Text(l.text))
 }
 
 // name returns the name for the class that l is the first of.

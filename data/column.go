@@ -4,119 +4,105 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+
+	"github.com/gyre/gyre/data/internal/table"
 )
 
 // The kinds of column. A schema with any other kind is refused, so more can be added.
 const (
-	kindNumber = "number"
-	kindClass  = "class"
+	kindNumber   = "number"
+	kindCategory = "category"
+	kindDate     = "date"
+	kindVector   = "vector"
+	kindClass    = "class" // a classification's label
 )
 
-// column is the fitted preprocessor of one column. A number x is encoded as
+// column is the fitted preprocessor of one column.
+type column struct {
+	Name string `json:"name"`
+	Kind string `json:"kind"`
+	// scaling is for a number, or for a date's days since 1970.
+	scaling
+	// Elements scales each number of a vector.
+	Elements []scaling `json:"elements,omitempty"`
+	// Classes are a label's, or a category's values, which have an input each. After them Other and
+	// Missing, if they are set, have one for all other values and one for none.
+	Classes []string `json:"classes,omitempty"`
+	Other   bool     `json:"other,omitempty"`
+	Missing bool     `json:"missing,omitempty"`
+	// DateOrder is how the training files wrote dates. Timed adds inputs for the time of day.
+	DateOrder table.DateOrder `json:"date_order,omitempty"`
+	Timed     bool            `json:"timed,omitempty"`
+}
+
+// scaling encodes a number x as
 //
 //	(float32(x - Offset) - Center) / Scale
 //
 // with Fill in place of the rounded difference if x is missing. Rounding first lets rows be stored
-// as they are read and scaled in place, and makes a float32 and its shortest decimal the same
-// value. Offset is 0 unless that rounding would lose the column's information.
-type column struct {
-	Name   string  `json:"name"`
-	Kind   string  `json:"kind"`
+// as they are read, and makes a float32 and its shortest decimal the same value. Offset is 0 unless
+// that rounding would lose the column's information.
+type scaling struct {
 	Offset float64 `json:"offset,omitempty"`
 	Center float64 `json:"center,omitempty"`
 	// Scale is 0 for a constant column, which is always encoded as 0.
-	Scale   float64  `json:"scale,omitempty"`
-	Fill    float64  `json:"fill,omitempty"`
-	Classes []string `json:"classes,omitempty"`
+	Scale float64 `json:"scale,omitempty"`
+	Fill  float64 `json:"fill,omitempty"`
 }
 
-func (c *column) check(kind string) error {
-	switch {
+// slots returns the number of values that the column has in a stored row.
+func (c *column) slots() int { return max(len(c.Elements), 1) }
+
+// inputs returns the number of values that it has in an encoded row.
+func (c *column) inputs() int {
+	switch c.Kind {
+	case kindCategory:
+		return len(c.Classes) + number(c.Other) + number(c.Missing)
+	case kindDate:
+		return 5 + 2*number(c.Timed)
+	}
+	return c.slots()
+}
+
+func number(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (c *column) check(kinds ...string) error {
+	for _, s := range append([]scaling{c.scaling}, c.Elements...) {
+		if s.Scale < 0 || s.Scale > 0 && math.IsInf(1/s.Scale, 0) {
+			return fmt.Errorf("column %q has scale %v", c.Name, s.Scale)
+		}
+	}
+	least := map[string]int{kindClass: 2, kindCategory: 1}[c.Kind]
+	switch n := len(c.Classes); {
 	case c.Name == "":
 		return errors.New("a column has no name")
-	case c.Kind != kind:
-		return fmt.Errorf("column %q is of kind %q, where this Gyre reads only %q", c.Name, c.Kind, kind)
-	case c.Scale < 0 || c.Scale > 0 && math.IsInf(1/c.Scale, 0):
-		return fmt.Errorf("column %q has scale %v", c.Name, c.Scale)
-	case kind == kindClass && (len(c.Classes) < 2 || len(c.Classes) > maxClasses),
-		kind != kindClass && len(c.Classes) > 0:
-		return fmt.Errorf("column %q has %d classes", c.Name, len(c.Classes))
-	case len(classIndex(c.Classes)) != len(c.Classes):
+	case !slices.Contains(kinds, c.Kind):
+		return fmt.Errorf("column %q is of kind %q, where this Gyre reads only %q", c.Name, c.Kind, kinds)
+	case n < least || n > maxClasses || n > 0 && least == 0:
+		return fmt.Errorf("column %q has %d classes", c.Name, n)
+	case len(fixedLexicon(c.Classes).ids) != n:
 		return fmt.Errorf("column %q has a class twice", c.Name)
+	case (c.Kind == kindVector) != (len(c.Elements) > 0):
+		return fmt.Errorf("column %q has %d elements", c.Name, len(c.Elements))
 	}
 	return nil
 }
 
-// shift is the first half of encoding. The result is infinite if x is out of range.
-func shift(x, offset float64) float32 { return float32(x - offset) }
+// missing is how a missing value is stored. All formats give this one NaN.
+var missing = math.Float32frombits(0x7fc00000)
+
+func notFinite(v float32) bool { return math.Float32bits(v)&0x7f800000 == 0x7f800000 }
 
 func errRange(x float64) error {
+	const advice = "mend it, leave it empty, or use --skip-bad-rows"
 	if math.IsInf(x, 0) {
-		return errors.New("the value is infinite; mend it, or leave it empty")
+		return errors.New("the value is infinite; " + advice)
 	}
-	return fmt.Errorf("%v is too large for a float32; mend it, or leave it empty", x)
-}
-
-// scaler is the second half of encoding.
-type scaler struct{ center, factor, fill float64 }
-
-func (c *column) scaler() scaler {
-	s := scaler{center: c.Center, fill: c.Fill}
-	if c.Scale != 0 {
-		s.factor = 1 / c.Scale
-	}
-	return s
-}
-
-func (s scaler) apply(shifted float32) float32 {
-	x := float64(shifted)
-	if math.IsNaN(x) {
-		x = s.fill
-	}
-	return float32((x - s.center) * s.factor)
-}
-
-// encoder encodes rows of number columns.
-type encoder struct {
-	columns []column
-	offsets []float64
-	scalers []scaler
-}
-
-func newEncoder(columns []column) *encoder {
-	e := &encoder{columns, make([]float64, len(columns)), make([]scaler, len(columns))}
-	for i := range columns {
-		e.offsets[i], e.scalers[i] = columns[i].Offset, columns[i].scaler()
-	}
-	return e
-}
-
-// shift stores in dst the row whose values lie step apart. It returns the first column that is out
-// of range, or -1.
-func (e *encoder) shift(dst []float32, values []float64, step int) int {
-	dst = dst[:len(e.offsets)]
-	at := 0
-	for i, offset := range e.offsets {
-		v := shift(values[at], offset)
-		if math.Float32bits(v)<<1 == 0xff<<24 {
-			return i
-		}
-		dst[i] = v
-		at += step
-	}
-	return -1
-}
-
-// scale finishes whole shifted rows in place.
-func (e *encoder) scale(rows []float32) {
-	scalers, width := e.scalers, len(e.scalers)
-	for ; len(rows) >= 4*width; rows = rows[4*width:] {
-		r0, r1, r2, r3 := rows[:width], rows[width:][:width], rows[2*width:][:width], rows[3*width:][:width]
-		for i, s := range scalers {
-			r0[i], r1[i], r2[i], r3[i] = s.apply(r0[i]), s.apply(r1[i]), s.apply(r2[i]), s.apply(r3[i])
-		}
-	}
-	for i, v := range rows {
-		rows[i] = scalers[i%width].apply(v)
-	}
+	return fmt.Errorf("%v is too large for a float32; %s", x, advice)
 }

@@ -3,6 +3,7 @@ package data
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -72,16 +73,20 @@ func TestOrdinaryFormsGiveTheSameRows(t *testing.T) {
 		"trailing in rows":    with("é\n", "é,,\n"),
 		"missing as N/A":      with(",,", ",N/A,"),
 		"missing as None":     with(",,", ",None,"),
-		"booleans":            with(",1,", ",TRUE,", ",0,", ",no,"),
+		"accounts":            with("-1.5", "(1.5)", "1234.25", `"$1,234.25"`, "0.25", "25%", ",7,", ",７ €,"),
+		"trailing minus":      with("-1.5", "1.5-"),
+		"JSON Lines": `{"größe":-1.5,"unit price":1234.25,"ok":true,"kind":"caf\u00e9"}` + "\r\n\n" + `{"kind":"tea","ok":false,"größe":0.25}` + "\n" +
+			`{"größe":1E+05,"unit price":"7","ok":1,"kind":"café","extra":{"a":"}"}}`,
+		"JSON array": gzipped("\ufeff[\n {\n  \"größe\": -1.5, \"unit price\": 1234.25, \"ok\": 1, \"kind\": \"café\"\n }, " +
+			`{"größe":0.25,"unit price":NaN,"ok":0,"kind":"tea"},{"größe":100000,"unit price":7,"ok":1,"kind":"café"}]` + "\n"),
+		"booleans": with(",1,", ",TRUE,", ",0,", ",no,"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := write(t, "rows.csv", text)
 			got := fit(t, path, Spec{Label: "kind", Normalize: "none"})
 			wantSlice(t, "X", all(t, got).X, all(t, want).X)
 			wantSlice(t, "classes", got.Schema().Classes(), []string{"café", "tea"})
-			if loaded, err := Load(t.Context(), Source{Path: path}, want.Schema()); err != nil || loaded.Fingerprint() != want.Fingerprint() {
-				t.Errorf("Load differs: %v", err)
-			}
+			loadsAlike(t, Source{Path: path}, want)
 		})
 	}
 }
@@ -101,7 +106,6 @@ func TestBadInput(t *testing.T) {
 		"unknown exclusion":   {"age,b,y\n1,2,0\n", Spec{Label: "y", Exclude: []string{"aeg"}}, `--exclude: no column is named "aeg"; did you mean "age"?`},
 		"excluded label":      {"a,y\n1,0\n", Spec{Label: "y", Exclude: []string{"y"}}, "cannot be excluded"},
 		"no features":         {"y\n0\n1\n", y, "no column to learn from"},
-		"text features":       {"a,first name,city,y\n1,Ann,Rome,0\n", y, `"city" holds text ("Rome" on line 2); features must be numbers or booleans, so pass --exclude 'first name,city'`},
 		"word in first row":   {"a,b,y\n1,oops,0\n2,3,1\n", y, `rows.csv: line 2, column "b": "oops" is not a number`},
 		"word in last row":    {long + "1,1.2.3,0\n", y, `line 50002, column "b": "1.2.3" is not a number`},
 		"line after breaks":   {"a,y\r\n1,\"x\r\ny\"\r\n\r\n2,z\r\n0x1,z\r\n", y, `line 6, column "a"`},
@@ -112,17 +116,30 @@ func TestBadInput(t *testing.T) {
 		"short row":           {"a,b,y\n1,2,0\n3,1\n4,5,1\n", y, "line 3: the row has 2 fields, but the header has 3"},
 		"long row":            {"a,y\n1,0\n1,5,1\n2,1\n", y, "line 3: the row has 3 fields, but the header has 2"},
 		"open quote":          {"a,y\n1,0\n2,\"x\n3,1\n", y, "line 3, field 2: a quote is opened and never closed"},
-		"text after a quote":  {"a,y\n1,0\n2,\"x\"y\n", y, "line 3, field 2: text follows a closing quote"},
+		"text after a quote":  {"a,y\n1,0\n2,\"x\"y\n", y, `line 3, column "y": text follows a closing quote`},
 		"comma of two kinds":  {"a,y\n\"1,234\",0\n987,1\n", y, `line 2, column "a": "1,234" may hold a decimal mark or a thousands separator`},
 		"point of two kinds":  {"a;y\n987;0\n1.234;1\n", y, `line 3, column "a": "1.234" may hold`},
 		"mixed marks":         {"a;y\n1,5;0\n2,5;1\n3.5;0\n", y, `line 4, column "a": "3.5"`},
+		"date of two kinds":   {"d,y\n01/01/2024,0\n01/02/2024,1\n", y, `line 3, column "d": "01/02/2024" may have the day or the month first; say which with --date-order`},
+		"dates in two orders": {"d,y\n13/01/2024,0\n14/01/2024,0\n01/15/2024,1\n", y, `line 4, column "d": "01/15/2024" is not in the order dmy`},
+		"no such day":         {"d,y\n2024-02-28,0\n2024-02-29,0\n2024-02-30,1\n", y, `line 4, column "d": "2024-02-30" is not a date`},
+		"unknown category":    {"age,y\n1,0\n", Spec{Label: "y", Categorical: []string{"aeg"}}, `--categorical: no column is named "aeg"`},
+		"only ids":            {csvOf("a,y", 30, func(i int) string { return fmt.Sprint("k", i, ",", i%2) }), y, `no column to learn from besides the label "y"; left out "a": it looks like an id`},
+		"cut JSON line":       {`{"a":1,"y":0}` + "\n" + `{"a":2,"y"`, y, "line 2: the row is not valid JSON"},
+		"cut JSON array":      {`[{"a":1,"y":0},{"a":2,"y":1}`, y, "cut short"},
+		"cut long JSON array": {"[" + strings.Repeat(`{"a":1,"y":0},`, 30_000), y, "cut short"},
+		"word in JSON":        {`[{"a":1,"y":0},{"a":2,"y":1},{"a":"x","y":1}]`, y, `row 3, column "a": "x" is not a number`},
+		"JSON value":          {`[{"a":1,"y":0},7]`, y, `row 2: "7" is not an object`},
+		"JSON by columns":     {`{"a":{"0":1,"1":2},"y":{"0":0,"1":1}}`, y, `orient="records"`},
+		"deep JSON":           {`{"a":1,"y":0}` + "\n" + `{"a":` + strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5) + "}", y, "line 2: the row nests deeper than the limit of 64"},
+		"Python's infinity":   {`{"a":-Infinity,"y":0}`, y, `line 1, column "a": the value is infinite`},
 		"duplicate names":     {"a,b,a,y\n1,2,3,0\n", y, `columns 1 and 3 are both named "a"`},
 		"empty file":          {"", y, "the data set is empty"},
 		"header only":         {"a,y\n", y, "the data set is empty"},
 		"no labels":           {"a,y\n1,\n", y, `no row has a value for the label "y"`},
 		"single class":        {"a,y\n1,1\n2,1.0\n", y, `the label "y" is "1" in every row`},
 		"too many classes":    {csvOf("a,y", maxClasses+1, func(i int) string { return fmt.Sprint("1,c", i) }), y, "limit of 65536 classes"},
-		"too many columns":    {strings.Repeat("a,", 1<<16) + "y\n", y, "the limit is 65536"},
+		"too many columns":    {strings.Repeat("a,", 1<<16) + "y\n", y, "limit of 65536 columns"},
 		"long value":          {"a,y\n1," + strings.Repeat("x", 1<<16+1), y, "limit of 65536 bytes"},
 		"cut gzip":            {gzipped(long)[:5000], y, "cut short"},
 		"workbook":            {"PK\x03\x04....", y, "workbook"},
@@ -141,19 +158,24 @@ func TestBadInput(t *testing.T) {
 }
 
 func FuzzFit(f *testing.F) {
-	for _, seed := range []string{clean, "x;kind\r1,5;0\r;1", "t\n\nx,kind\n1e9,2.5\n1000000001,None\nNA,3\n", "x,kind\n\"1\",\"a\"\"\nb\"\n2,-"} {
+	for _, seed := range []string{
+		clean, "x;kind\r1,5;0\r;1", "t\n\nx,kind\n1e9,2.5\n1000000001,None\nNA,3\n", "x,kind\n\"1\",\"a\"\"\nb\"\n2,-",
+		"d,c,v,kind\n13/02/2024 1:02 PM,red,\"[1, 2]\",a\n01/02/24,,[3 4],b\n", `{"x":1,"v":[1,null],"kind":"a"}` + "\n" + `{"x":NaN,"kind":true}`, `[{"d":"2024-01-01T00:00Z","kind":1},{"kind":2.5}]`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		src := Source{Path: write(t, "rows.csv", text)}
+		src := Bytes([]byte(text))
 		train, _, err := Fit(t.Context(), src, Spec{Label: "kind"})
 		if err != nil {
 			wantBadInput(t, err)
 			return
 		}
-		loaded, err := Load(t.Context(), src, throughJSON(t, train.Schema()))
-		if err != nil || loaded.Fingerprint() != train.Fingerprint() {
-			t.Errorf("Load differs from Fit: %v", err)
+		loadsAlike(t, src, train)
+		if d, err := Describe(t.Context(), src, Spec{}); err != nil {
+			wantBadInput(t, err)
+		} else if _, err := json.Marshal(d); err != nil {
+			t.Error(err)
 		}
 	})
 }

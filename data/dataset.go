@@ -1,40 +1,35 @@
 package data
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 
+	"github.com/gyre/gyre/data/internal/order"
+	"github.com/gyre/gyre/data/internal/store"
 	"github.com/gyre/gyre/internal/fault"
 )
 
-// Dataset is a set of encoded, labelled rows. Its methods may be called concurrently.
+// Dataset is a set of labelled rows, in memory or in a file. Its methods may be called concurrently.
 type Dataset struct {
-	schema                *Schema
-	rows, inputs, targets int
-	notes                 []string
-	// content is nil once the data set is closed.
-	content atomic.Pointer[content]
+	schema   *Schema
+	encoder  *encoder
+	table    *store.Table
+	features int // the slots of a stored row that the order counts
+	memory   int64
+	notes    []string
 
-	hashOnce    sync.Once
-	fingerprint string
-}
-
-type content struct{ x, y matrix }
-
-func newDataset(schema *Schema, x, y matrix, notes []string) *Dataset {
-	d := &Dataset{schema: schema, rows: x.rows, inputs: x.width, targets: y.width, notes: notes}
-	d.content.Store(&content{x, y})
-	return d
+	// Reading the table needs mu, or a place in fetches that was taken under it.
+	mu      sync.RWMutex
+	fetches sync.WaitGroup
+	closed  bool
 }
 
 // FromSlices returns a data set of rows that are already encoded: inputs values a row in x, and
-// targets values a row in y. It has no schema. It shares the slices, which must not change until it
-// is closed.
+// targets values a row in y. It copies them, and has no schema.
 func FromSlices(x, y []float32, inputs, targets int) (*Dataset, error) {
 	switch {
 	case inputs < 1 || targets < 1:
@@ -45,8 +40,6 @@ func FromSlices(x, y []float32, inputs, targets int) (*Dataset, error) {
 		return nil, fault.Inputf("x has %d values, which do not make whole rows of %d inputs", len(x), inputs)
 	case len(y)%targets != 0 || len(y)/targets != len(x)/inputs:
 		return nil, fault.Inputf("x has %s, but y has %d values at %d a row", count(len(x)/inputs, "row"), len(y), targets)
-	case len(x)/inputs > maxRows:
-		return nil, fault.Inputf("the data set has more than the limit of %d rows", maxRows)
 	}
 	if i := slices.IndexFunc(x, notFinite); i >= 0 {
 		return nil, fault.Inputf("x[%d], in row %d, is %v; values must be finite", i, i/inputs, x[i])
@@ -54,48 +47,56 @@ func FromSlices(x, y []float32, inputs, targets int) (*Dataset, error) {
 	if i := slices.IndexFunc(y, notFinite); i >= 0 {
 		return nil, fault.Inputf("y[%d], in row %d, is %v; values must be finite", i, i/targets, y[i])
 	}
-	return newDataset(nil, matrixOf(x, inputs), matrixOf(y, targets), nil), nil
+	tables, _, err := store.Build(0, func(b *store.Builder) (_ []byte, err error) {
+		part, row := b.Part(inputs+targets, order.BlockRows(inputs), nil), []float32(nil)
+		for i := 0; i < len(x)/inputs && err == nil; i++ {
+			row = append(append(row[:0], x[i*inputs:][:inputs]...), y[i*targets:][:targets]...)
+			err = part.Append(row)
+		}
+		return nil, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	unchanged := func(slot, n int) []step {
+		return []step{{kind: kindNumber, slot: slot, scalers: slices.Repeat([]scaler{{factor: 1}}, n)}}
+	}
+	e := &encoder{width: inputs + targets, inputs: inputs, targets: targets, x: unchanged(0, inputs), y: unchanged(inputs, targets)}
+	return &Dataset{encoder: e, table: tables[0], features: inputs}, nil
 }
 
-func notFinite(v float32) bool { return math.Float32bits(v)>>23&0xff == 0xff }
-
 // Rows returns the number of rows.
-func (d *Dataset) Rows() int { return d.rows }
+func (d *Dataset) Rows() int { return d.table.Rows }
 
-// Schema returns the schema that encoded the rows, or nil for a data set from [FromSlices].
+// Schema returns the schema that encodes the rows, or nil for a data set from [FromSlices].
 func (d *Dataset) Schema() *Schema { return d.schema }
 
 // Notes returns what the user should be told about the data, one line each.
 func (d *Dataset) Notes() []string { return slices.Clone(d.notes) }
 
-// Fingerprint returns a hash of the encoded rows, in order, and of their scaling and classes. It
-// detects changed data, not forged data. Its first call must come before [Dataset.Close].
-func (d *Dataset) Fingerprint() string {
-	d.hashOnce.Do(func() {
-		c := d.content.Load()
-		if c == nil {
-			return
-		}
-		// Two checksums with different polynomials give 64 bits at the speed of memory.
-		first, second := crc32.NewIEEE(), crc32.New(crc32.MakeTable(crc32.Castagnoli))
-		add := func(b []byte) {
-			_, _ = first.Write(b)
-			_, _ = second.Write(b)
-		}
-		add(fmt.Appendln(nil, d.rows, d.inputs, d.targets))
-		if d.schema != nil {
-			add(d.schema.stored.appendMeaning(nil))
-		}
-		for _, block := range slices.Concat(c.x.blocks, c.y.blocks) {
-			add(bytesOf(block))
-		}
-		d.fingerprint = fmt.Sprintf("%08x%08x", first.Sum32(), second.Sum32())
-	})
-	return d.fingerprint
+// Streamed reports whether the rows are too many for memory, and so are read from a file each epoch.
+func (d *Dataset) Streamed() bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return !d.closed && !d.table.Resident()
 }
 
-// appendMeaning appends what tells apart data that encodes alike, such as a column in other units
-// or renamed classes, but nothing that depends on how a file spells its values.
+// Fingerprint returns a hash of the decoded rows, in order, and of how they are encoded. It detects
+// changed data, not forged data.
+func (d *Dataset) Fingerprint() string {
+	b := fmt.Appendln(nil, d.Rows(), d.encoder.inputs, d.encoder.targets)
+	if d.schema != nil {
+		b = d.schema.stored.appendMeaning(b)
+	}
+	for _, sum := range d.table.Sums {
+		b = binary.LittleEndian.AppendUint32(b, sum)
+	}
+	sum := sha256.Sum256(b)
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// appendMeaning appends what tells apart data that is stored alike, such as shifted columns or
+// renamed classes, but nothing that depends on how a file spells its values.
 func (s *storedSchema) appendMeaning(b []byte) []byte {
 	for _, c := range append([]column{s.Label}, s.Features...) {
 		b = binary.LittleEndian.AppendUint32(b, math.Float32bits(float32(c.Offset+c.Center)))
@@ -107,8 +108,19 @@ func (s *storedSchema) appendMeaning(b []byte) []byte {
 	return b
 }
 
+// Discard removes the file that [Source].Cache keeps for the data set, so that the next to ask must
+// decode it again. Those who have it open, this one too, can go on. Call it before Close.
+func (d *Dataset) Discard() {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	d.table.Discard()
+}
+
 // Close releases the rows. After it, the data set's shards return errors.
 func (d *Dataset) Close() error {
-	d.content.Store(nil)
-	return nil
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.closed = true
+	d.fetches.Wait()
+	return d.table.Close()
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/internal/storage/storagetest"
@@ -72,7 +71,7 @@ func TestABucketIsListedLikeAFolder(t *testing.T) {
 
 func TestBadSources(t *testing.T) {
 	dir := folder(t, map[string]string{"train.csv": "a,b,y\n1,2,0\n", "val.csv": "a,y\n1,1\n", "none/_SUCCESS": ""})
-	for src, want := range map[Source]string{
+	for c, want := range map[struct{ Path, Format string }]string{
 		{}:                                      "no data is given",
 		{Path: filepath.Join(dir, "trian.csv")}: `trian.csv: no such file or directory; did you mean "train.csv"?`,
 		{Path: filepath.Join(dir, "*.parquet")}: "no file matches",
@@ -83,40 +82,7 @@ func TestBadSources(t *testing.T) {
 		{Path: os.DevNull}:                      "not a regular file",
 		{Path: "s3://bucket.invalid/rows.csv"}:  `import _ "github.com/gyre/gyre/bucket/s3"`,
 	} {
-		_, _, err := Fit(t.Context(), src, Spec{Label: "y"})
+		_, _, err := Fit(t.Context(), Source{Path: c.Path, Format: c.Format}, Spec{Label: "y"})
 		wantBadInput(t, err, want)
-	}
-}
-
-func TestBudget(t *testing.T) {
-	text := func(s string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(s)} }
-	machine := fstest.MapFS{"proc/meminfo": text("MemTotal: 9000000 kB\nMemAvailable:  4194304 kB\n")}
-	group := fstest.MapFS{
-		"proc/meminfo": machine["proc/meminfo"], "proc/self/cgroup": text("0::/pod/job\n"),
-		"sys/fs/cgroup/pod/job/memory.max": text("max\n"),
-		"sys/fs/cgroup/pod/memory.max":     text("1073741824\n"), "sys/fs/cgroup/pod/memory.current": text("1073741824\n"),
-		"sys/fs/cgroup/pod/memory.stat": text("anon 536870912\ninactive_file 268435456\nactive_file 268435456\n"),
-	}
-	for _, c := range []struct {
-		root  fstest.MapFS
-		rows  int64
-		width int
-		fits  bool
-	}{
-		{machine, 10e6, 64, true}, {machine, 20e6, 64, false},
-		{group, 1e6, 64, true}, {group, 2e6, 64, false},
-		{fstest.MapFS{}, 200e6, 64, true}, {fstest.MapFS{}, 300e6, 64, false}, {fstest.MapFS{}, 1 << 62, 1, false},
-	} {
-		b := budget{root: c.root}
-		if err := b.expect(c.rows, c.width); (err == nil) != c.fits {
-			t.Errorf("%d rows of %d with %d bytes free: %v", c.rows, c.width, freeMemory(c.root), err)
-		}
-	}
-
-	b := budget{root: machine}
-	err := b.spend(1e6, 64)
-	machine["proc/meminfo"] = text("MemAvailable: 1000 kB\n")
-	if err != nil || b.spend(1, 64) == nil {
-		t.Errorf("memory that others took while reading went unnoticed: %v", err)
 	}
 }

@@ -1,122 +1,154 @@
 package data
 
 import (
+	"cmp"
 	"fmt"
-	"math"
-
-	"github.com/gyre/gyre/data/internal/table"
+	"slices"
 )
 
-// finish fits the schema to the rows that were read, and encodes them.
-func (f *fitter) finish() (train, holdout *Dataset, err error) {
-	rows, held := f.train.x.rows, f.holdout.x.rows
+// fitted is all that a pass found out about its rows.
+type fitted struct {
+	Schema storedSchema
+	// Bindings has one for each feature, and last the label's.
+	Bindings []binding
+	Notes    []string
+}
+
+// finish fits the schema to the rows that were read.
+func (f *fitter) finish() (_ *fitted, err error) {
+	rows, held := f.train.Rows(), 0
+	if f.holdout != nil {
+		held = f.holdout.Rows()
+	}
 	switch {
 	case rows+held == 0:
-		return nil, nil, f.unlabelled.errEmpty(f.src.Path, f.label)
+		return nil, f.errEmpty(f.target.Name)
 	case rows == 0:
-		return nil, nil, fmt.Errorf("holding out %v of %s leaves none to train on; hold out less", f.spec.Holdout, count(held, "row"))
+		return nil, fmt.Errorf("holding out %v of %s leaves none to train on; hold out less", f.spec.Holdout, count(held, "row"))
 	case held == 0 && f.spec.Holdout > 0:
-		return nil, nil, fmt.Errorf("holding out %v of %s gives none to validate on; hold out more, or nothing", f.spec.Holdout, count(rows, "row"))
+		return nil, fmt.Errorf("holding out %v of %s gives none to validate on; hold out more, or nothing", f.spec.Holdout, count(rows, "row"))
 	}
-	stored := storedSchema{Version: schemaVersion, Task: f.spec.Task}
-	if stored.Task == "" {
-		if stored.Task, stored.Why, err = f.census.infer(); err != nil {
-			return nil, nil, err
-		}
+	r := &fitted{Notes: slices.Concat(f.in.notes, f.notes(), f.doubts)}
+	s := &r.Schema
+	*s = storedSchema{Version: schemaVersion, Task: f.spec.Task, Normalize: cmp.Or(f.spec.Normalize, "standard"), Transforms: f.spec.Transforms}
+	if s.Task == "" && f.target.categorical {
+		s.Task = Classify
+	} else if s.Task == "" {
+		s.Task, s.Why = f.census.infer()
 	}
-	f.notes = append(f.notes, f.unlabelled.notes()...)
-	if stored.Task == Regress {
-		stored.Label = f.fitTarget()
-	} else if stored.Label, err = f.fitClasses(); err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", f.src.Path, err)
+	if err := cmp.Or(f.fitFeatures(r), f.fitLabel(r)); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.in.name(), err)
 	}
-	stored.Features = f.fitFeatures()
-	schema := &Schema{stored}
-	train = newDataset(schema, f.train.x, f.train.ids, f.notes)
-	if held > 0 {
-		holdout = newDataset(schema, f.holdout.x, f.holdout.ids, nil)
-	}
-	return train, holdout, nil
+	return r, nil
 }
 
-func (f *fitter) standardize() bool { return f.spec.Normalize != "none" }
-
-func (f *fitter) fitFeatures() []column {
-	if !f.headDone {
-		f.settleOffsets()
-	}
-	for _, late := range f.late {
-		f.holdout.x.row(late.row)[late.column] = shift(late.value, f.encoder.offsets[late.column])
-	}
-	columns, threads := f.encoder.columns, f.src.threads()
-	sums := measure(&f.train.x, threads)
-	for i := range columns {
-		columns[i].Offset = f.encoder.offsets[i]
-		columns[i].fit(sums[i], f.train.x.rows, f.standardize())
-	}
-	f.notes = append(f.notes, missingNotes(columns, sums, f.train.x.rows)...)
-	f.notes = append(f.notes, idNotes(columns, &f.train.x)...)
-	e := newEncoder(columns)
-	e.scaleAll(&f.train.x, threads)
-	e.scaleAll(&f.holdout.x, threads)
-	return columns
-}
-
-func (e *encoder) scaleAll(m *matrix, threads int) {
-	table.Each(len(m.blocks), threads, func(i int) { e.scale(m.blocks[i]) })
-}
-
-// fitTarget replaces the label ids with encoded targets.
-func (f *fitter) fitTarget() column {
-	target := column{Name: f.label, Kind: kindNumber}
-	if f.standardize() {
-		target.Offset = chooseOffset(f.train.values[:min(len(f.train.values), headRows)])
-	}
-	parts := []*part{&f.train, &f.holdout}
-	for _, p := range parts {
-		for i, v := range p.values {
-			p.ids.row(i)[0] = shift(v, target.Offset)
-		}
-	}
-	target.fit(measure(&f.train.ids, 1)[0], f.train.ids.rows, f.standardize())
-	if target.Scale == 0 {
-		target.Scale = 1
-		f.notes = append(f.notes, fmt.Sprintf("the label %q is the same in every training row", f.label))
-	}
-	for _, p := range parts {
-		newEncoder([]column{target}).scaleAll(&p.ids, 1)
-	}
-	return target
-}
-
-// fitClasses replaces the label ids with class indexes.
-func (f *fitter) fitClasses() (column, error) {
-	names, classOf, err := f.census.classes(f.label)
-	if err != nil {
-		return column{}, err
-	}
-	trained := make([]bool, len(names))
-	for _, p := range []*part{&f.train, &f.holdout} {
-		for _, block := range p.ids.blocks {
-			for i, id := range block {
-				block[i] = classOf[int(id)]
-				trained[int(block[i])] = trained[int(block[i])] || p == &f.train
+func (f *fitter) fitFeatures(r *fitted) error {
+	var ids []string
+	var gaps gaps
+	st, counts, inputs := f.statistics, f.statistics.counts, 0
+	for i := range f.fields {
+		field := &f.fields[i]
+		c, b, why := field.column, binding{Slot: field.slot}, ""
+		switch c.Kind {
+		case kindCategory:
+			b.Lookup, why = f.fitCategory(&c, field.lexicon, counts[0])
+			r.Notes, counts = append(r.Notes, totalNotes(field, counts[0], st.last[field.slot])...), counts[1:]
+		case kindVector:
+			for j := range c.Elements {
+				c.Elements[j] = st.scaling(field.slot+j, 0, r.Schema.Normalize)
 			}
+		case kindDate: // its days are standardized, since nobody wants them raw
+			c.scaling, c.Timed = st.scaling(field.slot, c.Offset, "standard"), !slices.Contains(st.untimed, field.slot)
+		default:
+			c.scaling = st.scaling(field.slot, c.Offset, r.Schema.Normalize)
 		}
+		absent := countMissing(st.moments, field)
+		if absent == st.rows*c.slots() {
+			why = "every value is missing"
+		}
+		if why != "" {
+			f.leftOut.add(why, c.Name)
+			continue
+		}
+		gaps.add(&c, absent)
+		rising := slices.ContainsFunc(st.rising, func(r rise) bool { return r.slot == field.slot })
+		if idName.MatchString(c.Name) && !hasName(f.spec.Categorical, c.Name) || rising && st.rows >= idRows {
+			ids = append(ids, c.Name)
+		}
+		r.Schema.Features, r.Bindings, inputs = append(r.Schema.Features, c), append(r.Bindings, b), inputs+c.inputs()
 	}
-	f.notes = append(f.notes, classNotes(names, trained, f.census.rows)...)
-	return column{Name: f.label, Kind: kindClass, Classes: names}, nil
+	r.Notes = slices.Concat(r.Notes, f.leftOut.notes(), gaps.notes(), idNotes(ids))
+	switch {
+	case inputs == 0:
+		return f.errNoFeatures()
+	case inputs > maxInputs:
+		return fmt.Errorf("a row encodes to %d inputs, and the limit is %d; lower --max-categories", inputs, maxInputs)
+	}
+	return nil
 }
 
-// wholeAndRising reports whether a column's values are whole numbers that rise from row to row.
-func wholeAndRising(m *matrix, column int, offset float64) bool {
-	last := math.Inf(-1)
-	for row := range m.rows {
-		v := float64(m.row(row)[column]) + offset
-		if !(v > last) || v != math.Trunc(v) {
-			return false
-		}
-		last = v
+func countMissing(slots []moments, f *field) (n int) {
+	for _, m := range slots[f.slot:][:f.slots()] {
+		n += m.missing
 	}
-	return true
+	return n
+}
+
+// fitCategory keeps the commonest values, and returns the lookup from ids to them. why is set if the
+// column is of no use.
+func (f *fitter) fitCategory(c *column, x *lexicon, counts idCounts) (lookup []int32, why string) {
+	var seen []int
+	for id, rows := range counts.rows {
+		if rows > 0 {
+			seen = append(seen, id)
+		}
+	}
+	if len(seen) == 0 || counts.looksLikeID() && !hasName(f.spec.Categorical, c.Name) {
+		return nil, whyID
+	}
+	byKey := func(a, b int) int { return x.keys[a].compare(x.keys[b]) }
+	slices.SortFunc(seen, func(a, b int) int {
+		if more := counts.rows[b] - counts.rows[a]; more != 0 {
+			return more
+		}
+		return byKey(a, b)
+	})
+	kept := seen[:min(len(seen), cmp.Or(f.spec.MaxCategories, defaultCategories))]
+	slices.SortFunc(kept, byKey)
+	lookup = slices.Repeat([]int32{-1}, len(x.keys))
+	for i, id := range kept {
+		lookup[id], c.Classes = int32(i), append(c.Classes, x.names[id])
+	}
+	c.Other, c.Missing = len(kept) < len(seen) || counts.rest > 0, f.statistics.moments[counts.slot].missing > 0
+	return lookup, ""
+}
+
+func (f *fitter) fitLabel(r *fitted) error {
+	s, st := &r.Schema, f.statistics
+	s.Label = column{Name: f.target.Name, Kind: kindNumber}
+	b := binding{Slot: f.width - labelSlots}
+	if s.Task == Regress {
+		method := "standard"
+		if s.Normalize == "none" {
+			method = "none"
+		}
+		if s.Label.scaling = st.scaling(b.Slot+labelValue, f.offset, method); s.Label.Scale == 0 {
+			s.Label.Scale = 1
+			r.Notes = append(r.Notes, fmt.Sprintf("the label %q is the same in every training row", s.Label.Name))
+		}
+	} else {
+		var err error
+		s.Label.Kind = kindClass
+		if s.Label.Classes, b.Lookup, err = f.census.classes(s.Label.Name); err != nil {
+			return err
+		}
+		trained := make([]bool, len(b.Lookup))
+		for id, rows := range st.counts[len(st.counts)-1].rows {
+			trained[b.Lookup[id]] = rows > 0
+		}
+		r.Notes = append(r.Notes, classNotes(s.Label.Classes, trained, f.census.rows)...)
+	}
+	b.Slot += s.Label.labelSlot()
+	r.Bindings = append(r.Bindings, b)
+	return nil
 }

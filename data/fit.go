@@ -5,220 +5,206 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/gyre/gyre/data/internal/order"
+	"github.com/gyre/gyre/data/internal/store"
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
 )
 
 // Spec says what to learn from a source.
 type Spec struct {
-	// Label names the column to predict. Every other named column of the first file is a feature,
-	// unless Exclude names it.
+	// Label names the column to predict. Every other column of the first file is a feature, unless
+	// Exclude names it or it cannot be one.
 	Label   string
 	Exclude []string
 	// Task is inferred from the label if it is empty.
 	Task Task
-	// Normalize is "standard" or "" to give each feature, and a regression's target, mean 0 and
-	// variance 1, or "none" to leave them as they are.
+	// Normalize is "standard" or "" to give each number mean 0 and variance 1, "minmax" to bring it
+	// between 0 and 1, or "none". A regression's target is standardized unless it is "none".
 	Normalize string
+	// Categorical names columns that are categories, whatever they look like.
+	Categorical []string
+	// MaxCategories is the most values of a category that get an input of their own. 0 means 100.
+	MaxCategories int
+	// Transforms names the functions of [Map] and [Filter] that each row goes through first, in order.
+	Transforms []string
 	// Holdout is the fraction of rows, chosen by Seed, to hold out for validation. They have no part
-	// in the scaling. The task and the classes come from all rows.
+	// in any statistic of a feature. The task and the classes come from all rows.
 	Holdout float64
 	Seed    uint64
 }
 
-func (s Spec) check() error {
+const (
+	defaultCategories, maxCategories = 100, 10_000
+	// maxInputs bounds an encoded row.
+	maxInputs = 1 << 20
+)
+
+// Check finds what is wrong with the settings, apart from the label's absence.
+func (s Spec) Check() error {
 	switch {
-	case strings.TrimSpace(s.Label) == "":
-		return errors.New("no label is given: name the column to predict with --label")
 	case s.Task != "" && s.Task != Classify && s.Task != Regress:
-		return fmt.Errorf("the task is %q; it must be %q or %q", s.Task, Classify, Regress)
-	case s.Normalize != "" && s.Normalize != "standard" && s.Normalize != "none":
-		return fmt.Errorf(`normalize is %q; it must be "standard" or "none"`, s.Normalize)
+		return fault.Inputf("the task is %q; it must be %q or %q", s.Task, Classify, Regress)
+	case !slices.Contains([]string{"", "standard", "minmax", "none"}, s.Normalize):
+		return fault.Inputf(`normalize is %q; it must be "standard", "minmax" or "none"`, s.Normalize)
+	case s.MaxCategories < 0 || s.MaxCategories > maxCategories:
+		return fault.Inputf("max_categories is %d; it must be from 1 to %d", s.MaxCategories, maxCategories)
 	case !(s.Holdout >= 0 && s.Holdout < 1):
-		return fmt.Errorf("the fraction to hold out is %v; it must be at least 0 and below 1", s.Holdout)
+		return fault.Inputf("the fraction to hold out is %v; it must be at least 0 and below 1", s.Holdout)
 	}
 	return nil
 }
 
-// Fit reads the source, learns a schema from it and returns the encoded rows. Rows with no label are
-// left out and noted. holdout is nil unless spec.Holdout is set.
+// Fit reads the source, learns a schema from it and returns its rows. Those with no label are left
+// out and noted. holdout is nil unless spec.Holdout is set. The caller closes both.
 func Fit(ctx context.Context, src Source, spec Spec) (train, holdout *Dataset, err error) {
-	if err := spec.check(); err != nil {
-		return nil, nil, fault.Input(err)
+	if strings.TrimSpace(spec.Label) == "" {
+		return nil, nil, fault.Inputf("no label is given: name the column to predict with --label")
 	}
-	f := newFitter(src, spec, table.Nothing)
-	err = f.read(ctx)
-	if err == nil && f.sawNothing && spec.Task != Regress && f.census.isText() {
-		// Only now is it known that a label such as "none" is a class.
-		f = newFitter(src, spec, table.Missing)
-		err = f.read(ctx)
+	if err := spec.Check(); err != nil {
+		return nil, nil, err
 	}
+	in, err := newInput(ctx, src, spec.Label, spec.Transforms)
 	if err != nil {
 		return nil, nil, err
 	}
-	train, holdout, err = f.finish()
-	return train, holdout, fault.Input(err)
-}
-
-// fitter reads a source once. It stores shifted rows as they come and scales them in place at the
-// end, so the rows are never held twice.
-type fitter struct {
-	src  Source
-	spec Spec
-	// absent is the one word besides table.Missing that marks a row as having no label.
-	absent     table.Word
-	sawNothing bool
-
-	label    string
-	features []string
-	encoder  *encoder // nil until the first file is open
-	split    *order.Holdout
-	census   *census
-	budget   budget
-
-	train, holdout part
-	// head holds the first rows as they were read, and headHeld which of them are held out, until
-	// there are enough to choose the offsets.
-	head     []float64
-	headHeld []bool
-	headDone bool
-	// waiting lists the columns with no value yet in a training row, and so with no offset.
-	waiting []int
-	// late holds the held-out values of such columns.
-	late []lateValue
-
-	unlabelled unlabelled
-	notes      []string
-}
-
-// part is the training or the held-out rows.
-type part struct {
-	x, ids matrix
-	values []float64 // the labels as numbers
-}
-
-func newFitter(src Source, spec Spec, absent table.Word) *fitter {
-	return &fitter{
-		src: src, spec: spec, absent: absent, headDone: spec.Normalize == "none",
-		split: order.NewHoldout(spec.Holdout, spec.Seed), census: newCensus(),
+	defer in.close()
+	if err := in.rereadable(ctx); err != nil {
+		return nil, nil, err
 	}
-}
-
-func (f *fitter) read(ctx context.Context) error {
-	notes, err := f.src.each(ctx, f.spec.Label, func(in file) error {
-		if f.encoder == nil {
-			if err := f.chooseColumns(in); err != nil {
-				return err
-			}
+	sets, err := in.build(ctx, fmt.Sprintf("%#v", spec), func(b *store.Builder) (*fitted, error) {
+		f := &fitter{pass: pass{in: in}, spec: spec}
+		if err := f.read(ctx, b); err != nil {
+			return nil, err
 		}
-		req, err := in.request(f.features, f.label, f.src.threads())
-		if err != nil {
-			return err
-		}
-		if err := f.budget.expect(in.Rows(), len(f.features)); err != nil {
-			return err
-		}
-		return in.Read(ctx, req, func(c *table.Chunk) error { return f.add(in.path, c) })
+		result, err := f.finish()
+		return result, fault.Input(err)
 	})
-	f.notes = append(notes, f.notes...)
-	return err
+	if err != nil {
+		return nil, nil, err
+	}
+	return sets[0], append(sets, nil)[1], nil
 }
 
-// chooseColumns takes the features from the first file.
-func (f *fitter) chooseColumns(in file) error {
-	names := in.header.names
-	label, err := in.header.find(f.spec.Label)
+// fitter stores the rows and gathers their statistics in one pass.
+type fitter struct {
+	pass
+	spec   Spec
+	target *candidate
+	offset float64 // the label's
+	// wordy is set if the labels are mostly words, and numeric if they are mostly numbers.
+	wordy, numeric bool
+	census         census
+
+	split          *order.Holdout
+	train, holdout *store.Part
+	statistics     *statistics
+	leftOut        reasons
+	doubts         []string
+}
+
+func (f *fitter) read(ctx context.Context, b *store.Builder) error {
+	all, err := f.in.survey(ctx, f.spec)
 	if err != nil {
 		return err
 	}
-	skip := map[int]bool{}
-	for _, name := range f.spec.Exclude {
-		if strings.TrimSpace(name) == "" {
-			continue
-		}
-		places, err := in.header.matches(name)
-		if err != nil {
-			return fmt.Errorf("--exclude: %w", err)
-		}
-		for _, place := range places {
-			skip[place] = true
-		}
+	if err := f.chooseColumns(all); err != nil {
+		return fault.Inputf("%s: %w", f.in.name(), err)
 	}
-	if skip[label] {
-		return fmt.Errorf("%q is the label, so it cannot be excluded", names[label])
+	f.census.lexicon, f.statistics = newLexicon(), newStatistics(f.decoder, f.spec.Normalize == "minmax")
+	blockRows := order.BlockRows(f.width - labelSlots)
+	f.train = b.Part(f.width, blockRows, f.statistics.observe)
+	f.label, f.keep = f.readLabel, f.train.Append
+	if f.spec.Holdout > 0 {
+		f.split, f.holdout, f.keep = order.NewHoldout(f.spec.Holdout, f.spec.Seed), b.Part(f.width, blockRows, nil), f.deal
+	}
+	f.begin = func(in file) error { return f.train.Expect(in.Rows()) }
+	if err := f.run(ctx); err != nil {
+		return err
+	}
+	return f.train.Seal()
+}
+
+func (f *fitter) chooseColumns(all []*candidate) error {
+	if all == nil {
+		return errNoHeader
 	}
 	var columns []column
-	var unfit, reasons []string
-	for i, name := range names {
-		if i == label || skip[i] {
-			continue
-		}
-		if unnamed.MatchString(name) {
-			f.notes = append(f.notes, fmt.Sprintf("left out column %d, which has no name", i+1))
-		} else if what := in.Unfit(i); what != "" {
-			unfit, reasons = append(unfit, name), append(reasons, fmt.Sprintf("column %q holds %s", name, what))
-		} else {
-			f.features, columns = append(f.features, name), append(columns, column{Name: name, Kind: kindNumber})
+	for i, c := range all {
+		switch why := c.unusable(); {
+		case c.isLabel:
+			f.target = c
+		case c.excluded:
+		case why != "" && c.categorical:
+			return fmt.Errorf("--categorical: column %q cannot be a feature: %s", c.Name, why)
+		case c.Name == "":
+			f.leftOut.add(why, fmt.Sprint("column ", i+1))
+		case why != "":
+			f.leftOut.add(why, c.Name)
+		default:
+			if columns = append(columns, c.column(f.spec)); c.kind() != c.looks() {
+				f.doubts = append(f.doubts, fmt.Sprintf("%q is %s", c.Name, doubtNote))
+			}
 		}
 	}
-	if len(unfit) > 0 {
-		return fmt.Errorf("%s; features must be numbers or booleans, so pass --exclude %s",
-			strings.Join(reasons[:min(len(reasons), 3)], ", "), shellWord(strings.Join(unfit, ",")))
+	t := f.target
+	if t.kind() == kindVector || t.Type == table.TypeDate {
+		return fmt.Errorf("column %q holds %ss, which cannot be labels", t.Name, t.kind())
 	}
 	if len(columns) == 0 {
-		return fmt.Errorf("there is no column to learn from besides the label %q", names[label])
+		return f.errNoFeatures()
 	}
-	f.label, f.encoder = names[label], newEncoder(columns)
-	f.train = part{x: newMatrix(len(columns)), ids: newMatrix(1)}
-	f.holdout = f.train
+	f.in.label, f.offset, f.decoder = t.Name, t.offset(f.spec), newDecoder(columns, f.in.Source)
+	f.numeric = t.numbers > t.texts+t.booleans+t.dates && len(t.words) < manyWords && !t.categorical
+	f.wordy = !f.numeric && t.texts+t.dates > 0
+	if f.width-labelSlots > table.MaxColumns {
+		return fmt.Errorf("a row has %d numbers, and the limit is %d", f.width-labelSlots, table.MaxColumns)
+	}
 	return nil
 }
 
-// shellWord quotes s if a shell would split or expand it.
-func shellWord(s string) string {
-	if strings.ContainsAny(s, " \"'`$&|;<>()[]{}*?#!~\\") {
-		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-	}
-	return s
+func (f *fitter) errNoFeatures() error {
+	return errors.New(strings.Join(append([]string{fmt.Sprintf("there is no column to learn from besides the label %q", f.target.Name)}, f.leftOut.notes()...), "; "))
 }
 
-func (f *fitter) add(path string, c *table.Chunk) error {
-	if err := f.budget.spend(c.Rows, len(f.features)); err != nil {
-		return err
+func (f *fitter) readLabel(slots []float32, l label) error {
+	// Among words, a label such as "none" is a class.
+	if word := l.word(); word == table.Missing || word == table.Nothing && (!f.wordy || f.spec.Task == Regress) {
+		return errUnlabelled
 	}
-	for row := range c.Rows {
-		l := labelAt(c, row)
-		if word := l.word(); word == table.Missing || word == f.absent {
-			f.sawNothing = f.sawNothing || word == table.Nothing
-			f.unlabelled.add(path, c, row)
-			continue
-		}
-		value := l.value()
-		if math.IsInf(float64(float32(value)), 0) {
-			return cellError(c, row, f.label, errRange(value))
-		}
-		if math.IsNaN(value) && f.spec.Task == Regress {
-			return cellError(c, row, f.label, errTarget(l))
-		}
-		if math.IsNaN(l.number) && f.census.firstText == "" {
-			f.census.firstText = fmt.Sprintf("%s: %s, column %q: %s", path, c.Place(row), f.label, table.Quote(l.text))
-		}
-		p, held := &f.train, f.split.Next()
-		if held {
-			p = &f.holdout
-		}
-		p.ids.grow()[0] = float32(f.census.add(l))
-		p.values = append(p.values, value)
-		if err := f.addFeatures(p, held, c, row); err != nil {
-			return err
-		}
+	value := l.value()
+	switch {
+	case math.IsNaN(value) && f.spec.Task == Regress:
+		return errTarget(l)
+	case math.IsNaN(l.number) && f.spec.Task == "" && f.numeric:
+		return fmt.Errorf("%s is not a number, as most labels are; mend it, or pass --task classify if it is a class", table.Quote(l.text))
 	}
+	if slots[labelValue] = float32(value - f.offset); math.IsNaN(value) {
+		slots[labelValue] = missing
+	} else if notFinite(slots[labelValue]) {
+		return errRange(value)
+	}
+	slots[labelID] = float32(f.census.add(l))
 	return nil
 }
 
 func errTarget(l label) error {
 	return fmt.Errorf("%s is not a number, which a regression's label must be", table.Quote(l.text))
+}
+
+// deal gives each row to the training or the held-out part.
+func (f *fitter) deal(rows []float32) error {
+	for ; len(rows) > 0; rows = rows[f.width:] {
+		part := f.train
+		if f.split.Next() {
+			part = f.holdout
+		}
+		if err := part.Append(rows[:f.width]); err != nil {
+			return err
+		}
+	}
+	return nil
 }

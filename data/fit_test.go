@@ -19,13 +19,13 @@ func TestDigits(t *testing.T) {
 	}
 	wantSlice(t, "notes", train.Notes(), nil)
 	// Workers on different processors must agree, and so must a resumed run with its checkpoint.
-	if got, want := train.Fingerprint(), "1c1687d1ee700fea"; got != want || train.Rows() != 1437 {
+	if got, want := train.Fingerprint(), "1afdbdb38c1eacf1"; got != want || train.Rows() != 1437 {
 		t.Errorf("got %d rows with fingerprint %s, want 1437 with %s", train.Rows(), got, want)
 	}
 }
 
 func TestStandardizingKeepsInformation(t *testing.T) {
-	const n = 1000
+	const n = 4 * sampleRows
 	for name, value := range map[string]func(i int) float64{
 		"ordinary":              func(i int) float64 { return float64(i%17) / 7 },
 		"seconds":               func(i int) float64 { return 1.7e9 + float64(i*37%200) - 100 },
@@ -33,9 +33,9 @@ func TestStandardizingKeepsInformation(t *testing.T) {
 		"near one":              func(i int) float64 { return 1 + float64(i%9)*1e-10 },
 		"tiny":                  func(i int) float64 { return float64(i%9) * 1e-30 },
 		"huge":                  func(i int) float64 { return float64(i%9) * 1e35 },
-		"constant at the start": func(i int) float64 { return 1.7e9 + float64(i/400) },
+		"constant at the start": func(i int) float64 { return 1.7e9 + float64(i/1500) },
 		"missing at the start": func(i int) float64 {
-			if i < 400 {
+			if i < 3*sampleRows {
 				return math.NaN()
 			}
 			return 1.7e9 + float64(i%50)
@@ -69,17 +69,14 @@ func TestStandardizingKeepsInformation(t *testing.T) {
 func TestConstantAndMissingColumns(t *testing.T) {
 	const text = "same,gaps,empty,y\n0.1,1,,a\n0.1,NA,,b\n0.1,3,,a\n0.1,9,,\n"
 	train := fitText(t, text, Spec{Label: "y"})
-	wantSlice(t, "X", all(t, train).X, []float32{0, -1, 0, 0, 0, 0, 0, 1, 0})
+	wantSlice(t, "X", all(t, train).X, []float32{0, -1, 0, 0, 0, 1})
 	wantNote(t, train, `filled 1 missing value with the training mean, in "gaps"`)
-	wantNote(t, train, `every value is missing in "empty"`)
+	wantNote(t, train, `left out "empty": every value is missing`)
 	wantNote(t, train, "left out 1 row with no label, starting at line 5")
 
-	x := make([]float32, 3)
-	if err := train.Schema().Encode(x, map[string]float64{"same": 1e9, "gaps": 4, "empty": 7}); err != nil {
-		t.Fatal(err)
-	}
-	wantSlice(t, "new row", x, []float32{0, 2, 0})
-	wantSlice(t, "unscaled X", all(t, fitText(t, text, Spec{Label: "y", Normalize: "none"})).X, []float32{0.1, 1, 0, 0.1, 2, 0, 0.1, 3, 0})
+	wantSlice(t, "new row", encode(t, train.Schema(), "same,gaps\n1e9,4"), []float32{0, 2})
+	wantSlice(t, "minmax X", all(t, fitText(t, text, Spec{Label: "y", Normalize: "minmax"})).X, []float32{0, 0, 0, 0.5, 0, 1})
+	wantSlice(t, "unscaled X", all(t, fitText(t, text, Spec{Label: "y", Normalize: "none"})).X, []float32{0.1, 1, 0.1, 2, 0.1, 3})
 }
 
 func TestLabels(t *testing.T) {
@@ -118,9 +115,7 @@ func TestLabels(t *testing.T) {
 		if got := train.Schema().Summary(); !strings.Contains(got+"$", c.summary) {
 			t.Errorf("%s: the summary %q lacks %q", c.labels, got, c.summary)
 		}
-		if again, err := Load(t.Context(), Source{Path: path}, train.Schema()); err != nil || again.Fingerprint() != train.Fingerprint() {
-			t.Errorf("%s: Load differs from Fit: %v", c.labels, err)
-		}
+		loadsAlike(t, Source{Path: path}, train)
 	}
 }
 
@@ -128,13 +123,13 @@ func TestHoldout(t *testing.T) {
 	const n = 1000
 	spec := Spec{Label: "y", Holdout: 0.2, Seed: 3, Task: Regress, Normalize: "none"}
 	split := func(spec Spec, row func(i int) string) (train, holdout *Dataset) {
-		train, holdout, err := Fit(t.Context(), Source{Path: write(t, "rows.csv", csvOf("x,y", n, row))}, spec)
+		train, holdout, err := Fit(t.Context(), Source{Path: write(t, "rows.csv", csvOf("x,c,y", n, row))}, spec)
 		if err != nil {
 			t.Fatal(err)
 		}
 		return train, holdout
 	}
-	numbered := func(i int) string { return fmt.Sprint(i, ",", i) }
+	numbered := func(i int) string { return fmt.Sprint(i, ",c,", i) }
 	train, holdout := split(spec, numbered)
 	held := all(t, holdout).Y
 	if both := slices.Compact(slices.Sorted(slices.Values(slices.Concat(all(t, train).Y, held)))); len(both) != n || len(held) != 200 || train.Rows() != 800 {
@@ -148,29 +143,25 @@ func TestHoldout(t *testing.T) {
 
 	spec.Normalize, spec.Task = "", ""
 	isHeld := func(i int) bool { return slices.Contains(held, float32(i)) }
-	rows := func(extra float64) func(int) string {
+	rows := func(extra string) func(int) string {
 		return func(i int) string {
 			switch {
 			case i == int(held[0]):
-				return fmt.Sprint(1.7e9+extra, ",rare")
+				return extra + ",rare"
 			case isHeld(i):
-				return fmt.Sprint(1.7e9+extra, ",a")
+				return extra + ",a"
 			case i < 500:
-				return ",a"
+				return ",,a"
 			}
-			return fmt.Sprint(1.7e9+float64(i%2), ",b")
+			return fmt.Sprint(i%2, ",c", i%3, ",b")
 		}
 	}
-	train, holdout = split(spec, rows(0))
-	if moved, _ := split(spec, rows(5e6)); !reflect.DeepEqual(train.Schema(), moved.Schema()) {
+	train, holdout = split(spec, rows("3,c0"))
+	if moved, _ := split(spec, rows("500,new")); !reflect.DeepEqual(train.Schema(), moved.Schema()) {
 		t.Error("held-out features change the schema")
 	}
 	wantNote(t, train, `all held out: "rare"`)
-	want := make([]float32, 1)
-	if err := train.Schema().Encode(want, map[string]float64{"x": 1.7e9}); err != nil {
-		t.Fatal(err)
-	}
-	wantSlice(t, "held-out X", slices.Compact(all(t, holdout).X), want)
+	wantSlice(t, "held-out X", all(t, holdout).X, slices.Repeat(encode(t, train.Schema(), "x,c\n3,c0"), 200))
 }
 
 func TestThreadsAndFilesChangeNoBit(t *testing.T) {
@@ -191,7 +182,7 @@ func TestThreadsAndFilesChangeNoBit(t *testing.T) {
 	whole := write(t, "rows.csv", part(0, n))
 	parts := folder(t, map[string]string{"a.csv": part(0, 7), "b.csv": part(7, 2000), "c.csv": part(2000, n)})
 	var want *Dataset
-	for _, src := range []Source{{Path: whole, Threads: 1}, {Path: whole, Threads: 3}, {Path: parts, Threads: 2}} {
+	for _, src := range []Source{{Path: whole, Threads: 1}, {Path: whole, Threads: 3}, {Path: parts, Threads: 2}, {Path: whole, Memory: 1}} {
 		got, _, err := Fit(t.Context(), src, Spec{Label: "y", Exclude: []string{"note"}, Holdout: 0.1})
 		if err != nil {
 			t.Fatal(err)

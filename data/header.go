@@ -14,14 +14,16 @@ import (
 
 // header finds columns by name: by the exact name if there is one, or else by its folded form.
 type header struct {
+	columns       []table.Column
 	names         []string
 	exact, folded map[string][]int
 }
 
-func newHeader(names []string) header {
-	h := header{names, make(map[string][]int, len(names)), make(map[string][]int, len(names))}
-	for i, name := range names {
-		if name != "" {
+func newHeader(columns []table.Column) header {
+	h := header{columns: columns, exact: make(map[string][]int, len(columns)), folded: make(map[string][]int, len(columns))}
+	for i, c := range columns {
+		name := c.Name
+		if h.names = append(h.names, name); name != "" {
 			fold := table.Fold(name)
 			h.exact[name], h.folded[fold] = append(h.exact[name], i), append(h.folded[fold], i)
 		}
@@ -79,6 +81,17 @@ func (h header) findAll(names []string) ([]int, error) {
 	return places, nil
 }
 
+// findReadable is findAll for columns that are to be read.
+func (h header) findReadable(names []string) ([]int, error) {
+	places, err := h.findAll(names)
+	for _, place := range places {
+		if c := h.columns[place]; c.Type == table.TypeUnfit {
+			return nil, fmt.Errorf("column %q holds %s, which can be neither a feature nor a label", c.Name, c.Holds)
+		}
+	}
+	return places, err
+}
+
 // unnamed matches no name, and the names that pandas gives to an index that had none.
 var unnamed = regexp.MustCompile(`^(|Unnamed: [\d.]+|__index_level_\d+__)$`)
 
@@ -93,4 +106,12 @@ func list(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
 	}
 	return strings.Join(quoted, ", ")
+}
+
+// shellWord quotes s if a shell would split or expand it.
+func shellWord(s string) string {
+	if strings.ContainsAny(s, " \"'`$&|;<>()[]{}*?#!~\\") {
+		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	}
+	return s
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/testenv"
 )
 
 // write returns the path of a new file.
@@ -43,11 +44,55 @@ func csvOf(header string, n int, row func(i int) string) string {
 
 func fit(t testing.TB, path string, spec Spec) *Dataset {
 	t.Helper()
-	train, _, err := Fit(t.Context(), Source{Path: path}, spec)
+	return fitSource(t, Source{Path: path}, spec)
+}
+
+func fitSource(t testing.TB, src Source, spec Spec) *Dataset {
+	t.Helper()
+	train, holdout, err := Fit(t.Context(), src, spec)
+	must(t, err)
+	t.Cleanup(func() { must(t, train.Close()) })
+	if holdout != nil {
+		must(t, holdout.Close())
+	}
+	return train
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return train
+}
+
+func TestMain(m *testing.M) { testenv.MainWithCache(m) }
+
+// wantSame checks that two data sets encode to the same bits.
+func wantSame(t testing.TB, got, want *Dataset) {
+	t.Helper()
+	a, b := all(t, got), all(t, want)
+	if !slices.Equal(a.X, b.X) || !slices.Equal(a.Y, b.Y) {
+		t.Errorf("the rows differ: %d with %v..., want %d with %v...\n%q", a.Rows, a.X[:min(len(a.X), 20)], b.Rows, b.X[:min(len(b.X), 20)], got.Notes())
+	}
+}
+
+// loadsAlike checks that Load, under the stored form of a schema, gives the rows that Fit did.
+func loadsAlike(t *testing.T, src Source, want *Dataset) {
+	t.Helper()
+	loaded, err := Load(t.Context(), src, throughJSON(t, want.Schema()))
+	must(t, err)
+	wantSame(t, loaded, want)
+	must(t, loaded.Close())
+}
+
+// encode returns the inputs of some rows, given as a file's content.
+func encode(t testing.TB, schema *Schema, content string) (x []float32) {
+	t.Helper()
+	for run, err := range Scan(t.Context(), Bytes([]byte(content)), schema) {
+		must(t, err)
+		x = append(x, run.X...)
+	}
+	return x
 }
 
 func fitText(t testing.TB, text string, spec Spec) *Dataset {

@@ -3,77 +3,87 @@ package data
 import (
 	"fmt"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
-
-	"github.com/gyre/gyre/data/internal/table"
 )
 
-// unlabelled counts the rows that are left out for having no label.
-type unlabelled struct {
-	rows  int
-	first string
+// reasons groups the names of columns by what is to be said of them.
+type reasons struct {
+	texts []string
+	names map[string][]string
 }
 
-func (u *unlabelled) add(path string, c *table.Chunk, row int) {
-	if u.rows++; u.rows > 1 {
-		return
+func (r *reasons) add(text, name string) {
+	if r.names == nil {
+		r.names = map[string][]string{}
 	}
-	u.first = fmt.Sprintf("%s of %s", c.Place(row), path)
-	if text := labelAt(c, row).text; len(text) > 0 {
-		u.first += ", which has " + table.Quote(text)
+	if r.names[text] == nil {
+		r.texts = append(r.texts, text)
 	}
+	r.names[text] = append(r.names[text], name)
 }
 
-func (u *unlabelled) notes() []string {
-	if u.rows == 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf("left out %s with no label, starting at %s", count(u.rows, "row"), u.first)}
-}
-
-// errEmpty explains why a source gave no rows.
-func (u *unlabelled) errEmpty(path, label string) error {
-	if u.rows > 0 {
-		return fmt.Errorf("%s: the data set is empty: no row has a value for the label %q", path, label)
-	}
-	return fmt.Errorf("%s: the data set is empty: it has no rows", path)
-}
-
-func missingNotes(columns []column, sums []moments, rows int) (notes []string) {
-	var some, all []string
-	missing := 0
-	for i, m := range sums {
-		switch {
-		case m.missing == rows:
-			all = append(all, columns[i].Name)
-		case m.missing > 0:
-			some, missing = append(some, columns[i].Name), missing+m.missing
-		}
-	}
-	if len(some) > 0 {
-		notes = append(notes, fmt.Sprintf("filled %s with the training mean, in %s", count(missing, "missing value"), list(some)))
-	}
-	if len(all) > 0 {
-		notes = append(notes, "every value is missing in "+list(all))
+// notes says that the columns are left out.
+func (r *reasons) notes() (notes []string) {
+	for _, why := range r.texts {
+		notes = append(notes, fmt.Sprintf("left out %s: %s", list(r.names[why]), why))
 	}
 	return notes
 }
 
-var idName = regexp.MustCompile(`^(?i:id|index)$|[ _.](?i:id)$|[a-z]I[dD]$`)
+// gaps counts the missing values that are filled in.
+type gaps struct {
+	values int
+	names  []string
+}
 
-func idNotes(columns []column, shifted *matrix) []string {
-	const enough = 20 // rows, for rising values not to be chance
-	var ids []string
-	for i, c := range columns {
-		if idName.MatchString(c.Name) || shifted.rows >= enough && wholeAndRising(shifted, i, c.Offset) {
-			ids = append(ids, c.Name)
-		}
+func (g *gaps) add(c *column, missing int) {
+	if missing > 0 && c.Kind != kindCategory {
+		g.values, g.names = g.values+missing, append(g.names, c.Name)
 	}
+}
+
+func (g *gaps) notes() []string {
+	if g.values == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("filled %s with the training mean, in %s", count(g.values, "missing value"), list(g.names))}
+}
+
+const (
+	// idRows is enough rows for distinct or rising values not to be chance.
+	idRows = 20
+	whyID  = "it looks like an id or free text, with nearly every value different; to use it, name it in --categorical"
+)
+
+var idName = regexp.MustCompile(`^(?i:id|index|uuid)$|[ _.](?i:id)$|[a-z]I[dD]$`)
+
+// looksLikeID reports whether nine in ten rows have a value that no other has.
+func (c *idCounts) looksLikeID() bool {
+	rows, alone := c.rest, c.rest
+	for _, n := range c.rows {
+		rows, alone = rows+n, alone+number(n == 1)
+	}
+	return rows >= idRows && 10*alone >= 9*rows
+}
+
+func idNotes(ids []string) []string {
 	if len(ids) == 0 {
 		return nil
 	}
 	return []string{fmt.Sprintf("used as a feature, but looks like an id: %s; to leave it out, pass --exclude %s",
 		list(ids), shellWord(strings.Join(ids[:min(len(ids), 5)], ",")))}
+}
+
+var totalName = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
+
+// totalNotes warns if the last row, whose id in a category is last, is a spreadsheet's sum.
+func totalNotes(f *field, counts idCounts, last float32) []string {
+	if !(last >= 0) || counts.rows[int(last)] > 1 || !totalName.MatchString(f.lexicon.names[int(last)]) {
+		return nil
+	}
+	return []string{fmt.Sprintf("the last row has %q in %q; if it is a sum of the others, remove it", f.lexicon.names[int(last)], f.Name)}
 }
 
 func classNotes(names []string, trained []bool, rows int) (notes []string) {
@@ -96,4 +106,50 @@ func classNotes(names []string, trained []bool, rows int) (notes []string) {
 		notes = append(notes, fmt.Sprintf("the label has %d classes in only %d rows; is it the right column?", len(names), rows))
 	}
 	return notes
+}
+
+// Decisions says how each column becomes inputs, with one line for those that are treated alike.
+func (s *Schema) Decisions() (lines []string) {
+	features := s.stored.Features
+	texts := make([]string, len(features))
+	for i := range features {
+		texts[i] = features[i].decision(s.stored.Normalize)
+	}
+	var groups reasons
+	for from, to := 0, 0; from < len(features); from = to {
+		const long = 5 // columns in a row that are given as a range
+		for to < len(features) && texts[to] == texts[from] {
+			to++
+		}
+		if to-from < long {
+			to = from + 1
+			groups.add(texts[from], strconv.Quote(features[from].Name))
+		} else {
+			groups.add(texts[from], fmt.Sprintf("%q to %q", features[from].Name, features[to-1].Name))
+		}
+	}
+	for _, text := range groups.texts {
+		lines = append(lines, strings.Join(groups.names[text], ", ")+": "+text)
+	}
+	return lines
+}
+
+func (c *column) decision(normalize string) string {
+	scaled := map[string]string{"minmax": "scaled from 0 to 1", "none": "not scaled"}[normalize]
+	if scaled == "" {
+		scaled = "standardized"
+	}
+	switch {
+	case c.Kind == kindVector:
+		return fmt.Sprintf("vector of %s, %s", count(len(c.Elements), "number"), scaled)
+	case c.Kind == kindDate:
+		order := map[string]string{"dmy": " with the day first", "mdy": " with the month first"}[string(c.DateOrder)]
+		return "date" + order + ", as a trend and its place in the " + []string{"year and week", "year, week and day"}[number(c.Timed)]
+	case c.Kind == kindCategory:
+		rest := slices.Concat([]string{"the rarer values"}[:number(c.Other)], []string{"a missing value"}[:number(c.Missing)])
+		return strings.Join(append([]string{"category, with an input for each of " + list(c.Classes)}, rest...), ", and one for ")
+	case c.Scale == 0:
+		return "number, constant, so always 0"
+	}
+	return "number, " + scaled
 }

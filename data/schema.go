@@ -2,8 +2,8 @@ package data
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/gyre/gyre/data/internal/table"
@@ -30,9 +30,12 @@ type storedSchema struct {
 	Version int  `json:"version"`
 	Task    Task `json:"task"`
 	// Why explains an inferred task that was a close call.
-	Why      string   `json:"why,omitempty"`
-	Label    column   `json:"label"`
-	Features []column `json:"features"`
+	Why       string `json:"why,omitempty"`
+	Normalize string `json:"normalize,omitempty"`
+	// Transforms names the user's functions, which the program that reads rows must have.
+	Transforms []string `json:"transforms,omitempty"`
+	Label      column   `json:"label"`
+	Features   []column `json:"features"`
 }
 
 // MarshalJSON implements [json.Marshaler].
@@ -76,8 +79,12 @@ func (s *storedSchema) check() error {
 		return err
 	}
 	seen := map[string]bool{s.Label.Name: true}
+	slots, inputs := 0, 0
 	for _, c := range s.Features {
-		if err := c.check(kindNumber); err != nil {
+		if slots, inputs = slots+c.slots(), inputs+c.inputs(); slots > table.MaxColumns || inputs > maxInputs {
+			return errors.New("it has too many inputs")
+		}
+		if err := c.check(kindNumber, kindCategory, kindDate, kindVector); err != nil {
 			return err
 		}
 		if seen[c.Name] {
@@ -92,7 +99,12 @@ func (s *storedSchema) check() error {
 func (s *Schema) Task() Task { return s.stored.Task }
 
 // Inputs returns the number of values in an encoded row.
-func (s *Schema) Inputs() int { return len(s.stored.Features) }
+func (s *Schema) Inputs() (n int) {
+	for i := range s.stored.Features {
+		n += s.stored.Features[i].inputs()
+	}
+	return n
+}
 
 // Features returns the names of the columns that an encoded row is made from.
 func (s *Schema) Features() []string {
@@ -132,51 +144,14 @@ func (s *Schema) Summary() string {
 	if s.Task() == Classify {
 		line += fmt.Sprintf(" (%d classes)", len(s.stored.Label.Classes))
 	}
-	line += " from " + count(s.Inputs(), "feature")
+	line += " from " + count(len(s.stored.Features), "feature")
+	if s.Inputs() != len(s.stored.Features) {
+		line += " (" + count(s.Inputs(), "input") + ")"
+	}
 	if s.stored.Why != "" {
 		line += ", " + s.stored.Why
 	}
 	return line
-}
-
-// Encode writes one row, given by column name, to dst[:Inputs()], with the same bits as [Scan]. NaN
-// is a missing value, and other entries of row are ignored.
-func (s *Schema) Encode(dst []float32, row map[string]float64) error {
-	if len(dst) < s.Inputs() {
-		return fault.Inputf("an encoded row has %d values, but there is room for %d", s.Inputs(), len(dst))
-	}
-	for i := range s.stored.Features {
-		c := &s.stored.Features[i]
-		v, ok := row[c.Name]
-		if !ok {
-			return s.encodeLoosely(dst, row)
-		}
-		shifted := shift(v, c.Offset)
-		if math.IsInf(float64(shifted), 0) {
-			return fault.Inputf("column %q: %w", c.Name, errRange(v))
-		}
-		dst[i] = c.scaler().apply(shifted)
-	}
-	return nil
-}
-
-// encodeLoosely matches the row's names as it would a file's.
-func (s *Schema) encodeLoosely(dst []float32, row map[string]float64) error {
-	names := make([]string, 0, len(row))
-	for name := range row {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	features := s.Features()
-	places, err := newHeader(names).findAll(features)
-	if err != nil {
-		return fault.Input(err)
-	}
-	exact := make(map[string]float64, len(features))
-	for i, name := range features {
-		exact[name] = row[names[places[i]]]
-	}
-	return s.Encode(dst, exact)
 }
 
 // count returns "1 row" or "2 rows".

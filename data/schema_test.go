@@ -3,7 +3,6 @@ package data
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"reflect"
 	"strings"
 	"testing"
@@ -23,7 +22,7 @@ func throughJSON(t *testing.T, s *Schema) *Schema {
 }
 
 // Checkpoints hold this form, so later versions must go on reading it.
-const storedV1 = `{"version":1,"task":"classify","label":{"name":"y","kind":"class","classes":["a","b"]},"features":[` +
+const storedV1 = `{"version":1,"task":"classify","normalize":"standard","label":{"name":"y","kind":"class","classes":["a","b"]},"features":[` +
 	`{"name":"x","kind":"number","center":2,"scale":1,"fill":2},` +
 	`{"name":"t","kind":"number","offset":1700000000,"center":5,"scale":5,"fill":5}]}`
 
@@ -40,7 +39,9 @@ func TestStoredSchema(t *testing.T) {
 		{`"classify"`, `"regress"`, "no scale"},
 		{`["a","b"]`, `["a"]`, "1 classes"},
 		{`["a","b"]`, `["1","1.0"]`, "a class twice"},
-		{`"number"`, `"date"`, `kind "date"`},
+		{`"number"`, `"image"`, `kind "image"`},
+		{`"number"`, `"vector"`, "0 elements"},
+		{`"number"`, `"category"`, "0 classes"},
 		{`"scale":5`, `"scale":-5`, "scale -5"},
 		{`"name":"t"`, `"name":"x"`, `two columns named "x"`},
 		{`"features"`, `"other"`, "0 features"},
@@ -54,17 +55,6 @@ func TestStoredSchema(t *testing.T) {
 	wantBadInput(t, (*Schema)(nil).Check())
 }
 
-func TestEncode(t *testing.T) {
-	schema, x := fitText(t, twoRows, Spec{Label: "y"}).Schema(), make([]float32, 2)
-	if err := schema.Encode(x, map[string]float64{"X": math.NaN(), "t": 1700000020, "other": 1}); err != nil {
-		t.Fatal(err)
-	}
-	wantSlice(t, "row", x, []float32{0, 3})
-	wantBadInput(t, schema.Encode(x, map[string]float64{"x": 1}), `"t"`)
-	wantBadInput(t, schema.Encode(x, map[string]float64{"x": math.Inf(1), "t": 1}), `"x"`, "infinite")
-	wantBadInput(t, schema.Encode(x[:1], nil), "room for 1")
-}
-
 func TestLoad(t *testing.T) {
 	schema := fitText(t, twoRows, Spec{Label: "y"}).Schema()
 	load := func(text string) (*Dataset, error) {
@@ -76,7 +66,7 @@ func TestLoad(t *testing.T) {
 	}
 	wantSlice(t, "X and Y", append(all(t, d).X, all(t, d).Y...), []float32{0, 0, 1})
 	wantNote(t, d, "1 row with no label")
-	wantNote(t, d, `missing in "x"`)
+	wantNote(t, d, `1 missing value with the training mean, in "x"`)
 	for text, want := range map[string]string{
 		"x,t,y\n1,1,a\n1,1,c\n": `val.csv: line 3, column "y": "c" is not among the training data's classes ("a", "b")`,
 		"x,y\n1,a\n":            `val.csv: no column is named "t"`,

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/gyre/gyre/data/internal/order"
+	"github.com/gyre/gyre/data/internal/store"
+	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
 )
 
@@ -36,61 +38,145 @@ type Shard struct {
 	data        *Dataset
 	order       Order
 	rank, world int
-	rows        []int32
 	x, y        []float32
+
+	// A stretch has up to batches batches. ahead, if it is set, is being fetched while current is used.
+	batches        int
+	current, ahead *stretch
 }
+
+// A stretch holds this rank's stored rows of consecutive batches of one epoch, in their order.
+type stretch struct {
+	epoch, from, to int
+	rows            []int32
+	values          []float32
+	gatherer        store.Gatherer
+	// fetched has the outcome of a fetch in the background, while pending is set.
+	fetched chan error
+	pending bool
+}
+
+// The size of a stretch of streamed rows. The larger it is, the fewer times a block is read.
+const minStretchBytes, maxStretchBytes = 2 << 20, 32 << 20
 
 // Shard returns the view of rank among world ranks.
 func (d *Dataset) Shard(o Order, rank, world int) (*Shard, error) {
 	if o.Batch < 1 {
-		return nil, fault.Inputf("the batch size is %d; it must be at least 1", o.Batch)
+		return nil, fault.Input(errBatchSize(o.Batch))
 	}
 	if rank < 0 || rank >= world {
 		return nil, fault.Inputf("there is no rank %d in a world of size %d", rank, world)
 	}
-	o.Batch = min(o.Batch, d.rows)
-	most := (o.Batch-1)/world + 1
-	return &Shard{
-		data: d, order: o, rank: rank, world: world,
-		rows: make([]int32, most), x: make([]float32, most*d.inputs), y: make([]float32, most*d.targets),
-	}, nil
+	o.Batch = min(o.Batch, d.Rows())
+	most, e := (o.Batch-1)/world+1, d.encoder
+	s := &Shard{
+		data: d, order: o, rank: rank, world: world, batches: 1, current: new(stretch),
+		x: make([]float32, most*e.inputs), y: make([]float32, most*e.targets),
+	}
+	if d.Streamed() {
+		size := int64(maxStretchBytes)
+		if o.Sequential {
+			size = minStretchBytes
+		} else if d.memory > 0 {
+			size = min(max(d.memory/8, minStretchBytes), size)
+		}
+		const indexValues = 2 // what finding a row takes, beside the row
+		s.batches = max(int(size)/(4*(e.width+indexValues))/most, 1)
+		s.current.fetched, s.ahead = make(chan error, 1), &stretch{fetched: make(chan error, 1)}
+	}
+	return s, nil
 }
 
 // Steps returns the number of batches in an epoch. The last may be short; none is dropped.
-func (s *Shard) Steps() int { return (s.data.rows-1)/s.order.Batch + 1 }
+func (s *Shard) Steps() int { return (s.data.Rows()-1)/s.order.Batch + 1 }
+
+// slice returns the size and place of this rank's part of a batch.
+func (s *Shard) slice(index int) Batch {
+	total := min(s.order.Batch, s.data.Rows()-index*s.order.Batch)
+	n, extra := total/s.world, total%s.world
+	return Batch{Rows: n + number(s.rank < extra), Offset: s.rank*n + min(s.rank, extra), Total: total}
+}
 
 // Batch returns this rank's slice of the global batch at index, from 0 to Steps()-1, in an epoch.
-// Batches may be asked for in any order. The ranks' slices differ by at most one row, the lower
-// ranks having more. X and Y are the caller's, to read or change, until the next call.
+// Batches may be asked for in any order, but streamed rows are fetched ahead for those that follow.
+// The ranks' slices differ by at most one row, the lower ranks having more. X and Y are the
+// caller's, to read or change, until the next call.
 func (s *Shard) Batch(ctx context.Context, epoch, index int) (Batch, error) {
-	if err := ctx.Err(); err != nil {
-		return Batch{}, err
-	}
 	d := s.data
-	c := d.content.Load()
-	if c == nil {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	switch {
+	case ctx.Err() != nil:
+		return Batch{}, ctx.Err()
+	case d.closed:
 		return Batch{}, errors.New("the data set is closed")
-	}
-	if epoch < 0 || index < 0 || index >= s.Steps() {
+	case epoch < 0 || index < 0 || index >= s.Steps():
 		return Batch{}, fmt.Errorf("there is no batch %d in epoch %d: an epoch has %d", index, epoch, s.Steps())
 	}
-	start := index * s.order.Batch
-	total := min(s.order.Batch, d.rows-start)
-	n, extra := total/s.world, total%s.world
-	offset := s.rank*n + min(s.rank, extra)
-	if s.rank < extra {
-		n++
-	}
-	rows := s.rows[:n]
 	if s.order.Sequential {
-		for i := range rows {
-			rows[i] = int32(start + offset + i)
-		}
-	} else {
-		e := order.New(d.rows, d.inputs, s.order.Seed, epoch)
-		e.Fill(rows, start, total, offset)
+		epoch = 0 // all are alike
 	}
-	c.x.gather(s.x, rows)
-	c.y.gather(s.y, rows)
-	return Batch{X: s.x[:n*d.inputs], Y: s.y[:n*d.targets], Rows: n, Offset: offset, Total: total}, nil
+	if !s.current.has(epoch, index) {
+		if err := s.advance(epoch, index); err != nil {
+			s.current.to = 0
+			return Batch{}, err
+		}
+	}
+	b, e := s.slice(index), d.encoder
+	b.X, b.Y = s.x[:b.Rows*e.inputs], s.y[:b.Rows*e.targets]
+	// Only an epoch's last batch can be short.
+	e.encode(b.X, b.Y, s.current.values[(index-s.current.from)*s.slice(0).Rows*e.width:][:b.Rows*e.width])
+	return b, nil
+}
+
+func (t *stretch) has(epoch, index int) bool {
+	return epoch == t.epoch && t.from <= index && index < t.to
+}
+
+// advance makes current a stretch that has a batch, and starts to fetch the one after it.
+func (s *Shard) advance(epoch, index int) error {
+	ready := false
+	if a := s.ahead; a != nil && a.pending {
+		// After a failure the fetch is repeated here, where it can be reported.
+		ready, a.pending = <-a.fetched == nil && a.has(epoch, index), false
+	}
+	if ready {
+		s.current, s.ahead = s.ahead, s.current
+	} else if err := s.fetch(s.current, epoch, index); err != nil {
+		return err
+	}
+	if s.ahead != nil {
+		s.prefetch(epoch, s.current.to)
+	}
+	return nil
+}
+
+func (s *Shard) prefetch(epoch, index int) {
+	if index == s.Steps() {
+		epoch, index = epoch+number(!s.order.Sequential), 0
+	}
+	a := s.ahead
+	a.pending = true
+	s.data.fetches.Go(func() { a.fetched <- s.fetch(a, epoch, index) })
+}
+
+// fetch fills a stretch that starts at a batch.
+func (s *Shard) fetch(t *stretch, epoch, index int) error {
+	d := s.data
+	t.epoch, t.from, t.to = epoch, index, min(index+s.batches, s.Steps())
+	t.rows = table.Resize(t.rows, min(s.batches, s.Steps())*s.slice(0).Rows)
+	t.values = table.Resize(t.values, len(t.rows)*d.encoder.width)
+	e, n := order.New(d.Rows(), d.features, s.order.Seed, epoch), 0
+	for ; index < t.to; index++ {
+		b, start := s.slice(index), index*s.order.Batch
+		rows := t.rows[n : n+b.Rows]
+		if n += b.Rows; !s.order.Sequential {
+			e.Fill(rows, start, b.Total, b.Offset)
+			continue
+		}
+		for i := range rows {
+			rows[i] = int32(start + b.Offset + i)
+		}
+	}
+	return t.gatherer.Gather(d.table, t.values, t.rows[:n])
 }

@@ -32,11 +32,11 @@ func epochOf(t *testing.T, d *Dataset, o Order, epoch, world int) (rows []float3
 		start := len(rows)
 		for rank, shard := range shards {
 			b, err := shard.Batch(t.Context(), epoch, index)
-			if err != nil || b.Offset != len(rows)-start || b.Total != min(o.Batch, d.Rows()-start) || len(b.X) != b.Rows*d.inputs {
+			if err != nil || b.Offset != len(rows)-start || b.Total != min(o.Batch, d.Rows()-start) || len(b.X) != b.Rows*d.encoder.inputs {
 				t.Fatalf("batch %d, rank %d: %d rows at %d of %d, %v", index, rank, b.Rows, b.Offset, b.Total, err)
 			}
 			for i := range b.Rows {
-				if row := b.Y[2*i]; b.Y[2*i+1] != row || b.X[i*d.inputs] != row || b.X[(i+1)*d.inputs-1] != row {
+				if row := b.Y[2*i]; b.Y[2*i+1] != row || b.X[i*d.encoder.inputs] != row || b.X[(i+1)*d.encoder.inputs-1] != row {
 					t.Fatalf("batch %d, rank %d: the features are not those of row %v", index, rank, row)
 				}
 				rows = append(rows, b.Y[2*i])
@@ -61,18 +61,6 @@ func TestEveryRowOnceOnAnyWorkers(t *testing.T) {
 		o.Sequential = true
 		if slices.Sort(want); len(slices.Compact(want)) != c.rows || !slices.Equal(epochOf(t, d, o, 1, 2), want) {
 			t.Errorf("%+v: an epoch does not have each row once", c)
-		}
-	}
-}
-
-func TestMatrixGrowsAcrossSlabs(t *testing.T) {
-	m := newMatrix(blockValues / 2)
-	for i := range 100 {
-		m.grow()[m.width-1] = float32(i)
-	}
-	for i := range m.rows {
-		if got := m.row(i)[m.width-1]; got != float32(i) {
-			t.Fatalf("row %d holds %v", i, got)
 		}
 	}
 }

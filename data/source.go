@@ -1,134 +1,117 @@
 package data
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io"
-	"path/filepath"
+	"cmp"
+	"iter"
+	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 
-	"github.com/gyre/gyre/data/internal/csvfile"
-	"github.com/gyre/gyre/data/internal/parquetfile"
+	"github.com/gyre/gyre/data/internal/record"
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
-	"github.com/gyre/gyre/internal/storage"
 )
 
-// Source names the files to read.
+// Source says where rows come from and how to read them. Give it a Path, or start from [Slice],
+// [Iterate] or [Bytes]. The other fields may be zero.
 type Source struct {
-	// Path is a file, a folder or a glob.
+	// Path is a file, a folder or a glob, on a disk or as a bucket's URL.
 	Path string
-	// Format is "csv", which covers any delimiter, or "parquet". If it is empty, each file's content
-	// decides.
+	// Format is "csv", "json" or "parquet". By default each file's content decides.
 	Format string
-	// Threads bounds the goroutines that read; 0 means GOMAXPROCS. It never changes the result.
+	// Delimiter is one character, or "tab". Decimal is "point" or "comma". DateOrder is "dmy" or
+	// "mdy". Each settles what a file's content leaves open.
+	Delimiter, Decimal, DateOrder string
+	// SkipBadRows is the number of bad rows to count and go past. One more is an error.
+	SkipBadRows int
+
+	// Threads bounds the goroutines that read; 0 means GOMAXPROCS.
 	Threads int
+	// Memory is a budget in bytes. Rows that decode to more than half of it go to a file, and are
+	// streamed from there. 0 means the machine's free memory.
+	Memory int64
+	// Cache has the processes of a machine decode large files once between them, into a file that
+	// stays until [Dataset.Discard].
+	Cache bool
+	// Progress is called now and then, during a read, with the number of rows so far.
+	Progress func(rows int64)
+
+	// One of these is set for a source that is not files.
+	content *[]byte
+	structs *structs
 }
 
-func (s Source) threads() int {
-	if s.Threads > 0 {
-		return s.Threads
-	}
-	return runtime.GOMAXPROCS(0)
-}
-
-// file is one open file of a source.
-type file struct {
+type structs struct {
 	table.Reader
-	path   string
-	header header
+	err error
+	// once is set if the rows may be read only once.
+	once bool
 }
 
-// each opens the source's files in turn and calls visit for each that is not empty. The header of
-// a text file is the row that has the column named known. Errors name the file.
-func (s Source) each(ctx context.Context, known string, visit func(file) error) (notes []string, err error) {
-	switch s.Format {
-	case "", "csv", "tsv", "parquet":
-	default:
-		return nil, fault.Inputf(`the format is %q; it must be "csv" or "parquet"`, s.Format)
-	}
-	objects, notes, err := listFiles(ctx, s.Path)
-	if err != nil {
-		return nil, err
-	}
-	for _, o := range objects {
-		err := s.visitFile(ctx, o, known, visit)
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		if err != nil {
-			return nil, storage.Blame(fmt.Errorf("%s: %w", o.Path, err))
-		}
-	}
-	return notes, nil
+// Slice returns a source of rows that are structs. Each exported field is a column, named by its
+// `gyre` tag, its `json` tag or itself; a tag of "-" leaves it out. A field is a number, a bool, a
+// string, a time.Time, a slice or array of numbers, or a pointer to one of these. NaN, nil, "" and
+// the zero time are missing values.
+func Slice[T any](rows []T) Source {
+	s := Iterate(slices.Values(rows))
+	s.structs.once = false
+	return s
 }
 
-func (s Source) visitFile(ctx context.Context, o storage.Object, known string, visit func(file) error) error {
-	f, err := storage.Open(ctx, o)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
-	reader, err := s.open(f, f.Size(), storage.Bare(o.Path), known)
-	if errors.Is(err, csvfile.ErrEmpty) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return visit(file{reader, o.Path, newHeader(reader.Names())})
+// Iterate is [Slice] for a sequence, which each function that reads the source ranges over once.
+func Iterate[T any](rows iter.Seq[T]) Source {
+	t, err := record.Of(reflect.TypeFor[T]())
+	return Source{structs: &structs{record.Reader[T]{Type: t, Seq: rows}, err, true}}
 }
 
-// open picks the reader for a file's format.
-func (s Source) open(f io.ReaderAt, size int64, path, known string) (table.Reader, error) {
-	var start [5]byte
-	n, err := f.ReadAt(start[:], 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+// Bytes returns a source that is the content of one file, such as the body of a request.
+func Bytes(content []byte) Source { return Source{content: &content} }
+
+// InMemory reports whether the source comes from [Slice], [Iterate] or [Bytes].
+func (s Source) InMemory() bool { return s.content != nil || s.structs != nil }
+
+// name is what errors call the source.
+func (s Source) name() string {
+	if s.InMemory() {
+		return "the rows"
 	}
-	// A page header or the footer follows the magic number, and neither starts like a name's rest.
-	isParquet := n == len(start) && strings.HasPrefix(string(start[:]), "PAR1") && start[4] < ' ' && start[4] != '\t'
-	extension := strings.ToLower(filepath.Ext(path))
-	switch {
-	case s.Format == "parquet", s.Format == "" && (isParquet || extension == ".parquet"):
-		return parquetfile.Open(f, size)
-	case isParquet:
-		return nil, fmt.Errorf("this is a Parquet file, but the format is given as %q", s.Format)
-	case s.Format == "" && (extension == ".json" || extension == ".jsonl" || extension == ".ndjson"):
-		return nil, errors.New("JSON is not supported; save the data as CSV or Parquet")
-	}
-	return csvfile.Open(io.NewSectionReader(f, 0, size), known)
+	return s.Path
 }
 
-// request asks for the named features and, unless it is "", the label.
-func (f file) request(features []string, label string, threads int) (table.Request, error) {
-	names := features
-	if label != "" {
-		names = append(names[:len(names):len(names)], label)
+func (s Source) threads() int { return cmp.Or(s.Threads, runtime.GOMAXPROCS(0)) }
+
+var (
+	formats = map[string]string{"": "", "csv": "csv", "tsv": "csv", "parquet": "parquet", "json": "json", "jsonl": "json", "ndjson": "json"}
+	marks   = map[string]table.Mark{"": table.Unknown, "point": table.Point, ".": table.Point, "comma": table.Comma, ",": table.Comma}
+)
+
+func (s Source) delimiter() string {
+	if s.Delimiter == "tab" || s.Delimiter == `\t` {
+		return "\t"
 	}
-	places, err := f.header.findAll(names)
-	if err != nil {
-		return table.Request{}, err
-	}
-	req := table.Request{Features: places[:len(features)], Label: -1, Threads: threads}
-	if label != "" {
-		req.Label = places[len(features)]
-	}
-	return req, nil
+	return s.Delimiter
 }
 
-// cellError says where in a chunk err arose.
-func cellError(c *table.Chunk, row int, name string, err error) error {
-	return fmt.Errorf("%s, column %q: %w", c.Place(row), name, err)
-}
-
-// shiftRow stores a chunk's row in dst, shifted.
-func (e *encoder) shiftRow(dst []float32, c *table.Chunk, row int) error {
-	values := c.Values[row*c.RowStep:]
-	if i := e.shift(dst, values, c.FeatureStep); i >= 0 {
-		return cellError(c, row, e.columns[i].Name, errRange(values[i*c.FeatureStep]))
+// Check finds what is wrong with the source's settings, without reading anything.
+func (s Source) Check() error {
+	_, format := formats[s.Format]
+	_, mark := marks[s.Decimal]
+	switch d := s.delimiter(); {
+	case !format:
+		return fault.Inputf(`the format is %q; it must be "csv", "json" or "parquet"`, s.Format)
+	case !mark:
+		return fault.Inputf(`the decimal mark is %q; it must be "point" or "comma"`, s.Decimal)
+	case d != "" && (len(d) > 1 || !strings.Contains(",;\t|:^~!#&/\x01\x1f", d)):
+		return fault.Inputf(`the delimiter is %q; it must be "tab", or one mark such as "," or ";"`, s.Delimiter)
+	case !slices.Contains([]table.DateOrder{"", table.DayFirst, table.MonthFirst}, table.DateOrder(s.DateOrder)):
+		return fault.Inputf(`the date order is %q; it must be "dmy" or "mdy"`, s.DateOrder)
+	case s.SkipBadRows < 0 || s.Threads < 0 || s.Memory < 0:
+		return fault.Inputf("the bad rows to skip, the threads and the memory cannot be negative")
+	case s.InMemory() && s.Path != "":
+		return fault.Inputf("the source has both rows and the path %s", s.Path)
+	case s.structs != nil:
+		return fault.Input(s.structs.err)
 	}
 	return nil
 }

@@ -18,19 +18,10 @@ const (
 // census learns what a label column holds, over training and held-out rows alike, so that a rare
 // class has an index wherever its rows land.
 type census struct {
-	cache keyCache
-	// ids numbers the distinct labels as they appear, up to one more than maxClasses.
-	ids   map[classKey]int
-	keys  []classKey
-	names []string
-
-	rows, numbers, texts int // booleans are neither numbers nor texts
-	fractions            bool
-	// firstText says where the first label that is not a number is, and what it is.
-	firstText string
+	*lexicon
+	rows, numbers int
+	fractions     bool
 }
-
-func newCensus() *census { return &census{cache: keyCache{}, ids: map[classKey]int{}} }
 
 // add counts a label that is not missing and returns its id, which means nothing once there are too
 // many for classes.
@@ -39,34 +30,21 @@ func (c *census) add(l label) int {
 	if !math.IsNaN(l.number) {
 		c.numbers++
 		c.fractions = c.fractions || l.number != math.Trunc(l.number)
-	} else if math.IsNaN(l.value()) {
-		c.texts++
 	}
-	if len(c.keys) > maxClasses {
-		return 0
+	if c.overflowed {
+		return -1
 	}
-	key := c.cache.key(l)
-	id, ok := c.ids[key]
-	if !ok {
-		id = len(c.keys)
-		c.ids[key], c.keys, c.names = id, append(c.keys, key), append(c.names, l.name(key))
-	}
-	return id
+	return c.id(l)
 }
 
-// isText reports whether the labels are words rather than numbers or booleans.
-func (c *census) isText() bool { return c.texts > 0 && 2*c.numbers <= c.rows }
-
 // infer returns the task, and the reason for it if it is a close call.
-func (c *census) infer() (task Task, why string, err error) {
+func (c *census) infer() (task Task, why string) {
 	distinct := len(c.keys)
 	switch {
-	case c.numbers < c.rows && 2*c.numbers > c.rows:
-		return "", "", fmt.Errorf("%s is not a number, as most labels are; mend it, or pass --task classify if it is a class", c.firstText)
 	case c.numbers < c.rows:
-		return Classify, "", nil
+		return Classify, ""
 	case c.fractions || distinct > manyValues:
-		return Regress, "", nil
+		return Regress, ""
 	}
 	low, high := math.Inf(1), math.Inf(-1)
 	for _, key := range c.keys {
@@ -76,25 +54,25 @@ func (c *census) infer() (task Task, why string, err error) {
 	why = fmt.Sprintf("since the label has %d distinct whole numbers in %s; ", distinct, count(c.rows, "row"))
 	switch {
 	case distinct > fewValues || !small && c.rows < 2*distinct:
-		return Regress, why + "pass --task classify if they are classes", nil
+		return Regress, why + "pass --task classify if they are classes"
 	case distinct == 2 || distinct <= plainClasses && low <= 1 && int(high-low) == distinct-1:
-		return Classify, "", nil
+		return Classify, ""
 	}
-	return Classify, why + "pass --task regress if they are amounts", nil
+	return Classify, why + "pass --task regress if they are amounts"
 }
 
 // classes returns the names in class order, and the class of each id.
-func (c *census) classes(name string) (names []string, classOf []float32, err error) {
+func (c *census) classes(name string) (names []string, classOf []int32, err error) {
 	switch {
-	case len(c.keys) > maxClasses:
-		return nil, nil, fmt.Errorf("the label %q has more than the limit of %d classes; is it the right column?", name, maxClasses)
+	case c.overflowed:
+		return nil, nil, fmt.Errorf("the label %q has more than the limit of %d classes, or of %d MiB of them; is it the right column?", name, maxClasses, maxLexiconBytes>>20)
 	case len(c.keys) == 1:
 		return nil, nil, fmt.Errorf("the label %q is %s in every row; classifying needs at least two classes", name, table.Quote([]byte(c.names[0])))
 	}
-	classOf = make([]float32, len(c.keys))
+	classOf = make([]int32, len(c.keys))
 	for class, key := range slices.SortedFunc(slices.Values(c.keys), classKey.compare) {
 		id := c.ids[key]
-		names, classOf[id] = append(names, c.names[id]), float32(class)
+		names, classOf[id] = append(names, c.names[id]), int32(class)
 	}
 	return names, classOf, nil
 }

@@ -49,6 +49,7 @@ func (w *Worker) run() {
 	if err != nil {
 		w.explain(err, end)
 	}
+	w.closeData(err == nil && end.GetOutcome() == proto.Outcome_OUTCOME_FINISHED)
 	w.cancel(nil)
 	w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_End{End: end}})
 }

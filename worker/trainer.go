@@ -21,6 +21,11 @@ type Trainer struct {
 	local *model.Trainer
 
 	weights, optimizer []checkpoint.Tensor // views of the live values
+
+	rows []int64 // of each rank's batch
+	// shard reads evaluated, the last data set to be evaluated.
+	evaluated *data.Dataset
+	shard     *data.Shard
 }
 
 // Prepare makes m the job's model, of which there is one. After a resume or a failure it gives m and
@@ -47,6 +52,7 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 		return nil, err
 	}
 	t := &Trainer{w: w, model: m, local: local, weights: tensors.View(m.Params()), optimizer: tensors.View(local.State())}
+	t.rows = make([]int64, w.WorldSize())
 	if w.origin != nil && len(w.origin.Weights) > 0 {
 		return t, tensors.Restore(slices.Concat(t.weights, t.optimizer), slices.Concat(w.origin.Weights, w.origin.Optimizer))
 	}
@@ -61,7 +67,8 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 // Step takes one step on the global batch of which batch is this rank's slice, and returns sums over
 // all of it. All ranks must call it, also with no rows. On an error the model is unchanged.
 //
-// A loop that makes its own batches sets Total to the rows on all ranks together.
+// A loop that makes its own batches may leave Total at 0 on all ranks. They then exchange their
+// numbers of rows first.
 func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
 	w := t.w
 	if w.enterLoop() == nil && w.loop.stepped {
@@ -71,7 +78,9 @@ func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
 		return model.StepResult{}, err
 	}
 	if batch.Total == 0 && w.WorldSize() > 1 {
-		return model.StepResult{}, w.fail(errors.New("the batch's Total is 0; set it to the rows on all ranks together"))
+		if err := t.place(&batch); err != nil {
+			return model.StepResult{}, w.fail(err)
+		}
 	}
 	result, err := t.local.Step(w.at.Step, model.Batch(batch), w.stopAsked.Load())
 	if err != nil {
@@ -82,6 +91,20 @@ func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
 	w.at.EpochCorrect += result.Correct
 	w.countStep(result.Rows, result.Flag)
 	return result, nil
+}
+
+// place makes the ranks' own batches the slices of a global one.
+func (t *Trainer) place(batch *data.Batch) error {
+	w := t.w
+	t.rows[w.Rank()] = int64(batch.Rows)
+	err := allreduce.AllGather(w.ctx, w.Group(), t.rows, t.rows[w.Rank():][:1])
+	for rank, rows := range t.rows {
+		if rank == w.Rank() {
+			batch.Offset = batch.Total
+		}
+		batch.Total += int(rows)
+	}
+	return err
 }
 
 // Epoch returns the sums over all ranks and all steps of the current epoch so far, including those
@@ -103,16 +126,19 @@ func (t *Trainer) Evaluate(d *data.Dataset) (model.Sums, error) {
 
 func (t *Trainer) evaluate(d *data.Dataset) (model.Sums, error) {
 	w := t.w
-	shard, err := w.Shard(d, data.Order{Batch: evaluationRows * w.WorldSize(), Sequential: true})
-	if err != nil {
-		return model.Sums{}, err
+	if d != t.evaluated {
+		shard, err := w.Shard(d, data.Order{Batch: evaluationRows * w.WorldSize(), Sequential: true})
+		if err != nil {
+			return model.Sums{}, err
+		}
+		t.evaluated, t.shard = d, shard
 	}
 	var total [3]float64
-	for index := range shard.Steps() {
+	for index := range t.shard.Steps() {
 		if err := w.ctx.Err(); err != nil {
 			return model.Sums{}, err
 		}
-		batch, err := shard.Batch(w.ctx, 0, index)
+		batch, err := t.shard.Batch(w.ctx, 0, index)
 		if err != nil {
 			return model.Sums{}, err
 		}

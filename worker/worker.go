@@ -33,6 +33,7 @@ type Worker struct {
 	description json.RawMessage
 	trainer     *Trainer
 	kept        []*kept
+	datasets    []*data.Dataset
 	writer      *checkpoint.Writer // on rank 0, if the job keeps checkpoints
 
 	at        position // now
@@ -65,11 +66,6 @@ func (w *Worker) Step() int64 { return w.at.Step }
 
 // Group is for the collectives of package allreduce. Do not close it.
 func (w *Worker) Group() *allreduce.Group { return w.group.Load() }
-
-// Shard returns this rank's part of each global batch of a data set.
-func (w *Worker) Shard(d *data.Dataset, order data.Order) (*data.Shard, error) {
-	return d.Shard(order, w.Rank(), w.WorldSize())
-}
 
 // LastCheckpoint returns the state that this generation goes on from, which came from the run's
 // folder or from a surviving peer. It is nil at the start of a new run. Do not change it.

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
 )
 
@@ -30,10 +31,12 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 		}
 		return nil
 	})
-	f.StringSliceVar(&job.Exclude, "exclude", job.Exclude, "`columns` that are not features, with commas between")
+	addColumnFlags(f, &job.Exclude, &job.Categorical)
+	count(&job.MaxCategories, "max-categories", "most values of a category that get an input each (default 100)")
 	text(&job.Task, "task", "classify or regress (default: inferred from the label)")
-	text(&job.Format, "format", "csv or parquet (default: by each file's content)")
-	text(&job.Normalize, "normalize", "standard or none (default standard)")
+	text(&job.Normalize, "normalize", "standard, minmax or none (default standard)")
+	readFlags{&job.Format, &job.Delimiter, &job.Decimal, &job.DateOrder, &job.SkipBadRows}.add(f)
+	text(&job.Memory, "memory", "each worker's budget for data, such as 256MiB; more is streamed (default: what is free)")
 	f.BoolFunc("shuffle", "give each epoch a fresh order; --shuffle=false keeps the files' order", func(value string) error {
 		on, err := strconv.ParseBool(value)
 		job.Shuffle = &on
@@ -70,6 +73,29 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	return f
 }
 
+// readFlags points to the settings that say how to read files, which every command has.
+type readFlags struct {
+	format, delimiter, decimal, dateOrder *string
+	skipBadRows                           *int
+}
+
+func sourceFlags(src *data.Source) readFlags {
+	return readFlags{&src.Format, &src.Delimiter, &src.Decimal, &src.DateOrder, &src.SkipBadRows}
+}
+
+func (r readFlags) add(f *pflag.FlagSet) {
+	f.StringVar(r.format, "format", *r.format, "csv, json or parquet (default: by each file's content)")
+	f.StringVar(r.delimiter, "delimiter", *r.delimiter, "the `mark` between a CSV file's fields, or tab (default: by its content)")
+	f.StringVar(r.decimal, "decimal", *r.decimal, "the decimal `mark`, point or comma, if numbers such as 1,234 leave it open")
+	f.StringVar(r.dateOrder, "date-order", *r.dateOrder, "dmy or mdy, if dates such as 01/02/2024 leave it open")
+	f.IntVar(r.skipBadRows, "skip-bad-rows", *r.skipBadRows, "go past up to this many bad `rows`, and report them")
+}
+
+func addColumnFlags(f *pflag.FlagSet, exclude, categorical *[]string) {
+	f.StringSliceVar(exclude, "exclude", *exclude, "`columns` that are not features, with commas between")
+	f.StringSliceVar(categorical, "categorical", *categorical, "`columns` that are categories, whatever they look like")
+}
+
 // readJob returns the job of a file, if one is named, overridden by the flags that were given.
 func readJob(file string, given []givenFlag) (gyre.Job, error) {
 	var job gyre.Job
@@ -89,7 +115,7 @@ func readJob(file string, given []givenFlag) (gyre.Job, error) {
 			switch g.name {
 			case "keep", "max-restarts":
 				g.value = "-1"
-			case "epochs", "batch", "lr", "workers", "accumulate":
+			case "epochs", "batch", "lr", "workers", "accumulate", "max-categories":
 				return job, fault.Inputf("--%s must be more than 0", g.name)
 			}
 		}

@@ -8,12 +8,12 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/internal/suggest"
-	"github.com/spf13/pflag"
 )
 
 const (
@@ -39,7 +39,7 @@ func execute() int {
 	begun := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
 	root.SetFlagErrorFunc(suggestFlag)
-	root.AddCommand(trainCommand(), predictCommand())
+	root.AddCommand(trainCommand(), predictCommand(), dataCommand())
 
 	command, err := root.ExecuteC()
 	if err == nil {

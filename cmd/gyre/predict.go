@@ -3,44 +3,68 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/csv"
 	"fmt"
 	"io"
 	"os"
-	"strconv"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/storage"
 )
 
-type predictFlags struct{ best, probabilities, raw bool }
+type predictFlags struct {
+	source                   data.Source
+	out                      string
+	workers                  int
+	best, probabilities, raw bool
+}
 
 func predictCommand() *cobra.Command {
 	var flags predictFlags
 	command := &cobra.Command{
 		Use:   "predict DIR DATA",
-		Short: "Print a trained model's predictions as CSV",
-		Long: "Print one prediction for each row of DATA, in order, as CSV.\n" +
+		Short: "Write a trained model's predictions as CSV or Parquet",
+		Long: "Write one prediction for each row of DATA, in order, as CSV or Parquet.\n" +
 			"DIR is one checkpoint, or a run's folder, whose latest checkpoint is used.",
-		Args: func(_ *cobra.Command, args []string) error {
+		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
 				return fmt.Errorf("expected DIR and DATA, but got %s", counted(int64(len(args)), "argument"))
+			}
+			if command.Flags().Changed("workers") && (flags.workers < 1 || flags.workers > protocol.MaxWorkers) {
+				return fmt.Errorf("--workers must be from 1 to %d", protocol.MaxWorkers)
 			}
 			return nil
 		},
 		RunE: func(command *cobra.Command, args []string) error {
-			return predict(command.Context(), os.Stdout, args[0], args[1], flags)
+			flags.source.Path = args[1]
+			return predict(command.Context(), args[0], flags)
 		},
 	}
-	command.Flags().BoolVar(&flags.best, "best", false, "use the run's checkpoint with the lowest loss, not its latest")
-	command.Flags().BoolVar(&flags.probabilities, "probabilities", false, "add a column for each class")
-	command.Flags().BoolVar(&flags.raw, "raw", false, "do not put an apostrophe before a label that a spreadsheet would run")
+	f := command.Flags()
+	f.SortFlags = false
+	f.StringVar(&flags.out, "out", "", "a `file` to write: Parquet if it ends in .parquet, else CSV (default: CSV on standard output)")
+	f.BoolVar(&flags.best, "best", false, "use the run's checkpoint with the lowest loss, not its latest")
+	f.BoolVar(&flags.probabilities, "probabilities", true, "add a column for each class")
+	f.BoolVar(&flags.raw, "raw", false, "do not put an apostrophe before a label that a spreadsheet would run")
+	f.IntVar(&flags.workers, "workers", 0, "cores that read and predict (default: all)")
+	sourceFlags(&flags.source).add(f)
 	return command
 }
 
-func predict(ctx context.Context, out io.Writer, dir, path string, flags predictFlags) (err error) {
+func predict(ctx context.Context, dir string, flags predictFlags) (err error) {
+	if flags.workers > 0 {
+		runtime.GOMAXPROCS(flags.workers)
+	}
 	if flags.best {
 		if dir, err = checkpoint.Best(ctx, dir); err != nil {
 			return err
@@ -51,38 +75,66 @@ func predict(ctx context.Context, out io.Writer, dir, path string, flags predict
 		return err
 	}
 	defer predictor.Close()
+	if flags.out == "" {
+		return writePredictions(ctx, os.Stdout, predictor, flags)
+	}
 
-	classes, header := predictor.Classes(), []string{"prediction"}
-	if flags.probabilities {
-		for _, class := range classes {
-			header = append(header, "probability_"+class)
+	if sameFile(flags.out, flags.source.Path) {
+		return fault.Inputf("--out names the file to predict from; choose another")
+	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM) // to leave no part of a file
+	defer stop()
+	file, err := storage.Create(ctx, flags.out)
+	if err != nil {
+		return storage.Blame(fmt.Errorf("--out: %w", err))
+	}
+	defer file.Abort()
+	if err = writePredictions(ctx, file, predictor, flags); err == nil {
+		if err = file.Commit(); err != nil {
+			err = fmt.Errorf("%s: %w", flags.out, err)
 		}
 	}
-	w := csv.NewWriter(out)
-	_ = w.Write(header) // its error comes again from any later write
-	var record []string
-	for p, err := range predictor.PredictFiles(ctx, path) {
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w, and wrote nothing", gyre.ErrStopped)
+	}
+	return err
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return a == b || errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+func writePredictions(ctx context.Context, out io.Writer, predictor *gyre.Predictor, flags predictFlags) error {
+	t := predictionTable{names: []string{"prediction"}, classify: predictor.Classes() != nil}
+	if flags.probabilities {
+		for _, class := range predictor.Classes() {
+			t.names = append(t.names, "probability_"+class)
+		}
+	}
+	w := t.csvWriter(out, flags.raw)
+	if strings.EqualFold(filepath.Ext(storage.Bare(flags.out)), ".parquet") {
+		w = t.parquetWriter(out)
+	}
+	var rows, skipped int64
+	var firstSkipped error
+	for p, err := range predictor.Predict(ctx, flags.source) {
+		if err == nil {
+			err = w.write(p)
+		}
 		if err != nil {
-			if record != nil { // end on a whole row, and print nothing if there was none
-				w.Flush()
+			if rows > 0 { // end on a whole row, and print nothing if there was none
+				_ = w.close()
 			}
 			return err
 		}
-		switch {
-		case classes == nil:
-			record = append(record[:0], strconv.FormatFloat(p.Value, 'g', 12, 64))
-		case flags.raw:
-			record = append(record[:0], p.Class)
-		default:
-			record = append(record[:0], inert(p.Class))
-		}
-		for _, probability := range p.Probabilities[:len(header)-1] {
-			record = append(record, strconv.FormatFloat(probability, 'g', -1, 32))
-		}
-		if err := w.Write(record); err != nil {
-			return err
+		if rows++; p.Skipped != nil {
+			skipped, firstSkipped = skipped+1, cmp.Or(firstSkipped, p.Skipped)
 		}
 	}
-	w.Flush()
-	return cmp.Or(w.Error(), ctx.Err())
+	if skipped > 0 {
+		fmt.Fprintf(os.Stderr, "skipped %s, each with an empty prediction; the first is %s\n", counted(skipped, "bad row"), printable(firstSkipped.Error()))
+	}
+	return w.close()
 }

@@ -18,8 +18,8 @@ import (
 func trainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "train DATA --label COLUMN",
-		Short: "Train a model on CSV or Parquet files",
-		Long: "Train a model on DATA, which is a CSV or Parquet file, a folder or a quoted glob.\n" +
+		Short: "Train a model on CSV, Parquet or JSON files",
+		Long: "Train a model on DATA, which is a CSV, Parquet or JSON file, a folder, a quoted glob or a bucket's URL.\n" +
 			"Ctrl-C saves a checkpoint and stops; --resume goes on from it.",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 1 {

@@ -22,7 +22,7 @@ type settings struct {
 var digits = gyre.Register("digits", train)
 
 func train(ctx context.Context, w *gyre.Worker, s settings) error {
-	rows, held, err := data.Fit(ctx, data.Source{Path: s.Path}, data.Spec{Label: "digit", Holdout: 0.2})
+	rows, held, err := w.Fit(ctx, data.Source{Path: s.Path}, data.Spec{Label: "digit", Holdout: 0.2})
 	if err != nil {
 		return err
 	}

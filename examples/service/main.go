@@ -5,7 +5,7 @@
 //	POST /models/NAME           trains; the body is {"data":"train.csv","label":"digit","epochs":5},
 //	                            and the answer is a JSON line for each event, as it happens.
 //	                            Hanging up stops the job, and the same request resumes it.
-//	POST /models/NAME/predict   the body is one row, {"p0":0,"p1":0,...}
+//	POST /models/NAME/predict   the body is a row, {"p0":0,"p1":0,...}, or an array of them
 package main
 
 import (

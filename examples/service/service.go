@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/data"
 )
 
 const (
@@ -119,7 +120,7 @@ func (s *service) load(name, checkpoint string) error {
 }
 
 func (s *service) predict(w http.ResponseWriter, r *http.Request) {
-	row, ok := readBody[map[string]float64](w, r)
+	rows, ok := readBody[json.RawMessage](w, r)
 	if !ok {
 		return
 	}
@@ -130,13 +131,16 @@ func (s *service) predict(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "no model of that name has been trained", http.StatusNotFound)
 		return
 	}
-	prediction, err := predictor.Predict(row)
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
+	predictions := []gyre.Prediction{}
+	for prediction, err := range predictor.Predict(r.Context(), data.Bytes(rows)) {
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		predictions = append(predictions, prediction)
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(prediction)
+	_ = json.NewEncoder(w).Encode(predictions)
 }
 
 func (s *service) close() {

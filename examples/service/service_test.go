@@ -85,11 +85,11 @@ func TestService(t *testing.T) {
 			row[name], _ = strconv.ParseFloat(strings.Split(values, ",")[i], 64)
 		}
 		body, _ := json.Marshal(row)
-		var p gyre.Prediction
+		var p [1]gyre.Prediction
 		if err := post(ctx, "/models/short/predict", "token", string(body), http.StatusOK).Decode(&p); err != nil {
 			t.Fatal(err)
 		}
-		if p.Class == fmt.Sprint(row["digit"]) {
+		if p[0].Class == fmt.Sprint(row["digit"]) {
 			right++
 		}
 	}

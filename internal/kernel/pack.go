@@ -11,7 +11,7 @@ func (s *scratch) packA(a *Matrix) Matrix {
 	// An odd number of cache lines a row spreads the rows over the cache's sets.
 	stride := (ceilDiv(a.Cols, line) | 1) * line
 	if a.Transposed {
-		transpose(s.a, a.Data, stride, a.Stride, a.Cols, a.Rows)
+		Transpose(s.a, a.Data, stride, a.Stride, a.Cols, a.Rows)
 	} else {
 		for i := range a.Rows {
 			copy(s.a[i*stride:], a.Data[i*a.Stride:][:a.Cols])
@@ -28,7 +28,7 @@ func (s *scratch) packB(b *Matrix) panelView {
 	dst := s.b[:ceilDiv(b.Cols, width)*size]
 	if b.Transposed {
 		for j := 0; j < b.Cols; j += width {
-			transpose(dst[j*b.Rows:], b.Data[j*b.Stride:], width, b.Stride, min(width, b.Cols-j), b.Rows)
+			Transpose(dst[j*b.Rows:], b.Data[j*b.Stride:], width, b.Stride, min(width, b.Cols-j), b.Rows)
 		}
 		return panelView{dst, size, width}
 	}
@@ -44,8 +44,8 @@ func (s *scratch) packB(b *Matrix) panelView {
 	return panelView{dst, size, width}
 }
 
-// transpose writes the transpose of src, which is rows×cols, to dst.
-func transpose(dst, src []float32, dstStride, srcStride, rows, cols int) {
+// Transpose writes the transpose of src, which is rows×cols and not empty, to dst.
+func Transpose(dst, src []float32, dstStride, srcStride, rows, cols int) {
 	dst, src = dst[:(cols-1)*dstStride+rows], src[:(rows-1)*srcStride+cols]
 	if rows < 8 || cols < 8 {
 		transposeBlock(dst, src, dstStride, srcStride, rows, cols)

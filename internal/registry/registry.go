@@ -1,4 +1,4 @@
-// Package registry holds a program's training functions by name.
+// Package registry holds a program's functions by name.
 package registry
 
 import (
@@ -34,7 +34,7 @@ func (r *Registry[F]) Find(name string) (F, error) {
 	f, ok := r.functions[name]
 	switch {
 	case !ok:
-		return f, fault.Inputf("the worker has no function %q, only %q; register it before gyre.Main is called",
+		return f, fault.Inputf("this program has no function %q, only %q; register it before gyre.Main is called",
 			name, slices.Sorted(maps.Keys(r.functions)))
 	case r.twice[name]:
 		return f, fault.Inputf("two functions are registered as %q", name)

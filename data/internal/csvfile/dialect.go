@@ -2,7 +2,6 @@ package csvfile
 
 import (
 	"bytes"
-	"fmt"
 	"math"
 	"slices"
 
@@ -13,20 +12,23 @@ const (
 	delimiters = ",;\t|"
 	// headerRows is how many rows that are not blank are searched for the header.
 	headerRows = 32
-	// sampleRows is how many rows decide what a column holds.
+	// sampleRows is how many rows decide the decimal marks.
 	sampleRows = 128
 )
 
 // findHeader picks the delimiter and the header row, and returns false if there is no row at all.
 // It prefers a row that has the known name, then one that the following rows agree with, then a
 // wide one.
-func findHeader(text []byte, known string) (header record, ok bool) {
+func findHeader(text []byte, o Options) (header record, ok bool) {
 	candidates, start := delimiters, scanner{text: text, line: 1}
 	// Excel's way to declare the delimiter.
 	if len(text) > 5 && bytes.EqualFold(text[:4], []byte("sep=")) && isBreak(text[5]) && bytes.ContainsAny(text[4:5], delimiters) {
 		candidates, start.at = string(text[4:5]), 5
 	}
-	known = table.Fold(table.Name([]byte(known)))
+	if o.Delimiter != 0 {
+		candidates = string(o.Delimiter)
+	}
+	known := table.Fold(table.Name([]byte(o.Known)))
 	var best []int
 	for _, delimiter := range []byte(candidates) {
 		start.delimiter = delimiter
@@ -48,7 +50,7 @@ func findHeader(text []byte, known string) (header record, ok bool) {
 }
 
 // headerAmong returns the first row with the known name that the following rows agree with, or else
-// the first with that name, or else the first that is too full to be a title.
+// the first with that name, or else the first that is too full to be a title or a row of groups.
 func headerAmong(records []record, known string) (at int, named bool) {
 	first, widest := -1, 0
 	for i, r := range records {
@@ -57,7 +59,7 @@ func headerAmong(records []record, known string) (at int, named bool) {
 			continue
 		}
 		widest = max(widest, len(r.cells))
-		if slices.ContainsFunc(r.cells, func(cell []byte) bool { return table.Fold(table.Name(cell)) == known }) {
+		if known != "" && slices.ContainsFunc(r.cells, func(cell []byte) bool { return table.Fold(table.Name(cell)) == known }) {
 			if i < len(records)-1 && agrees(r, records[i+1:]) {
 				return i, true
 			}
@@ -69,9 +71,27 @@ func headerAmong(records []record, known string) (at int, named bool) {
 	if first >= 0 {
 		return first, true
 	}
-	width := len(records[len(records)/2].cells)
-	return slices.IndexFunc(records, func(r record) bool { return 2*len(r.cells) > width }), false
+	widths := make([]int, len(records))
+	for i, r := range records {
+		widths[i] = len(r.cells)
+	}
+	slices.Sort(widths)
+	width := widths[len(widths)/2]
+	at = slices.IndexFunc(records, func(r record) bool { return 2*len(r.cells) > width })
+	// Lines such as "Exported, today" above the table are narrower than it, or have gaps.
+	for i := at; i < len(records)-1 && !slices.ContainsFunc(records[i].cells[:1], isNumber); i++ {
+		r := records[i]
+		if len(r.cells) >= width && !slices.ContainsFunc(r.cells[1:], isEmpty) {
+			if slices.ContainsFunc(r.cells, isNumber) || len(r.cells) > width && i > at {
+				break
+			}
+			return i, false
+		}
+	}
+	return at, false
 }
+
+func isEmpty(cell []byte) bool { return len(cell) == 0 }
 
 func isNumber(cell []byte) bool { return !math.IsNaN(table.Number(cell, table.Point)) }
 
@@ -91,22 +111,20 @@ func number(b bool) int {
 	return 0
 }
 
-// survey is what the sample shows of one column.
+// survey is what the sample shows of one column's numbers.
 type survey struct {
 	// points and commas count the numbers that can be read only with that decimal mark.
 	points, commas int
 	// plain counts numbers with neither. Those like 1,234 and 1.234 have two readings: twofold
-	// counts them, and dotted is a row with one of the second form.
+	// counts them, and dotted says whether there is one of the second form.
 	plain, twofold int
-	dotted         *record
-	// values counts numbers and booleans, and texts the other cells that are not missing.
-	values, texts int
-	firstText     *record
+	dotted         bool
+	// texts counts the cells that are neither numbers nor known words.
+	texts int
 }
 
 func surveyColumn(sample []record, column int) (s survey) {
-	for i := range sample {
-		r := &sample[i]
+	for _, r := range sample {
 		if column >= len(r.cells) {
 			continue
 		}
@@ -118,13 +136,7 @@ func surveyColumn(sample []record, column int) (s survey) {
 		}
 		switch {
 		case math.IsNaN(point) && math.IsNaN(comma):
-			word := table.Meaning(cell)
-			if word == table.Other && s.firstText == nil {
-				s.firstText = r
-			}
-			s.texts += number(word == table.Other)
-			s.values += number(word == table.True || word == table.False)
-			continue
+			s.texts += number(table.Meaning(cell) == table.Other)
 		case math.IsNaN(comma):
 			s.points++
 		case math.IsNaN(point):
@@ -132,39 +144,42 @@ func surveyColumn(sample []record, column int) (s survey) {
 		case point == comma:
 			s.plain++
 		default:
-			if s.twofold++; s.dotted == nil && bytes.IndexByte(cell, '.') >= 0 {
-				s.dotted = r
-			}
+			s.twofold++
+			s.dotted = s.dotted || bytes.IndexByte(cell, '.') >= 0
 		}
-		s.values++
 	}
 	return s
 }
 
-// marks returns the decimal mark of each given column: the one that its own numbers show, or else
-// the one that the other columns agree on.
-func (r *Reader) marks(columns []int) ([]table.Mark, error) {
+// marks returns the decimal mark of each column: the one that was given, or the one that its own
+// numbers show, or else the one that the other columns agree on.
+func (r *Reader) marks() []table.Mark {
+	marks := slices.Repeat([]table.Mark{r.mark}, len(r.columns))
+	if r.mark != table.Unknown {
+		return marks
+	}
 	var points, commas int
-	for _, column := range columns {
-		if s := r.survey(column); s.values > s.texts {
+	surveys := make([]survey, len(marks))
+	for column := range surveys {
+		s := surveyColumn(r.sample, column)
+		if surveys[column] = s; s.points+s.commas+s.plain+s.twofold > s.texts {
 			points, commas = points+s.points, commas+s.commas
 		}
 	}
-	marks := make([]table.Mark, len(r.names))
-	for _, column := range columns {
-		switch s := r.survey(column); {
+	for column, s := range surveys {
+		switch {
 		case s.commas > s.points, s.points == 0 && points == 0 && commas > 0:
 			marks[column] = table.Comma
 		case s.points > 0, commas == 0 && points > 0:
 			marks[column] = table.Point
-		case s.dotted != nil && (commas > 0 || r.delimiter == ';' && s.plain > 0):
-			return nil, fmt.Errorf("line %d, column %q: %s %w", s.dotted.line, r.names[column], table.Quote(s.dotted.cells[column]), table.ErrAmbiguous)
-		case s.dotted != nil:
+		case s.dotted && (commas > 0 || r.delimiter == ';' && s.plain > 0):
+			marks[column] = table.Doubtful
+		case s.dotted:
 			marks[column] = table.Point
 		case r.delimiter == ';' && points == 0 && s.twofold > 0 && s.plain == 0:
 			// Semicolons are what spreadsheets write where the comma is the decimal mark.
 			marks[column] = table.Comma
 		}
 	}
-	return marks, nil
+	return marks
 }

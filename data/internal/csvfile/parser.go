@@ -1,144 +1,152 @@
 package csvfile
 
 import (
+	"errors"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/gyre/gyre/data/internal/table"
-)
-
-// The slots of columns that are not features.
-const (
-	slotUnused = -1
-	slotLabel  = -2
+	"github.com/gyre/gyre/data/internal/textfile"
 )
 
 // layout says what to do with each field of a row.
 type layout struct {
-	names    []string
-	fields   []field
-	features int
-	labelled bool
+	columns   []table.Column
+	fields    []field
+	wants     int
+	keepBlank bool
 }
 
 type field struct {
-	slot int // the place among the features, slotUnused or slotLabel
-	mark table.Mark
+	slot   int // the place among the wanted columns, or -1
+	number bool
+	mark   table.Mark
 	// point is the decimal mark outside quotes, where it cannot be the delimiter.
 	point byte
 }
 
-func (r *Reader) layout(req table.Request) (*layout, error) {
-	used := req.Features
-	if req.Label >= 0 {
-		used = append(slices.Clone(used), req.Label)
-	}
-	marks, err := r.marks(used)
-	if err != nil {
-		return nil, err
-	}
-	l := &layout{names: r.names, features: len(req.Features), labelled: req.Label >= 0}
-	for _, mark := range marks {
-		f := field{slot: slotUnused, mark: mark, point: mark.Byte()}
+func (r *Reader) layout(req table.Request) *layout {
+	l := &layout{columns: r.columns, wants: len(req.Wants), keepBlank: req.KeepBlank}
+	for _, mark := range r.marks() {
+		f := field{slot: -1, mark: mark, point: mark.Byte()}
 		if f.point == r.delimiter {
 			f.point = '0' // a digit is never taken for the mark
 		}
 		l.fields = append(l.fields, f)
 	}
-	for slot, column := range req.Features {
-		l.fields[column].slot = slot
+	for slot, want := range req.Wants {
+		f := &l.fields[want.Column]
+		f.slot, f.number = slot, want.Numbers && f.mark != table.Doubtful
 	}
-	if l.labelled {
-		l.fields[req.Label].slot = slotLabel
-	}
-	return l, nil
+	return l
 }
 
-// parser turns one piece into a chunk. After an error the chunk has the rows before it.
+// parser implements textfile.Parser.
 type parser struct {
 	scanner
+	*layout
 	chunk table.Chunk
-	err   error
-	_     [64]byte // keeps neighbours off each other's cache lines
+	// numbers holds the number columns, stride values apart. A chunk has at most that many rows.
+	numbers []float64
+	stride  int
+	_       [64]byte // keeps neighbours off each other's cache lines
 }
 
-func (p *parser) parse(l *layout) {
+func newParser(l *layout, delimiter byte) *parser {
+	return &parser{scanner: scanner{delimiter: delimiter}, layout: l, chunk: table.Chunk{Columns: make([]table.Values, l.wants)}}
+}
+
+func (p *parser) Start(text []byte, line int) {
+	p.text, p.at, p.line = text, 0, line
+	// Only ragged rows can be more than this. An odd number of cache lines between the columns
+	// spreads a row over the cache's sets.
+	rows := min(textfile.CountLines(text), len(text)/len(p.fields)) + 1
+	p.stride = (rows+7)&^7 | 8
+	p.numbers = table.Resize(p.numbers, p.wants*p.stride)
+}
+
+func (p *parser) Parse() (_ *table.Chunk, more bool, err error) {
 	c := &p.chunk
-	*c = table.Chunk{
-		Values: c.Values[:0], RowStep: l.features, FeatureStep: 1,
-		Labels: c.Labels[:0], Texts: c.Texts[:0], Lines: c.Lines[:0],
+	c.Rows, c.Lines, c.Faults = 0, c.Lines[:0], c.Faults[:0]
+	p.resize(p.stride)
+	for err == nil && p.at < len(p.text) && c.Rows < p.stride {
+		err = p.row()
 	}
-	for p.err = nil; p.err == nil && p.at < len(p.text); {
-		p.err = p.row(l)
+	p.resize(c.Rows)
+	return c, p.at < len(p.text), err
+}
+
+func (p *parser) resize(rows int) {
+	for _, f := range p.fields {
+		switch {
+		case f.number:
+			p.chunk.Columns[f.slot] = table.Values{Type: table.TypeNumber, Numbers: p.numbers[f.slot*p.stride:][:rows]}
+		case f.slot >= 0:
+			v := &p.chunk.Columns[f.slot]
+			v.Cells, v.Mark = table.Resize(v.Cells, rows), f.mark
+		}
 	}
 }
 
 // row parses one row and adds it to the chunk, unless it is blank.
-func (p *parser) row(l *layout) error {
-	c, line := &p.chunk, p.line
-	end := (c.Rows + 1) * l.features
-	if cap(c.Values) < end {
-		c.Values = slices.Grow(c.Values, max(end, len(p.text)/2))
-	}
-	values := c.Values[end-l.features : end]
-	label, labelText := math.NaN(), []byte(nil)
+func (p *parser) row() error {
+	c, line, numbers := &p.chunk, p.line, p.numbers[min(p.chunk.Rows, len(p.numbers)):]
+	fault := table.Fault{Row: c.Rows}
 	// filled is the number of fields up to the last that is not empty.
 	column, filled, anyQuoted := 0, 0, false
-	var cellErr error
 	for more := true; more; more = p.more() {
-		if plain := p.plainNumbers(l.fields, column, values); plain > column {
+		if plain := p.plainNumbers(column, numbers); plain > column {
 			column, filled = plain, plain
 		}
 		cellLine := p.line
 		cell, quoted, err := p.field()
-		if err != nil {
+		if errors.Is(err, errOpenQuote) {
 			return fmt.Errorf("line %d, field %d: %w", cellLine, column+1, err)
 		}
-		if column < len(l.fields) {
-			switch f := l.fields[column]; {
-			case f.slot >= 0:
-				values[f.slot], err = table.Feature(cell, f.mark)
-			case f.slot == slotLabel:
-				labelText = cell
-				label, err = table.Label(cell, f.mark)
-			}
-			if err != nil && cellErr == nil {
-				cellErr = fmt.Errorf("line %d, column %q: %w", cellLine, l.names[column], err)
+		name := ""
+		if column < len(p.fields) {
+			name = p.columns[column].Name
+			if f := p.fields[column]; f.number && err == nil {
+				numbers[f.slot*p.stride], err = table.Feature(cell, f.mark)
+			} else if f.slot >= 0 && !f.number {
+				c.Columns[f.slot].Cells[c.Rows] = cell
 			}
 		}
+		if err != nil && fault.Err == nil {
+			fault.Column, fault.Err = name, err
+		}
 		column++
-		if anyQuoted = anyQuoted || quoted; len(cell) > 0 {
+		if anyQuoted = anyQuoted || quoted; len(cell) > 0 || err != nil {
 			filled = column
 		}
 	}
 	switch {
-	// Without a label, a full row of empty fields is a row of missing values, and gets a prediction.
-	case filled == 0 && (l.labelled || column < len(l.fields) || column == 1 && !anyQuoted):
+	case filled == 0 && (!p.keepBlank || column < len(p.fields) || column == 1 && !anyQuoted):
 		return nil
-	case column < len(l.fields) || filled > len(l.fields):
-		return fmt.Errorf("line %d: the row has %d fields, but the header has %d", line, column, len(l.fields))
-	case cellErr != nil:
-		return cellErr
+	case column < len(p.fields) || filled > len(p.fields):
+		fault.Column, fault.Err = "", fmt.Errorf("the row has %d fields, but the header has %d; mend it, or use --skip-bad-rows", column, len(p.fields))
+		for _, f := range p.fields[min(column, len(p.fields)):] {
+			if f.slot >= 0 && !f.number {
+				c.Columns[f.slot].Cells[c.Rows] = nil
+			}
+		}
 	}
-	c.Rows++
-	c.Values, c.Lines = c.Values[:end], append(c.Lines, line)
-	if l.labelled {
-		c.Labels, c.Texts = append(c.Labels, label), append(c.Texts, labelText)
+	if fault.Err != nil {
+		c.Faults = append(c.Faults, fault)
 	}
+	c.Rows, c.Lines = c.Rows+1, append(c.Lines, line)
 	return nil
 }
 
-// plainNumbers reads features from column on while each is a bare number and a delimiter, and
+// plainNumbers reads number columns from column on while each is a bare number and a delimiter, and
 // returns the column at which it stops. Nearly all fields go this way.
-func (p *parser) plainNumbers(fields []field, column int, values []float64) int {
-	text := p.text[p.at:]
-	for ; column < len(fields) && fields[column].slot >= 0; column++ {
+func (p *parser) plainNumbers(column int, numbers []float64) int {
+	text, fields, stride := p.text[p.at:], p.fields, p.stride
+	for ; column < len(fields) && fields[column].number; column++ {
 		v, n := table.Prefix(text, fields[column].point)
 		if n == 0 || n >= len(text) || text[n] != p.delimiter {
 			break
 		}
-		values[fields[column].slot], text = v, text[n+1:]
+		numbers[fields[column].slot*stride], text = v, text[n+1:]
 	}
 	p.at = len(p.text) - len(text)
 	return column

@@ -11,18 +11,19 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/data/internal/textfile"
 )
 
 // labels reads the first column as a feature and the last as the label.
 func labels(t *testing.T, file io.Reader) (texts []string, err error) {
-	r, err := Open(file, "y")
+	r, err := Open(file, Options{Known: "y"})
 	if err != nil {
 		return nil, err
 	}
-	last := len(r.Names()) - 1
-	r.Unfit(last)
-	err = r.Read(t.Context(), table.Request{Features: []int{0}[:min(last, 1)], Label: last, Threads: 2}, func(c *table.Chunk) error {
-		for _, text := range c.Texts {
+	last := len(r.Columns()) - 1
+	wants := []table.Want{{Column: last}, {Numbers: true}}[:min(last+1, 2)]
+	err = r.Read(t.Context(), table.Request{Wants: wants, Threads: 2}, func(c *table.Chunk) error {
+		for _, text := range c.Columns[0].Cells {
 			texts = append(texts, string(text))
 		}
 		return nil
@@ -50,7 +51,7 @@ func TestReadsWhatEncodingCSVWrites(outer *testing.T) {
 }
 
 func TestOpenQuoteStopsAtTheRowLimit(t *testing.T) {
-	_, err := labels(t, strings.NewReader("x,y\n1,a\n2,\"b"+strings.Repeat("3,c\n", maxRowBytes/4)))
+	_, err := labels(t, strings.NewReader("x,y\n1,a\n2,\"b"+strings.Repeat("3,c\n", textfile.MaxRowBytes/4)))
 	if err == nil || !strings.Contains(err.Error(), "line 3: the row is longer than the limit") {
 		t.Errorf("got %v", err)
 	}
@@ -77,7 +78,7 @@ func FuzzRead(f *testing.F) {
 		}
 		for n := range text {
 			end := wholeRows(text[:n], ',')
-			if line, ok := lines[end]; !ok || line != countLines(text[:end]) {
+			if line, ok := lines[end]; !ok || line != textfile.CountLines(text[:end]) {
 				t.Fatalf("%q is cut at %d", text[:n], end)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/data/internal/textfile"
 )
 
 var (
@@ -49,7 +50,7 @@ func (s *scanner) field() (cell []byte, quoted bool, err error) {
 			return nil, true, errOpenQuote
 		}
 		cell = text[start+1 : end]
-		s.line += countLines(cell)
+		s.line += textfile.CountLines(cell)
 		if bytes.IndexByte(cell, '"') >= 0 {
 			cell = bytes.ReplaceAll(cell, []byte(`""`), []byte(`"`))
 		}
@@ -87,7 +88,7 @@ func (s *scanner) more() bool {
 
 // record is a row of the sample that a file's dialect is learned from.
 type record struct {
-	// cells leaves out the empty ones at the end, which fields counts.
+	// cells leaves out the empty ones at the end, which fields counts, and has at most one past the limit.
 	cells  [][]byte
 	fields int
 	line   int
@@ -104,9 +105,13 @@ func (s scanner) records(most int) (records []record) {
 			if errors.Is(err, errOpenQuote) {
 				return records
 			}
-			r.cells = append(r.cells, cell)
+			if r.fields++; len(r.cells) <= table.MaxColumns {
+				r.cells = append(r.cells, cell)
+			} else if len(cell) > 0 {
+				r.cells[table.MaxColumns] = cell
+			}
 		}
-		r.fields, r.next = len(r.cells), s
+		r.next = s
 		for len(r.cells) > 0 && len(r.cells[len(r.cells)-1]) == 0 {
 			r.cells = r.cells[:len(r.cells)-1]
 		}
@@ -115,4 +120,37 @@ func (s scanner) records(most int) (records []record) {
 		}
 	}
 	return records
+}
+
+// wholeRows returns the length of the rows that surely end within text, which starts with a row.
+func wholeRows(text []byte, delimiter byte) int {
+	// The other half of a CRLF may be yet to come.
+	text = bytes.TrimSuffix(text, []byte("\r"))
+	end := 0
+	for at := 0; ; {
+		quote := bytes.IndexByte(text[at:], '"')
+		if quote < 0 {
+			quote = len(text) - at
+		}
+		quote += at
+		for i := quote - 1; i >= at; i-- {
+			if isBreak(text[i]) {
+				end = i + 1
+				break
+			}
+		}
+		if quote == len(text) {
+			return end
+		}
+		at = quote + 1
+		before := quote - 1
+		for before >= 0 && text[before] == ' ' {
+			before--
+		}
+		if before < 0 || text[before] == delimiter || isBreak(text[before]) {
+			if at = closingQuote(text, at) + 1; at == 0 {
+				return end
+			}
+		}
+	}
 }

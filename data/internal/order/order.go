@@ -48,12 +48,15 @@ func New(rows, width int, seed uint64, epoch int) Epoch {
 		e.perm = newPermutation(rows, e.key)
 		return e
 	}
-	e.blockRows = 1 << (bits.Len(uint(max(blockValues/width, 1))) - 1)
+	e.blockRows = BlockRows(width)
 	blocks := rows / e.blockRows
 	e.perm = newPermutation(blocks, derive(e.key, streamBlocks))
 	e.tailAt = int(derive(e.key, streamTail)%uint64(blocks+1)) * e.blockRows
 	return e
 }
+
+// BlockRows returns the rows in a block: a power of two.
+func BlockRows(width int) int { return 1 << (bits.Len(uint(max(blockValues/width, 1))) - 1) }
 
 // Fill writes row numbers to dst: those from place offset on, in the batch of total rows that
 // follows the epoch's first start rows.

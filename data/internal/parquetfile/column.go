@@ -1,15 +1,13 @@
 package parquetfile
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"math"
-	"math/big"
-	"strconv"
+	"time"
 
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/gyre/gyre/data/internal/table"
 )
 
 // kind is what a column's values mean.
@@ -23,7 +21,11 @@ const (
 	kindFloat
 	kindDecimal
 	kindText
+	kindDate
+	kindClock // a time of day
 )
+
+const day = 24 * time.Hour
 
 // column is one top-level field of a file.
 type column struct {
@@ -33,9 +35,29 @@ type column struct {
 	leaf     int
 	physical format.Type
 	// width is the size of a decoded value, or 0 for a byte array. A boolean takes one byte.
-	width    int
-	optional bool
-	scale    int
+	width int
+	scale int
+	unit  time.Duration
+	// full is the definition level of a value that is there. For a list, element is the level of a
+	// place in it, and otherwise 0.
+	full, element uint32
+}
+
+func (c *column) public(name string) table.Column {
+	t := table.TypeNumber
+	switch {
+	case c.kind == kindUnfit:
+		t = table.TypeUnfit
+	case c.element > 0:
+		t = table.TypeVector
+	case c.kind == kindText:
+		t = table.TypeText
+	case c.kind == kindDate:
+		t = table.TypeDate
+	case c.kind == kindBoolean:
+		t = table.TypeBoolean
+	}
+	return table.Column{Name: table.Name([]byte(name)), Type: t, Holds: c.unfit}
 }
 
 // maxDecimalBytes fits 76 digits, the most that any writer allows.
@@ -48,9 +70,7 @@ func readSchema(schema []format.SchemaElement) (columns []column, names []string
 		return nil, nil, 0, errTree
 	}
 	for rest := schema[1:]; len(rest) > 0; {
-		c := describe(&rest[0])
-		c.leaf = leaves
-		columns, names = append(columns, c), append(names, rest[0].Name)
+		field, leaf := rest, leaves
 		for open := 1; open > 0; open, rest = open-1, rest[1:] {
 			if len(rest) == 0 || rest[0].NumChildren.V < 0 {
 				return nil, nil, 0, errTree
@@ -60,6 +80,9 @@ func readSchema(schema []format.SchemaElement) (columns []column, names []string
 			}
 			open += int(rest[0].NumChildren.V)
 		}
+		c := describeField(field[:len(field)-len(rest)])
+		c.leaf = leaf
+		columns, names = append(columns, c), append(names, field[0].Name)
 	}
 	if len(columns) != int(schema[0].NumChildren.V) {
 		return nil, nil, 0, errTree
@@ -69,11 +92,32 @@ func readSchema(schema []format.SchemaElement) (columns []column, names []string
 
 func isLeaf(e *format.SchemaElement) bool { return e.Type.Valid && e.NumChildren.V == 0 }
 
-func describe(e *format.SchemaElement) column {
-	if !isLeaf(e) || e.RepetitionType.V == format.Repeated {
-		return column{unfit: "lists or nested values"}
+// describeField takes a top-level field and all that is under it. Besides plain values it accepts a
+// list of numbers, in the standard three levels or in the two or one of older writers.
+func describeField(path []format.SchemaElement) column {
+	top, leaf := &path[0], &path[len(path)-1]
+	_, isList := top.LogicalType.Value.(*format.ListType)
+	isList = isList || top.ConvertedType.Valid && top.ConvertedType.V == deprecated.List
+	if !isLeaf(leaf) || len(path) > 1 && (!isList || len(path) > 3 || top.NumChildren.V != 1 || path[1].RepetitionType.V != format.Repeated) {
+		return column{unfit: "nested values"}
 	}
-	c := column{physical: e.Type.V, optional: e.RepetitionType.V == format.Optional}
+	c := describe(leaf)
+	for _, e := range path {
+		if e.RepetitionType.V != format.Required {
+			c.full++
+		}
+		if e.RepetitionType.V == format.Repeated {
+			if c.element > 0 || c.kind == kindUnfit || c.kind == kindDate || c.width == 0 {
+				return column{unfit: "lists that are not of numbers"}
+			}
+			c.element = c.full
+		}
+	}
+	return c
+}
+
+func describe(e *format.SchemaElement) column {
+	c := column{physical: e.Type.V}
 	switch c.physical {
 	case format.Boolean:
 		c.kind, c.width = kindBoolean, 1
@@ -88,7 +132,7 @@ func describe(e *format.SchemaElement) column {
 	case format.ByteArray:
 		c.kind = kindText
 	case format.Int96:
-		return column{unfit: "dates or times"}
+		return column{kind: kindDate, physical: c.physical, width: 12}
 	case format.FixedLenByteArray:
 		c.width = int(e.TypeLength.V)
 	}
@@ -107,8 +151,16 @@ func (c *column) annotate(e *format.SchemaElement) {
 			logical = &format.DecimalType{Scale: e.Scale.V}
 		case deprecated.Uint8, deprecated.Uint16, deprecated.Uint32, deprecated.Uint64:
 			logical = &format.IntType{}
-		case deprecated.Date, deprecated.TimeMillis, deprecated.TimeMicros, deprecated.TimestampMillis, deprecated.TimestampMicros:
+		case deprecated.Date:
 			logical = &format.DateType{}
+		case deprecated.TimeMillis:
+			c.count(kindClock, time.Millisecond)
+		case deprecated.TimeMicros:
+			c.count(kindClock, time.Microsecond)
+		case deprecated.TimestampMillis:
+			c.count(kindDate, time.Millisecond)
+		case deprecated.TimestampMicros:
+			c.count(kindDate, time.Microsecond)
 		}
 	}
 	fixed := c.physical == format.FixedLenByteArray
@@ -125,108 +177,27 @@ func (c *column) annotate(e *format.SchemaElement) {
 		if fixed && c.width == 2 {
 			c.kind = kindFloat
 		}
-	case *format.DateType, *format.TimeType, *format.TimestampType:
-		c.kind, c.unfit = kindUnfit, "dates or times"
+	case *format.DateType:
+		c.count(kindDate, day)
+	case *format.TimeType:
+		c.count(kindClock, duration(t.Unit))
+	case *format.TimestampType:
+		c.count(kindDate, duration(t.Unit))
 	case *format.BsonType, *format.GeometryType, *format.GeographyType:
 		c.kind = kindUnfit
 	}
 }
 
-// convert fills dst from values of the column's width, in the plain encoding.
-func (c *column) convert(dst []float64, raw []byte) {
-	le := binary.LittleEndian
-	raw = raw[:len(dst)*c.width]
-	switch {
-	case c.kind == kindFloat && c.width == 4:
-		for i := range dst {
-			dst[i] = float64(math.Float32frombits(le.Uint32(raw[4*i : 4*i+4])))
-		}
-	case c.kind == kindFloat && c.width == 8:
-		for i := range dst {
-			dst[i] = math.Float64frombits(le.Uint64(raw[8*i : 8*i+8]))
-		}
-	case c.kind == kindSigned && c.width == 4:
-		for i := range dst {
-			dst[i] = float64(int32(le.Uint32(raw[4*i : 4*i+4])))
-		}
-	case c.kind == kindSigned:
-		for i := range dst {
-			dst[i] = float64(int64(le.Uint64(raw[8*i : 8*i+8])))
-		}
-	default:
-		for i := range dst {
-			dst[i] = c.convertOne(raw[i*c.width:][:c.width])
-		}
+// count makes a column of integers one that counts a unit of time. An unknown unit is 0.
+func (c *column) count(k kind, unit time.Duration) {
+	if c.kind == kindSigned && unit > 0 {
+		c.kind, c.unit = k, unit
 	}
 }
 
-// convertOne converts a value of one of the rarer types.
-func (c *column) convertOne(b []byte) float64 {
-	le := binary.LittleEndian
-	switch {
-	case c.kind == kindBoolean:
-		return float64(b[0])
-	case c.kind == kindFloat:
-		return float16(le.Uint16(b))
-	case c.kind == kindUnsigned && c.width == 4:
-		return float64(le.Uint32(b))
-	case c.kind == kindUnsigned:
-		return float64(le.Uint64(b))
-	case c.physical == format.Int32:
-		return decimal(int64(int32(le.Uint32(b))), c.scale)
-	case c.physical == format.Int64:
-		return decimal(int64(le.Uint64(b)), c.scale)
+func duration(unit format.TimeUnit) time.Duration {
+	if unit.Value == nil {
+		return 0
 	}
-	return bigDecimal(b, c.scale)
-}
-
-func float16(bits uint16) float64 {
-	exponent, fraction := int(bits>>10&31), float64(bits&1023)
-	v := math.Ldexp(1024+fraction, exponent-25)
-	switch {
-	case exponent == 0:
-		v = math.Ldexp(fraction, -24)
-	case exponent == 31 && fraction == 0:
-		v = math.Inf(1)
-	case exponent == 31:
-		return math.NaN()
-	}
-	if bits>>15 == 1 {
-		return -v
-	}
-	return v
-}
-
-// decimal returns unscaled / 10^scale, correctly rounded, as its digits in a text file would be.
-func decimal(unscaled int64, scale int) float64 {
-	if -1<<53 < unscaled && unscaled < 1<<53 && scale >= 0 && scale <= 22 {
-		return float64(unscaled) / math.Pow10(scale)
-	}
-	return parseDecimal(strconv.FormatInt(unscaled, 10), scale)
-}
-
-// bigDecimal is decimal for a big-endian two's complement number.
-func bigDecimal(b []byte, scale int) float64 {
-	var unscaled int64
-	for i, digit := range b {
-		if i == 0 {
-			unscaled = int64(int8(digit))
-			continue
-		}
-		if unscaled<<8>>8 != unscaled {
-			v := new(big.Int).SetBytes(b)
-			if int8(b[0]) < 0 {
-				v.Sub(v, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
-			}
-			return parseDecimal(v.String(), scale)
-		}
-		unscaled = unscaled<<8 | int64(digit)
-	}
-	return decimal(unscaled, scale)
-}
-
-func parseDecimal(digits string, scale int) float64 {
-	// The syntax is right, and a number out of range comes back as an infinity.
-	v, _ := strconv.ParseFloat(fmt.Sprintf("%se%d", digits, -scale), 64)
-	return v
+	return unit.Value.Duration()
 }

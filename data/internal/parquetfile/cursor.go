@@ -11,16 +11,22 @@ import (
 	"github.com/gyre/gyre/data/internal/table"
 )
 
-// cursor reads one column's rows in order, holding one page at a time. A column of fixed width is
-// read with numbers, and one of byte arrays with cells.
+// cursor reads one column's entries in order, holding one page at a time. An entry is a row, except
+// in a list. A column of fixed width is read with numbers, and one of byte arrays with cells.
 type cursor struct {
 	*column
-	pager pager
+	pager  pager
+	window window
 
-	// left counts the rows that remain in the current page. If it has nulls, levels says where.
-	left   int
-	nulls  bool
-	levels runs
+	// unread counts the entries of the column's chunk that follow the current page.
+	unread int64
+	// left counts those that remain in the page. If it has nulls, levels says where.
+	left            int
+	nulls           bool
+	levels, repeats runs
+	// lost says why the page has no values. Each of its rows is then added to faults.
+	lost   error
+	faults []table.Fault
 	// The page's remaining values are in indexes if it is indexed, and otherwise in raw or texts.
 	indexed bool
 	indexes runs
@@ -50,28 +56,40 @@ func (c *cursor) seek(r *Reader, group *rowGroup) error {
 		return errors.New("its values are in another file; read that file, or the folder")
 	case chunk.CryptoMetadata.Value != nil:
 		return errors.New("it is encrypted, which is not supported")
-	case start < 0 || start > r.dataEnd || meta.Type != c.physical || meta.NumValues != group.NumRows || c.left > 0:
-		return errors.New("the footer does not agree with the pages")
+	case start < 0 || start > r.dataEnd || meta.Type != c.physical || c.left > 0,
+		meta.NumValues < group.NumRows, meta.NumValues > group.NumRows && c.element == 0:
+		return errRows
 	}
 	// Old writers understate a chunk's size, so the rows are what ends it.
 	c.pager.file, c.pager.at, c.pager.end, c.pager.codec = r.file, start, r.dataEnd, meta.Codec
-	c.entries = 0
+	if r.ahead > 0 {
+		c.window.aim(r.file, start+meta.TotalCompressedSize, r.ahead)
+		c.pager.file = &c.window
+	}
+	c.entries, c.unread = 0, meta.NumValues
 	return nil
 }
 
 // nextPage moves to the next data page, through any dictionary.
 func (c *cursor) nextPage() error {
-	pg, err := c.pager.next(c.optional)
+	pg, err := c.pager.next(c.column)
 	if err != nil {
 		return err
 	}
 	present := pg.count
-	if c.optional && !pg.dictionary {
-		if present, err = pg.present(); err != nil {
+	if !pg.dictionary {
+		c.unread -= int64(pg.count)
+	}
+	if c.lost = nil; pg.lost != nil {
+		c.left, c.lost = pg.count, fmt.Errorf("the file is damaged: %w, which loses %d rows", pg.lost, pg.count)
+		return nil
+	}
+	if c.full > 0 && !pg.dictionary {
+		if present, err = pg.present(c.full); err != nil {
 			return err
 		}
 	}
-	c.left, c.nulls, c.levels = pg.count, present < pg.count, pg.levels
+	c.left, c.nulls, c.levels, c.repeats = pg.count, present < pg.count, pg.levels, pg.repeats
 	c.indexed = pg.encoding == format.RLEDictionary || pg.encoding == format.PlainDictionary //nolint:staticcheck // Files still have it.
 	switch {
 	case present == 0:
@@ -128,11 +146,16 @@ func (c *cursor) cells(dst [][]byte) error {
 // readRows fills dst from as many pages as it takes. take gets the current page's next values, whose
 // indexes, if it has them, are in c.pick.
 func readRows[T float64 | []byte](c *cursor, dst []T, null T, take func([]T)) error {
-	for len(dst) > 0 {
+	for all := len(dst); len(dst) > 0; {
 		if c.left == 0 {
 			if err := c.nextPage(); err != nil {
 				return err
 			}
+			continue
+		}
+		if c.lost != nil {
+			c.faults = append(c.faults, table.Fault{Row: all - len(dst), Err: c.lost})
+			dst[0], dst, c.left = null, dst[1:], c.left-1
 			continue
 		}
 		rows := dst[:min(len(dst), c.left)]
@@ -146,7 +169,7 @@ func readRows[T float64 | []byte](c *cursor, dst []T, null T, take func([]T)) er
 		take(rows[:present])
 		// The values move up to their rows from the last, so none is overwritten before it moves.
 		for i := len(rows) - 1; i >= present; i-- {
-			if c.defined[i]&1 == 0 {
+			if c.defined[i] != c.full {
 				rows[i] = null
 			} else {
 				present--
@@ -166,7 +189,7 @@ func (c *cursor) readLevels(n int) (present int, err error) {
 	c.defined = table.Resize(c.defined, n)
 	err = c.levels.read(c.defined)
 	for _, level := range c.defined {
-		present += int(level & 1)
+		present += is(level == c.full)
 	}
 	return present, err
 }

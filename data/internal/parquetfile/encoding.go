@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/parquet-go/parquet-go/encoding/bytestreamsplit"
 	"github.com/parquet-go/parquet-go/encoding/delta"
@@ -95,6 +96,28 @@ func cutSized(src []byte) (section, rest []byte, err error) {
 	return src[4:end:end], src[end:], nil
 }
 
+// cutLevels splits the n levels off the start of a page of version 1.
+func cutLevels(src []byte, enc format.Encoding, width uint, n int) (levels runs, rest []byte, err error) {
+	levels.width = width
+	if enc == format.RLE {
+		levels.src, rest, err = cutSized(src)
+		return levels, rest, err
+	}
+	size := (n*int(width) + 7) / 8
+	if enc != format.BitPacked || size < 0 || size > len(src) { //nolint:staticcheck // Old files have it.
+		return levels, nil, errEncoding(enc)
+	}
+	// These start from each byte's high end. Turned round, they are one packed run. A level has one
+	// bit or two.
+	for i, b := range src[:size] {
+		if src[i] = bits.Reverse8(b); width == 2 {
+			src[i] = src[i]&0x55<<1 | src[i]&0xaa>>1
+		}
+	}
+	levels.packed, levels.left = src[:size], n
+	return levels, src[size:], nil
+}
+
 // decodeFixed returns n values of the column's width in the plain encoding, in src's memory or in
 // scratch's.
 func (c *column) decodeFixed(enc format.Encoding, src []byte, n int, scratch *[]byte) (raw []byte, err error) {
@@ -129,18 +152,18 @@ func errEncoding(enc format.Encoding) error {
 }
 
 func decodeBooleans(enc format.Encoding, src []byte, n int) ([]byte, error) {
-	bits := runs{width: 1, packed: src, left: 8 * len(src)}
+	flags := runs{width: 1, packed: src, left: 8 * len(src)}
 	if enc == format.RLE {
 		section, _, err := cutSized(src)
 		if err != nil {
 			return nil, err
 		}
-		bits = runs{width: 1, src: section}
+		flags = runs{width: 1, src: section}
 	} else if enc != format.Plain {
 		return nil, errEncoding(enc)
 	}
 	values, raw := make([]uint32, n), make([]byte, n)
-	err := bits.read(values)
+	err := flags.read(values)
 	for i, v := range values {
 		raw[i] = byte(v & 1)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math/bits"
 	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -37,9 +38,11 @@ type page struct {
 	dictionary bool
 	count      int // with the nulls
 	encoding   format.Encoding
-	// levels says which rows of an optional column have values.
-	levels runs
-	values []byte
+	// levels says which entries have values, and repeats which go on a list and don't start a row.
+	levels, repeats runs
+	values          []byte
+	// lost, if it is set, says why the page has nothing but its count.
+	lost error
 }
 
 func (p *pager) header() (header format.PageHeader, err error) {
@@ -60,7 +63,7 @@ func (p *pager) header() (header format.PageHeader, err error) {
 }
 
 // next returns the next dictionary or data page.
-func (p *pager) next(optional bool) (page, error) {
+func (p *pager) next(c *column) (page, error) {
 	stored := storedPages.Get().(*[]byte)
 	defer storedPages.Put(stored)
 	for {
@@ -79,22 +82,27 @@ func (p *pager) next(optional bool) (page, error) {
 			return page{}, err
 		}
 		p.at += size
-		if h.CRC != 0 && uint32(h.CRC) != crc32.ChecksumIEEE(*stored) {
-			return page{}, errors.New("a page does not match its checksum")
-		}
 		if h.Type == format.IndexPage {
 			continue
 		}
-		pg, err := p.open(&h, *stored, optional)
-		if err == nil && (pg.count < 0 || pg.count > maxPageValues) {
-			err = errPageLimit
+		pg, err := p.open(&h, *stored, c)
+		if h.CRC != 0 && uint32(h.CRC) != crc32.ChecksumIEEE(*stored) {
+			err = errors.New("a page does not match its checksum")
+		}
+		switch {
+		case pg.count < 0 || pg.count > maxPageValues:
+			return page{}, errPageLimit
+		case err != nil && pg.count > 0 && !pg.dictionary && c.element == 0:
+			// The header says which rows are gone, so reading can go on after them.
+			return page{count: pg.count, lost: err}, nil
 		}
 		return pg, err
 	}
 }
 
 // open decompresses a page into p.buffer.
-func (p *pager) open(h *format.PageHeader, stored []byte, optional bool) (pg page, err error) {
+func (p *pager) open(h *format.PageHeader, stored []byte, c *column) (pg page, err error) {
+	width := uint(bits.Len32(c.full))
 	size := int(h.UncompressedPageSize)
 	if p.codec == format.Uncompressed {
 		size = len(stored)
@@ -106,14 +114,14 @@ func (p *pager) open(h *format.PageHeader, stored []byte, optional bool) (pg pag
 		pg.values, err = p.buffer, decompress(p.codec, p.buffer, stored)
 	case h.Type == format.DataPage && h.DataPageHeader.Valid:
 		v1 := &h.DataPageHeader.V
-		pg = page{count: int(v1.NumValues), encoding: v1.Encoding, levels: runs{width: 1}}
-		if pg.values, err = p.buffer, decompress(p.codec, p.buffer, stored); err != nil || !optional {
-			break
+		pg = page{count: int(v1.NumValues), encoding: v1.Encoding}
+		pg.values, err = p.buffer, decompress(p.codec, p.buffer, stored)
+		if err == nil && c.element > 0 {
+			pg.repeats, pg.values, err = cutLevels(pg.values, v1.RepetitionLevelEncoding, 1, pg.count)
 		}
-		if v1.DefinitionLevelEncoding != format.RLE {
-			return pg, errEncoding(v1.DefinitionLevelEncoding)
+		if err == nil && c.full > 0 {
+			pg.levels, pg.values, err = cutLevels(pg.values, v1.DefinitionLevelEncoding, width, pg.count)
 		}
-		pg.levels.src, pg.values, err = cutSized(pg.values)
 	case h.Type == format.DataPageV2 && h.DataPageHeaderV2.Valid:
 		v2 := &h.DataPageHeaderV2.V
 		from := int(v2.RepetitionLevelsByteLength)
@@ -121,7 +129,8 @@ func (p *pager) open(h *format.PageHeader, stored []byte, optional bool) (pg pag
 		if from < 0 || to < from || to > min(len(stored), size) {
 			return pg, errSize
 		}
-		pg = page{count: int(v2.NumValues), encoding: v2.Encoding, levels: runs{width: 1, src: p.buffer[from:to]}, values: p.buffer[to:]}
+		pg = page{count: int(v2.NumValues), encoding: v2.Encoding, values: p.buffer[to:]}
+		pg.repeats, pg.levels = runs{width: 1, src: p.buffer[:from]}, runs{width: width, src: p.buffer[from:to]}
 		codec := p.codec
 		if v2.IsCompressed.Valid && !v2.IsCompressed.V {
 			codec = format.Uncompressed
@@ -142,8 +151,8 @@ func grow(b []byte, n int) []byte {
 	return b[:n]
 }
 
-// present counts the rows that have a value, without moving levels on.
-func (pg *page) present() (int, error) {
+// present counts the entries at the full level, without moving levels on.
+func (pg *page) present(full uint32) (int, error) {
 	levels, n := pg.levels, 0
 	var part [256]uint32
 	for left := pg.count; left > 0; {
@@ -154,19 +163,26 @@ func (pg *page) present() (int, error) {
 		}
 		size := min(left, levels.left)
 		if levels.packed == nil {
-			n, levels.left = n+size*int(levels.repeated&1), levels.left-size
+			n, levels.left = n+size*is(levels.repeated == full), levels.left-size
 		} else {
 			size = min(size, len(part))
 			if err := levels.read(part[:size]); err != nil {
 				return 0, err
 			}
 			for _, level := range part[:size] {
-				n += int(level)
+				n += is(level == full)
 			}
 		}
 		left -= size
 	}
 	return n, nil
+}
+
+func is(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 func readAt(file io.ReaderAt, b []byte, at int64) error {

@@ -1,4 +1,4 @@
-// Package parquetfile reads the flat columns of a Parquet file, a page at a time. It uses
+// Package parquetfile reads the flat columns and the lists of numbers in a Parquet file, a page at a time. It uses
 // parquet-go's format and encoding packages but walks the pages itself, so that it can check each
 // size before anything is allocated for it and convert values in bulk.
 package parquetfile
@@ -20,22 +20,30 @@ const (
 	// A chunk has about chunkValues values, to stay in the processor's cache.
 	chunkValues  = 1 << 16
 	minChunkRows = 64
-	// sampleRows is how many rows decide whether a column of strings holds numbers.
-	sampleRows = 128
 )
+
+// Options say how to read a file.
+type Options struct {
+	// Remote has it read in few, large and concurrent requests.
+	Remote bool
+	// Mark is for numbers inside strings.
+	Mark table.Mark
+}
 
 // Reader implements table.Reader.
 type Reader struct {
 	file    io.ReaderAt
 	dataEnd int64
-	names   []string
+	options Options
+	ahead   int // the bytes that each column reads at a time, or 0 for just what it needs
+	public  []table.Column
 	columns []column
 	groups  []*rowGroup // those with rows
 	rows    int64
 }
 
 // Open reads a file's footer.
-func Open(file io.ReaderAt, size int64) (_ *Reader, err error) {
+func Open(file io.ReaderAt, size int64, o Options) (_ *Reader, err error) {
 	defer contain(&err)
 	var tail [8]byte
 	if size >= 12 {
@@ -52,7 +60,7 @@ func Open(file io.ReaderAt, size int64) (_ *Reader, err error) {
 	case length > maxFooterBytes:
 		return nil, fmt.Errorf("the footer is over the limit of %d MiB; write larger row groups or more files", maxFooterBytes>>20)
 	}
-	r, encoded := &Reader{file: file, dataEnd: size - 8 - length}, make([]byte, length)
+	r, encoded := &Reader{file: file, options: o, dataEnd: size - 8 - length}, make([]byte, length)
 	if err := readAt(file, encoded, r.dataEnd); err != nil {
 		return nil, err
 	}
@@ -81,8 +89,8 @@ func (r *Reader) readFooter(encoded []byte) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		r.names = append(r.names, table.Name([]byte(name)))
+	for i, name := range names {
+		r.public = append(r.public, columns[i].public(name))
 	}
 	r.columns = columns
 	for i := range meta.RowGroups {
@@ -97,65 +105,35 @@ func (r *Reader) readFooter(encoded []byte) error {
 	return nil
 }
 
-// Names implements table.Reader.
-func (r *Reader) Names() []string { return r.names }
+// Columns implements table.Reader.
+func (r *Reader) Columns() []table.Column { return r.public }
 
 // Rows implements table.Reader.
 func (r *Reader) Rows() int64 { return r.rows }
 
-// Unfit implements table.Reader.
-func (r *Reader) Unfit(column int) string {
-	if r.columns[column].kind != kindText || len(r.groups) == 0 {
-		return r.columns[column].unfit
-	}
-	// Read as a label, a cell that is not a number is no error.
-	t := r.newTask(column, true)
-	values := make([]float64, min(r.groups[0].NumRows, sampleRows))
-	if t.cursor.seek(r, r.groups[0]) != nil || t.read(values, 0) != nil {
-		return "" // Read reports the damage
-	}
-	what, lead := "", 0
-	for row, cell := range t.texts {
-		switch word := table.Meaning(cell); {
-		case !math.IsNaN(values[row]), word == table.True, word == table.False:
-			lead--
-		case word == table.Other:
-			lead++
-			what = cmp.Or(what, fmt.Sprintf("text (%s in row %d)", table.Quote(cell), row+1))
-		}
-	}
-	if lead <= 0 {
-		return ""
-	}
-	return what
-}
-
 // Read implements table.Reader. The threads share each chunk's columns.
 func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.Chunk) error) error {
-	var tasks []*task
-	for _, column := range req.Features {
-		tasks = append(tasks, r.newTask(column, false))
+	tasks := make([]task, len(req.Wants))
+	for i, want := range req.Wants {
+		tasks[i] = task{name: r.public[want.Column].Name, cursor: cursor{column: &r.columns[want.Column]}}
+		tasks[i].values = table.Values{Type: r.public[want.Column].Type, Mark: r.options.Mark}
 	}
-	if req.Label >= 0 {
-		tasks = append(tasks, r.newTask(req.Label, true))
+	if r.options.Remote {
+		r.ahead = min(max(aheadBytes/max(len(tasks), 1), minAhead), maxAhead)
+		req.Threads = max(req.Threads, remoteThreads)
 	}
-	for _, t := range tasks {
-		if t.cursor.kind == kindUnfit {
-			return fmt.Errorf("column %q holds %s, which can be neither a feature nor a label", t.name, t.cursor.unfit)
-		}
-	}
-	most := int(min(int64(max(chunkValues/len(tasks), minChunkRows)), r.rows))
-	// An odd number of cache lines between columns spreads a row over the cache's sets.
-	chunk := table.Chunk{RowStep: 1, FeatureStep: (most+15)&^15 + 8}
-	chunk.Values = make([]float64, len(tasks)*chunk.FeatureStep)
+	chunk := table.Chunk{Columns: make([]table.Values, len(tasks))}
 	for _, group := range r.groups {
-		for _, t := range tasks {
-			if err := t.cursor.seek(r, group); err != nil {
+		width := int64(1) // the values in an average row
+		for i := range tasks {
+			t := &tasks[i]
+			if err := t.seek(r, group); err != nil {
 				return fmt.Errorf("column %q: %w", t.name, err)
 			}
+			width += min(t.cursor.unread/group.NumRows, table.MaxColumns)
 		}
 		for left := group.NumRows; left > 0; left -= int64(chunk.Rows) {
-			chunk.First, chunk.Rows = chunk.First+chunk.Rows, int(min(left, int64(most)))
+			chunk.First, chunk.Rows = chunk.First+chunk.Rows, int(min(left, max(chunkValues/width, minChunkRows)))
 			if err := cmp.Or(ctx.Err(), fill(&chunk, tasks, req.Threads)); err != nil {
 				return err
 			}
@@ -167,16 +145,17 @@ func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.
 	return nil
 }
 
-func fill(chunk *table.Chunk, tasks []*task, threads int) error {
-	table.Each(len(tasks), threads, func(i int) {
-		t, values := tasks[i], chunk.Values[i*chunk.FeatureStep:][:chunk.Rows]
-		if t.err = t.read(values, chunk.First); t.label {
-			chunk.Labels, chunk.Texts = values, t.texts
-		}
-	})
-	for _, t := range tasks {
+func fill(chunk *table.Chunk, tasks []task, threads int) error {
+	table.Each(len(tasks), threads, func(i int) { tasks[i].err = tasks[i].read(chunk.Rows) })
+	chunk.Faults = chunk.Faults[:0]
+	for i := range tasks {
+		t := &tasks[i]
 		if t.err != nil {
-			return t.err
+			return fmt.Errorf("column %q, rows %d to %d: the file is damaged: %w", t.name, chunk.First+1, chunk.First+chunk.Rows, t.err)
+		}
+		chunk.Columns[i] = t.values
+		for _, f := range t.cursor.faults {
+			chunk.Faults = append(chunk.Faults, table.Fault{Row: f.Row, Column: t.name, Err: f.Err})
 		}
 	}
 	return nil

@@ -2,115 +2,123 @@ package parquetfile
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/internal/testenv"
 )
 
-// corpus holds files from many writers (apache/parquet-testing), and what pyarrow reads in them.
-const corpus = "../../../../shared/data/parquet"
-
-type summary struct {
-	Missing        int
-	Min, Max, Mean float64
+func open(t testing.TB, file []byte) *Reader {
+	t.Helper()
+	r, err := Open(bytes.NewReader(file), int64(len(file)), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
 }
 
-// readColumn reads a column as a label, which may be text, up to a limit on its rows.
-func readColumn(t *testing.T, r *Reader, column int) (values []float64, texts []string, err error) {
-	err = r.Read(t.Context(), table.Request{Label: column, Threads: 1}, func(c *table.Chunk) error {
-		values = append(values, c.Labels...)
-		for _, text := range c.Texts {
-			texts = append(texts, string(text))
+// readColumn spells a column's rows, up to a limit.
+func readColumn(t *testing.T, r *Reader, column int) (texts []string, err error) {
+	err = r.Read(t.Context(), table.Request{Wants: []table.Want{{Column: column}}, Threads: 1}, func(c *table.Chunk) error {
+		for row := range c.Rows {
+			texts = append(texts, string(c.Columns[0].Text(row)))
 		}
-		if len(values) > 1<<18 {
+		if len(texts) > 1<<16 {
 			return errors.New("enough")
 		}
 		return nil
 	})
-	return values, texts, err
+	return texts, err
 }
 
-func summarize(values []float64) summary {
-	present := slices.DeleteFunc(slices.Clone(values), math.IsNaN)
-	s := summary{Missing: len(values) - len(present)}
-	if len(present) > 0 {
-		s.Min, s.Max = slices.Min(present), slices.Max(present)
-	}
-	for _, v := range present {
-		s.Mean += v / float64(len(present))
-	}
-	return s
+func place(r *Reader, name string) int {
+	return slices.IndexFunc(r.Columns(), func(c table.Column) bool { return c.Name == name })
 }
 
-func TestFilesFromManyWriters(t *testing.T) {
-	text, err := os.ReadFile(filepath.Join(corpus, "expected.json"))
-	if errors.Is(err, os.ErrNotExist) && os.Getenv("CI") != "true" {
-		t.Skipf("the Parquet test files are not in %s", corpus)
+// The expected values are what pyarrow reads.
+func TestListsAndTimesFromOtherWriters(t *testing.T) {
+	for _, c := range [][3]string{
+		{"list_columns", "int64_list", "[1 2 3]|[NaN 1]|[4]"},
+		{"datapage_v2.snappy", "e", "[1 2 3]|||[1 2 3]|[1 2]"},
+		{"repeated_primitive_no_list", "Int32_list", "[0 1 2 3]||[4]|[5 6 7 8]"},
+		{"nonnullable.impala", "Int_Array", "[-1]"},
+		{"null_list", "emptylist", ""},
+		{"alltypes_dictionary", "timestamp_col", "2009-01-01|2009-01-01T00:01:00Z"},
+	} {
+		file, err := os.ReadFile(filepath.Join(testenv.ParquetCorpus(t), c[0]+".parquet"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := open(t, file)
+		if got, err := readColumn(t, r, place(r, c[1])); err != nil || strings.Join(got, "|") != c[2] {
+			t.Errorf("%s, %s: got %q, %v", c[0], c[1], got, err)
+		}
 	}
-	var expected map[string]struct {
-		Rows    int
-		Columns map[string]summary
+}
+
+func TestOldBitPackedLevels(t *testing.T) {
+	for width, want := range map[uint][]uint32{1: {1, 0, 0, 1, 1, 1, 0, 0, 0, 1}, 2: {2, 1, 3, 0, 1}} {
+		levels, rest, err := cutLevels([]byte{0b10011100, 0b01000000, 7}, format.BitPacked, width, len(want)) //nolint:staticcheck // Old files have it.
+		got := make([]uint32, len(want))
+		if err := errors.Join(err, levels.read(got)); err != nil || !slices.Equal(got, want) || !bytes.Equal(rest, []byte{7}) {
+			t.Errorf("width %d: got %v before %v, %v", width, got, rest, err)
+		}
 	}
-	if err := errors.Join(err, json.Unmarshal(text, &expected)); err != nil {
+}
+
+type countingFile struct {
+	*bytes.Reader
+	reads, bytes int
+}
+
+func (f *countingFile) ReadAt(b []byte, at int64) (int, error) {
+	f.reads, f.bytes = f.reads+1, f.bytes+len(b)
+	return f.Reader.ReadAt(b, at)
+}
+
+func TestARemoteColumnTakesOneRequest(t *testing.T) {
+	_, file := sampleFile(t, 5000, parquet.PageBufferSize(256))
+	counted := &countingFile{Reader: bytes.NewReader(file)}
+	r, err := Open(counted, int64(len(file)), Options{Remote: true})
+	if err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range expected {
-		t.Run(name, func(t *testing.T) {
-			file, err := os.ReadFile(filepath.Join(corpus, name))
-			if err != nil {
-				t.Fatal(err)
-			}
-			r, err := Open(bytes.NewReader(file), int64(len(file)))
-			if err != nil || r.Rows() != int64(want.Rows) {
-				t.Fatalf("got %+v and %v, want %d rows", r, err, want.Rows)
-			}
-			got := map[string]summary{}
-			for column, name := range r.Names() {
-				if r.columns[column].kind == kindUnfit {
-					continue
-				}
-				values, _, err := readColumn(t, r, column)
-				if err != nil || len(values) != want.Rows {
-					t.Fatalf("column %q: %d rows, %v", name, len(values), err)
-				}
-				got[name] = summarize(values)
-			}
-			for name, w := range want.Columns {
-				g, ok := got[table.Name([]byte(name))]
-				near := func(a, b float64) bool { return math.Abs(a-b) <= 1e-9*max(-w.Min, w.Max) }
-				if !ok || g.Missing != w.Missing || !near(g.Min, w.Min) || !near(g.Max, w.Max) || !near(g.Mean, w.Mean) {
-					t.Errorf("column %q: got %+v, want %+v", name, g, w)
-				}
-			}
-		})
+	counted.reads, counted.bytes = 0, 0
+	got, err := readColumn(t, r, place(r, "h"))
+	want, _ := readColumn(t, open(t, file), place(r, "h"))
+	// Looking for the last page's header may go a little past the column's end.
+	if err != nil || !slices.Equal(got, want) || counted.reads > 3 || counted.bytes > len(file)/4 {
+		t.Errorf("%d requests for %d of %d bytes, %v", counted.reads, counted.bytes, len(file), err)
 	}
 }
 
 type sampleRow struct {
-	A *float32 `parquet:"a,split"`
-	B int32    `parquet:"b,delta"`
-	C *int64   `parquet:"c,dict"`
-	D *bool    `parquet:"d"`
-	E [9]byte  `parquet:"e,decimal(2:20)"`
-	F *string  `parquet:"f,dict"`
-	G string   `parquet:"g,delta"`
-	H string   `parquet:"h,plain"`
-	I string   `parquet:"i"`
+	A *float32  `parquet:"a,split"`
+	B int32     `parquet:"b,delta"`
+	C *int64    `parquet:"c,dict"`
+	D *bool     `parquet:"d"`
+	E [9]byte   `parquet:"e,decimal(2:20)"`
+	F *string   `parquet:"f,dict"`
+	G string    `parquet:"g,delta"`
+	H string    `parquet:"h,plain"`
+	I string    `parquet:"i"`
+	J []float32 `parquet:"j,list"`
+	K int64     `parquet:"k,timestamp(microsecond)"`
 }
 
 func sampleFile(t testing.TB, n int, options ...parquet.WriterOption) (rows []sampleRow, file []byte) {
 	for i := range n {
 		word := string(rune('a'+i%26)) + "x"
-		row := sampleRow{B: int32(i * i), E: [9]byte{0: byte(-i), 8: 1}, G: word, H: word, I: word}
+		row := sampleRow{B: int32(i * i), E: [9]byte{0: byte(-i), 8: 1}, G: word, H: word, I: word, J: make([]float32, i%4), K: int64(i) << 40}
 		if i%3 > 0 {
 			row.A, row.C, row.D, row.F = new(float32(i)), new(int64(i%5)), new(i%2 == 0), &word
 		}
@@ -125,12 +133,9 @@ func sampleFile(t testing.TB, n int, options ...parquet.WriterOption) (rows []sa
 
 func TestTextsOutliveTheirPages(t *testing.T) {
 	rows, file := sampleFile(t, 2000, parquet.PageBufferSize(256), parquet.MaxRowsPerRowGroup(900), parquet.Compression(&parquet.Snappy))
-	r, err := Open(bytes.NewReader(file), int64(len(file)))
-	if err != nil {
-		t.Fatal(err)
-	}
+	r := open(t, file)
 	for _, name := range []string{"f", "g", "h", "i"} {
-		_, got, err := readColumn(t, r, slices.Index(r.Names(), name))
+		got, err := readColumn(t, r, place(r, name))
 		if err != nil || !slices.EqualFunc(got, rows, func(text string, row sampleRow) bool {
 			return text == row.G || text == "" && name == "f" && row.F == nil
 		}) {
@@ -165,13 +170,14 @@ func TestDamagedPageIsAnErrorInEveryCodec(t *testing.T) {
 }
 
 func readAll(t *testing.T, file []byte) {
-	r, err := Open(bytes.NewReader(file), int64(len(file)))
+	r, err := Open(bytes.NewReader(file), int64(len(file)), Options{Remote: len(file)%2 == 0})
 	if err != nil {
 		return
 	}
-	for column := range r.Names() {
-		r.Unfit(column)
-		_, _, _ = readColumn(t, r, column)
+	for column, c := range r.Columns() {
+		if c.Type != table.TypeUnfit {
+			_, _ = readColumn(t, r, column)
+		}
 	}
 }
 
@@ -190,7 +196,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(file)
 	}
 	// These have no checksums, so damage to them reaches the decoders.
-	others, _ := filepath.Glob(filepath.Join(corpus, "*.parquet"))
+	others, _ := filepath.Glob("../../../../shared/data/parquet/*.parquet")
 	for _, path := range others {
 		if file, err := os.ReadFile(path); err == nil && len(file) < 4096 {
 			f.Add(file)

@@ -1,77 +1,117 @@
 package parquetfile
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
 	"github.com/gyre/gyre/data/internal/table"
 )
 
-// task turns one column's rows into features or labels.
+const (
+	// A list's entries are read listBatch at a time, and a chunk holds up to maxChunkElements of them.
+	listBatch        = 1024
+	maxChunkElements = 1 << 23
+)
+
+// task fills one column of each chunk.
 type task struct {
 	name   string
-	label  bool
 	cursor cursor
-	// texts holds the last rows read as text, for a column of strings or a label of booleans.
-	texts [][]byte
-	cells [][]byte
-	err   error
+	values table.Values
+	err    error
+
+	// For a list: entries that are read, and the first of them that is in no row yet.
+	entries []float64
+	repeats []uint32
+	next    int
 }
 
-func (r *Reader) newTask(column int, label bool) *task {
-	return &task{name: r.names[column], label: label, cursor: cursor{column: &r.columns[column]}}
-}
-
-var booleanTexts = [2][]byte{[]byte("false"), []byte("true")}
-
-// read reads the next rows, which follow first others in the file.
-func (t *task) read(values []float64, first int) error {
-	if err := t.decode(values); err != nil {
-		return fmt.Errorf("column %q, rows %d to %d: the file is damaged: %w", t.name, first+1, first+len(values), err)
+func (t *task) seek(r *Reader, group *rowGroup) error {
+	if t.next < len(t.entries) {
+		return errRows
 	}
-	switch c := t.cursor.column; {
-	case c.kind == kindText:
-		return t.parse(values, first)
-	case c.width == 0:
-		for i, cell := range t.cells {
-			if values[i] = math.NaN(); len(cell) > maxDecimalBytes {
-				return fmt.Errorf("row %d, column %q: the decimal is over the limit of %d bytes", first+i+1, t.name, maxDecimalBytes)
-			} else if cell != nil {
-				values[i] = bigDecimal(cell, c.scale)
-			}
-		}
-	case c.kind == kindBoolean && t.label:
-		t.texts = table.Resize(t.texts, len(values))
-		for i, v := range values {
-			if t.texts[i], values[i] = nil, math.NaN(); !math.IsNaN(v) {
-				t.texts[i] = booleanTexts[int(v)]
-			}
-		}
-	}
-	return nil
+	return t.cursor.seek(r, group)
 }
 
-func (t *task) decode(values []float64) (err error) {
+var errRows = errors.New("the footer does not agree with the pages")
+
+func (t *task) read(rows int) (err error) {
 	defer contain(&err)
-	if t.cursor.width > 0 {
-		return t.cursor.numbers(values)
+	c, v := &t.cursor, &t.values
+	c.faults = c.faults[:0]
+	if c.element > 0 {
+		return t.readLists(rows)
 	}
-	t.cells = table.Resize(t.cells, len(values))
-	return t.cursor.cells(t.cells)
-}
-
-// parse reads strings as it would the cells of a text file.
-func (t *task) parse(values []float64, first int) (err error) {
-	parse := table.Feature
-	if t.label {
-		parse = table.Label
+	if c.kind != kindText {
+		v.Numbers = table.Resize(v.Numbers, rows)
 	}
-	t.texts = t.cells
-	for i, cell := range t.texts {
-		t.texts[i] = table.Trim(cell)
-		if values[i], err = parse(t.texts[i], table.Unknown); err != nil {
-			return fmt.Errorf("row %d, column %q: %w", first+i+1, t.name, err)
+	if c.width > 0 {
+		return c.numbers(v.Numbers)
+	}
+	v.Cells = table.Resize(v.Cells, rows)
+	if err := c.cells(v.Cells); err != nil {
+		return err
+	}
+	for i, cell := range v.Cells {
+		switch {
+		case c.kind == kindText:
+			v.Cells[i] = table.Trim(cell)
+		case len(cell) > maxDecimalBytes:
+			return fmt.Errorf("a decimal is over the limit of %d bytes", maxDecimalBytes)
+		case cell == nil:
+			v.Numbers[i] = math.NaN()
+		default:
+			v.Numbers[i] = bigDecimal(cell, c.scale)
 		}
 	}
 	return nil
+}
+
+// readLists reads whole rows. One ends where the next begins, or with the column's chunk.
+func (t *task) readLists(rows int) error {
+	c, v := &t.cursor, &t.values
+	v.Numbers, v.Ends = v.Numbers[:0], table.Resize(v.Ends, rows)
+	for row := range rows {
+		start, taken := len(v.Numbers), 0
+		for ; ; t.next, taken = t.next+1, taken+1 {
+			if t.next == len(t.entries) {
+				if err := t.readEntries(); err != nil {
+					return err
+				}
+			}
+			if len(t.entries) == 0 || taken > 0 && t.repeats[t.next] == 0 {
+				break
+			}
+			if taken < table.MaxColumns && (!c.nulls || c.defined[t.next] >= c.element) {
+				v.Numbers = append(v.Numbers, t.entries[t.next])
+			}
+		}
+		switch {
+		case taken == 0:
+			return errRows
+		case taken > table.MaxColumns:
+			v.Numbers, c.faults = v.Numbers[:start], append(c.faults, table.Fault{Row: row, Err: table.ErrLongList})
+		case len(v.Numbers) > maxChunkElements:
+			return fmt.Errorf("%d rows of lists are over the limit of %d numbers", row+1, maxChunkElements)
+		}
+		v.Ends[row] = int32(len(v.Numbers))
+	}
+	return nil
+}
+
+// readEntries reads some entries of one page, or none at the end of the column's chunk.
+func (t *task) readEntries() error {
+	c := &t.cursor
+	for c.left == 0 && c.unread > 0 {
+		if err := c.nextPage(); err != nil {
+			return err
+		}
+	}
+	n := min(c.left, listBatch)
+	t.entries, t.repeats, t.next = table.Resize(t.entries, n), table.Resize(t.repeats, n), 0
+	if err := c.repeats.read(t.repeats); err != nil {
+		return err
+	}
+	return c.numbers(t.entries)
 }

@@ -36,6 +36,7 @@ type columnChunk struct {
 		Type                 format.Type             `thrift:"1,required"`
 		Codec                format.CompressionCodec `thrift:"4,required"`
 		NumValues            int64                   `thrift:"5,required"`
+		TotalCompressedSize  int64                   `thrift:"7,required"`
 		DataPageOffset       int64                   `thrift:"9,required"`
 		DictionaryPageOffset int64                   `thrift:"11,optional"`
 	} `thrift:"3,optional"`

@@ -8,18 +8,23 @@ import (
 	"math/bits"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/width"
 )
 
 // Mark is a column's decimal mark.
 type Mark byte
 
 // The decimal marks. Under Unknown, a number is read with a point if it can be, but one that may
-// hold either a decimal comma or a thousands comma is refused.
+// hold either a decimal comma or a thousands comma is refused. Under Doubtful, so is one that may
+// hold either kind of point.
 const (
-	Unknown Mark = 0
-	Point   Mark = '.'
-	Comma   Mark = ','
+	Unknown  Mark = 0
+	Point    Mark = '.'
+	Comma    Mark = ','
+	Doubtful Mark = '?'
 )
 
 // Byte returns the character to give to Prefix.
@@ -31,7 +36,7 @@ func (m Mark) Byte() byte {
 }
 
 // ErrAmbiguous is in the chain of an error about a number that has two readings.
-var ErrAmbiguous = errors.New("may hold a decimal mark or a thousands separator; save the file without thousands separators and with decimal points")
+var ErrAmbiguous = errors.New("may hold a decimal mark or a thousands separator; say which with --decimal point or --decimal comma")
 
 // Feature reads a trimmed cell of a number column. A missing value is NaN and a boolean 0 or 1.
 func Feature(cell []byte, mark Mark) (float64, error) {
@@ -45,7 +50,7 @@ func Feature(cell []byte, mark Mark) (float64, error) {
 	}
 	v, err := Label(cell, mark)
 	if err == nil && math.IsNaN(v) {
-		err = fmt.Errorf("%s is not a number; mend the value, or leave the column out with --exclude", Quote(cell))
+		err = fmt.Errorf("%s is not a number; mend it, or use --skip-bad-rows, or name the column in --categorical or --exclude", Quote(cell))
 	}
 	return v, err
 }
@@ -55,16 +60,16 @@ func Label(cell []byte, mark Mark) (float64, error) {
 	if len(cell) > MaxField {
 		return 0, fmt.Errorf("the value is longer than the limit of %d bytes", MaxField)
 	}
-	if mark != Unknown {
+	if mark == Point || mark == Comma {
 		return Number(cell, mark), nil
 	}
 	point := Number(cell, Point)
-	if bytes.IndexByte(cell, ',') < 0 {
+	if mark == Unknown && bytes.IndexByte(cell, ',') < 0 {
 		return point, nil
 	}
 	comma := Number(cell, Comma)
 	switch {
-	case math.IsNaN(comma):
+	case math.IsNaN(comma), point == comma:
 		return point, nil
 	case math.IsNaN(point):
 		return comma, nil
@@ -72,20 +77,44 @@ func Label(cell []byte, mark Mark) (float64, error) {
 	return 0, fmt.Errorf("%s %w", Quote(cell), ErrAmbiguous)
 }
 
-// Number reads a trimmed cell under a decimal mark, with or without thousands separators. It
-// returns NaN if the cell is not a number.
+// Number reads a trimmed cell under a decimal mark, as a spreadsheet may show it. A time of day is
+// its seconds. It returns NaN if the cell is not a number.
 func Number(cell []byte, mark Mark) float64 {
 	if v, n := Prefix(cell, mark.Byte()); n > 0 && n == len(cell) {
 		return v
 	}
-	if !bytes.ContainsAny(cell, "0123456789") {
+	const longest = 128 // for a number with trimmings
+	if len(cell) > longest || !bytes.ContainsFunc(cell, unicode.IsDigit) {
 		return infinity(cell)
 	}
-	plain := ungroup(strings.ReplaceAll(Text(cell), "−", "-"), mark)
+	if ms, rest, ok := clock(cell); ok && len(rest) == 0 {
+		return float64(ms) / 1000
+	}
+	text, exponent := undress(Text(cell))
+	plain := append(ungroup(text, mark), exponent...)
 	if v, n := Prefix(plain, mark.Byte()); n > 0 && n == len(plain) {
 		return v
 	}
 	return math.NaN()
+}
+
+// undress removes currency signs, and turns other ways to write a minus into the usual one. It
+// returns the exponent that a percent sign stands for.
+func undress(text string) (plain, exponent string) {
+	text = strings.ReplaceAll(width.Fold.String(text), "−", "-")
+	sign := ""
+	switch last := len(text) - 1; {
+	case text[0] == '(' && text[last] == ')':
+		sign, text = "-", text[1:last]
+	case text[0] == '-':
+		sign, text = "-", text[1:]
+	case text[last] == '-' && last > 1:
+		sign, text = "-", text[:last]
+	}
+	if rest, ok := strings.CutSuffix(text, "%"); ok {
+		text, exponent = rest, "e-2"
+	}
+	return sign + strings.TrimFunc(text, func(r rune) bool { return unicode.Is(unicode.Sc, r) || unicode.IsSpace(r) }), exponent
 }
 
 func infinity(cell []byte) float64 {

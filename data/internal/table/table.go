@@ -1,57 +1,125 @@
-// Package table is what the readers of all file formats share: the form in which they hand over
-// rows, the meaning of a cell's text, and the matching of column names.
+// Package table is what the readers of all formats share: the form in which they hand over rows,
+// the meaning of a cell's text, and the matching of column names.
 package table
 
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 )
 
 const (
-	// MaxColumns is the most columns that a file may have.
+	// MaxColumns is the most columns that a file may have, and the most numbers in a list.
 	MaxColumns = 1 << 16
-	// MaxField is the most bytes in a cell that is in use, or in a column's name.
+	// MaxField is the most bytes in a label, a number or a column's name.
 	MaxField = 1 << 16
 )
 
+// Type is what a file says that a column holds.
+type Type uint8
+
+// The types. The first two come as cells, and the others as numbers.
+const (
+	// TypeUnknown is text that may spell anything, as in CSV.
+	TypeUnknown Type = iota
+	TypeText
+	TypeNumber
+	TypeBoolean
+	// TypeDate is a date or an instant, in days since 1970 began in UTC.
+	TypeDate
+	// TypeVector is a list of numbers.
+	TypeVector
+	// TypeUnfit cannot be read.
+	TypeUnfit
+)
+
+// Column describes one column.
+type Column struct {
+	// Name has been through [Name]. It is "" for an unnamed column.
+	Name string
+	Type Type
+	// Holds says what a column of TypeUnfit holds.
+	Holds string
+}
+
 // Reader reads one file. Its errors leave out the file's name, which the caller adds.
 type Reader interface {
-	// Names returns the column names in file order, cleaned. An unnamed column has "".
-	Names() []string
+	Columns() []Column
 	// Rows returns the number of rows, or 0 if only reading can tell.
 	Rows() int64
-	// Unfit says what a column holds if, judging by its type or its first rows, that is not
-	// numbers. Otherwise it returns "".
-	Unfit(column int) string
 	// Read hands the rows to yield in file order, on the calling goroutine, and stops at the first
 	// error. A chunk is valid until yield returns. Read may be called once.
 	Read(ctx context.Context, req Request, yield func(*Chunk) error) error
 }
 
-// Request says which columns to read, by their place in Names. No column appears twice.
+// Request says what to read.
 type Request struct {
-	Features []int
-	Label    int // -1 for none
-	Threads  int // at least 1
+	// Wants has no column twice, and none of TypeUnfit.
+	Wants   []Want
+	Threads int // at least 1
+	// KeepBlank makes a full row of empty fields a row of missing values, and not a gap.
+	KeepBlank bool
+}
+
+// Want asks for a column by its place in Columns.
+type Want struct {
+	Column int
+	// Numbers lets the reader hand text over as TypeNumber, with a fault for each cell that is none.
+	Numbers bool
 }
 
 // Chunk is a run of rows. Where chunks begin and end means nothing.
 type Chunk struct {
 	Rows int
-	// Values holds feature f of row r at r*RowStep + f*FeatureStep. NaN is a missing value.
-	Values               []float64
-	RowStep, FeatureStep int
-	// Labels holds each row's label if that is a number, and NaN otherwise.
-	Labels []float64
-	// Texts holds each label as the file spells it, trimmed. It is empty for a typed number.
-	Texts [][]byte
+	// Columns follows the request's Wants.
+	Columns []Values
+	// Faults lists the rows that are bad or unwanted. Their values are there, but mean nothing.
+	Faults []Fault
 	// Lines holds the line on which each row starts. It is empty for a format without lines, and
 	// then First counts the rows before the chunk.
 	Lines []int
 	First int
+}
+
+// Fault says what is wrong with one row of a chunk.
+type Fault struct {
+	Row int
+	// Column is the name of the column at fault, or "".
+	Column string
+	Err    error
+}
+
+// ErrFiltered is the fault of a row that the user's filter leaves out.
+var ErrFiltered = errors.New("filtered out")
+
+// Verdicts holds each row's first fault, or nil if it has none.
+type Verdicts []*Fault
+
+// Judge starts afresh with the faults that a chunk came with.
+func (v *Verdicts) Judge(c *Chunk) {
+	*v = Resize(*v, c.Rows)
+	clear(*v)
+	v.Add(c.Faults)
+}
+
+// Add notes the faults of rows that have none yet.
+func (v *Verdicts) Add(faults []Fault) {
+	for i, f := range faults {
+		if (*v)[f.Row] == nil {
+			(*v)[f.Row] = &faults[i]
+		}
+	}
+}
+
+// Explain returns a fault as an error that says where it is.
+func (c *Chunk) Explain(f *Fault) error {
+	if f.Column == "" {
+		return fmt.Errorf("%s: %w", c.Place(f.Row), f.Err)
+	}
+	return fmt.Errorf("%s, column %q: %w", c.Place(f.Row), f.Column, f.Err)
 }
 
 // Place says where a row is in its file, counting from 1.

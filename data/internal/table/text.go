@@ -21,7 +21,7 @@ func Trim(cell []byte) []byte {
 	}
 	return bytes.TrimFunc(cell, func(r rune) bool {
 		const endOfFile = 0x1a // as DOS programs write it
-		return unicode.IsSpace(r) || r == endOfFile || unicode.Is(unicode.Cf, r)
+		return unicode.IsSpace(r) || r == 0 || r == endOfFile || unicode.Is(unicode.Cf, r)
 	})
 }
 
@@ -50,7 +50,7 @@ func fromWindows(cell []byte) string {
 // Quote quotes a cell for a message, shortened if it is long.
 func Quote(cell []byte) string {
 	const most = 40
-	text := []rune(Text(cell))
+	text := []rune(Text(cell[:min(len(cell), 1024)]))
 	if len(text) > most {
 		return strconv.Quote(string(text[:most]) + "...")
 	}
@@ -82,7 +82,7 @@ var words = map[string]Word{
 	"<na>": Missing, "nan": Missing, "-nan": Missing, "null": Missing, "(null)": Missing,
 	`\n`: Missing, "?": Missing,
 	"none": Nothing, "nil": Nothing, "missing": Nothing, "-": Nothing, "--": Nothing, "–": Nothing,
-	"—": Nothing, ".": Nothing,
+	"—": Nothing, "nat": Nothing, ".": Nothing,
 	"false": False, "no": False, "f": False, "n": False, "off": False,
 	"true": True, "yes": True, "t": True, "y": True, "on": True,
 }

@@ -1,0 +1,159 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/gyre/gyre/data/internal/table"
+)
+
+// Description is what [Describe] found in a source.
+type Description struct {
+	// Rows counts those that are not bad or filtered out.
+	Rows    int64           `json:"rows"`
+	Columns []ColumnSummary `json:"columns"`
+	Notes   []string        `json:"notes,omitempty"`
+}
+
+// ColumnSummary describes one column.
+type ColumnSummary struct {
+	Name string `json:"name"`
+	// Type is "number", "boolean", "category", "date" or "vector", or "other" for a column that is
+	// excluded or cannot be read.
+	Type    string `json:"type"`
+	Missing int64  `json:"missing"`
+	// Min, Max and Mean are for numbers, booleans and the elements of vectors, and nil if there are none.
+	Min  *float64 `json:"min"`
+	Max  *float64 `json:"max"`
+	Mean *float64 `json:"mean"`
+	// First and Last are the range of dates, in ISO 8601.
+	First string `json:"first,omitempty"`
+	Last  string `json:"last,omitempty"`
+	// Distinct counts a category's values, up to 65,536.
+	Distinct int `json:"distinct,omitempty"`
+	// Length is the most numbers in a vector.
+	Length int `json:"length,omitempty"`
+	// Note says what training would do with the column, if that is not simply to use it.
+	Note string `json:"note,omitempty"`
+}
+
+// Describe reads all of a source as [Fit] would, in little memory, and summarizes each column.
+// spec needs no label.
+func Describe(ctx context.Context, src Source, spec Spec) (*Description, error) {
+	v, err := newView(ctx, src, spec, false)
+	if err != nil {
+		return nil, err
+	}
+	defer v.in.close()
+	d, tallies := &Description{Columns: []ColumnSummary{}}, make([]tally, len(v.fields))
+	err = v.read(ctx, func(c *table.Chunk, rows []int) error {
+		table.Each(len(tallies), src.threads(), func(i int) { tallies[i].add(&v.fields[i], &c.Columns[i], rows, v.numbers[i]) })
+		d.Rows += int64(len(rows))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range v.all {
+		summary := ColumnSummary{Name: c.Name, Type: c.typeName()}
+		why := c.unusable()
+		if c.sampled() {
+			why = cmp.Or(why, tallies[0].summarize(&summary, c))
+			tallies = tallies[1:]
+		}
+		switch {
+		case c.isLabel:
+			summary.Note = "the label"
+		case c.excluded:
+			summary.Note = "excluded"
+		case why != "":
+			summary.Note = "left out: " + why
+		case c.kind() != c.looks():
+			summary.Note = doubtNote
+		}
+		d.Columns = append(d.Columns, summary)
+	}
+	d.Notes = slices.Concat(v.in.notes, v.notes())
+	return d, nil
+}
+
+func (c *candidate) typeName() string {
+	switch {
+	case !c.sampled():
+		return "other"
+	case c.kind() == kindNumber && c.numbers == 0 && (c.booleans > 0 || c.Type == table.TypeBoolean):
+		return "boolean"
+	}
+	return c.kind()
+}
+
+// tally sums one column.
+type tally struct {
+	missing, values int64
+	low, high       float64
+	sum             float64 // of the values over sumScale, so that it cannot overflow
+	unordered       bool    // the values are not whole and rising
+	length          int
+	counts          idCounts
+}
+
+const sumScale = 0x1p64
+
+func (t *tally) add(f *field, v *table.Values, rows []int, numbers []float64) {
+	for _, row := range rows {
+		before := t.values
+		switch f.Kind {
+		case kindCategory:
+			if id, _ := f.lexicon.category(v, row); !notFinite(id) {
+				t.counts.observe([]float32{id}, 1)
+				t.values++
+			}
+		case kindVector:
+			elements, _ := v.Vector(row, &f.scratch)
+			for _, x := range elements {
+				t.addNumber(x)
+			}
+			t.length = max(t.length, len(elements))
+		default:
+			t.addNumber(numbers[row])
+		}
+		if t.values == before {
+			t.missing++
+		}
+	}
+}
+
+func (t *tally) addNumber(x float64) {
+	if math.IsNaN(x) {
+		return
+	}
+	if t.values++; t.values == 1 {
+		t.low, t.high = x, x
+	} else if !t.unordered {
+		t.unordered = x <= t.high || x != math.Trunc(x)
+	}
+	t.low, t.high, t.sum = min(t.low, x), max(t.high, x), t.sum+x/sumScale
+}
+
+// summarize returns why the column would be left out, if its values are the reason.
+func (t *tally) summarize(s *ColumnSummary, c *candidate) (why string) {
+	s.Missing, s.Length = t.missing, t.length
+	switch kind := c.kind(); {
+	case t.values == 0:
+		return "every value is missing"
+	case kind == kindCategory:
+		if s.Distinct = len(t.counts.rows); t.counts.looksLikeID() && !c.categorical {
+			return whyID
+		}
+	case kind == kindDate:
+		s.First, s.Last = table.FormatDate(t.low), table.FormatDate(t.high)
+	default:
+		s.Min, s.Max, s.Mean = &t.low, &t.high, new(min(max(t.sum/float64(t.values)*sumScale, t.low), t.high))
+	}
+	if idName.MatchString(c.Name) && !c.categorical || c.kind() == kindNumber && !t.unordered && t.values >= idRows {
+		s.Note = "looks like an id"
+	}
+	return ""
+}

@@ -1,0 +1,178 @@
+package data
+
+import (
+	"math"
+	"sync"
+	"time"
+)
+
+// A binding says where a schema's column is in a stored row. Lookup turns a stored id into the
+// index of a class, or -1; it is nil if the ids are those indexes.
+type binding struct {
+	Slot   int
+	Lookup []int32
+}
+
+// encoder turns stored rows into a model's inputs and targets. It never changes.
+type encoder struct {
+	width           int // of a stored row
+	inputs, targets int
+	x, y            []step
+}
+
+// A step writes part of an encoded row, from the place at on.
+type step struct {
+	kind     string
+	slot, at int
+	scalers  []scaler // for a run of numbers, or a date
+	lookup   []int32
+	// other and missing are the places of those inputs, or -1.
+	other, missing int
+	inputs         int
+	day            int // a date's offset
+}
+
+// newEncoder takes a binding for each feature, and last the label's.
+func newEncoder(s *storedSchema, bindings []binding, width int) *encoder {
+	e := &encoder{width: width, targets: 1}
+	for i := range s.Features {
+		e.x = addStep(e.x, &s.Features[i], bindings[i], e.inputs)
+		e.inputs += s.Features[i].inputs()
+	}
+	e.y = addStep(nil, &s.Label, bindings[len(s.Features)], 0)
+	return e
+}
+
+// bindInOrder returns the bindings of rows that were decoded under the schema itself.
+func bindInOrder(s *storedSchema) (bindings []binding, width int) {
+	for i := range s.Features {
+		bindings, width = append(bindings, binding{Slot: width}), width+s.Features[i].slots()
+	}
+	return append(bindings, binding{Slot: width + s.Label.labelSlot()}), width + labelSlots
+}
+
+func (c *column) labelSlot() int {
+	if c.Kind == kindClass {
+		return labelID
+	}
+	return labelValue
+}
+
+func addStep(steps []step, c *column, b binding, at int) []step {
+	s := step{kind: c.Kind, slot: b.Slot, at: at, lookup: b.Lookup, inputs: c.inputs(), other: -1, missing: -1, day: int(c.Offset)}
+	if c.Other {
+		s.other = len(c.Classes)
+	}
+	if c.Missing {
+		s.missing = s.inputs - 1
+	}
+	for _, element := range c.Elements {
+		s.kind, s.scalers = kindNumber, append(s.scalers, element.scaler())
+	}
+	if s.scalers == nil {
+		s.scalers = []scaler{c.scaler()}
+	}
+	if n := len(steps); n > 0 && s.kind == kindNumber {
+		if last := &steps[n-1]; last.kind == kindNumber && last.slot+len(last.scalers) == s.slot {
+			last.scalers = append(last.scalers, s.scalers...)
+			return steps
+		}
+	}
+	return append(steps, s)
+}
+
+// encode fills x and, unless it is nil, y from whole stored rows.
+func (e *encoder) encode(x, y, rows []float32) {
+	for i := range e.x {
+		e.x[i].run(x, e.inputs, rows, e.width)
+	}
+	if y != nil {
+		e.y[0].run(y, e.targets, rows, e.width)
+	}
+}
+
+func (s *step) run(out []float32, outWidth int, rows []float32, width int) {
+	for from, to := s.slot, s.at; from < len(rows); from, to = from+width, to+outWidth {
+		switch v := rows[from]; s.kind {
+		case kindNumber:
+			src, dst := rows[from:][:len(s.scalers)], out[to:][:len(s.scalers)]
+			for i := range s.scalers {
+				dst[i] = s.scalers[i].apply(src[i])
+			}
+		case kindClass:
+			out[to] = float32(s.index(v))
+		case kindCategory:
+			clear(out[to : to+s.inputs])
+			if i := s.index(v); i >= 0 {
+				out[to+i] = 1
+			}
+		default:
+			out[to] = s.scalers[0].apply(v)
+			s.cycles(out[to+1:to+s.inputs], v)
+		}
+	}
+}
+
+func (s *step) index(id float32) int {
+	if notFinite(id) {
+		return s.missing
+	}
+	i := int(id)
+	if i >= 0 && s.lookup != nil {
+		i = int(s.lookup[i])
+	}
+	if i < 0 {
+		return s.other
+	}
+	return i
+}
+
+const dayMinutes = 24 * 60
+
+// cycles writes the sine and cosine of a date's place in the year, the week and, if there is room,
+// the day.
+func (s *step) cycles(dst []float32, days float32) {
+	if notFinite(days) {
+		clear(dst)
+		return
+	}
+	minutes := int64(math.Round((float64(days) + float64(s.day)) * dayMinutes))
+	t, c := time.Unix(60*minutes, 0).UTC(), circles()
+	copy(dst, c.year[t.YearDay()-1][:])
+	copy(dst[2:], c.week[t.Weekday()][:])
+	copy(dst[4:], c.day[60*t.Hour()+t.Minute()][:])
+}
+
+var circles = sync.OnceValue(func() (c struct{ year, week, day [][2]float32 }) {
+	c.year, c.week, c.day = circle(366), circle(7), circle(dayMinutes)
+	return c
+})
+
+// circle rounds coarsely, so that processors whose sines differ in the last bit agree.
+func circle(n int) [][2]float32 {
+	points := make([][2]float32, n)
+	for i := range points {
+		sin, cos := math.Sincos(2 * math.Pi * float64(i) / float64(n))
+		points[i] = [2]float32{float32(int(math.Round(sin*0x1p20))) / 0x1p20, float32(int(math.Round(cos*0x1p20))) / 0x1p20}
+	}
+	return points
+}
+
+// scaler applies a scaling to a stored number.
+type scaler struct{ center, factor, fill float64 }
+
+func (s scaling) scaler() scaler {
+	r := scaler{center: s.Center, fill: s.Fill}
+	if s.Scale != 0 {
+		r.factor = 1 / s.Scale
+	}
+	return r
+}
+
+func (s *scaler) apply(stored float32) float32 {
+	x := float64(stored)
+	if math.IsNaN(x) {
+		x = s.fill
+	}
+	return float32((x - s.center) * s.factor)
+}

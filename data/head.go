@@ -1,0 +1,77 @@
+package data
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/gyre/gyre/data/internal/table"
+)
+
+// Preview is the start of a source, as [Fit] would understand it.
+type Preview struct {
+	// Names and Types are those of the columns that can be read, as in a [ColumnSummary].
+	Names []string `json:"names"`
+	Types []string `json:"types"`
+	// Rows spells each value one way, whatever the file did: a missing one is "".
+	Rows [][]string `json:"rows"`
+}
+
+// Head returns a source's first n good rows. It reads little more than that, so a column that is
+// empty at the start shows as numbers. spec needs no label.
+func Head(ctx context.Context, src Source, spec Spec, n int) (*Preview, error) {
+	v, err := newView(ctx, src, spec, true)
+	if err != nil {
+		return nil, err
+	}
+	defer v.in.close()
+	p := &Preview{Rows: [][]string{}}
+	for _, c := range v.all {
+		if c.sampled() {
+			p.Names, p.Types = append(p.Names, c.Name), append(p.Types, c.typeName())
+		}
+	}
+	return p, v.read(ctx, func(c *table.Chunk, rows []int) error {
+		for _, row := range rows[:min(len(rows), max(n-len(p.Rows), 0))] {
+			cells := make([]string, len(v.fields))
+			for i := range cells {
+				cells[i] = v.fields[i].spell(p.Types[i], &c.Columns[i], row, v.numbers[i])
+			}
+			p.Rows = append(p.Rows, cells)
+		}
+		if len(p.Rows) >= n {
+			return errEnough
+		}
+		return nil
+	})
+}
+
+func (f *field) spell(typeName string, v *table.Values, row int, numbers []float64) string {
+	switch f.Kind {
+	case kindCategory:
+		if text := v.Text(row); table.Meaning(text) != table.Missing {
+			return table.Text(text)
+		}
+		return ""
+	case kindVector:
+		elements, _ := v.Vector(row, &f.scratch)
+		texts := make([]string, len(elements))
+		for i, x := range elements {
+			texts[i] = table.FormatNumber(x)
+		}
+		if len(texts) == 0 {
+			return ""
+		}
+		return fmt.Sprint(texts)
+	}
+	switch x := numbers[row]; {
+	case math.IsNaN(x):
+		return ""
+	case f.Kind == kindDate:
+		return table.FormatDate(x)
+	case typeName == "boolean" && (x == 0 || x == 1):
+		return fmt.Sprint(x == 1)
+	default:
+		return table.FormatNumber(x)
+	}
+}

@@ -1,0 +1,63 @@
+package jsonfile
+
+import "github.com/gyre/gyre/data/internal/table"
+
+// chunkCells bounds a chunk, since rows may be far shorter than the list of their columns.
+const chunkCells = 1 << 16
+
+// parser implements textfile.Parser. Each value becomes the cell that a CSV file would have.
+type parser struct {
+	splitter
+	reader *Reader
+	slots  []int
+	chunk  table.Chunk
+}
+
+func (p *parser) Start(text []byte, line int) { p.text, p.line = text, line }
+
+func (p *parser) Parse() (_ *table.Chunk, more bool, _ error) {
+	c := &p.chunk
+	c.Rows, c.Lines, c.Faults = 0, c.Lines[:0], c.Faults[:0]
+	for i := range c.Columns {
+		c.Columns[i] = table.Values{Cells: c.Columns[i].Cells[:0], Mark: p.reader.mark}
+	}
+	for ; c.Rows*len(c.Columns) < chunkCells; c.Rows++ {
+		row, line := p.next()
+		if row == nil {
+			return c, false, nil
+		}
+		if p.byLine { // otherwise all may be on one line, and are better told by their number
+			c.Lines = append(c.Lines, line)
+		}
+		for i := range c.Columns {
+			c.Columns[i].Cells = append(c.Columns[i].Cells, nil)
+		}
+		if err := check(row); err != nil {
+			c.Faults = append(c.Faults, table.Fault{Row: c.Rows, Err: err})
+			continue
+		}
+		for key, value := range members(row) {
+			if place, ok := p.reader.place(key); ok && p.slots[place] > 0 {
+				c.Columns[p.slots[place]-1].Cells[c.Rows] = p.cell(value)
+			}
+		}
+	}
+	return c, true, nil
+}
+
+func (p *parser) cell(value []byte) []byte {
+	switch c := value[0]; {
+	case c == '"':
+		return table.Trim(unquote(value))
+	case c == 'n':
+		return nil
+	case p.reader.mark == table.Comma && (c == '-' || c-'0' <= 9):
+		// JSON's own numbers have a point, whatever those in strings have.
+		for i := range value {
+			if value[i] == '.' {
+				value[i] = ','
+			}
+		}
+	}
+	return value
+}

@@ -1,0 +1,83 @@
+package data
+
+import (
+	"math"
+
+	"github.com/gyre/gyre/data/internal/table"
+)
+
+const (
+	// maxClasses is the most classes, and the most values of a category that are counted.
+	maxClasses = 1 << 16
+	// maxLexiconBytes bounds the text of those values, for each column.
+	maxLexiconBytes = 4 << 20
+)
+
+// lexicon numbers the distinct values of a label or a category, in the order that they appear.
+type lexicon struct {
+	ids   map[classKey]int
+	keys  []classKey
+	names []string
+	// spelled saves decoding the same text twice.
+	spelled map[string]int
+	bytes   int
+	// fixed is set if the values are a schema's, and overflowed once a new one had no room.
+	fixed, overflowed bool
+}
+
+func newLexicon() *lexicon { return &lexicon{ids: map[classKey]int{}, spelled: map[string]int{}} }
+
+func fixedLexicon(names []string) *lexicon {
+	x := &lexicon{ids: make(map[classKey]int, len(names)), spelled: map[string]int{}, fixed: true}
+	for i, name := range names {
+		x.ids[keyOfName(name)] = i
+	}
+	return x
+}
+
+// id returns the number of a value that is not missing, or -1 if it has none.
+func (x *lexicon) id(l label) int {
+	isText := len(l.text) > 0 && !(math.Abs(l.number) < exact)
+	if isText {
+		if id, ok := x.spelled[string(l.text)]; ok {
+			return id
+		}
+		if x.overflowed || len(l.text) > table.MaxField {
+			return -1
+		}
+	}
+	key := l.key()
+	id, ok := x.ids[key]
+	switch {
+	case ok:
+	case x.fixed:
+		id = -1
+	case x.overflowed || len(x.keys) == maxClasses || x.bytes > maxLexiconBytes:
+		x.overflowed = true
+		return -1
+	default:
+		id = len(x.keys)
+		x.ids[key], x.keys, x.names = id, append(x.keys, key), append(x.names, l.name(key))
+	}
+	if isText && x.bytes <= maxLexiconBytes && len(x.spelled) < 2*maxClasses {
+		x.spelled[string(l.text)], x.bytes = id, x.bytes+len(l.text)
+	}
+	return id
+}
+
+// category returns a row of a category column as it is stored: its id, or NaN if it is missing.
+func (x *lexicon) category(v *table.Values, row int) (float32, error) {
+	l := label{number: math.NaN()}
+	if v.IsText() {
+		l.text = v.Cells[row]
+	} else {
+		var err error
+		if l, err = labelAt(v, row); err != nil {
+			return missing, err
+		}
+	}
+	if l.word() == table.Missing {
+		return missing, nil
+	}
+	return float32(x.id(l)), nil
+}

@@ -1,0 +1,141 @@
+package data
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gyre/gyre/data/internal/csvfile"
+	"github.com/gyre/gyre/data/internal/jsonfile"
+	"github.com/gyre/gyre/data/internal/parquetfile"
+	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/data/internal/textfile"
+	"github.com/gyre/gyre/internal/storage"
+)
+
+var (
+	parquetName = regexp.MustCompile(`(?i)\.(parquet|parq|pq)$`)
+	anyJSONName = regexp.MustCompile(`(?i)\.(json|jsonl|ndjson)` + compressed)
+)
+
+// blob is the content of a file.
+type blob interface {
+	io.ReaderAt
+	Size() int64
+	Reader() io.ReadCloser
+}
+
+type memoryBlob struct{ *io.SectionReader }
+
+func (b memoryBlob) Reader() io.ReadCloser { return io.NopCloser(io.NewSectionReader(b, 0, b.Size())) }
+
+// open picks the reader for a file's format, and calls use with it.
+func (in *input) open(ctx context.Context, o storage.Object, needed []string, use func(table.Reader) error) error {
+	var content blob
+	switch {
+	case in.content != nil:
+		content = memoryBlob{io.NewSectionReader(bytes.NewReader(*in.content), 0, int64(len(*in.content)))}
+	case in.structs != nil && in.spool == "":
+		return use(in.structs.Reader)
+	default:
+		f, err := storage.Open(ctx, o)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = f.Close() }()
+		content = f
+	}
+	text := textOpener{blob: content}
+	defer text.close()
+	r, err := in.reader(ctx, &text, o.Path, needed)
+	if err != nil {
+		return err
+	}
+	return use(r)
+}
+
+// textOpener decodes a file from its start, and again if it is asked again.
+type textOpener struct {
+	blob
+	stream io.ReadCloser
+}
+
+func (t *textOpener) open() (*bufio.Reader, error) {
+	t.close()
+	t.stream = t.Reader()
+	return textfile.Decode(t.stream)
+}
+
+func (t *textOpener) close() {
+	if t.stream != nil {
+		_ = t.stream.Close()
+	}
+}
+
+func (in *input) reader(ctx context.Context, content *textOpener, path string, needed []string) (table.Reader, error) {
+	format, name := formats[in.Format], storage.Bare(path)
+	asParquet := parquetfile.Options{Remote: storage.IsURL(path), Mark: marks[in.Decimal]}
+	if format == "parquet" || format == "" && parquetName.MatchString(name) {
+		return parquetfile.Open(content, content.Size(), asParquet)
+	}
+	text, err := content.open()
+	if err != nil {
+		return nil, err
+	}
+	start, _ := text.Peek(1024) // a failure comes again from the next read
+	// A page header or the footer follows the magic number, and neither starts like a name's rest.
+	if len(start) > 4 && bytes.HasPrefix(start, []byte("PAR1")) && start[4] < ' ' && !strings.Contains("\t\r\n", string(start[4])) {
+		if format != "" {
+			return nil, fmt.Errorf("this is a Parquet file, but the format is given as %q", in.Format)
+		}
+		return parquetfile.Open(content, content.Size(), asParquet)
+	}
+	if format == "json" || format == "" && (anyJSONName.MatchString(name) || jsonfile.Sniff(start)) {
+		return jsonfile.Open(ctx, content.open, marks[in.Decimal], func(columns []table.Column) bool { return in.hasEnough(columns, path, needed) })
+	}
+	o := csvfile.Options{Known: in.knownName(path, needed), Mark: marks[in.Decimal]}
+	if d := in.delimiter(); d != "" {
+		o.Delimiter = d[0]
+	}
+	return csvfile.Open(text, o)
+}
+
+// inFile returns those of the needed columns that the file itself must have.
+func (in *input) inFile(path string, needed []string) []string {
+	keys, _ := partitionOf(path)
+	return slices.DeleteFunc(slices.Clone(needed), func(name string) bool {
+		return hasName(keys, name) || in.predicting && sameName(name, in.label)
+	})
+}
+
+// hasEnough reports whether a file that shows its columns as it goes has shown those needed.
+func (in *input) hasEnough(columns []table.Column, path string, needed []string) bool {
+	if needed == nil {
+		return in.brief
+	}
+	h := newHeader(columns)
+	return !slices.ContainsFunc(in.inFile(path, needed), func(name string) bool { return h.folded[table.Fold(name)] == nil })
+}
+
+// knownName returns the name by which a text file's header is found, or "".
+func (in *input) knownName(path string, needed []string) string {
+	if needed == nil && in.label != "" {
+		_, needed = in.plan([]string{in.label})
+	}
+	names := in.inFile(path, needed)
+	switch {
+	case hasName(names, in.label):
+		return in.label
+	case len(names) > 0:
+		return names[0]
+	}
+	return ""
+}
+
+var errNoHeader = errors.New("the data set is empty: it has not even a header")

@@ -1,0 +1,76 @@
+package data
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gyre/gyre/data/internal/table"
+)
+
+// screen counts the rows that a pass reads, and those that it leaves out.
+type screen struct {
+	src      Source
+	verdicts table.Verdicts
+	rows     int64
+
+	bad, filtered, unlabelled int
+	firstBad, firstUnlabelled string
+}
+
+// errUnlabelled is the fault of a row with no label.
+var errUnlabelled = errors.New("the label is missing")
+
+// saw counts a chunk's rows.
+func (s *screen) saw(c *table.Chunk) {
+	if s.rows += int64(c.Rows); s.src.Progress != nil {
+		s.src.Progress(s.rows)
+	}
+}
+
+// reject counts a row that is left out, and fails if it is one bad row too many.
+func (s *screen) reject(name string, c *table.Chunk, f *table.Fault) error {
+	switch {
+	case errors.Is(f.Err, table.ErrFiltered):
+		s.filtered++
+	case errors.Is(f.Err, errUnlabelled):
+		if s.unlabelled++; s.unlabelled == 1 {
+			s.firstUnlabelled = fmt.Sprintf("%s of %s", c.Place(f.Row), name)
+		}
+	case errors.Is(f.Err, table.ErrAmbiguous), errors.Is(f.Err, table.ErrDateOrder):
+		return c.Explain(f) // nothing is wrong with the row
+	case s.bad < s.src.SkipBadRows:
+		if s.bad++; s.bad == 1 {
+			s.firstBad = fmt.Sprintf("%s: %v", name, c.Explain(f))
+		}
+	case s.bad > 0:
+		return fmt.Errorf("more than %s to skip; the next is %w", count(s.bad, "bad row"), c.Explain(f))
+	default:
+		return c.Explain(f)
+	}
+	return nil
+}
+
+func (s *screen) notes() (notes []string) {
+	if s.bad > 0 {
+		notes = append(notes, fmt.Sprintf("skipped %s; the first is %s", count(s.bad, "bad row"), s.firstBad))
+	}
+	if s.filtered > 0 {
+		notes = append(notes, "the filters left out "+count(s.filtered, "row"))
+	}
+	if s.unlabelled > 0 {
+		notes = append(notes, fmt.Sprintf("left out %s with no label, starting at %s", count(s.unlabelled, "row"), s.firstUnlabelled))
+	}
+	return notes
+}
+
+// errEmpty explains why a source gave no rows.
+func (s *screen) errEmpty(label string) error {
+	why := "it has no rows"
+	switch {
+	case s.unlabelled > 0:
+		why = fmt.Sprintf("no row has a value for the label %q", label)
+	case s.rows > 0:
+		why = s.notes()[0]
+	}
+	return fmt.Errorf("%s: the data set is empty: %s", s.src.name(), why)
+}

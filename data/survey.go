@@ -1,0 +1,318 @@
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/internal/fault"
+)
+
+const (
+	// sampleRows is how many rows, from its first value on, decide what a column holds.
+	sampleRows = 1024
+	// manyWords distinct words make a column text, however many numbers it has.
+	manyWords = 20
+	// maxRatio is how many times its range a column may lie from zero and still have no offset.
+	maxRatio = 256
+)
+
+// A candidate is one column of the first file, and what a sample shows of it.
+type candidate struct {
+	table.Column
+	isLabel, excluded, categorical bool
+	// ordered is set if the source says how to read dates.
+	ordered bool
+	sample
+}
+
+type sample struct {
+	rows                                     int
+	numbers, booleans, dates, vectors, texts int
+	// words has up to manyWords of the texts, and letters the booleans that are one letter.
+	words   []string
+	letters string
+	// first, low and high are of the finite numbers, of which there are finite.
+	first, low, high float64
+	finite           int
+	firstDate        float64
+	// These count the dates that fit only that order, and those that fit both.
+	dayFirst, monthFirst, twofold int
+	shortest, longest             int
+	scratch                       []float64
+}
+
+// survey lists the columns, and samples those that can be read and are not excluded. It returns
+// none if the source has not even a header.
+func (in *input) survey(ctx context.Context, spec Spec) ([]*candidate, error) {
+	first, err := in.columns(ctx)
+	if err != nil || first.name == "" {
+		return nil, err
+	}
+	all, err := choose(first.header, spec)
+	if err != nil {
+		return nil, fault.Inputf("%s: %w", first.name, err)
+	}
+	for _, c := range all {
+		c.ordered = in.DateOrder != ""
+	}
+	open := slices.DeleteFunc(slices.Clone(all), func(c *candidate) bool { return !c.sampled() })
+	// The few columns that the start leaves in doubt get a pass of their own, as far as it takes.
+	for _, most := range []int{2 * sampleRows, math.MaxInt} {
+		if len(open) == 0 {
+			break
+		}
+		ended, err := in.takeSamples(ctx, open, most)
+		if err != nil || ended {
+			return all, err
+		}
+		open = slices.DeleteFunc(open, func(c *candidate) bool { return c.settled() || in.brief && !c.inDoubt() })
+	}
+	return all, nil
+}
+
+func choose(h header, spec Spec) ([]*candidate, error) {
+	all := make([]*candidate, len(h.columns))
+	for i, c := range h.columns {
+		all[i] = &candidate{Column: c}
+	}
+	mark := func(flag string, names []string, set func(*candidate)) error {
+		for _, name := range names {
+			if strings.TrimSpace(name) == "" {
+				continue
+			}
+			places, err := h.matches(name)
+			if err != nil {
+				return fmt.Errorf("%s: %w", flag, err)
+			}
+			for _, place := range places {
+				set(all[place])
+			}
+		}
+		return nil
+	}
+	if err := errors.Join(
+		mark("--exclude", spec.Exclude, func(c *candidate) { c.excluded = true }),
+		mark("--categorical", spec.Categorical, func(c *candidate) { c.categorical = true }),
+	); err != nil {
+		return nil, err
+	}
+	if spec.Label != "" {
+		places, err := h.findReadable([]string{spec.Label})
+		if err != nil {
+			return nil, err
+		}
+		label := all[places[0]]
+		if label.isLabel = true; label.excluded {
+			return nil, fmt.Errorf("%q is the label, so it cannot be excluded", label.Name)
+		}
+	}
+	return all, nil
+}
+
+func (c *candidate) sampled() bool { return !c.excluded && c.Type != table.TypeUnfit && c.Name != "" }
+
+// takeSamples reads until the columns are settled, or for most rows. It reports whether the rows
+// ended first. Bad rows are left for the pass that follows.
+func (in *input) takeSamples(ctx context.Context, columns []*candidate, most int) (ended bool, err error) {
+	wants := make([]want, len(columns))
+	for i, c := range columns {
+		wants[i], c.sample = want{name: c.Name}, sample{}
+	}
+	var verdicts table.Verdicts
+	ended = true
+	err = in.read(ctx, wants, nil, func(_ string, chunk *table.Chunk) error {
+		verdicts.Judge(chunk)
+		rows := min(chunk.Rows, most)
+		table.Each(len(columns), in.threads(), func(i int) {
+			c := columns[i]
+			for row := 0; row < rows && !c.settled(); row++ {
+				if verdicts[row] == nil {
+					c.observe(&chunk.Columns[i], row)
+				}
+			}
+		})
+		if most -= rows; most == 0 || !slices.ContainsFunc(columns, func(c *candidate) bool { return !c.settled() }) {
+			ended = false
+			return errEnough
+		}
+		return nil
+	})
+	return ended, err
+}
+
+func (c *candidate) settled() bool { return c.rows >= sampleRows && !c.inDoubt() }
+
+// inDoubt reports whether the column holds dates whose order nothing has shown.
+func (c *candidate) inDoubt() bool {
+	return c.twofold > 0 && c.dayFirst+c.monthFirst == 0 && !c.ordered && c.looks() == kindDate
+}
+
+// doubtNote is for a column that a file declares as text, and that is left so for that doubt.
+const doubtNote = "taken as a category, since its dates may have the day or the month first; say which with --date-order dmy or --date-order mdy"
+
+// kind returns what the column is taken for.
+func (c *candidate) kind() string {
+	if c.Type == table.TypeText && c.inDoubt() {
+		return kindCategory
+	}
+	return c.looks()
+}
+
+func (s *sample) observe(v *table.Values, row int) {
+	absent := v.Missing(row)
+	if absent && s.rows == 0 {
+		return
+	}
+	switch s.rows++; {
+	case absent:
+	case s.rows > sampleRows:
+		if v.IsText() {
+			s.observeDate(v.Cells[row])
+		}
+	case v.IsText():
+		s.observeText(v, row)
+	case v.Type == table.TypeNumber:
+		s.observeNumber(v.Numbers[row])
+	case v.Type == table.TypeBoolean:
+		s.booleans++
+	case v.Type == table.TypeDate:
+		s.addDate(v.Numbers[row])
+	default:
+		s.observeVector(v, row)
+	}
+}
+
+func (s *sample) observeText(v *table.Values, row int) {
+	cell := v.Cells[row]
+	x, err := table.Label(cell, v.Mark)
+	switch word := table.Meaning(cell); {
+	case errors.Is(err, table.ErrAmbiguous):
+		s.numbers++
+	case err == nil && !math.IsNaN(x):
+		s.observeNumber(x)
+	case word == table.True || word == table.False:
+		if s.booleans++; len(cell) == 1 && !strings.Contains(s.letters, string(cell[0]|0x20)) {
+			s.letters += string(cell[0] | 0x20)
+		}
+	case s.observeDate(cell), cell[0] == '[' && s.observeVector(v, row):
+	default:
+		if s.texts++; len(s.words) < manyWords && !slices.Contains(s.words, table.Quote(cell)) {
+			s.words = append(s.words, table.Quote(cell))
+		}
+	}
+}
+
+func (s *sample) observeNumber(x float64) {
+	if s.numbers++; notFinite(float32(x)) {
+		return
+	}
+	if s.finite++; s.finite == 1 {
+		s.first, s.low, s.high = x, x, x
+	}
+	s.low, s.high = min(s.low, x), max(s.high, x)
+}
+
+func (s *sample) observeDate(cell []byte) bool {
+	days, err := table.Date(cell, "")
+	asDayFirst, notDayFirst := table.Date(cell, table.DayFirst)
+	_, notMonthFirst := table.Date(cell, table.MonthFirst)
+	switch {
+	case errors.Is(err, table.ErrDateOrder):
+		days, s.twofold = asDayFirst, s.twofold+1
+	case notDayFirst != nil && notMonthFirst != nil:
+		return false
+	case notMonthFirst != nil:
+		s.dayFirst++
+	case notDayFirst != nil:
+		s.monthFirst++
+	}
+	if s.rows <= sampleRows {
+		s.addDate(days)
+	}
+	return true
+}
+
+func (s *sample) addDate(days float64) {
+	if s.dates++; s.dates == 1 {
+		s.firstDate = days
+	}
+}
+
+func (s *sample) observeVector(v *table.Values, row int) bool {
+	elements, err := v.Vector(row, &s.scratch)
+	if n := len(elements); n > 0 {
+		if s.vectors++; s.vectors == 1 {
+			s.shortest = n
+		}
+		s.shortest, s.longest = min(s.shortest, n), max(s.longest, n)
+	}
+	return err == nil
+}
+
+// looks returns what the sample suggests. A column with no value counts as numbers.
+func (c *candidate) looks() string {
+	// Among numbers, a few words are mistakes. But a file that says that a column is text is believed.
+	words := c.texts > 0 && (c.Type == table.TypeText || len(c.words) == manyWords)
+	// Codes such as f and n are no booleans.
+	codes := strings.ContainsAny(c.letters, "tf") && strings.ContainsAny(c.letters, "yn")
+	switch {
+	case c.categorical, words, codes:
+		return kindCategory
+	case c.vectors > c.texts+c.numbers+c.dates, c.Type == table.TypeVector:
+		return kindVector
+	case c.dates > c.numbers && c.dates >= c.texts, c.Type == table.TypeDate:
+		return kindDate
+	case c.numbers >= c.texts:
+		return kindNumber
+	}
+	return kindCategory
+}
+
+// unusable says why the column cannot be a feature, or is "".
+func (c *candidate) unusable() string {
+	switch {
+	case unnamed.MatchString(c.Name):
+		return "it has no name"
+	case c.Type == table.TypeUnfit:
+		return "it holds " + c.Holds
+	case c.kind() != kindVector:
+		return ""
+	case c.vectors == 0:
+		return "every list is empty"
+	case c.shortest < c.longest:
+		return "its lists differ in length"
+	}
+	return ""
+}
+
+// column returns what is needed to decode the column, which is all but its statistics.
+func (c *candidate) column(spec Spec) column {
+	col := column{Name: c.Name, Kind: c.kind()}
+	switch col.Kind {
+	case kindNumber:
+		col.Offset = c.offset(spec)
+	case kindVector:
+		col.Elements = make([]scaling, c.longest)
+	case kindDate:
+		if c.dayFirst > c.monthFirst {
+			col.DateOrder = table.DayFirst
+		} else if c.monthFirst > 0 {
+			col.DateOrder = table.MonthFirst
+		}
+		col.Offset = math.Floor(c.firstDate)
+	}
+	return col
+}
+
+// offset returns the first number if the sample is far from zero for its range, or else 0.
+func (c *candidate) offset(spec Spec) float64 {
+	if spec.Normalize != "none" && math.Abs(c.first) > maxRatio*(c.high-c.low) {
+		return c.first
+	}
+	return 0
+}

@@ -1,0 +1,171 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/gyre/gyre/data/internal/record"
+	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/registry"
+)
+
+// transform is a registered map or filter.
+type transform struct {
+	name    string
+	in, out *record.Type // out is nil for a filter
+	err     error
+	// bind returns a pair of structs, and a function that computes the second from the first.
+	bind func() (in, out reflect.Value, call func() error)
+}
+
+var transforms registry.Registry[*transform]
+
+// Map registers a function that computes columns, and returns its name for [Spec].Transforms. Call
+// it to initialize a package-level variable, so that workers and predicting programs have it too.
+//
+// In's fields name the columns that f reads, as for [Slice]; a missing value is nil, NaN or else zero.
+// Out's fields are added to the row, or replace the columns of their names. An error makes the row a
+// bad one. f must depend on its argument alone: it may see a row more than once, and several reads
+// may call it at a time.
+func Map[In, Out any](name string, f func(In) (Out, error)) string {
+	t := &transform{name: name, bind: func() (reflect.Value, reflect.Value, func() error) {
+		in, out := new(In), new(Out)
+		return reflect.ValueOf(in).Elem(), reflect.ValueOf(out).Elem(), func() (err error) {
+			if *out, err = f(*in); err != nil {
+				return fmt.Errorf("the transform %q: %w", name, err)
+			}
+			return nil
+		}
+	}}
+	var outErr error
+	t.in, t.err = record.Of(reflect.TypeFor[In]())
+	t.out, outErr = record.Of(reflect.TypeFor[Out]())
+	t.err = cmp.Or(t.err, outErr)
+	transforms.Add(name, t)
+	return name
+}
+
+// Filter is like [Map], for a function that says which rows to train and validate on. It has no part
+// in predicting, which answers for every row.
+func Filter[In any](name string, keep func(In) bool) string {
+	t := &transform{name: name, bind: func() (reflect.Value, reflect.Value, func() error) {
+		in := new(In)
+		return reflect.ValueOf(in).Elem(), reflect.Value{}, func() error {
+			if keep(*in) {
+				return nil
+			}
+			return table.ErrFiltered
+		}
+	}}
+	t.in, t.err = record.Of(reflect.TypeFor[In]())
+	transforms.Add(name, t)
+	return name
+}
+
+func findTransforms(names []string) (chain []*transform, err error) {
+	for _, name := range names {
+		t, err := transforms.Find(name)
+		if err == nil {
+			err = t.err
+		}
+		if err != nil {
+			return nil, fault.Inputf("the rows go through the Go transform %q, so only a program that registers it can read them: %w", name, err)
+		}
+		chain = append(chain, t)
+	}
+	return chain, nil
+}
+
+// transformed is a reader whose rows have been through a transform.
+type transformed struct {
+	table.Reader
+	*transform
+	order   table.DateOrder
+	columns []table.Column
+	// reads has the inner column for each field of In, and writes the field of Out for a column.
+	reads  []int
+	writes map[int]int
+}
+
+func (t *transform) apply(r table.Reader, order table.DateOrder) (_ table.Reader, err error) {
+	out := &transformed{Reader: r, transform: t, order: order, columns: slices.Clone(r.Columns()), writes: map[int]int{}}
+	h := newHeader(r.Columns())
+	if out.reads, err = h.findReadable(t.in.Names()); err != nil {
+		return nil, fmt.Errorf("the transform %q: %w", t.name, err)
+	}
+	if t.out == nil {
+		return out, nil
+	}
+	for field, c := range t.out.Columns {
+		place, err := h.find(c.Name)
+		if err != nil {
+			place, out.columns = len(out.columns), append(out.columns, c)
+		}
+		out.columns[place].Type, out.writes[place] = c.Type, field
+	}
+	return out, nil
+}
+
+func (t *transformed) Columns() []table.Column { return t.columns }
+
+func (t *transformed) Read(ctx context.Context, req table.Request, yield func(*table.Chunk) error) error {
+	// Text stays text in the inner chunks, so that a filter sees a bad cell before it is a fault.
+	wants, slots := req.Wants, map[int]int{}
+	req.Wants = nil
+	ask := func(column int) {
+		if _, ok := slots[column]; !ok {
+			slots[column], req.Wants = len(req.Wants), append(req.Wants, table.Want{Column: column})
+		}
+	}
+	for _, column := range t.reads {
+		ask(column)
+	}
+	var made [][2]int // each a place among wants, and its field of Out
+	for i, w := range wants {
+		if field, ok := t.writes[w.Column]; ok {
+			made = append(made, [2]int{i, field})
+		} else {
+			ask(w.Column)
+		}
+	}
+
+	in, out, call := t.bind()
+	chunk := table.Chunk{Columns: make([]table.Values, len(wants))}
+	var verdicts table.Verdicts
+	fail := func(row int, column string, err error) bool {
+		if err != nil {
+			chunk.Faults = append(chunk.Faults, table.Fault{Row: row, Column: column, Err: err})
+		}
+		return err != nil
+	}
+	return t.Reader.Read(ctx, req, func(inner *table.Chunk) error {
+		chunk.Rows, chunk.Lines, chunk.First, chunk.Faults = inner.Rows, inner.Lines, inner.First, append(chunk.Faults[:0], inner.Faults...)
+		for i, w := range wants {
+			if field, ok := t.writes[w.Column]; ok {
+				t.out.Reset(&chunk.Columns[i], field)
+			} else {
+				chunk.Columns[i] = inner.Columns[slots[w.Column]]
+			}
+		}
+		verdicts.Judge(inner)
+		for row, verdict := range verdicts {
+			in.SetZero()
+			bad := verdict != nil
+			for field, column := range t.reads { // asked for first, so each field's slot is its number
+				bad = bad || fail(row, t.columns[column].Name, t.in.Set(in, field, &inner.Columns[field], row, t.order))
+			}
+			result := out
+			if bad || fail(row, "", call()) {
+				result = reflect.Value{}
+			}
+			for _, m := range made {
+				fail(row, t.out.Columns[m[1]].Name, t.out.Append(&chunk.Columns[m[0]], m[1], result))
+			}
+		}
+		return yield(&chunk)
+	})
+}

@@ -1,0 +1,108 @@
+package gyre
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
+)
+
+// declaration is a job as its workers get it.
+type declaration struct {
+	Job Job
+	// These are the files that hold the job's rows from memory, in the folder dir.
+	TrainRows, ValidationRows string
+	dir                       string
+}
+
+func (d *declaration) saveRows(ctx context.Context) (err error) {
+	save := func(src data.Source, name string) string {
+		if err != nil || !src.InMemory() {
+			return ""
+		}
+		if d.dir == "" {
+			if d.dir, err = os.MkdirTemp("", "gyre"); err != nil {
+				return ""
+			}
+		}
+		var file *os.File
+		if file, err = os.Create(filepath.Join(d.dir, name)); err != nil {
+			return ""
+		}
+		if err = errors.Join(src.Save(ctx, file), file.Close()); err != nil {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+		return file.Name()
+	}
+	d.TrainRows, d.ValidationRows = save(d.Job.TrainRows, "TrainRows"), save(d.Job.ValidationRows, "ValidationRows")
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w before it began: %w", ErrStopped, ctx.Err())
+	}
+	return err
+}
+
+func (d *declaration) removeRows() {
+	if d.dir != "" {
+		_ = os.RemoveAll(d.dir)
+	}
+}
+
+// load settles the job's settings, reads its data, and checks both against the state it goes on from.
+func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
+	job := d.Job
+	var before *description
+	var notes []string
+	if c := r.w.LastCheckpoint(); c != nil {
+		if before, err = describe(c); err != nil {
+			return err
+		}
+		if job, notes, err = job.resuming(before.Job); err != nil {
+			return err
+		}
+	}
+	job = job.withDefaults()
+	if err := job.checkSettings(); err != nil {
+		return err
+	}
+
+	source := job.source(cmp.Or(d.TrainRows, job.TrainPath))
+	if r.train, r.validation, err = r.w.Fit(ctx, source, job.dataSpec()); err != nil {
+		return err
+	}
+	r.description = description{Job: job, Fingerprint: r.train.Fingerprint(), Schema: r.train.Schema()}
+	if before != nil && before.Fingerprint != r.Fingerprint {
+		return fault.Inputf("the data has changed: the rows of %s are not those that the run was trained on; restore them, or start a new run in another folder", source.Path)
+	}
+	notes = slices.Concat(notes, []string{r.Schema.Summary()}, r.Schema.Decisions(), r.train.Notes())
+	if r.train.Streamed() {
+		notes = append(notes, fmt.Sprintf("streaming %d rows, which do not fit the memory budget", r.train.Rows()))
+	}
+
+	source.Path, source.Memory = cmp.Or(d.ValidationRows, job.ValidationPath), source.Memory/4
+	if source.Path != "" {
+		if r.validation != nil {
+			return fault.Inputf("cannot resume with data to validate on: the run holds out a validation_fraction")
+		}
+		if r.validation, err = r.w.Load(ctx, source, r.Schema); err != nil {
+			return err
+		}
+		for _, note := range r.validation.Notes() {
+			notes = append(notes, "validation: "+note)
+		}
+	}
+	if r.w.Rank() == 0 && r.w.Generation() == 1 {
+		for _, note := range notes {
+			r.w.Notef("%s", note)
+		}
+	}
+	encoded, err := json.Marshal(r.description)
+	r.w.Describe(encoded)
+	return err
+}

@@ -1,0 +1,81 @@
+package worker
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"github.com/gyre/gyre/data"
+)
+
+// readingInterval is how often a long read says how far it is.
+const readingInterval = 5 * time.Second
+
+// Fit is [data.Fit] for a source that all ranks read alike. The workers of a machine decode large
+// files once between them, on all their cores, and keep the result until the job has finished, so
+// that healing and resuming read nothing again. The worker closes the data sets.
+func (w *Worker) Fit(ctx context.Context, src data.Source, spec data.Spec) (train, holdout *data.Dataset, err error) {
+	defer w.beginReading(&src)()
+	train, holdout, err = data.Fit(ctx, src, spec)
+	w.datasets = append(w.datasets, train, holdout)
+	return train, holdout, err
+}
+
+// Load is to [data.Load] as [Worker.Fit] is to data.Fit.
+func (w *Worker) Load(ctx context.Context, src data.Source, schema *data.Schema) (*data.Dataset, error) {
+	defer w.beginReading(&src)()
+	d, err := data.Load(ctx, src, schema)
+	w.datasets = append(w.datasets, d)
+	return d, err
+}
+
+// Shard returns this rank's part of each global batch of a data set.
+func (w *Worker) Shard(d *data.Dataset, order data.Order) (*data.Shard, error) {
+	return d.Shard(order, w.Rank(), w.WorldSize())
+}
+
+// beginReading fits the source and this process to a read, and returns what ends that.
+func (w *Worker) beginReading(src *data.Source) (end func()) {
+	if src.Cache = true; src.Threads == 0 { // the other ranks are waiting, so their cores are free
+		src.Threads = max(min(w.Threads()*w.WorldSize(), runtime.NumCPU()), w.Threads())
+	}
+	if said := time.Now(); src.Progress == nil {
+		src.Progress = func(rows int64) {
+			if time.Since(said) >= readingInterval {
+				said = time.Now()
+				w.Notef("reading: %d rows so far", rows)
+			}
+		}
+	}
+	procs := runtime.GOMAXPROCS(0)
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(max(procs, src.Threads))
+	}
+	if src.Memory == 0 {
+		return func() { runtime.GOMAXPROCS(procs) }
+	}
+	// By default the heap may be twice what is in use. These buffers hold no pointers, so collecting
+	// often is cheap.
+	percent := debug.SetGCPercent(10)
+	return func() {
+		debug.FreeOSMemory()
+		debug.SetGCPercent(percent)
+		runtime.GOMAXPROCS(procs)
+	}
+}
+
+// closeData releases the generation's data sets and, if the job has finished, their place in the cache.
+func (w *Worker) closeData(finished bool) {
+	for _, d := range w.datasets {
+		if d == nil {
+			continue
+		}
+		if finished {
+			d.Discard()
+		}
+		_ = d.Close()
+	}
+	w.datasets = nil
+}
