@@ -34,9 +34,13 @@ func (b *bench) read(ctx context.Context) error {
 		}
 		var ours, fits, theirs, ratios, fitRatios samples
 		for range b.rounds {
-			fit, scan, sum, err := timeReading(ctx, path)
-			if err != nil {
-				return err
+			var fit, scan, sum float64
+			for range 3 { // the peer too gives the best of three
+				f, s, total, err := timeReading(ctx, path)
+				if err != nil {
+					return err
+				}
+				fit, scan, sum = max(fit, f), max(scan, s), total
 			}
 			their, err := follow(python(ctx, "arrow.py", "read", path, fmt.Sprint(rows)), func(event) {})
 			if err != nil {

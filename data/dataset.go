@@ -59,7 +59,7 @@ func FromSlices(x, y []float32, inputs, targets int) (*Dataset, error) {
 		return nil, err
 	}
 	unchanged := func(slot, n int) []step {
-		return []step{{kind: kindNumber, slot: slot, scalers: slices.Repeat([]scaler{{factor: 1}}, n)}}
+		return addStep(nil, &column{Kind: kindVector, Elements: slices.Repeat([]scaling{{Scale: 1}}, n)}, binding{Slot: slot}, 0)
 	}
 	e := &encoder{width: inputs + targets, inputs: inputs, targets: targets, x: unchanged(0, inputs), y: unchanged(inputs, targets)}
 	return &Dataset{encoder: e, table: tables[0], features: inputs}, nil

@@ -32,10 +32,11 @@ type decoder struct {
 // field decodes one column.
 type field struct {
 	column
-	slot    int
-	lexicon *lexicon
-	scratch []float64
-	faults  []table.Fault
+	slot     int
+	lexicon  *lexicon
+	narrower kernel.Narrower
+	scratch  []float64
+	faults   []table.Fault
 }
 
 // newDecoder takes the columns of a schema, or of a survey, whose categories have no values yet.
@@ -114,10 +115,12 @@ func (f *field) decode(dst []float32, stride int, v *table.Values, from, n int) 
 			f.fail(from+i, f.decodeVector(dst[i:], stride, v, from+i))
 		}
 	default:
-		numbers, offset := f.numbers(v, from, n), f.Offset
-		dst = dst[:len(numbers)]
+		numbers := f.numbers(v, from, n)
+		if f.narrower.Narrow(dst[:n], numbers, f.Offset) {
+			return
+		}
 		for i, x := range numbers {
-			if dst[i] = float32(x - offset); notFinite(dst[i]) {
+			if notFinite(dst[i]) {
 				dst[i] = missing
 				f.fail(from+i, errUnlessMissing(x))
 			}

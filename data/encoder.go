@@ -4,6 +4,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/gyre/gyre/internal/kernel"
 )
 
 // A binding says where a schema's column is in a stored row. Lookup turns a stored id into the
@@ -24,7 +26,7 @@ type encoder struct {
 type step struct {
 	kind     string
 	slot, at int
-	scalers  []scaler // for a run of numbers, or a date
+	scalers  scalers // for a run of numbers, or a date
 	lookup   []int32
 	// other and missing are the places of those inputs, or -1.
 	other, missing int
@@ -66,19 +68,15 @@ func addStep(steps []step, c *column, b binding, at int) []step {
 	if c.Missing {
 		s.missing = s.inputs - 1
 	}
-	for _, element := range c.Elements {
-		s.kind, s.scalers = kindNumber, append(s.scalers, element.scaler())
+	scalings := []scaling{c.scaling}
+	if c.Kind == kindVector {
+		s.kind, scalings = kindNumber, c.Elements
 	}
-	if s.scalers == nil {
-		s.scalers = []scaler{c.scaler()}
+	if n := len(steps) - 1; n < 0 || s.kind != kindNumber || steps[n].kind != kindNumber || steps[n].slot+len(steps[n].scalers.fill) != s.slot {
+		steps = append(steps, s)
 	}
-	if n := len(steps); n > 0 && s.kind == kindNumber {
-		if last := &steps[n-1]; last.kind == kindNumber && last.slot+len(last.scalers) == s.slot {
-			last.scalers = append(last.scalers, s.scalers...)
-			return steps
-		}
-	}
-	return append(steps, s)
+	steps[len(steps)-1].scalers.add(scalings...)
+	return steps
 }
 
 // encode fills x and, unless it is nil, y from whole stored rows.
@@ -95,10 +93,7 @@ func (s *step) run(out []float32, outWidth int, rows []float32, width int) {
 	for from, to := s.slot, s.at; from < len(rows); from, to = from+width, to+outWidth {
 		switch v := rows[from]; s.kind {
 		case kindNumber:
-			src, dst := rows[from:][:len(s.scalers)], out[to:][:len(s.scalers)]
-			for i := range s.scalers {
-				dst[i] = s.scalers[i].apply(src[i])
-			}
+			s.scalers.apply(out[to:], rows[from:])
 		case kindClass:
 			out[to] = float32(s.index(v))
 		case kindCategory:
@@ -107,7 +102,7 @@ func (s *step) run(out []float32, outWidth int, rows []float32, width int) {
 				out[to+i] = 1
 			}
 		default:
-			out[to] = s.scalers[0].apply(v)
+			s.scalers.apply(out[to:], rows[from:])
 			s.cycles(out[to+1:to+s.inputs], v)
 		}
 	}
@@ -158,21 +153,19 @@ func circle(n int) [][2]float32 {
 	return points
 }
 
-// scaler applies a scaling to a stored number.
-type scaler struct{ center, factor, fill float64 }
+// scalers applies a scaling to each of a run of stored numbers.
+type scalers struct{ fill, center, factor []float64 }
 
-func (s scaling) scaler() scaler {
-	r := scaler{center: s.Center, fill: s.Fill}
-	if s.Scale != 0 {
-		r.factor = 1 / s.Scale
+func (r *scalers) add(all ...scaling) {
+	for _, s := range all {
+		factor := 0.0
+		if s.Scale != 0 {
+			factor = 1 / s.Scale
+		}
+		r.fill, r.center, r.factor = append(r.fill, s.Fill), append(r.center, s.Center), append(r.factor, factor)
 	}
-	return r
 }
 
-func (s *scaler) apply(stored float32) float32 {
-	x := float64(stored)
-	if math.IsNaN(x) {
-		x = s.fill
-	}
-	return float32((x - s.center) * s.factor)
+func (r *scalers) apply(dst, src []float32) {
+	kernel.Standardize(dst[:len(r.fill)], src[:len(r.fill)], r.fill, r.center, r.factor)
 }

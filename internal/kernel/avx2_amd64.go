@@ -31,6 +31,9 @@ var avx2 = set{
 	momentum:    momentumAVX2,
 	adam:        adamAVX2,
 	squares:     squaresAVX2,
+	widen:       widenAVX2,
+	narrow:      narrowAVX2,
+	standardize: standardizeAVX2,
 }
 
 //go:noescape
@@ -137,3 +140,12 @@ func adamAVX2(w []float32, grad []float32, m []float32, v []float32, s *AdamStep
 
 //go:noescape
 func squaresAVX2(lanes *[sumLanes]float64, x []float32)
+
+//go:noescape
+func widenAVX2(dst []float64, src []byte)
+
+//go:noescape
+func narrowAVX2(dst []float32, src []float64, n *narrowing)
+
+//go:noescape
+func standardizeAVX2(dst []float32, src []float32, fill []float64, center []float64, factor []float64)

@@ -5216,6 +5216,67 @@ done:
 	VZEROUPPER
 	RET
 
+TEXT ·widenAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), DI
+	MOVQ src_base+24(FP), SI
+	MOVQ dst_len+8(FP), CX
+	XORL AX, AX
+	PCALIGN $32
+next:
+	VCVTPS2PD (SI)(AX*4), Y0
+	VMOVUPD Y0, (DI)(AX*8)
+	ADDQ $4, AX
+	CMPQ AX, CX
+	JLT next
+	VZEROUPPER
+	RET
+
+TEXT ·narrowAVX2(SB), NOSPLIT, $0-56
+	MOVQ n+48(FP), DX
+	VBROADCASTSD narrowing_offset(DX), Y1
+	VXORPS X2, X2, X2
+	MOVQ dst_base+0(FP), DI
+	MOVQ src_base+24(FP), SI
+	MOVQ dst_len+8(FP), CX
+	XORL AX, AX
+	PCALIGN $32
+next:
+	VMOVUPD (SI)(AX*8), Y0
+	VSUBPD Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS X0, (DI)(AX*4)
+	VSUBPS X0, X0, X0
+	VORPS X0, X2, X2
+	ADDQ $4, AX
+	CMPQ AX, CX
+	JLT next
+	VMOVUPS X2, narrowing_odd(DX)
+	VZEROUPPER
+	RET
+
+TEXT ·standardizeAVX2(SB), NOSPLIT, $0-120
+	MOVQ dst_base+0(FP), DI
+	MOVQ src_base+24(FP), SI
+	MOVQ fill_base+48(FP), R8
+	MOVQ center_base+72(FP), R9
+	MOVQ factor_base+96(FP), R10
+	MOVQ dst_len+8(FP), CX
+	XORL AX, AX
+	PCALIGN $32
+next:
+	VCVTPS2PD (SI)(AX*4), Y0
+	VCMPPD $0x03, Y0, Y0, Y1
+	VBLENDVPD Y1, (R8)(AX*8), Y0, Y0
+	VSUBPD (R9)(AX*8), Y0, Y0
+	VMULPD (R10)(AX*8), Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS X0, (DI)(AX*4)
+	ADDQ $4, AX
+	CMPQ AX, CX
+	JLT next
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0x00000000 // 0
 DATA constants<>+4(SB)/4, $0xc2ac0000 // -86
 DATA constants<>+8(SB)/4, $0x42b20000 // 89

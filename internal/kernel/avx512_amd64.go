@@ -37,6 +37,9 @@ var avx512 = set{
 	momentum:    momentumAVX512,
 	adam:        adamAVX512,
 	squares:     squaresAVX512,
+	widen:       widenAVX2,
+	narrow:      narrowAVX2,
+	standardize: standardizeAVX2,
 }
 
 //go:noescape

@@ -53,6 +53,11 @@ type set struct {
 	adam     func(w, g, m, v []float32, s *AdamStep)
 	sgd      func(w, g []float32, s *SGDStep)
 	momentum func(w, g, velocity []float32, s *SGDStep)
+
+	// For these len(dst) is a positive multiple of 4.
+	widen       func(dst []float64, src []byte)
+	narrow      func(dst []float32, src []float64, n *narrowing)
+	standardize func(dst, src []float32, fill, center, factor []float64)
 }
 
 // choose returns the set with the given name, or else the first.

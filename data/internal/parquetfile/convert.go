@@ -11,6 +11,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/internal/kernel"
 )
 
 // convert fills dst from values of the column's width, in the plain encoding.
@@ -19,9 +20,7 @@ func (c *column) convert(dst []float64, raw []byte) {
 	raw = raw[:len(dst)*c.width]
 	switch {
 	case c.kind == kindFloat && c.width == 4:
-		for i := range dst {
-			dst[i] = float64(math.Float32frombits(le.Uint32(raw[4*i : 4*i+4])))
-		}
+		kernel.Widen(dst, raw)
 	case c.kind == kindFloat && c.width == 8:
 		for i := range dst {
 			dst[i] = math.Float64frombits(le.Uint64(raw[8*i : 8*i+8]))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"unsafe"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -199,9 +200,10 @@ func (c *cursor) readIndexes(n int) error {
 	if err := c.indexes.read(c.pick); err != nil {
 		return err
 	}
+	entries := c.entries
 	for _, index := range c.pick {
-		if int(index) >= c.entries {
-			return fmt.Errorf("a page asks for entry %d of a dictionary of %d", index, c.entries)
+		if int(index) >= entries {
+			return fmt.Errorf("a page asks for entry %d of a dictionary of %d", index, entries)
 		}
 	}
 	return nil
@@ -213,17 +215,23 @@ func (c *cursor) lookUp(dst []float64) {
 	picked, dictionary := c.scratch, c.rawDictionary
 	switch c.width {
 	case 4:
-		for i, index := range c.pick {
-			*(*[4]byte)(picked[4*i:]) = [4]byte(dictionary[4*int(index):])
-		}
+		pickOut[[4]byte](picked, dictionary, c.pick)
 	case 8:
-		for i, index := range c.pick {
-			*(*[8]byte)(picked[8*i:]) = [8]byte(dictionary[8*int(index):])
-		}
+		pickOut[[8]byte](picked, dictionary, c.pick)
 	default:
 		for i, index := range c.pick {
 			copy(picked[i*c.width:][:c.width], dictionary[int(index)*c.width:])
 		}
 	}
 	c.convert(dst, picked)
+}
+
+func pickOut[T [4]byte | [8]byte](dst, src []byte, indexes []uint32) {
+	view := func(b []byte) []T {
+		return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/len(*new(T)))
+	}
+	to, from := view(dst)[:len(indexes)], view(src)
+	for i, index := range indexes {
+		to[i] = from[index]
+	}
 }

@@ -22,6 +22,7 @@ type emitter struct {
 
 // Predicates of VCMPPS, named for when they hold. All are true of NaN.
 const (
+	unordered    = "$0x03"
 	notLess      = "$0x15"
 	notLessEqual = "$0x16"
 )

@@ -46,6 +46,7 @@ func generate(t target) error {
 	g.activations()
 	g.optimizers()
 	g.squares()
+	g.conversions()
 
 	asm := header + "#include \"go_asm.h\"\n#include \"textflag.h\"\n" + g.code.String() + g.data()
 	if err := os.WriteFile(t.name+"_amd64.s", []byte(asm), 0o644); err != nil {
