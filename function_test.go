@@ -313,7 +313,7 @@ func TestAUsersOwnGraph(t *testing.T) {
 			t.Fatalf("learned %+v", w)
 		}
 	}
-	_, err = gyre.Open(result.Checkpoint)
+	_, err = gyre.Open(t.Context(), result.Checkpoint)
 	wantError(t, err, `written by the function "own graph"`)
 	_, err = unlucky.Run(t.Context(), nil, gyre.RunConfig{StoragePath: result.Checkpoint + "/..", Resume: true})
 	wantError(t, err, `written by "own graph"`)

@@ -39,8 +39,8 @@ type Prediction struct {
 
 // Open loads a checkpoint of a declared job or, given a run's folder, its latest one. It does not
 // need [Main].
-func Open(path string) (*Predictor, error) {
-	c, err := checkpoint.Load(context.Background(), path)
+func Open(ctx context.Context, path string) (*Predictor, error) {
+	c, err := checkpoint.Load(ctx, path)
 	if err != nil {
 		return nil, err
 	}

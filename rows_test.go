@@ -61,7 +61,7 @@ func TestRowsFromMemoryThroughTransforms(t *testing.T) {
 		t.Errorf("resumed to step %d", more.Steps)
 	}
 
-	predictor, err := gyre.Open(result.Checkpoint)
+	predictor, err := gyre.Open(t.Context(), result.Checkpoint)
 	must(t, err)
 	defer predictor.Close()
 	var prices []float64

@@ -37,7 +37,7 @@ func TestStoredFormatsOpen(t *testing.T) {
 			text, err = os.ReadFile("predictions.csv")
 			must(t, err)
 			want := strings.Fields(string(text))[1:]
-			predictor, err := gyre.Open("end")
+			predictor, err := gyre.Open(t.Context(), "end")
 			must(t, err)
 			defer predictor.Close()
 			for p, err := range predictor.Predict(t.Context(), data.Source{Path: job.TrainPath}) {

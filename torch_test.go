@@ -65,7 +65,7 @@ func TestPyTorchAgrees(t *testing.T) {
 		if torch.Gap > rounding {
 			t.Errorf("job %d: after 24 steps a weight is %g from PyTorch's", i, torch.Gap)
 		}
-		predictor, err := gyre.Open(result.Checkpoint)
+		predictor, err := gyre.Open(t.Context(), result.Checkpoint)
 		must(t, err)
 		row := 0
 		for p, err := range predictor.Predict(t.Context(), data.Source{Path: path}) {

@@ -197,7 +197,7 @@ func TestLinearRegression(t *testing.T) {
 	if rmse, ok := result.Metrics["val_rmse"]; !ok || rmse > 1 || !strings.Contains(seen.text(gyre.EventNote), "regress") {
 		t.Errorf("got %+v, after the notes %q", result, seen.text(gyre.EventNote))
 	}
-	p, err := gyre.Open(result.Checkpoint)
+	p, err := gyre.Open(t.Context(), result.Checkpoint)
 	must(t, err)
 	defer p.Close()
 	if got := predictOne(t, p, `{"a":2,"b":400}`); math.Abs(got.Value-998_000) > 2 {
@@ -211,7 +211,7 @@ func TestLogisticRegressionWithTextLabels(t *testing.T) {
 	})
 	job := gyre.Job{TrainPath: path, ValidationPath: path, Label: "y", Model: "linear", Optimizer: "sgd", Momentum: 0.9, NumWorkers: 2, StoragePath: t.TempDir()}
 	result, _ := train(t, job)
-	p, err := gyre.Open(job.StoragePath)
+	p, err := gyre.Open(t.Context(), job.StoragePath)
 	must(t, err)
 	defer p.Close()
 

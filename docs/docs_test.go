@@ -122,7 +122,7 @@ func TestCommandsRun(t *testing.T) {
 	}
 
 	manual := read(t, "docs/command.md")
-	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run("gyre train --help; gyre predict --help"), -1) {
+	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run("gyre train --help; gyre predict --help; gyre data head --help"), -1) {
 		if flag[1] != "--help" && !strings.Contains(manual, "`"+flag[1]+"`") {
 			t.Errorf("docs/command.md lacks %s", flag[1])
 		}

@@ -70,7 +70,7 @@ func predict(ctx context.Context, dir string, flags predictFlags) (err error) {
 			return err
 		}
 	}
-	predictor, err := gyre.Open(dir)
+	predictor, err := gyre.Open(ctx, dir)
 	if err != nil {
 		return err
 	}

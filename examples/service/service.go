@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/subtle"
 	"encoding/json"
 	"io"
@@ -96,7 +97,7 @@ func (s *service) train(w http.ResponseWriter, r *http.Request) {
 		send(line{string(e.Kind), e.Epoch, e.Step, e.Metrics, e.Message})
 	}))
 	if err == nil {
-		err = s.load(name, result.Checkpoint)
+		err = s.load(r.Context(), name, result.Checkpoint)
 	}
 	if err != nil {
 		send(line{Event: "error", Message: err.Error()})
@@ -105,8 +106,8 @@ func (s *service) train(w http.ResponseWriter, r *http.Request) {
 	send(line{Event: "done", Epoch: result.Epochs, Step: result.Steps, Metrics: result.Metrics})
 }
 
-func (s *service) load(name, checkpoint string) error {
-	predictor, err := gyre.Open(checkpoint)
+func (s *service) load(ctx context.Context, name, checkpoint string) error {
+	predictor, err := gyre.Open(ctx, checkpoint)
 	if err != nil {
 		return err
 	}
