@@ -62,6 +62,9 @@ func predictCommand() *cobra.Command {
 }
 
 func predict(ctx context.Context, dir string, flags predictFlags) (err error) {
+	if err := storage.Check(flags.out); err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
 	if flags.workers > 0 {
 		runtime.GOMAXPROCS(flags.workers)
 	}
