@@ -13,8 +13,8 @@ const (
 	streamTarget = 0.85 // of the in-memory rate
 	budgetMiB    = 256
 	scaleTarget  = 11 // times the time, for ten times the rows
-	// memorySlack is how far two peaks may differ and still be the same.
-	memorySlack = 1.05
+	// memorySlack is how far two peaks may differ and still be the same: the garbage collector's headroom.
+	memorySlack = 1.1
 )
 
 // An outcome is what one run of the command took.

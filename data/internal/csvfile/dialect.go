@@ -159,9 +159,9 @@ func (r *Reader) marks() []table.Mark {
 		return marks
 	}
 	var points, commas int
-	surveys := make([]survey, len(marks))
+	sample, surveys := r.body.records(sampleRows), make([]survey, len(marks))
 	for column := range surveys {
-		s := surveyColumn(r.sample, column)
+		s := surveyColumn(sample, column)
 		if surveys[column] = s; s.points+s.commas+s.plain+s.twofold > s.texts {
 			points, commas = points+s.points, commas+s.commas
 		}

@@ -8,17 +8,21 @@ import (
 	"github.com/gyre/gyre/data/internal/textfile"
 )
 
+// chunkCells bounds the cells of a chunk, which take far more memory than short fields do.
+const chunkCells = 1 << 15
+
 // layout says what to do with each field of a row.
 type layout struct {
-	columns   []table.Column
-	fields    []field
-	wants     int
-	keepBlank bool
+	columns        []table.Column
+	fields         []field
+	wants, numeric int
+	keepBlank      bool
 }
 
 type field struct {
 	slot   int // the place among the wanted columns, or -1
 	number bool
+	nth    int // the place among the number columns
 	mark   table.Mark
 	// point is the decimal mark outside quotes, where it cannot be the delimiter.
 	point byte
@@ -36,6 +40,7 @@ func (r *Reader) layout(req table.Request) *layout {
 	for slot, want := range req.Wants {
 		f := &l.fields[want.Column]
 		f.slot, f.number = slot, want.Numbers && f.mark != table.Doubtful
+		f.nth, l.numeric = l.numeric, l.numeric+number(f.number)
 	}
 	return l
 }
@@ -60,8 +65,11 @@ func (p *parser) Start(text []byte, line int) {
 	// Only ragged rows can be more than this. An odd number of cache lines between the columns
 	// spreads a row over the cache's sets.
 	rows := min(textfile.CountLines(text), len(text)/len(p.fields)) + 1
+	if texts := p.wants - p.numeric; texts > 0 {
+		rows = min(rows, chunkCells/texts+1)
+	}
 	p.stride = (rows+7)&^7 | 8
-	p.numbers = table.Resize(p.numbers, p.wants*p.stride)
+	p.numbers = table.Resize(p.numbers, p.numeric*p.stride)
 }
 
 func (p *parser) Parse() (_ *table.Chunk, more bool, err error) {
@@ -79,7 +87,7 @@ func (p *parser) resize(rows int) {
 	for _, f := range p.fields {
 		switch {
 		case f.number:
-			p.chunk.Columns[f.slot] = table.Values{Type: table.TypeNumber, Numbers: p.numbers[f.slot*p.stride:][:rows]}
+			p.chunk.Columns[f.slot] = table.Values{Type: table.TypeNumber, Numbers: p.numbers[f.nth*p.stride:][:rows]}
 		case f.slot >= 0:
 			v := &p.chunk.Columns[f.slot]
 			v.Cells, v.Mark = table.Resize(v.Cells, rows), f.mark
@@ -106,7 +114,7 @@ func (p *parser) row() error {
 		if column < len(p.fields) {
 			name = p.columns[column].Name
 			if f := p.fields[column]; f.number && err == nil {
-				numbers[f.slot*p.stride], err = table.Feature(cell, f.mark)
+				numbers[f.nth*p.stride], err = table.Feature(cell, f.mark)
 			} else if f.slot >= 0 && !f.number {
 				c.Columns[f.slot].Cells[c.Rows] = cell
 			}
@@ -146,7 +154,7 @@ func (p *parser) plainNumbers(column int, numbers []float64) int {
 		if n == 0 || n >= len(text) || text[n] != p.delimiter {
 			break
 		}
-		numbers[fields[column].slot*stride], text = v, text[n+1:]
+		numbers[fields[column].nth*stride], text = v, text[n+1:]
 	}
 	p.at = len(p.text) - len(text)
 	return column

@@ -28,7 +28,8 @@ type Reader struct {
 	delimiter byte
 	mark      table.Mark
 	columns   []table.Column
-	sample    []record
+	// body is at the first row, in text that has only whole rows.
+	body scanner
 }
 
 // Open reads the start of some decoded text.
@@ -58,11 +59,11 @@ func Open(file io.Reader, o Options) (*Reader, error) {
 	body := header.next
 	r.delimiter = body.delimiter
 	r.stream.Cut = func(text []byte) int { return wholeRows(text, r.delimiter) }
-	r.stream.Rest, r.stream.Line = bytes.Clone(text[body.at:]), body.line
+	r.stream.Rest, r.stream.Line = text[body.at:], body.line
 	if !r.stream.Ended {
 		body.text = text[:body.at+r.stream.Cut(text[body.at:])]
 	}
-	r.sample = body.records(sampleRows)
+	r.body = body
 	return r, nil
 }
 
@@ -88,6 +89,6 @@ func (r *Reader) Rows() int64 { return 0 }
 
 // Read implements table.Reader.
 func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.Chunk) error) error {
-	layout := r.layout(req)
+	layout := r.layout(req) // before the stream, which overwrites the body's text
 	return r.stream.Read(ctx, req.Threads, func() textfile.Parser { return newParser(layout, r.delimiter) }, yield)
 }

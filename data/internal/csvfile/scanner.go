@@ -100,6 +100,9 @@ type record struct {
 func (s scanner) records(most int) (records []record) {
 	for s.at < len(s.text) && len(records) < most {
 		r := record{line: s.line}
+		if n := len(records); n > 0 {
+			r.cells = make([][]byte, 0, len(records[n-1].cells))
+		}
 		for more := true; more; more = s.more() {
 			cell, _, err := s.field()
 			if errors.Is(err, errOpenQuote) {

@@ -90,7 +90,7 @@ var words = map[string]Word{
 // Meaning looks up a trimmed cell, whatever its letter case.
 func Meaning(cell []byte) Word {
 	var lower [8]byte
-	if len(cell) > len(lower) {
+	if len(cell) > len(lower) || len(cell) > 0 && cell[0]-'0' <= 9 {
 		return Other
 	}
 	for i, c := range cell {
