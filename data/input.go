@@ -25,7 +25,7 @@ type input struct {
 	predicting bool
 	// brief gives up knowing everything, to read only the start.
 	brief bool
-	spool string // the file that holds an iterator's rows, if any
+	spool *os.File // holds an iterator's rows, if any
 }
 
 func newInput(ctx context.Context, src Source, label string, transforms []string) (in *input, err error) {
@@ -41,25 +41,20 @@ func newInput(ctx context.Context, src Source, label string, transforms []string
 
 // rereadable saves an iterator's rows, if that is what the source is, so that there can be several
 // passes. The caller must then call close.
-func (in *input) rereadable(ctx context.Context) error {
+func (in *input) rereadable(ctx context.Context) (err error) {
 	if in.structs == nil || !in.structs.once {
 		return nil
 	}
-	dir, err := store.Folder()
-	if err != nil {
+	if in.spool, err = store.NewFile(); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(dir, "rows-*.parquet")
-	if err != nil {
-		return err
-	}
-	in.spool, in.files[0].Path, in.Format = file.Name(), file.Name(), ""
-	return errors.Join(in.Save(ctx, file), file.Close())
+	in.Format = "parquet"
+	return in.Save(ctx, in.spool)
 }
 
 func (in *input) close() {
-	if in.spool != "" {
-		_ = os.Remove(in.spool)
+	if in.spool != nil {
+		_ = in.spool.Close()
 	}
 }
 

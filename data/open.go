@@ -14,6 +14,7 @@ import (
 	"github.com/gyre/gyre/data/internal/csvfile"
 	"github.com/gyre/gyre/data/internal/jsonfile"
 	"github.com/gyre/gyre/data/internal/parquetfile"
+	"github.com/gyre/gyre/data/internal/store"
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/data/internal/textfile"
 	"github.com/gyre/gyre/internal/storage"
@@ -31,17 +32,23 @@ type blob interface {
 	Reader() io.ReadCloser
 }
 
-type memoryBlob struct{ *io.SectionReader }
+type section struct{ *io.SectionReader }
 
-func (b memoryBlob) Reader() io.ReadCloser { return io.NopCloser(io.NewSectionReader(b, 0, b.Size())) }
+func (b section) Reader() io.ReadCloser { return io.NopCloser(io.NewSectionReader(b, 0, b.Size())) }
 
 // open picks the reader for a file's format, and calls use with it.
 func (in *input) open(ctx context.Context, o storage.Object, needed []string, use func(table.Reader) error) error {
 	var content blob
 	switch {
 	case in.content != nil:
-		content = memoryBlob{io.NewSectionReader(bytes.NewReader(*in.content), 0, int64(len(*in.content)))}
-	case in.structs != nil && in.spool == "":
+		content = section{io.NewSectionReader(bytes.NewReader(*in.content), 0, int64(len(*in.content)))}
+	case in.spool != nil:
+		info, err := in.spool.Stat()
+		if err != nil {
+			return err
+		}
+		content = section{io.NewSectionReader(in.spool, 0, info.Size())}
+	case in.structs != nil:
 		return use(in.structs.Reader)
 	default:
 		f, err := storage.Open(ctx, o)
@@ -80,9 +87,13 @@ func (t *textOpener) close() {
 
 func (in *input) reader(ctx context.Context, content *textOpener, path string, needed []string) (table.Reader, error) {
 	format, name := formats[in.Format], storage.Bare(path)
-	asParquet := parquetfile.Options{Remote: storage.IsURL(path), Mark: marks[in.Decimal]}
+	asParquet := func() (table.Reader, error) {
+		return parquetfile.Open(content, content.Size(), parquetfile.Options{
+			Remote: storage.IsURL(path), Mark: marks[in.Decimal], Memory: store.Budget(in.Memory)/3 + 1, NewFile: store.NewFile,
+		})
+	}
 	if format == "parquet" || format == "" && parquetName.MatchString(name) {
-		return parquetfile.Open(content, content.Size(), asParquet)
+		return asParquet()
 	}
 	text, err := content.open()
 	if err != nil {
@@ -94,7 +105,7 @@ func (in *input) reader(ctx context.Context, content *textOpener, path string, n
 		if format != "" {
 			return nil, fmt.Errorf("this is a Parquet file, but the format is given as %q", in.Format)
 		}
-		return parquetfile.Open(content, content.Size(), asParquet)
+		return asParquet()
 	}
 	if format == "json" || format == "" && (anyJSONName.MatchString(name) || jsonfile.Sniff(start)) {
 		return jsonfile.Open(ctx, content.open, marks[in.Decimal], func(columns []table.Column) bool { return in.hasEnough(columns, path, needed) })

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"io"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -28,6 +29,7 @@ type pager struct {
 	codec   format.CompressionCodec
 
 	head, buffer []byte
+	buffers
 }
 
 // storedPages holds buffers for pages as the file stores them, which all columns share.
@@ -77,7 +79,7 @@ func (p *pager) next(c *column) (page, error) {
 		case size > maxPageBytes || h.UncompressedPageSize > maxPageBytes:
 			return page{}, errPageLimit
 		}
-		*stored = grow(*stored, int(size))
+		*stored = slices.Grow((*stored)[:0], int(size))[:size]
 		if err := readAt(p.file, *stored, p.at); err != nil {
 			return page{}, err
 		}
@@ -107,7 +109,7 @@ func (p *pager) open(h *format.PageHeader, stored []byte, c *column) (pg page, e
 	if p.codec == format.Uncompressed {
 		size = len(stored)
 	}
-	p.buffer = grow(p.buffer, size)
+	p.buffer = p.grow(p.buffer, size)
 	switch {
 	case h.Type == format.DictionaryPage && h.DictionaryPageHeader.Valid:
 		pg = page{dictionary: true, count: int(h.DictionaryPageHeader.V.NumValues), encoding: format.Plain}
@@ -141,14 +143,6 @@ func (p *pager) open(h *format.PageHeader, stored []byte, c *column) (pg page, e
 		err = errors.New("a page is of no known type")
 	}
 	return pg, err
-}
-
-// grow is table.Resize with room to spare, since a column's pages differ slightly in size.
-func grow(b []byte, n int) []byte {
-	if cap(b) < n {
-		return make([]byte, n, n+n/8)
-	}
-	return b[:n]
 }
 
 // present counts the entries at the full level, without moving levels on.

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 
 	"github.com/gyre/gyre/data/internal/table"
 )
@@ -20,6 +21,7 @@ const (
 	// A chunk has about chunkValues values, to stay in the processor's cache.
 	chunkValues  = 1 << 16
 	minChunkRows = 64
+	tightValues  = 1 << 21
 )
 
 // Options say how to read a file.
@@ -28,6 +30,9 @@ type Options struct {
 	Remote bool
 	// Mark is for numbers inside strings.
 	Mark table.Mark
+	// Memory, unless it is 0, bounds the bytes of pages in memory. The rest go to files from NewFile.
+	Memory  int64
+	NewFile func() (*os.File, error)
 }
 
 // Reader implements table.Reader.
@@ -113,10 +118,12 @@ func (r *Reader) Rows() int64 { return r.rows }
 
 // Read implements table.Reader. The threads share each chunk's columns.
 func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.Chunk) error) error {
-	tasks := make([]task, len(req.Wants))
+	tasks, memory := make([]task, len(req.Wants)), &budget{limit: r.options.Memory, newFile: r.options.NewFile}
 	for i, want := range req.Wants {
 		tasks[i] = task{name: r.public[want.Column].Name, cursor: cursor{column: &r.columns[want.Column]}}
 		tasks[i].values = table.Values{Type: r.public[want.Column].Type, Mark: r.options.Mark}
+		tasks[i].cursor.pager.budget = memory
+		defer tasks[i].cursor.pager.close()
 	}
 	if r.options.Remote {
 		r.ahead = min(max(aheadBytes/max(len(tasks), 1), minAhead), maxAhead)
@@ -133,7 +140,11 @@ func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.
 			width += min(t.cursor.unread/group.NumRows, table.MaxColumns)
 		}
 		for left := group.NumRows; left > 0; left -= int64(chunk.Rows) {
-			chunk.First, chunk.Rows = chunk.First+chunk.Rows, int(min(left, max(chunkValues/width, minChunkRows)))
+			values := int64(chunkValues)
+			if memory.tight.Load() {
+				values = tightValues
+			}
+			chunk.First, chunk.Rows = chunk.First+chunk.Rows, int(min(left, max(values/width, minChunkRows)))
 			if err := cmp.Or(ctx.Err(), fill(&chunk, tasks, req.Threads)); err != nil {
 				return err
 			}

@@ -75,6 +75,26 @@ func TestOldBitPackedLevels(t *testing.T) {
 	}
 }
 
+func TestPagesPastTheBudgetReadTheSame(t *testing.T) {
+	_, file := sampleFile(t, 60_000, parquet.PageBufferSize(200<<10), parquet.Compression(&parquet.Snappy))
+	files := 0
+	newFile := func() (*os.File, error) {
+		files++
+		return os.CreateTemp(t.TempDir(), "")
+	}
+	for column := range open(t, file).Columns() {
+		r := open(t, file)
+		r.options = Options{Memory: 1, NewFile: newFile}
+		got, err := readColumn(t, r, column)
+		if want, _ := readColumn(t, open(t, file), column); err != nil || !slices.Equal(got, want) {
+			t.Errorf("column %d differs: %v", column, err)
+		}
+	}
+	if files == 0 {
+		t.Error("no page went to a file")
+	}
+}
+
 type countingFile struct {
 	*bytes.Reader
 	reads, bytes int

@@ -39,6 +39,7 @@ var errRows = errors.New("the footer does not agree with the pages")
 func (t *task) read(rows int) (err error) {
 	defer contain(&err)
 	c, v := &t.cursor, &t.values
+	defer c.pager.rest()
 	c.faults = c.faults[:0]
 	if c.element > 0 {
 		return t.readLists(rows)

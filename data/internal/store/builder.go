@@ -134,17 +134,23 @@ func (b *Builder) write(t *Table, block []float32) error {
 	return nil
 }
 
-// spill moves the blocks to a file that has no name, and so goes with the process.
-func (b *Builder) spill() error {
-	dir, err := Folder()
+// NewFile returns a file that has no name, and so goes with the process.
+func NewFile() (file *os.File, err error) {
+	dir, err := folder()
 	if err == nil {
-		b.file, err = os.CreateTemp(dir, "spill")
-	}
-	if err == nil {
-		err = os.Remove(b.file.Name())
+		file, err = os.CreateTemp(dir, "spill")
 	}
 	if err != nil {
-		return errDisk(err)
+		return nil, errDisk(err)
+	}
+	_ = os.Remove(file.Name())
+	return file, nil
+}
+
+// spill moves the blocks to a file.
+func (b *Builder) spill() (err error) {
+	if b.file, err = NewFile(); err != nil {
+		return err
 	}
 	for _, p := range b.parts {
 		for _, block := range p.table.blocks {

@@ -29,9 +29,9 @@ const (
 	tailBytes = 8 + 4
 )
 
-// Folder returns the folder for decoded rows, which it makes if it must. The temporary folder comes
+// folder returns the folder for decoded rows, which it makes if it must. The temporary folder comes
 // last, since that is often in memory.
-func Folder() (string, error) {
+func folder() (string, error) {
 	if dir := os.Getenv(folderVar); dir != "" {
 		return dir, os.MkdirAll(dir, 0o700)
 	}
@@ -61,7 +61,7 @@ func Share(ctx context.Context, key [32]byte, memory int64, fill Fill) (tables [
 }
 
 func share(ctx context.Context, key [32]byte, memory int64, fill Fill) (content, error) {
-	dir, err := Folder()
+	dir, err := folder()
 	if err != nil {
 		return content{}, errDisk(err)
 	}

@@ -11,6 +11,14 @@ import (
 // assumedMemory stands for the free memory of a system that does not tell it.
 const assumedMemory = 4 << 30
 
+// Budget returns limit or, if that is 0, the free memory.
+func Budget(limit int64) int64 {
+	if limit > 0 {
+		return limit
+	}
+	return max(freeMemory(os.DirFS("/"), assumedMemory), 1)
+}
+
 // fits reports whether size bytes of rows may stay in memory, where held of them already are. They
 // may take half of the limit or, with none, half of what is free.
 func fits(size, held, limit int64) bool {

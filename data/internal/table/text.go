@@ -27,17 +27,17 @@ func Trim(cell []byte) []byte {
 
 func visible(c byte) bool { return c > ' ' && c < utf8.RuneSelf }
 
-// Text returns a cell as composed UTF-8 with plain line breaks. A cell that is not valid UTF-8 is
+// Text returns a cell as composed UTF-8 with plain line breaks and spaces. A cell that is not valid UTF-8 is
 // read as Windows-1252.
 func Text(cell []byte) string {
 	text := string(cell)
 	if !utf8.ValidString(text) {
 		text = fromWindows(cell)
 	}
-	return norm.NFC.String(lineBreaks.Replace(text))
+	return norm.NFC.String(blanks.Replace(text))
 }
 
-var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+var blanks = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ")
 
 func fromWindows(cell []byte) string {
 	var text strings.Builder
