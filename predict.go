@@ -3,15 +3,18 @@ package gyre
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"math"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/inorder"
 	"github.com/gyre/gyre/internal/tensors"
 	"github.com/gyre/gyre/model"
 )
@@ -19,9 +22,15 @@ import (
 // A Predictor is a trained model with the preprocessing that was fitted for it. It runs in the
 // calling process, and is safe for concurrent use.
 type Predictor struct {
-	schema  *data.Schema
-	classes []string
-	model   *model.Model
+	description *description
+	weights     []checkpoint.Tensor
+	classes     []string
+
+	// busy has a place for each core. idle holds the models, of one thread each, that are not in use:
+	// there are only as many as have been busy at once.
+	busy chan struct{}
+	mu   sync.Mutex
+	idle []*model.Model
 }
 
 // A Prediction is the model's answer for one row.
@@ -48,77 +57,125 @@ func Open(ctx context.Context, path string) (*Predictor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	m, err := d.build(runtime.GOMAXPROCS(0))
-	if err != nil {
+	p := &Predictor{description: d, weights: c.Weights, classes: d.Schema.Classes(), busy: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	if err := p.withModel(func(*model.Model) error { return nil }); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if err := tensors.Restore(tensors.View(m.Params()), c.Weights); err != nil {
-		m.Close()
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return &Predictor{schema: d.Schema, classes: d.Schema.Classes(), model: m}, nil
+	return p, nil
 }
 
-// Close stops the predictor's threads.
-func (p *Predictor) Close() { p.model.Close() }
+func (p *Predictor) withModel(use func(*model.Model) error) (err error) {
+	p.busy <- struct{}{}
+	defer func() { <-p.busy }()
+	var m *model.Model
+	p.mu.Lock()
+	if last := len(p.idle) - 1; last >= 0 {
+		m, p.idle = p.idle[last], p.idle[:last]
+	}
+	p.mu.Unlock()
+	if m == nil {
+		if m, err = p.description.build(1); err != nil {
+			return err
+		}
+		if err := tensors.Restore(tensors.View(m.Params()), p.weights); err != nil {
+			m.Close()
+			return err
+		}
+	}
+	err = use(m)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, m)
+	return err
+}
 
-// Features returns the names of the columns that a row must have.
-func (p *Predictor) Features() []string { return p.schema.Features() }
+// Close releases the predictor's models.
+func (p *Predictor) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.idle {
+		m.Close()
+	}
+	p.idle = nil
+}
+
+// Features returns the names of the columns that the model reads.
+func (p *Predictor) Features() []string { return p.description.Schema.Features() }
 
 // Classes returns a classification's labels, and nil for a regression.
 func (p *Predictor) Classes() []string { return slices.Clone(p.classes) }
 
 // Predict answers for each row of a source, in order, and reads as it goes. The rows need no label
-// column. An error ends the sequence.
+// column. The source's Threads each take a run of rows at a time, and change no bit. An error ends
+// the sequence.
 func (p *Predictor) Predict(ctx context.Context, src data.Source) iter.Seq2[Prediction, error] {
+	runs := func(yield func(data.Scanned, error) bool) {
+		for run, err := range data.Scan(ctx, src, p.description.Schema) {
+			if run.X = slices.Clone(run.X); !yield(run, err) {
+				return
+			}
+		}
+	}
 	return func(yield func(Prediction, error) bool) {
-		var out []float32
-		width, row := p.model.Outputs(), 0
-		for run, err := range data.Scan(ctx, src, p.schema) {
-			if err == nil {
-				out = slices.Grow(out[:0], run.Rows*width)[:run.Rows*width]
-				err = p.model.Predict(out, run.X, run.Rows)
+		rows := 0
+		for predictions, err := range inorder.Map(runs, cmp.Or(max(src.Threads, 0), cap(p.busy)), p.predictRun) {
+			for _, prediction := range predictions {
+				if rows++; !yield(prediction, nil) {
+					return
+				}
+			}
+			if errors.Is(err, errOutput) {
+				err = fault.Inputf("row %d of %s: %w", rows+1, cmp.Or(src.Path, "the rows"), err)
 			}
 			if err != nil {
 				yield(Prediction{}, err)
 				return
 			}
-			for i := range run.Rows {
-				var prediction Prediction
-				if row++; run.Skipped != nil && run.Skipped[i] != nil {
-					prediction.Skipped = run.Skipped[i]
-				} else if prediction, err = p.interpret(out[i*width:][:width]); err != nil {
-					err = fmt.Errorf("row %d of %s: %w", row, cmp.Or(src.Path, "the rows"), err)
-				}
-				if !yield(prediction, err) || err != nil {
-					return
-				}
-			}
 		}
 	}
 }
 
-// interpret turns one row's raw outputs into an answer.
-func (p *Predictor) interpret(outputs []float32) (Prediction, error) {
-	for _, v := range outputs {
-		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
-			return Prediction{}, fault.Inputf("the model's output is %v; the row's values are far outside those that it was trained on", v)
+var errOutput = errors.New("the model's output is not finite; the row's values are far outside those that it was trained on")
+
+// predictRun returns, with an error, the predictions before it.
+func (p *Predictor) predictRun(run data.Scanned) ([]Prediction, error) {
+	var out []float32
+	err := p.withModel(func(m *model.Model) error {
+		out = make([]float32, run.Rows*m.Outputs())
+		return m.Predict(out, run.X, run.Rows)
+	})
+	if err != nil {
+		return nil, err
+	}
+	predictions, probabilities := make([]Prediction, run.Rows), make([]float64, run.Rows*len(p.classes))
+	width, n := len(out)/run.Rows, len(p.classes)
+	for i := range predictions {
+		switch outputs := out[i*width:][:width]; {
+		case run.Skipped != nil && run.Skipped[i] != nil:
+			predictions[i].Skipped = run.Skipped[i]
+		case slices.ContainsFunc(outputs, func(v float32) bool { return v*0 != 0 }):
+			return predictions[:i], errOutput
+		case n == 0:
+			predictions[i].Value = p.description.Schema.Target(outputs[0])
+		default:
+			predictions[i] = p.classify(outputs, probabilities[i*n:][:n:n])
 		}
 	}
-	if p.classes == nil {
-		return Prediction{Value: p.schema.Target(outputs[0])}, nil
-	}
+	return predictions, nil
+}
+
+// classify turns one row's logits into an answer.
+func (p *Predictor) classify(logits []float32, probabilities []float64) Prediction {
 	if len(p.classes) == 2 {
-		outputs = []float32{0, outputs[0]} // the one logit is the second class's lead
+		logits = []float32{0, logits[0]} // the one logit is the second class's lead
 	}
-	best := slices.Index(outputs, slices.Max(outputs))
-	probabilities, sum := make([]float64, len(outputs)), 0.0
-	for i, v := range outputs {
-		probabilities[i] = math.Exp(float64(v) - float64(outputs[best]))
+	best, sum := slices.Index(logits, slices.Max(logits)), 0.0
+	for i, v := range logits {
+		probabilities[i] = math.Exp(float64(v) - float64(logits[best]))
 		sum += probabilities[i]
 	}
 	for i := range probabilities {
 		probabilities[i] /= sum
 	}
-	return Prediction{Class: p.classes[best], Probabilities: probabilities}, nil
+	return Prediction{Class: p.classes[best], Probabilities: probabilities}
 }

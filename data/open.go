@@ -9,7 +9,6 @@ import (
 	"io"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/gyre/gyre/data/internal/csvfile"
 	"github.com/gyre/gyre/data/internal/jsonfile"
@@ -101,7 +100,7 @@ func (in *input) reader(ctx context.Context, content *textOpener, path string, n
 	}
 	start, _ := text.Peek(1024) // a failure comes again from the next read
 	// A page header or the footer follows the magic number, and neither starts like a name's rest.
-	if len(start) > 4 && bytes.HasPrefix(start, []byte("PAR1")) && start[4] < ' ' && !strings.Contains("\t\r\n", string(start[4])) {
+	if len(start) > 4 && bytes.HasPrefix(start, []byte("PAR1")) && start[4] < ' ' && !bytes.ContainsAny(start[4:5], "\t\r\n") {
 		if format != "" {
 			return nil, fmt.Errorf("this is a Parquet file, but the format is given as %q", in.Format)
 		}

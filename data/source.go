@@ -102,7 +102,7 @@ func (s Source) Check() error {
 		return fault.Inputf(`the format is %q; it must be "csv", "json" or "parquet"`, s.Format)
 	case !mark:
 		return fault.Inputf(`the decimal mark is %q; it must be "point" or "comma"`, s.Decimal)
-	case d != "" && (len(d) > 1 || !strings.Contains(",;\t|:^~!#&/\x01\x1f", d)):
+	case d != "" && (len(d) > 1 || !strings.ContainsAny(d, ",;\t|:^~!#&/\x01\x1f")):
 		return fault.Inputf(`the delimiter is %q; it must be "tab", or one mark such as "," or ";"`, s.Delimiter)
 	case !slices.Contains([]table.DateOrder{"", table.DayFirst, table.MonthFirst}, table.DateOrder(s.DateOrder)):
 		return fault.Inputf(`the date order is %q; it must be "dmy" or "mdy"`, s.DateOrder)

@@ -19,7 +19,10 @@ func wide(t *testing.T) (path string, rows int) {
 	rows = 17_000
 	var file bytes.Buffer
 	must(t, Iterate(func(yield func(wideRow) bool) {
-		for i := 0; i < rows && yield(wideRow{X: [1023]float32{1022: float32(i)}, N: i, Y: 4 * i / rows}); i++ {
+		for i := range rows {
+			if !yield(wideRow{X: [1023]float32{1022: float32(i)}, N: i, Y: 4 * i / rows}) {
+				return
+			}
 		}
 	}).Save(t.Context(), &file))
 	return write(t, "wide.parquet", file.String()), rows

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"testing"
 	"time"
 )
@@ -38,9 +39,8 @@ func TestStructsGiveTheBitsOfCSV(t *testing.T) {
 
 	ranged := 0
 	wantSame(t, fitSource(t, Iterate(func(yield func(sale) bool) {
-		for ranged++; ranged == 1 && yield(sales[0]) && yield(sales[1]) && yield(sales[2]); {
-			return
-		}
+		ranged++
+		slices.Values(sales)(yield)
 	}), spec), want)
 	if left, _ := os.ReadDir(os.Getenv("GYRE_CACHE")); ranged != 1 || len(left) > 0 {
 		t.Errorf("ranged %d times, and left %v", ranged, left)
@@ -55,7 +55,8 @@ func TestStructsGiveTheBitsOfCSV(t *testing.T) {
 func TestStreamTakesAnEndlessSource(t *testing.T) {
 	want := fitSource(t, Slice(sales), Spec{Label: "y"})
 	endless := Iterate(func(yield func(sale) bool) {
-		for i := 0; yield(sales[i%3]); i++ {
+		for i := 0; yield(sales[i]); {
+			i = (i + 1) % len(sales)
 		}
 	})
 	batches := 0

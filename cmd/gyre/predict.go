@@ -56,7 +56,7 @@ func predictCommand() *cobra.Command {
 	f.BoolVar(&flags.best, "best", false, "use the run's checkpoint with the lowest loss, not its latest")
 	f.BoolVar(&flags.probabilities, "probabilities", true, "add a column for each class")
 	f.BoolVar(&flags.raw, "raw", false, "do not put an apostrophe before a label that a spreadsheet would run")
-	f.IntVar(&flags.workers, "workers", 0, "cores that read and predict (default: all)")
+	f.IntVar(&flags.workers, "workers", 0, "workers that read and predict side by side (default: one for each core)")
 	sourceFlags(&flags.source).add(f)
 	return command
 }
@@ -110,34 +110,41 @@ func sameFile(a, b string) bool {
 }
 
 func writePredictions(ctx context.Context, out io.Writer, predictor *gyre.Predictor, flags predictFlags) error {
-	t := predictionTable{names: []string{"prediction"}, classify: predictor.Classes() != nil}
+	t := predictionTable{names: []string{"prediction"}, classify: predictor.Classes() != nil, raw: flags.raw}
 	if flags.probabilities {
 		for _, class := range predictor.Classes() {
 			t.names = append(t.names, "probability_"+class)
 		}
 	}
-	w := t.csvWriter(out, flags.raw)
-	if strings.EqualFold(filepath.Ext(storage.Bare(flags.out)), ".parquet") {
-		w = t.parquetWriter(out)
-	}
-	var rows, skipped int64
+	var skipped int64
 	var firstSkipped error
-	for p, err := range predictor.Predict(ctx, flags.source) {
-		if err == nil {
-			err = w.write(p)
-		}
-		if err != nil {
-			if rows > 0 { // end on a whole row, and print nothing if there was none
-				_ = w.close()
+	// pages ends on an error, after the rows before it.
+	pages := func(yield func([]gyre.Prediction, error) bool) {
+		var page []gyre.Prediction
+		for p, err := range predictor.Predict(ctx, flags.source) {
+			if err != nil {
+				_ = (page == nil || yield(page, nil)) && yield(nil, err)
+				return
 			}
-			return err
+			if page = append(page, p); p.Skipped != nil {
+				skipped, firstSkipped = skipped+1, cmp.Or(firstSkipped, p.Skipped)
+			}
+			if len(page)*len(t.names) >= pageValues {
+				if !yield(page, nil) {
+					return
+				}
+				page = nil
+			}
 		}
-		if rows++; p.Skipped != nil {
-			skipped, firstSkipped = skipped+1, cmp.Or(firstSkipped, p.Skipped)
-		}
+		yield(page, nil)
 	}
-	if skipped > 0 {
+	write := t.writeCSV
+	if strings.EqualFold(filepath.Ext(storage.Bare(flags.out)), ".parquet") {
+		write = t.writeParquet
+	}
+	err := write(out, pages)
+	if err == nil && skipped > 0 {
 		fmt.Fprintf(os.Stderr, "skipped %s, each with an empty prediction; the first is %s\n", counted(skipped, "bad row"), printable(firstSkipped.Error()))
 	}
-	return w.close()
+	return err
 }

@@ -1,73 +1,105 @@
 package main
 
 import (
+	"bytes"
 	"encoding/csv"
 	"io"
+	"iter"
+	"runtime"
 	"slices"
 	"strconv"
 
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/inorder"
 	"github.com/gyre/gyre/internal/parquetout"
 )
+
+// pageValues is about how many values are formatted at a time.
+const pageValues = 1 << 13
+
+type pages = iter.Seq2[[]gyre.Prediction, error]
 
 // predictionTable is what predict writes: the answer, and then any probabilities. A row that was
 // skipped has no values.
 type predictionTable struct {
-	names    []string
-	classify bool
+	names         []string
+	classify, raw bool
 }
 
-type predictionWriter struct {
-	write func(gyre.Prediction) error
-	close func() error
-}
-
-func (t predictionTable) csvWriter(out io.Writer, raw bool) predictionWriter {
-	w, record := csv.NewWriter(out), make([]string, len(t.names))
-	begin := func() {
-		if t.names != nil {
-			_, t.names = w.Write(t.names), nil // its error comes again from any later write
+// writeCSV writes only whole rows, and nothing if an error comes before the first.
+func (t predictionTable) writeCSV(out io.Writer, all pages) error {
+	var header bytes.Buffer
+	_ = csv.NewWriter(&header).WriteAll([][]string{t.names}) // a Buffer never fails
+	for text, err := range inorder.Map(all, runtime.GOMAXPROCS(0), t.format) {
+		if err == nil {
+			_, err = io.Copy(out, io.MultiReader(&header, text))
 		}
-	}
-	flush := func() error {
-		begin()
-		w.Flush()
-		return w.Error()
-	}
-	return predictionWriter{close: flush, write: func(p gyre.Prediction) error {
-		begin()
-		switch {
-		case p.Skipped != nil && len(record) == 1: // an empty line would be no row to most readers
-			w.Flush()
-			_, err := io.WriteString(out, "\"\"\n")
+		if err != nil {
 			return err
-		case p.Skipped != nil:
-			clear(record)
-			return w.Write(record)
-		case !t.classify:
-			record[0] = strconv.FormatFloat(p.Value, 'g', 12, 64)
-		case raw:
-			record[0] = p.Class
-		default:
-			record[0] = inert(p.Class)
 		}
-		for i := range record[1:] {
-			record[i+1] = strconv.FormatFloat(p.Probabilities[i], 'g', -1, 32)
-		}
-		return w.Write(record)
-	}}
+	}
+	return nil
 }
 
-func (t predictionTable) parquetWriter(out io.Writer) predictionWriter {
+func (t predictionTable) format(page []gyre.Prediction) (*bytes.Buffer, error) {
+	text, fields := new(bytes.Buffer), map[string][]byte{}
+	for _, p := range page {
+		line := text.AvailableBuffer()
+		switch {
+		case p.Skipped != nil && len(t.names) == 1:
+			line = append(line, `""`...) // an empty line would be no row to most readers
+		case p.Skipped != nil:
+		case !t.classify:
+			line = strconv.AppendFloat(line, p.Value, 'g', 12, 64)
+		default:
+			if fields[p.Class] == nil {
+				fields[p.Class] = t.field(p.Class)
+			}
+			line = append(line, fields[p.Class]...)
+		}
+		for i := range t.names[1:] {
+			if line = append(line, ','); p.Skipped == nil {
+				line = strconv.AppendFloat(line, p.Probabilities[i], 'g', -1, 32)
+			}
+		}
+		text.Write(append(line, '\n'))
+	}
+	return text, nil
+}
+
+// field returns a class as CSV spells it.
+func (t predictionTable) field(class string) []byte {
+	if !t.raw {
+		class = inert(class)
+	}
+	var line bytes.Buffer
+	_ = csv.NewWriter(&line).WriteAll([][]string{{class}})
+	return line.Bytes()[:line.Len()-1]
+}
+
+func (t predictionTable) writeParquet(out io.Writer, all pages) error {
 	nodes := slices.Repeat([]parquet.Node{parquet.Optional(parquet.Leaf(parquet.FloatType))}, len(t.names))
 	if nodes[0] = parquet.Optional(parquet.Leaf(parquet.DoubleType)); t.classify {
 		nodes[0] = parquet.Optional(parquet.Encoded(parquet.String(), &parquet.RLEDictionary))
 	}
-	w, rows := parquetout.NewWriter(out, t.names, nodes), []parquet.Row{make(parquet.Row, len(t.names))}
-	return predictionWriter{close: w.Close, write: func(p gyre.Prediction) error {
-		for i := range rows[0] {
+	w := parquetout.NewWriter(out, t.names, nodes)
+	for rows, err := range inorder.Map(all, runtime.GOMAXPROCS(0), t.rows) {
+		if err == nil {
+			_, err = w.WriteRows(rows)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
+func (t predictionTable) rows(page []gyre.Prediction) ([]parquet.Row, error) {
+	values := make(parquet.Row, 0, len(page)*len(t.names))
+	for _, p := range page {
+		for i := range t.names {
 			value, level := parquet.NullValue(), 1
 			switch {
 			case p.Skipped != nil:
@@ -79,9 +111,8 @@ func (t predictionTable) parquetWriter(out io.Writer) predictionWriter {
 			default:
 				value = parquet.DoubleValue(p.Value)
 			}
-			rows[0][i] = value.Level(0, level, i)
+			values = append(values, value.Level(0, level, i))
 		}
-		_, err := w.WriteRows(rows)
-		return err
-	}}
+	}
+	return slices.Collect(slices.Chunk(values, len(t.names))), nil
 }

@@ -163,7 +163,7 @@ type closedArray struct {
 
 func (a *closedArray) Read(b []byte) (int, error) {
 	n, err := a.r.Read(b)
-	if a.last = lastByte(b[:n], a.last); err == io.EOF && a.last != ']' {
+	if a.last = lastByte(b[:n], a.last); errors.Is(err, io.EOF) && a.last != ']' {
 		err = errors.New("its array is never closed")
 	}
 	return n, err

@@ -83,7 +83,7 @@ func (c *cursor) nextPage() error {
 	}
 	if c.lost = nil; pg.lost != nil {
 		c.left, c.lost = pg.count, fmt.Errorf("the file is damaged: %w, which loses %d rows", pg.lost, pg.count)
-		return nil
+		return nil //nolint:nilerr // It becomes a fault of each of the page's rows.
 	}
 	if c.full > 0 && !pg.dictionary {
 		if present, err = pg.present(c.full); err != nil {

@@ -104,7 +104,7 @@ func cutLevels(src []byte, enc format.Encoding, width uint, n int) (levels runs,
 		return levels, rest, err
 	}
 	size := (n*int(width) + 7) / 8
-	if enc != format.BitPacked || size < 0 || size > len(src) { //nolint:staticcheck // Old files have it.
+	if enc != format.BitPacked || size < 0 || size > len(src) {
 		return levels, nil, errEncoding(enc)
 	}
 	// These start from each byte's high end. Turned round, they are one packed run. A level has one

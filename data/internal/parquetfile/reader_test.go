@@ -67,7 +67,7 @@ func TestListsAndTimesFromOtherWriters(t *testing.T) {
 
 func TestOldBitPackedLevels(t *testing.T) {
 	for width, want := range map[uint][]uint32{1: {1, 0, 0, 1, 1, 1, 0, 0, 0, 1}, 2: {2, 1, 3, 0, 1}} {
-		levels, rest, err := cutLevels([]byte{0b10011100, 0b01000000, 7}, format.BitPacked, width, len(want)) //nolint:staticcheck // Old files have it.
+		levels, rest, err := cutLevels([]byte{0b10011100, 0b01000000, 7}, format.BitPacked, width, len(want))
 		got := make([]uint32, len(want))
 		if err := errors.Join(err, levels.read(got)); err != nil || !slices.Equal(got, want) || !bytes.Equal(rest, []byte{7}) {
 			t.Errorf("width %d: got %v before %v, %v", width, got, rest, err)
