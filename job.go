@@ -31,6 +31,7 @@ type Job struct {
 	Delimiter   string `json:"delimiter,omitempty"`
 	Decimal     string `json:"decimal,omitempty"`
 	DateOrder   string `json:"date_order,omitempty"`
+	Quote       string `json:"quote,omitempty"`
 	SkipBadRows int    `json:"skip_bad_rows,omitempty"`
 	// Memory, such as "256MiB", is each worker's budget for data. Rows that do not fit are streamed.
 	Memory string `json:"memory,omitempty" resume:"own"`
@@ -181,7 +182,7 @@ func (j Job) source(path string) data.Source {
 	memory, _ := parseMemory(j.Memory)
 	return data.Source{
 		Path: path, Format: j.Format, Delimiter: j.Delimiter, Decimal: j.Decimal, DateOrder: j.DateOrder,
-		SkipBadRows: j.SkipBadRows, Memory: memory,
+		Quote: j.Quote, SkipBadRows: j.SkipBadRows, Memory: memory,
 	}
 }
 

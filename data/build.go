@@ -68,5 +68,5 @@ func (in *input) cacheKey(settings string) (key [32]byte, ok bool) {
 		return key, false
 	}
 	return sha256.Sum256(fmt.Appendf(nil, "%d %d %q %#v %d %q", program.Size(), program.ModTime().UnixNano(), settings, in.files, in.SkipBadRows,
-		[]string{dir, in.Path, in.Format, in.Delimiter, in.Decimal, in.DateOrder})), true
+		[]string{dir, in.Path, in.Format, in.Delimiter, in.Decimal, in.DateOrder, in.Quote})), true
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -20,8 +21,8 @@ type classKey struct {
 const exact = 1 << 53
 
 func keyOfNumber(v float64) classKey {
-	if v != math.Trunc(v) {
-		v = float64(float32(v))
+	if rounded := float64(float32(v)); rounded != math.Trunc(rounded) {
+		v = rounded
 	}
 	if v == 0 {
 		return classKey{} // also for -0
@@ -36,23 +37,16 @@ func keyOfText(text string) classKey {
 	return classKey{text: text}
 }
 
-// keyOfName returns the key of a class as a schema names it.
+// plainNumber matches what programs print for a number. Other spellings, such as 007, 1.10 and 1E5,
+// may be codes, and stay apart.
+var plainNumber = regexp.MustCompile(`^[+-]?((0|[1-9]\d*)(\.0+|\.\d*[1-9])?|\d(\.\d+)?[eE][+-]\d\d)$`)
+
+// keyOfName returns the key of a class as a file or a schema spells it.
 func keyOfName(name string) classKey {
-	if v, n := table.Prefix([]byte(name), '.'); n > 0 && n == len(name) && math.Abs(v) < exact {
+	if v, n := table.Prefix([]byte(name), '.'); n > 0 && n == len(name) && math.Abs(v) < exact && plainNumber.MatchString(name) {
 		return keyOfNumber(v)
 	}
 	return keyOfText(name)
-}
-
-// nameOfNumber keeps the file's spelling of a numeric label if keyOfName can read it back.
-func nameOfNumber(key classKey, spelling []byte) string {
-	if len(spelling) > 0 && keyOfName(string(spelling)) == key {
-		return string(spelling)
-	}
-	if key.number != math.Trunc(key.number) {
-		return strconv.FormatFloat(key.number, 'f', -1, 32)
-	}
-	return strconv.FormatFloat(key.number, 'f', -1, 64)
 }
 
 // compare puts numbers first, by value, and then text, ignoring letter case where it can.
@@ -105,22 +99,19 @@ func (l label) value() float64 {
 }
 
 func (l label) key() classKey {
-	switch {
-	case math.Abs(l.number) < exact:
+	if len(l.text) == 0 && math.Abs(l.number) < exact {
 		return keyOfNumber(l.number)
-	case len(l.text) == 0:
-		return classKey{text: strconv.FormatFloat(l.number, 'f', -1, 64)}
 	}
-	return keyOfName(table.Text(l.text))
+	return keyOfName(l.name())
 }
 
 // name returns the name for the class that l is the first of.
-func (l label) name(key classKey) string {
+func (l label) name() string {
 	switch {
-	case key.text == "":
-		return nameOfNumber(key, l.text)
-	case len(l.text) == 0:
-		return key.text
+	case len(l.text) > 0:
+		return table.Text(l.text)
+	case float64(float32(l.number)) != math.Trunc(float64(float32(l.number))):
+		return strconv.FormatFloat(l.number, 'f', -1, 32)
 	}
-	return table.Text(l.text)
+	return strconv.FormatFloat(l.number, 'f', -1, 64)
 }

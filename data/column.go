@@ -31,6 +31,12 @@ type column struct {
 	Classes []string `json:"classes,omitempty"`
 	Other   bool     `json:"other,omitempty"`
 	Missing bool     `json:"missing,omitempty"`
+	// Sparse says that training rows lacked values. Presence says that those which had one all had
+	// the same, and that Fill is therefore not their mean.
+	Sparse   bool `json:"sparse,omitempty"`
+	Presence bool `json:"presence,omitempty"`
+	// Decimal is the training files' decimal mark, "." or ",", if they showed one.
+	Decimal string `json:"decimal,omitempty"`
 	// DateOrder is how the training files wrote dates. Timed adds inputs for the time of day.
 	DateOrder table.DateOrder `json:"date_order,omitempty"`
 	Timed     bool            `json:"timed,omitempty"`

@@ -73,6 +73,8 @@ func TestOrdinaryFormsGiveTheSameRows(t *testing.T) {
 		"trailing in rows":    with("é\n", "é,,\n"),
 		"missing as N/A":      with(",,", ",N/A,"),
 		"missing as None":     with(",,", ",None,"),
+		"joined files":        with("0.25", "\ufeffgröße,unit price,ok,kind\n0.25"),
+		"R's row names":       "\"größe\",\"unit price\",\"ok\",\"kind\"\n\"1\",-1.5,1234.25,1,\"café\"\n\"2\",0.25,NA,0,\"tea\"\n\"3\",1e+05,7,1,\"café\"\n",
 		"accounts":            with("-1.5", "(1.5)", "1234.25", `"$1,234.25"`, "0.25", "25%", ",7,", ",７ €,"),
 		"trailing minus":      with("-1.5", "1.5-"),
 		"JSON Lines": `{"größe":-1.5,"unit price":1234.25,"ok":true,"kind":"caf\u00e9"}` + "\r\n\n" + `{"kind":"tea","ok":false,"größe":0.25}` + "\n" +

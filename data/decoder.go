@@ -42,6 +42,11 @@ type field struct {
 // newDecoder takes the columns of a schema, or of a survey, whose categories have no values yet.
 func newDecoder(columns []column, src Source) *decoder {
 	d := &decoder{threads: src.threads()}
+	categories := 0
+	for _, c := range columns {
+		categories += number(c.Kind == kindCategory)
+	}
+	room := min(max(allValues/max(categories, 1), minValues), maxClasses)
 	for _, c := range columns {
 		f := field{column: c, slot: d.width}
 		switch {
@@ -50,7 +55,7 @@ func newDecoder(columns []column, src Source) *decoder {
 		case c.Kind == kindCategory && len(c.Classes) > 0:
 			f.lexicon = fixedLexicon(c.Classes)
 		case c.Kind == kindCategory:
-			f.lexicon = newLexicon()
+			f.lexicon = newLexicon(room)
 		}
 		d.fields, d.width = append(d.fields, f), d.width+c.slots()
 	}
@@ -58,13 +63,13 @@ func newDecoder(columns []column, src Source) *decoder {
 	return d
 }
 
-// wants lists the features, and then the label unless that is "".
-func (d *decoder) wants(label string) (wants []want) {
+// wants lists the features, and then the label unless that is nil.
+func (d *decoder) wants(label *column) (wants []want) {
 	for _, f := range d.fields {
-		wants = append(wants, want{f.Name, f.Kind == kindNumber})
+		wants = append(wants, want{f.Name, f.Kind == kindNumber, marks[f.Decimal], f.Sparse})
 	}
-	if label != "" {
-		wants = append(wants, want{name: label})
+	if label != nil {
+		wants = append(wants, want{name: label.Name, mark: marks[label.Decimal]})
 	}
 	return wants
 }
@@ -150,7 +155,7 @@ func (f *field) numbers(v *table.Values, from, n int) []float64 {
 func (f *field) decodeVector(dst []float32, stride int, v *table.Values, row int) error {
 	elements, err := v.Vector(row, &f.scratch)
 	if len(elements) > 0 && len(elements) != len(f.Elements) {
-		elements, err = nil, fmt.Errorf("the list has %d numbers, but the column's others have %d", len(elements), len(f.Elements))
+		elements, err = nil, fmt.Errorf("the list has %d numbers, but the column's others have %d; leave it out with --exclude, or use --skip-bad-rows", len(elements), len(f.Elements))
 	}
 	for i := range f.Elements {
 		x := math.NaN()

@@ -31,7 +31,7 @@ type ColumnSummary struct {
 	// First and Last are the range of dates, in ISO 8601.
 	First string `json:"first,omitempty"`
 	Last  string `json:"last,omitempty"`
-	// Distinct counts a category's values, up to 65,536.
+	// Distinct counts a category's values, as far as they are counted.
 	Distinct int `json:"distinct,omitempty"`
 	// Length is the most numbers in a vector.
 	Length int `json:"length,omitempty"`
@@ -47,8 +47,10 @@ func Describe(ctx context.Context, src Source, spec Spec) (*Description, error) 
 		return nil, err
 	}
 	defer v.in.close()
-	d, tallies := &Description{Columns: []ColumnSummary{}}, make([]tally, len(v.fields))
-	err = v.read(ctx, func(c *table.Chunk, rows []int) error {
+	d := &Description{Columns: []ColumnSummary{}}
+	var tallies []tally
+	begin := func() { d.Rows, tallies = 0, make([]tally, len(v.fields)) }
+	err = v.read(ctx, begin, func(c *table.Chunk, rows []int) error {
 		table.Each(len(tallies), src.threads(), func(i int) { tallies[i].add(&v.fields[i], &c.Columns[i], rows, v.numbers[i]) })
 		d.Rows += int64(len(rows))
 		return nil

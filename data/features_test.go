@@ -34,6 +34,10 @@ func TestWhatAColumnIsTakenFor(t *testing.T) {
 	for values, want := range map[string]string{
 		"yes|No|Y":                               "number",
 		"yes|no|maybe":                           "category",
+		"Y||Y|None":                              "one value or none",
+		repeat(20, "1|2|3|4|5 or more") + "1":    "category",
+		repeat(3000, "F") + "M":                  "category",
+		repeat(3000, "no") + "partial":           "category",
 		"f|n|n":                                  "category",
 		"12:30|1:00:05 PM":                       "number",
 		"2024-01-31|1 Feb 2024":                  "date, as a trend and its place in the year and week",
@@ -59,6 +63,7 @@ func TestManyValuesAreBounded(t *testing.T) {
 	const n = 3 * maxClasses
 	train := fitText(t, csvOf("zip,key,y", n, func(i int) string { return fmt.Sprint("z", i/2%(i%4*n+1), ",k", i, ",", i%2) }), Spec{Label: "y"})
 	wantNote(t, train, `left out "key": it looks like an id`)
+	wantNote(t, train, `only the first 65536 different values of "zip"`)
 	if got := train.Schema().Inputs(); got != defaultCategories+1 {
 		t.Errorf("%d inputs", got)
 	}
@@ -97,7 +102,7 @@ func TestFlagsSettleWhatIsAmbiguous(t *testing.T) {
 		src.Path = write(t, "rows.csv", text)
 		wantSame(t, fitSource(t, src, spec), want)
 	}
-	for _, src := range []Source{{Format: "xml"}, {Decimal: "dot"}, {DateOrder: "ymd"}, {Delimiter: "ab"}, {Delimiter: `"`}, {SkipBadRows: -1}} {
+	for _, src := range []Source{{Format: "xml"}, {Decimal: "dot"}, {DateOrder: "ydm"}, {Quote: "single"}, {Delimiter: "ab"}, {Delimiter: `"`}, {SkipBadRows: -1}} {
 		wantBadInput(t, src.Check())
 	}
 }

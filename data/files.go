@@ -15,7 +15,7 @@ import (
 	"github.com/gyre/gyre/internal/suggest"
 )
 
-const compressed = `(\.(gz|gzip|zst|zstd|snappy))?$`
+const compressed = `(\.(gz|gzip|zst|zstd|bz2|snappy))?$`
 
 var (
 	// asideName matches the names that a folder or a wildcard leaves out without a word.
@@ -83,7 +83,7 @@ func listFolder(ctx context.Context, folder string) (files []storage.Object, not
 		if name := storage.Bare(file.Path); dataName.MatchString(name) && (!tables || !jsonName.MatchString(name)) {
 			files = append(files, file)
 		} else {
-			others = append(others, name)
+			others = append(others, storage.Base(name))
 		}
 	}
 	if len(files) == 0 {

@@ -3,6 +3,7 @@ package data
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -31,7 +32,7 @@ func (f *fitter) finish() (_ *fitted, err error) {
 	r := &fitted{Notes: slices.Concat(f.in.notes, f.notes(), f.doubts)}
 	s := &r.Schema
 	*s = storedSchema{Version: schemaVersion, Task: f.spec.Task, Normalize: cmp.Or(f.spec.Normalize, "standard"), Transforms: f.spec.Transforms}
-	if s.Task == "" && f.target.categorical {
+	if s.Task == "" && f.labels.categorical {
 		s.Task = Classify
 	} else if s.Task == "" {
 		s.Task, s.Why = f.census.infer()
@@ -52,6 +53,9 @@ func (f *fitter) fitFeatures(r *fitted) error {
 		switch c.Kind {
 		case kindCategory:
 			b.Lookup, why = f.fitCategory(&c, field.lexicon, counts[0])
+			if why == "" && field.lexicon.overflowed {
+				r.Notes = append(r.Notes, fmt.Sprintf("only the first %d different values of %q were counted, so a later one gets no input, however common", len(field.lexicon.keys), c.Name))
+			}
 			r.Notes, counts = append(r.Notes, totalNotes(field, counts[0], st.last[field.slot])...), counts[1:]
 		case kindVector:
 			for j := range c.Elements {
@@ -69,6 +73,10 @@ func (f *fitter) fitFeatures(r *fitted) error {
 		if why != "" {
 			f.leftOut.add(why, c.Name)
 			continue
+		}
+		if c.Sparse = absent > 0; c.Sparse && c.Kind == kindNumber && st.constant(field.slot) {
+			// The mean would erase the one thing that the column says, as of a box that is ticked or empty.
+			c.Presence, c.Scale, c.Fill = true, 1, c.Fill-max(1, math.Abs(c.Fill))
 		}
 		gaps.add(&c, absent)
 		rising := slices.ContainsFunc(st.rising, func(r rise) bool { return r.slot == field.slot })
@@ -125,20 +133,20 @@ func (f *fitter) fitCategory(c *column, x *lexicon, counts idCounts) (lookup []i
 
 func (f *fitter) fitLabel(r *fitted) error {
 	s, st := &r.Schema, f.statistics
-	s.Label = column{Name: f.target.Name, Kind: kindNumber}
+	s.Label = f.target
 	b := binding{Slot: f.width - labelSlots}
 	if s.Task == Regress {
 		method := "standard"
 		if s.Normalize == "none" {
 			method = "none"
 		}
-		if s.Label.scaling = st.scaling(b.Slot+labelValue, f.offset, method); s.Label.Scale == 0 {
+		if s.Label.scaling = st.scaling(b.Slot+labelValue, f.target.Offset, method); s.Label.Scale == 0 {
 			s.Label.Scale = 1
 			r.Notes = append(r.Notes, fmt.Sprintf("the label %q is the same in every training row", s.Label.Name))
 		}
 	} else {
 		var err error
-		s.Label.Kind = kindClass
+		s.Label.Kind, s.Label.Offset = kindClass, 0
 		if s.Label.Classes, b.Lookup, err = f.census.classes(s.Label.Name); err != nil {
 			return err
 		}

@@ -76,12 +76,18 @@ func Fit(ctx context.Context, src Source, spec Spec) (train, holdout *Dataset, e
 		return nil, nil, err
 	}
 	sets, err := in.build(ctx, fmt.Sprintf("%#v", spec), func(b *store.Builder) (*fitted, error) {
-		f := &fitter{pass: pass{in: in}, spec: spec}
-		if err := f.read(ctx, b); err != nil {
-			return nil, err
+		all, err := in.survey(ctx, spec)
+		for err == nil {
+			f := &fitter{pass: pass{in: in, screen: newScreen(in.Source, all)}, spec: spec}
+			if err = f.read(ctx, b, all); err == nil {
+				result, err := f.finish()
+				return result, fault.Input(err)
+			}
+			if errors.Is(err, errAgain) {
+				err = b.Reset()
+			}
 		}
-		result, err := f.finish()
-		return result, fault.Input(err)
+		return nil, err
 	})
 	if err != nil {
 		return nil, nil, err
@@ -92,9 +98,9 @@ func Fit(ctx context.Context, src Source, spec Spec) (train, holdout *Dataset, e
 // fitter stores the rows and gathers their statistics in one pass.
 type fitter struct {
 	pass
-	spec   Spec
-	target *candidate
-	offset float64 // the label's
+	spec       Spec
+	labels     *candidate
+	sawNothing bool // a label such as "none" was taken for a missing one
 	// wordy is set if the labels are mostly words, and numeric if they are mostly numbers.
 	wordy, numeric bool
 	census         census
@@ -106,24 +112,36 @@ type fitter struct {
 	doubts         []string
 }
 
-func (f *fitter) read(ctx context.Context, b *store.Builder) error {
-	all, err := f.in.survey(ctx, f.spec)
-	if err != nil {
-		return err
-	}
+func (f *fitter) read(ctx context.Context, b *store.Builder, all []*candidate) error {
 	if err := f.chooseColumns(all); err != nil {
 		return fault.Inputf("%s: %w", f.in.name(), err)
 	}
-	f.census.lexicon, f.statistics = newLexicon(), newStatistics(f.decoder, f.spec.Normalize == "minmax")
+	f.census.lexicon, f.statistics = newLexicon(maxClasses), newStatistics(f.decoder, f.spec.Normalize == "minmax")
 	blockRows := order.BlockRows(f.width - labelSlots)
 	f.train = b.Part(f.width, blockRows, f.statistics.observe)
 	f.label, f.keep = f.readLabel, f.train.Append
 	if f.spec.Holdout > 0 {
 		f.split, f.holdout, f.keep = order.NewHoldout(f.spec.Holdout, f.spec.Seed), b.Part(f.width, blockRows, nil), f.deal
 	}
-	f.begin = func(in file) error { return f.train.Expect(in.Rows()) }
+	known := map[string]bool{}
+	for _, c := range all {
+		known[table.Fold(c.Name)] = true
+	}
+	f.begin = func(in file) error {
+		for _, name := range in.header.names {
+			if fold := table.Fold(name); !known[fold] && !unnamed.MatchString(name) {
+				known[fold] = true
+				f.leftOut.add("the first file lacks it", name)
+			}
+		}
+		return f.train.Expect(in.Rows())
+	}
 	if err := f.run(ctx); err != nil {
 		return err
+	}
+	if f.sawNothing && f.census.words && 2*f.census.numbers <= f.census.rows && !f.labels.lateWord {
+		f.labels.lateWord = true
+		return errAgain
 	}
 	return f.train.Seal()
 }
@@ -136,7 +154,7 @@ func (f *fitter) chooseColumns(all []*candidate) error {
 	for i, c := range all {
 		switch why := c.unusable(); {
 		case c.isLabel:
-			f.target = c
+			f.labels = c
 		case c.excluded:
 		case why != "" && c.categorical:
 			return fmt.Errorf("--categorical: column %q cannot be a feature: %s", c.Name, why)
@@ -150,16 +168,17 @@ func (f *fitter) chooseColumns(all []*candidate) error {
 			}
 		}
 	}
-	t := f.target
+	t := f.labels
 	if t.kind() == kindVector || t.Type == table.TypeDate {
 		return fmt.Errorf("column %q holds %ss, which cannot be labels", t.Name, t.kind())
 	}
 	if len(columns) == 0 {
 		return f.errNoFeatures()
 	}
-	f.in.label, f.offset, f.decoder = t.Name, t.offset(f.spec), newDecoder(columns, f.in.Source)
+	f.target, f.decoder = column{Name: t.Name, Kind: kindNumber, Decimal: t.decimal()}, newDecoder(columns, f.in.Source)
+	f.target.Offset = t.offset(f.spec)
 	f.numeric = t.numbers > t.texts+t.booleans+t.dates && len(t.words) < manyWords && !t.categorical
-	f.wordy = !f.numeric && t.texts+t.dates > 0
+	f.wordy = t.lateWord || !f.numeric && t.texts+t.dates > 0
 	if f.width-labelSlots > table.MaxColumns {
 		return fmt.Errorf("a row has %d numbers, and the limit is %d", f.width-labelSlots, table.MaxColumns)
 	}
@@ -167,12 +186,13 @@ func (f *fitter) chooseColumns(all []*candidate) error {
 }
 
 func (f *fitter) errNoFeatures() error {
-	return errors.New(strings.Join(append([]string{fmt.Sprintf("there is no column to learn from besides the label %q", f.target.Name)}, f.leftOut.notes()...), "; "))
+	return errors.New(strings.Join(append([]string{fmt.Sprintf("there is no column to learn from besides the label %q", f.labels.Name)}, f.leftOut.notes()...), "; "))
 }
 
 func (f *fitter) readLabel(slots []float32, l label) error {
 	// Among words, a label such as "none" is a class.
 	if word := l.word(); word == table.Missing || word == table.Nothing && (!f.wordy || f.spec.Task == Regress) {
+		f.sawNothing = f.sawNothing || word == table.Nothing
 		return errUnlabelled
 	}
 	value := l.value()
@@ -182,7 +202,7 @@ func (f *fitter) readLabel(slots []float32, l label) error {
 	case math.IsNaN(l.number) && f.spec.Task == "" && f.numeric:
 		return fmt.Errorf("%s is not a number, as most labels are; mend it, or pass --task classify if it is a class", table.Quote(l.text))
 	}
-	if slots[labelValue] = float32(value - f.offset); math.IsNaN(value) {
+	if slots[labelValue] = float32(value - f.target.Offset); math.IsNaN(value) {
 		slots[labelValue] = missing
 	} else if notFinite(slots[labelValue]) {
 		return errRange(value)

@@ -90,7 +90,7 @@ func TestLabels(t *testing.T) {
 		y       []float32
 		summary string
 	}{
-		{"10 2 1.0 1 2e0 10", "", []string{"1.0", "2", "10"}, []float32{2, 1, 0, 0, 1, 2}, "--task regress"},
+		{"10 2 1.0 1 2.0e+00 10", "", []string{"1.0", "2", "10"}, []float32{2, 1, 0, 0, 1, 2}, "--task regress"},
 		{"1 0", "", []string{"0", "1"}, []float32{1, 0}, "feature$"},
 		{"-1 +1 -1 1", "", []string{"-1", "+1"}, []float32{0, 1, 0, 1}, "feature$"},
 		{"dog Cat bee", "", []string{"bee", "Cat", "dog"}, []float32{2, 1, 0}, "feature$"},
@@ -98,7 +98,9 @@ func TestLabels(t *testing.T) {
 		{"None mild INF", "", []string{"INF", "mild", "None"}, []float32{2, 1, 0}, "feature$"},
 		{"0 None 1", "", []string{"0", "1"}, []float32{0, 1}, "feature$"},
 		{"1 2 3+", Classify, []string{"1", "2", "3+"}, []float32{0, 1, 2}, "feature$"},
-		{"0.1 0.3 0.10", Classify, []string{"0.1", "0.3"}, []float32{0, 1, 0}, "feature$"},
+		{"1.1 1.10 038 38", Classify, []string{"1.1", "38", "038", "1.10"}, []float32{0, 3, 2, 1}, "feature$"},
+		{"09:00 10% $5", Classify, []string{"$5", "09:00", "10%"}, []float32{1, 2, 0}, "feature$"},
+		{"$5.50 $7.50", "", nil, []float32{-1, 1}, "feature$"},
 		{"9007199254740993 9007199254740992", Classify, []string{"9007199254740992", "9007199254740993"}, []float32{1, 0}, "feature$"},
 		{"0.5 1.5", "", nil, []float32{-1, 1}, `regress "y" from 1 feature$`},
 		{"no yes", Regress, nil, []float32{-1, 1}, "feature$"},

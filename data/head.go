@@ -25,13 +25,16 @@ func Head(ctx context.Context, src Source, spec Spec, n int) (*Preview, error) {
 		return nil, err
 	}
 	defer v.in.close()
-	p := &Preview{Rows: [][]string{}}
-	for _, c := range v.all {
-		if c.sampled() {
-			p.Names, p.Types = append(p.Names, c.Name), append(p.Types, c.typeName())
+	p := new(Preview)
+	begin := func() {
+		*p = Preview{Rows: [][]string{}}
+		for _, c := range v.all {
+			if c.sampled() {
+				p.Names, p.Types = append(p.Names, c.Name), append(p.Types, c.typeName())
+			}
 		}
 	}
-	return p, v.read(ctx, func(c *table.Chunk, rows []int) error {
+	return p, v.read(ctx, begin, func(c *table.Chunk, rows []int) error {
 		for _, row := range rows[:min(len(rows), max(n-len(p.Rows), 0))] {
 			cells := make([]string, len(v.fields))
 			for i := range cells {

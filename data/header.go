@@ -5,7 +5,6 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gyre/gyre/data/internal/table"
@@ -86,7 +85,7 @@ func (h header) findReadable(names []string) ([]int, error) {
 	places, err := h.findAll(names)
 	for _, place := range places {
 		if c := h.columns[place]; c.Type == table.TypeUnfit {
-			return nil, fmt.Errorf("column %q holds %s, which can be neither a feature nor a label", c.Name, c.Holds)
+			return nil, fmt.Errorf("column %q holds %s, which can be neither a feature nor a label; leave it out with --exclude", c.Name, c.Holds)
 		}
 	}
 	return places, err
@@ -100,7 +99,7 @@ func list(names []string) string {
 	const most = 5
 	quoted := make([]string, min(len(names), most))
 	for i := range quoted {
-		quoted[i] = strconv.Quote(names[i])
+		quoted[i] = table.Quote([]byte(names[i]))
 	}
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)

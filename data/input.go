@@ -25,7 +25,9 @@ type input struct {
 	predicting bool
 	// brief gives up knowing everything, to read only the start.
 	brief bool
-	spool *os.File // holds an iterator's rows, if any
+	// sparse names the columns that a JSON file may lack, since JSON can leave a missing value out.
+	sparse []string
+	spool  *os.File // holds an iterator's rows, if any
 }
 
 func newInput(ctx context.Context, src Source, label string, transforms []string) (in *input, err error) {
@@ -109,18 +111,23 @@ func (in *input) columns(ctx context.Context) (first file, err error) {
 	return first, err
 }
 
-// want asks for a column by name. numbers is as in table.Want.
+// want asks for a column by name. numbers and mark are as in table.Want.
 type want struct {
 	name    string
 	numbers bool
+	mark    table.Mark
+	sparse  bool
 }
 
 // read hands the wanted columns of every row to yield. It calls begin, unless that is nil, before
 // each file's rows.
 func (in *input) read(ctx context.Context, wants []want, begin func(file) error, yield func(name string, c *table.Chunk) error) error {
 	names := make([]string, len(wants))
+	in.sparse = nil
 	for i, w := range wants {
-		names[i] = w.name
+		if names[i] = w.name; w.sparse {
+			in.sparse = append(in.sparse, w.name)
+		}
 	}
 	return in.each(ctx, names, func(f file) error {
 		places, err := f.header.findReadable(names)
@@ -132,7 +139,7 @@ func (in *input) read(ctx context.Context, wants []want, begin func(file) error,
 		}
 		req := table.Request{Threads: in.threads(), KeepBlank: in.predicting}
 		for i, place := range places {
-			req.Wants = append(req.Wants, table.Want{Column: place, Numbers: wants[i].numbers})
+			req.Wants = append(req.Wants, table.Want{Column: place, Numbers: wants[i].numbers, Mark: wants[i].mark})
 		}
 		return f.Read(ctx, req, func(c *table.Chunk) error { return yield(f.name, c) })
 	})

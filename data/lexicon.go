@@ -1,6 +1,7 @@
 package data
 
 import (
+	"errors"
 	"math"
 
 	"github.com/gyre/gyre/data/internal/table"
@@ -9,8 +10,10 @@ import (
 const (
 	// maxClasses is the most classes, and the most values of a category that are counted.
 	maxClasses = 1 << 16
-	// maxLexiconBytes bounds the text of those values, for each column.
-	maxLexiconBytes = 4 << 20
+	// All categories together count allValues, though each at least minValues.
+	allValues, minValues = 1 << 17, 1024
+	// valueBytes is the text that a value may have on average.
+	valueBytes = 64
 )
 
 // lexicon numbers the distinct values of a label or a category, in the order that they appear.
@@ -19,16 +22,20 @@ type lexicon struct {
 	keys  []classKey
 	names []string
 	// spelled saves decoding the same text twice.
-	spelled map[string]int
-	bytes   int
+	spelled     map[string]int
+	bytes, room int
+	// inexact is set once a value has been a number too large to tell from its neighbours.
+	inexact bool
 	// fixed is set if the values are a schema's, and overflowed once a new one had no room.
 	fixed, overflowed bool
 }
 
-func newLexicon() *lexicon { return &lexicon{ids: map[classKey]int{}, spelled: map[string]int{}} }
+func newLexicon(room int) *lexicon {
+	return &lexicon{ids: map[classKey]int{}, spelled: map[string]int{}, room: room}
+}
 
 func fixedLexicon(names []string) *lexicon {
-	x := &lexicon{ids: make(map[classKey]int, len(names)), spelled: map[string]int{}, fixed: true}
+	x := &lexicon{ids: make(map[classKey]int, len(names)), spelled: map[string]int{}, room: minValues + len(names), fixed: true}
 	for i, name := range names {
 		x.ids[keyOfName(name)] = i
 	}
@@ -37,7 +44,8 @@ func fixedLexicon(names []string) *lexicon {
 
 // id returns the number of a value that is not missing, or -1 if it has none.
 func (x *lexicon) id(l label) int {
-	isText := len(l.text) > 0 && !(math.Abs(l.number) < exact)
+	isText := len(l.text) > 0
+	x.inexact = x.inexact || !isText && math.Abs(l.number) > exact
 	if isText {
 		if id, ok := x.spelled[string(l.text)]; ok {
 			return id
@@ -52,14 +60,14 @@ func (x *lexicon) id(l label) int {
 	case ok:
 	case x.fixed:
 		id = -1
-	case x.overflowed || len(x.keys) == maxClasses || x.bytes > maxLexiconBytes:
+	case x.overflowed || len(x.keys) == x.room || x.bytes > x.room*valueBytes:
 		x.overflowed = true
 		return -1
 	default:
 		id = len(x.keys)
-		x.ids[key], x.keys, x.names = id, append(x.keys, key), append(x.names, l.name(key))
+		x.ids[key], x.keys, x.names = id, append(x.keys, key), append(x.names, l.name())
 	}
-	if isText && x.bytes <= maxLexiconBytes && len(x.spelled) < 2*maxClasses {
+	if isText && x.bytes <= x.room*valueBytes && len(x.spelled) < 2*x.room {
 		x.spelled[string(l.text)], x.bytes = id, x.bytes+len(l.text)
 	}
 	return id
@@ -79,5 +87,12 @@ func (x *lexicon) category(v *table.Values, row int) (float32, error) {
 	if l.word() == table.Missing {
 		return missing, nil
 	}
-	return float32(x.id(l)), nil
+	id := x.id(l)
+	if x.inexact {
+		x.inexact = false
+		return missing, errInexact
+	}
+	return float32(id), nil
 }
+
+var errInexact = errors.New("the number is past 2^53, where neighbours cannot be told apart; store the column as text")

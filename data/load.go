@@ -61,7 +61,7 @@ func (s *Schema) load(ctx context.Context, in *input, b *store.Builder) (*fitted
 // pass returns a pass that lacks only its keep.
 func (s *Schema) pass(in *input) *pass {
 	target, classes := &s.stored.Label, fixedLexicon(s.stored.Label.Classes)
-	return &pass{in: in, decoder: newDecoder(s.stored.Features, in.Source), label: func(slots []float32, l label) error {
+	return &pass{in: in, target: *target, decoder: newDecoder(s.stored.Features, in.Source), label: func(slots []float32, l label) error {
 		slots[labelID], slots[labelValue] = 0, 0
 		word := l.word()
 		if word == table.Missing {
@@ -77,7 +77,7 @@ func (s *Schema) pass(in *input) *pass {
 			return errUnlabelled
 		case target.Kind == kindClass:
 			return fmt.Errorf("%q is not among the training data's classes (%s); mend or remove the row, or train on some like it",
-				l.name(l.key()), list(target.Classes))
+				l.name(), list(target.Classes))
 		case math.IsNaN(v):
 			return errTarget(l)
 		default:

@@ -39,7 +39,7 @@ type gaps struct {
 }
 
 func (g *gaps) add(c *column, missing int) {
-	if missing > 0 && c.Kind != kindCategory {
+	if missing > 0 && c.Kind != kindCategory && !c.Presence {
 		g.values, g.names = g.values+missing, append(g.names, c.Name)
 	}
 }
@@ -59,9 +59,9 @@ const (
 
 var idName = regexp.MustCompile(`^(?i:id|index|uuid)$|[ _.](?i:id)$|[a-z]I[dD]$`)
 
-// looksLikeID reports whether nine in ten rows have a value that no other has.
+// looksLikeID reports whether nine in ten of the rows with an id have one that no other has.
 func (c *idCounts) looksLikeID() bool {
-	rows, alone := c.rest, c.rest
+	rows, alone := 0, 0
 	for _, n := range c.rows {
 		rows, alone = rows+n, alone+number(n == 1)
 	}
@@ -148,6 +148,8 @@ func (c *column) decision(normalize string) string {
 	case c.Kind == kindCategory:
 		rest := slices.Concat([]string{"the rarer values"}[:number(c.Other)], []string{"a missing value"}[:number(c.Missing)])
 		return strings.Join(append([]string{"category, with an input for each of " + list(c.Classes)}, rest...), ", and one for ")
+	case c.Presence:
+		return "one value or none, as whether it is there"
 	case c.Scale == 0:
 		return "number, constant, so always 0"
 	}

@@ -109,7 +109,7 @@ func (in *input) reader(ctx context.Context, content *textOpener, path string, n
 	if format == "json" || format == "" && (anyJSONName.MatchString(name) || jsonfile.Sniff(start)) {
 		return jsonfile.Open(ctx, content.open, marks[in.Decimal], func(columns []table.Column) bool { return in.hasEnough(columns, path, needed) })
 	}
-	o := csvfile.Options{Known: in.knownName(path, needed), Mark: marks[in.Decimal]}
+	o := csvfile.Options{Known: in.knownName(path, needed), Mark: marks[in.Decimal], Quoting: csvfile.Quoting(in.Quote)}
 	if d := in.delimiter(); d != "" {
 		o.Delimiter = d[0]
 	}

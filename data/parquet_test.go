@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strconv"
 	"testing"
@@ -68,7 +67,7 @@ func TestParquetGivesTheBitsOfCSV(t *testing.T) {
 			file := parquetOf(t, rows, parquet.Compression(codec), parquet.DataPageVersion(version), parquet.PageBufferSize(512), parquet.MaxRowsPerRowGroup(400))
 			spec := specs[(2*i+version)%len(specs)]
 			got, want := fit(t, write(t, "rows", file), spec), fitText(t, text, spec)
-			if got.Fingerprint() != want.Fingerprint() || !reflect.DeepEqual(got.Schema(), want.Schema()) {
+			if got.Fingerprint() != want.Fingerprint() || !slices.Equal(all(t, got).X, all(t, want).X) || !slices.Equal(got.Schema().Classes(), want.Schema().Classes()) {
 				t.Errorf("%v, pages of version %d, %+v:\n got %v\nwant %v", codec, version, spec, got.Schema(), want.Schema())
 			}
 		}

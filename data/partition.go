@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gyre/gyre/data/internal/jsonfile"
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/storage"
 )
@@ -32,12 +33,13 @@ func partitionOf(path string) (keys, values []string) {
 }
 
 // withPartition adds the columns that a file's folders give it. A folder that the source's own path
-// names is the same for all rows, so it counts only where it is needed.
+// names is the same for all rows, so it counts only where it is needed. It also adds, with no values,
+// the columns that the file may lack.
 func (in *input) withPartition(r table.Reader, path string, needed []string) table.Reader {
 	c := &constants{Reader: r, columns: slices.Clone(r.Columns())}
 	add := func(name, value string) {
 		if !hasColumn(c.columns, name) {
-			c.columns, c.cells = append(c.columns, table.Column{Name: name}), append(c.cells, table.Trim([]byte(value)))
+			c.columns, c.cells = append(c.columns, table.Column{Name: name, Type: table.TypeText}), append(c.cells, table.Trim([]byte(value)))
 		}
 	}
 	ownKeys, ownValues := partitionOf(storage.Bare(in.Path) + "/")
@@ -50,6 +52,11 @@ func (in *input) withPartition(r table.Reader, path string, needed []string) tab
 	}
 	if in.predicting && hasName(needed, in.label) { // a transform reads it
 		add(in.label, "")
+	}
+	if _, isJSON := r.(*jsonfile.Reader); isJSON && needed != nil {
+		for _, name := range in.sparse {
+			add(name, "")
+		}
 	}
 	if len(c.cells) == 0 {
 		return r

@@ -10,7 +10,8 @@ import (
 type pass struct {
 	*decoder
 	screen
-	in *input
+	in     *input
+	target column
 	// label fills a row's label slots. An error leaves the row out.
 	label func(slots []float32, l label) error
 	// begin, unless it is nil, is called before each file's rows.
@@ -21,7 +22,7 @@ type pass struct {
 
 func (p *pass) run(ctx context.Context) error {
 	p.src = p.in.Source
-	return p.in.read(ctx, p.wants(p.in.label), p.begin, func(name string, c *table.Chunk) error {
+	return p.in.read(ctx, p.wants(&p.target), p.begin, func(name string, c *table.Chunk) error {
 		defer p.saw(c)
 		return p.decode(c, &p.verdicts, func(from int, rows []float32) error { return p.sort(name, c, from, rows) })
 	})
@@ -40,7 +41,7 @@ func (p *pass) sort(name string, c *table.Chunk, from int, rows []float32) error
 			if err == nil {
 				continue
 			}
-			verdict = &table.Fault{Row: row, Column: p.in.label, Err: err}
+			verdict = &table.Fault{Row: row, Column: p.target.Name, Err: err}
 		}
 		if err := p.keep(rows[good:at]); err != nil {
 			return err

@@ -58,7 +58,7 @@ func (s *scanner) run(ctx context.Context, schema *Schema) error {
 	})
 	d, opened := newDecoder(schema.stored.Features, s.src), false
 	begin := func(file) error { opened = true; return nil }
-	err = in.read(ctx, d.wants(""), begin, func(name string, c *table.Chunk) error {
+	err = in.read(ctx, d.wants(nil), begin, func(name string, c *table.Chunk) error {
 		defer s.saw(c)
 		return d.decode(c, &s.verdicts, func(from int, rows []float32) error { return s.sort(name, c, from, rows) })
 	})

@@ -12,6 +12,8 @@ type screen struct {
 	src      Source
 	verdicts table.Verdicts
 	rows     int64
+	// soft has, by their folded names, the columns that a word would turn into categories.
+	soft map[string]*candidate
 
 	bad, filtered, unlabelled int
 	firstBad, firstUnlabelled string
@@ -19,6 +21,19 @@ type screen struct {
 
 // errUnlabelled is the fault of a row with no label.
 var errUnlabelled = errors.New("the label is missing")
+
+// errAgain ends a pass that has found the survey wrong, and has corrected it.
+var errAgain = errors.New("the pass must start again")
+
+func newScreen(src Source, all []*candidate) screen {
+	s := screen{src: src, soft: map[string]*candidate{}}
+	for _, c := range all {
+		if c.sampled() && !c.isLabel && c.kind() != kindCategory && c.takesWords() {
+			s.soft[table.Fold(c.Name)] = c
+		}
+	}
+	return s
+}
 
 // saw counts a chunk's rows.
 func (s *screen) saw(c *table.Chunk) {
@@ -29,6 +44,12 @@ func (s *screen) saw(c *table.Chunk) {
 
 // reject counts a row that is left out, and fails if it is one bad row too many.
 func (s *screen) reject(name string, c *table.Chunk, f *table.Fault) error {
+	if errors.Is(f.Err, table.ErrNotNumber) || errors.Is(f.Err, table.ErrNotDate) {
+		if column := s.soft[table.Fold(f.Column)]; column != nil {
+			column.lateWord = true
+			return errAgain
+		}
+	}
 	switch {
 	case errors.Is(f.Err, table.ErrFiltered):
 		s.filtered++

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gyre/gyre/data/internal/csvfile"
 	"github.com/gyre/gyre/data/internal/record"
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
@@ -20,9 +21,10 @@ type Source struct {
 	Path string
 	// Format is "csv", "json" or "parquet". By default each file's content decides.
 	Format string
-	// Delimiter is one character, or "tab". Decimal is "point" or "comma". DateOrder is "dmy" or
-	// "mdy". Each settles what a file's content leaves open.
-	Delimiter, Decimal, DateOrder string
+	// Delimiter is one character, or "tab". Decimal is "point" or "comma". DateOrder is "dmy",
+	// "mdy" or "ymd". Quote is "double", "backslash" or "none". Each settles what a file's content
+	// leaves open.
+	Delimiter, Decimal, DateOrder, Quote string
 	// SkipBadRows is the number of bad rows to count and go past. One more is an error.
 	SkipBadRows int
 
@@ -104,8 +106,10 @@ func (s Source) Check() error {
 		return fault.Inputf(`the decimal mark is %q; it must be "point" or "comma"`, s.Decimal)
 	case d != "" && (len(d) > 1 || !strings.ContainsAny(d, ",;\t|:^~!#&/\x01\x1f")):
 		return fault.Inputf(`the delimiter is %q; it must be "tab", or one mark such as "," or ";"`, s.Delimiter)
-	case !slices.Contains([]table.DateOrder{"", table.DayFirst, table.MonthFirst}, table.DateOrder(s.DateOrder)):
-		return fault.Inputf(`the date order is %q; it must be "dmy" or "mdy"`, s.DateOrder)
+	case !slices.Contains([]table.DateOrder{"", table.DayFirst, table.MonthFirst, table.YearFirst}, table.DateOrder(s.DateOrder)):
+		return fault.Inputf(`the date order is %q; it must be "dmy", "mdy" or "ymd"`, s.DateOrder)
+	case !slices.Contains([]csvfile.Quoting{"", csvfile.Double, csvfile.Backslash, csvfile.None}, csvfile.Quoting(s.Quote)):
+		return fault.Inputf(`the quoting is %q; it must be "double", "backslash" or "none"`, s.Quote)
 	case s.SkipBadRows < 0 || s.Threads < 0 || s.Memory < 0:
 		return fault.Inputf("the bad rows to skip, the threads and the memory cannot be negative")
 	case s.InMemory() && s.Path != "":

@@ -155,6 +155,12 @@ func (m *moments) add(x float64) {
 	m.squares += x * x
 }
 
+// constant reports whether a slot's values are all the same, to a float32's precision.
+func (s *statistics) constant(slot int) bool {
+	standard := s.scaling(slot, 0, "standard")
+	return standard.Scale <= 1e-6*math.Abs(standard.Center)
+}
+
 // scaling returns a slot's scaling by one of Spec.Normalize's methods.
 func (s *statistics) scaling(slot int, offset float64, method string) scaling {
 	m := s.moments[slot]

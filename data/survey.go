@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc64"
 	"math"
 	"slices"
 	"strings"
@@ -11,6 +12,9 @@ import (
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
 )
+
+// A resumed run surveys its data again, and must come to the same stored rows. So a change to what is
+// decided here needs a new schemaVersion, under which older checkpoints keep the older rules.
 
 const (
 	// sampleRows is how many rows, from its first value on, decide what a column holds.
@@ -27,6 +31,8 @@ type candidate struct {
 	isLabel, excluded, categorical bool
 	// ordered is set if the source says how to read dates.
 	ordered bool
+	// lateWord is set once a pass has met a word that the sample lacked.
+	lateWord bool
 	sample
 }
 
@@ -39,7 +45,13 @@ type sample struct {
 	// first, low and high are of the finite numbers, of which there are finite.
 	first, low, high float64
 	finite           int
-	firstDate        float64
+	fractions        bool
+	days             []float64
+	mark             table.Mark
+	gaps             bool // a row has no value
+	// seen has the hash of each text, until more than a few repeat.
+	seen    map[uint64]bool
+	repeats int
 	// These count the dates that fit only that order, and those that fit both.
 	dayFirst, monthFirst, twofold int
 	shortest, longest             int
@@ -121,7 +133,7 @@ func (c *candidate) sampled() bool { return !c.excluded && c.Type != table.TypeU
 func (in *input) takeSamples(ctx context.Context, columns []*candidate, most int) (ended bool, err error) {
 	wants := make([]want, len(columns))
 	for i, c := range columns {
-		wants[i], c.sample = want{name: c.Name}, sample{}
+		wants[i], c.sample = want{name: c.Name, sparse: !c.isLabel}, sample{}
 	}
 	var verdicts table.Verdicts
 	ended = true
@@ -153,7 +165,7 @@ func (c *candidate) inDoubt() bool {
 }
 
 // doubtNote is for a column that a file declares as text, and that is left so for that doubt.
-const doubtNote = "taken as a category, since its dates may have the day or the month first; say which with --date-order dmy or --date-order mdy"
+const doubtNote = "taken as a category, since its dates may have the day or the month first; say which with --date-order dmy or mdy"
 
 // kind returns what the column is taken for.
 func (c *candidate) kind() string {
@@ -165,8 +177,11 @@ func (c *candidate) kind() string {
 
 func (s *sample) observe(v *table.Values, row int) {
 	absent := v.Missing(row)
-	if absent && s.rows == 0 {
+	if s.gaps = s.gaps || absent && s.rows < sampleRows; absent && s.rows == 0 {
 		return
+	}
+	if s.mark == table.Unknown && v.IsText() && v.Mark != table.Doubtful && s.rows < sampleRows {
+		s.mark = v.Mark
 	}
 	switch s.rows++; {
 	case absent:
@@ -201,10 +216,26 @@ func (s *sample) observeText(v *table.Values, row int) {
 		}
 	case s.observeDate(cell), cell[0] == '[' && s.observeVector(v, row):
 	default:
+		s.observeRepeats(cell)
 		if s.texts++; len(s.words) < manyWords && !slices.Contains(s.words, table.Quote(cell)) {
 			s.words = append(s.words, table.Quote(cell))
 		}
 	}
+}
+
+// maxRepeats in a full sample of texts still make them ids.
+const maxRepeats = sampleRows / 100
+
+func (s *sample) observeRepeats(cell []byte) {
+	if s.repeats > maxRepeats {
+		s.seen = nil
+		return
+	}
+	if s.seen == nil {
+		s.seen = map[uint64]bool{}
+	}
+	hash := crc64.Checksum(cell, crc64.MakeTable(crc64.ISO))
+	s.repeats, s.seen[hash] = s.repeats+number(s.seen[hash]), true
 }
 
 func (s *sample) observeNumber(x float64) {
@@ -214,7 +245,7 @@ func (s *sample) observeNumber(x float64) {
 	if s.finite++; s.finite == 1 {
 		s.first, s.low, s.high = x, x, x
 	}
-	s.low, s.high = min(s.low, x), max(s.high, x)
+	s.low, s.high, s.fractions = min(s.low, x), max(s.high, x), s.fractions || x != math.Trunc(x)
 }
 
 func (s *sample) observeDate(cell []byte) bool {
@@ -225,7 +256,9 @@ func (s *sample) observeDate(cell []byte) bool {
 	case errors.Is(err, table.ErrDateOrder):
 		days, s.twofold = asDayFirst, s.twofold+1
 	case notDayFirst != nil && notMonthFirst != nil:
-		return false
+		if err != nil {
+			return false
+		}
 	case notMonthFirst != nil:
 		s.dayFirst++
 	case notDayFirst != nil:
@@ -238,9 +271,7 @@ func (s *sample) observeDate(cell []byte) bool {
 }
 
 func (s *sample) addDate(days float64) {
-	if s.dates++; s.dates == 1 {
-		s.firstDate = days
-	}
+	s.dates, s.days = s.dates+1, append(s.days, days)
 }
 
 func (s *sample) observeVector(v *table.Values, row int) bool {
@@ -256,8 +287,9 @@ func (s *sample) observeVector(v *table.Values, row int) bool {
 
 // looks returns what the sample suggests. A column with no value counts as numbers.
 func (c *candidate) looks() string {
-	// Among numbers, a few words are mistakes. But a file that says that a column is text is believed.
-	words := c.texts > 0 && (c.Type == table.TypeText || len(c.words) == manyWords)
+	// Among numbers a word is a mistake, unless it is one of many, or a level of a short scale.
+	level := !c.fractions && c.high-c.low <= fewValues && c.texts >= max(10, c.numbers/20) && c.numbers > 0
+	words := c.lateWord || c.texts > 0 && c.takesWords() || len(c.words) == manyWords || level
 	// Codes such as f and n are no booleans.
 	codes := strings.ContainsAny(c.letters, "tf") && strings.ContainsAny(c.letters, "yn")
 	switch {
@@ -273,6 +305,12 @@ func (c *candidate) looks() string {
 	return kindCategory
 }
 
+// takesWords reports whether any word makes the column a category: the file says that it is text, and
+// it is not amounts; or it has had only words that happen to be booleans, such as the F of F and M.
+func (c *candidate) takesWords() bool {
+	return c.Type == table.TypeText && !c.fractions && c.vectors == 0 || c.booleans > 0 && c.numbers+c.dates == 0
+}
+
 // unusable says why the column cannot be a feature, or is "".
 func (c *candidate) unusable() string {
 	switch {
@@ -280,6 +318,8 @@ func (c *candidate) unusable() string {
 		return "it has no name"
 	case c.Type == table.TypeUnfit:
 		return "it holds " + c.Holds
+	case c.kind() == kindCategory && !c.categorical && c.texts > sampleRows*9/10 && c.repeats <= maxRepeats:
+		return whyID
 	case c.kind() != kindVector:
 		return ""
 	case c.vectors == 0:
@@ -292,10 +332,10 @@ func (c *candidate) unusable() string {
 
 // column returns what is needed to decode the column, which is all but its statistics.
 func (c *candidate) column(spec Spec) column {
-	col := column{Name: c.Name, Kind: c.kind()}
+	col := column{Name: c.Name, Kind: c.kind(), Sparse: c.gaps}
 	switch col.Kind {
 	case kindNumber:
-		col.Offset = c.offset(spec)
+		col.Offset, col.Decimal = c.offset(spec), c.decimal()
 	case kindVector:
 		col.Elements = make([]scaling, c.longest)
 	case kindDate:
@@ -304,9 +344,18 @@ func (c *candidate) column(spec Spec) column {
 		} else if c.monthFirst > 0 {
 			col.DateOrder = table.MonthFirst
 		}
-		col.Offset = math.Floor(c.firstDate)
+		if n := len(c.days); n > 0 { // the median, since exports mark an open end with the year 9999
+			col.Offset = math.Floor(slices.Sorted(slices.Values(c.days))[n/2])
+		}
 	}
 	return col
+}
+
+func (c *candidate) decimal() string {
+	if c.mark == table.Unknown {
+		return ""
+	}
+	return string(c.mark.Byte())
 }
 
 // offset returns the first number if the sample is far from zero for its range, or else 0.

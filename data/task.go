@@ -19,8 +19,9 @@ const (
 // class has an index wherever its rows land.
 type census struct {
 	*lexicon
-	rows, numbers int
-	fractions     bool
+	rows, numbers    int
+	fractions, words bool
+	low, high        float64 // of the numbers
 }
 
 // add counts a label that is not missing and returns its id, which means nothing once there are too
@@ -28,8 +29,13 @@ type census struct {
 func (c *census) add(l label) int {
 	c.rows++
 	if !math.IsNaN(l.number) {
-		c.numbers++
+		if c.numbers++; c.numbers == 1 {
+			c.low, c.high = l.number, l.number
+		}
+		c.low, c.high = min(c.low, l.number), max(c.high, l.number)
 		c.fractions = c.fractions || l.number != math.Trunc(l.number)
+	} else if !c.words {
+		c.words = l.word() == table.Other
 	}
 	if c.overflowed {
 		return -1
@@ -46,10 +52,7 @@ func (c *census) infer() (task Task, why string) {
 	case c.fractions || distinct > manyValues:
 		return Regress, ""
 	}
-	low, high := math.Inf(1), math.Inf(-1)
-	for _, key := range c.keys {
-		low, high = min(low, key.number), max(high, key.number)
-	}
+	low, high := c.low, c.high
 	small := low >= -1 && high <= fewValues
 	why = fmt.Sprintf("since the label has %d distinct whole numbers in %s; ", distinct, count(c.rows, "row"))
 	switch {
@@ -65,7 +68,9 @@ func (c *census) infer() (task Task, why string) {
 func (c *census) classes(name string) (names []string, classOf []int32, err error) {
 	switch {
 	case c.overflowed:
-		return nil, nil, fmt.Errorf("the label %q has more than the limit of %d classes, or of %d MiB of them; is it the right column?", name, maxClasses, maxLexiconBytes>>20)
+		return nil, nil, fmt.Errorf("the label %q has more than the limit of %d classes, or of %d MiB of them; is it the right column?", name, maxClasses, maxClasses*valueBytes>>20)
+	case c.inexact:
+		return nil, nil, fmt.Errorf("the label %q: %w", name, errInexact)
 	case len(c.keys) == 1:
 		return nil, nil, fmt.Errorf("the label %q is %s in every row; classifying needs at least two classes", name, table.Quote([]byte(c.names[0])))
 	}

@@ -116,20 +116,20 @@ func (t *transformed) Read(ctx context.Context, req table.Request, yield func(*t
 	// Text stays text in the inner chunks, so that a filter sees a bad cell before it is a fault.
 	wants, slots := req.Wants, map[int]int{}
 	req.Wants = nil
-	ask := func(column int) {
+	ask := func(column int, mark table.Mark) {
 		if _, ok := slots[column]; !ok {
-			slots[column], req.Wants = len(req.Wants), append(req.Wants, table.Want{Column: column})
+			slots[column], req.Wants = len(req.Wants), append(req.Wants, table.Want{Column: column, Mark: mark})
 		}
 	}
 	for _, column := range t.reads {
-		ask(column)
+		ask(column, table.Unknown)
 	}
 	var made [][2]int // each a place among wants, and its field of Out
 	for i, w := range wants {
 		if field, ok := t.writes[w.Column]; ok {
 			made = append(made, [2]int{i, field})
 		} else {
-			ask(w.Column)
+			ask(w.Column, w.Mark)
 		}
 	}
 

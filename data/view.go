@@ -3,6 +3,8 @@ package data
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -29,7 +31,7 @@ func newView(ctx context.Context, src Source, spec Spec, brief bool) (*view, err
 	if err != nil {
 		return nil, err
 	}
-	v := &view{screen: screen{src: src}, in: in}
+	v := &view{in: in}
 	if in.brief, err = brief, in.rereadable(ctx); err == nil {
 		v.all, err = in.survey(ctx, spec)
 	}
@@ -40,20 +42,30 @@ func newView(ctx context.Context, src Source, spec Spec, brief bool) (*view, err
 		in.close()
 		return nil, err
 	}
-	var columns []column
-	for _, c := range v.all {
-		if c.sampled() {
-			columns = append(columns, c.column(spec))
-		}
-	}
-	v.decoder, v.numbers = newDecoder(columns, src), make([][]float64, len(columns))
 	return v, nil
 }
 
-// read hands use each chunk, and the rows of it that are good.
-func (v *view) read(ctx context.Context, use func(c *table.Chunk, rows []int) error) error {
+// read hands use each chunk, and the rows of it that are good. It calls begin first, and again if it
+// has to start afresh.
+func (v *view) read(ctx context.Context, begin func(), use func(c *table.Chunk, rows []int) error) error {
+	for {
+		var columns []column
+		for _, c := range v.all {
+			if c.sampled() {
+				columns = append(columns, c.column(Spec{}))
+			}
+		}
+		v.screen, v.decoder, v.numbers = newScreen(v.in.Source, v.all), newDecoder(columns, v.in.Source), make([][]float64, len(columns))
+		begin()
+		if err := v.pass(ctx, use); !errors.Is(err, errAgain) {
+			return err
+		}
+	}
+}
+
+func (v *view) pass(ctx context.Context, use func(c *table.Chunk, rows []int) error) error {
 	var rows []int
-	return v.in.read(ctx, v.wants(""), nil, func(name string, c *table.Chunk) error {
+	return v.in.read(ctx, v.wants(nil), nil, func(name string, c *table.Chunk) error {
 		defer v.saw(c)
 		table.Each(len(v.fields), v.threads, func(i int) { v.numbers[i] = v.fields[i].inspect(&c.Columns[i], c.Rows) })
 		v.verdicts.Judge(c)
@@ -65,6 +77,9 @@ func (v *view) read(ctx context.Context, use func(c *table.Chunk, rows []int) er
 		for row := 0; row < c.Rows && rejected == nil; row++ {
 			if verdict := v.verdicts[row]; verdict != nil {
 				rejected = v.reject(name, c, verdict)
+				if rejected != nil && v.screen.rows == 0 && row == 0 && len(c.Lines) > 0 && v.in.label == "" {
+					rejected = fmt.Errorf("%w. If this is the header, name one of its columns with --label", rejected)
+				}
 			} else {
 				rows = append(rows, row)
 			}

@@ -35,7 +35,7 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	count(&job.MaxCategories, "max-categories", "most values of a category that get an input each (default 100)")
 	text(&job.Task, "task", "classify or regress (default: inferred from the label)")
 	text(&job.Normalize, "normalize", "standard, minmax or none (default standard)")
-	readFlags{&job.Format, &job.Delimiter, &job.Decimal, &job.DateOrder, &job.SkipBadRows}.add(f)
+	readFlags{&job.Format, &job.Delimiter, &job.Decimal, &job.DateOrder, &job.Quote, &job.SkipBadRows}.add(f)
 	text(&job.Memory, "memory", "each worker's budget for data, such as 256MiB; more is streamed (default: what is free)")
 	f.BoolFunc("shuffle", "give each epoch a fresh order; --shuffle=false keeps the files' order", func(value string) error {
 		on, err := strconv.ParseBool(value)
@@ -75,19 +75,20 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 
 // readFlags points to the settings that say how to read files, which every command has.
 type readFlags struct {
-	format, delimiter, decimal, dateOrder *string
-	skipBadRows                           *int
+	format, delimiter, decimal, dateOrder, quote *string
+	skipBadRows                                  *int
 }
 
 func sourceFlags(src *data.Source) readFlags {
-	return readFlags{&src.Format, &src.Delimiter, &src.Decimal, &src.DateOrder, &src.SkipBadRows}
+	return readFlags{&src.Format, &src.Delimiter, &src.Decimal, &src.DateOrder, &src.Quote, &src.SkipBadRows}
 }
 
 func (r readFlags) add(f *pflag.FlagSet) {
 	f.StringVar(r.format, "format", *r.format, "csv, json or parquet (default: by each file's content)")
 	f.StringVar(r.delimiter, "delimiter", *r.delimiter, "the `mark` between a CSV file's fields, or tab (default: by its content)")
 	f.StringVar(r.decimal, "decimal", *r.decimal, "the decimal `mark`, point or comma, if numbers such as 1,234 leave it open")
-	f.StringVar(r.dateOrder, "date-order", *r.dateOrder, "dmy or mdy, if dates such as 01/02/2024 leave it open")
+	f.StringVar(r.dateOrder, "date-order", *r.dateOrder, "dmy, mdy or ymd, if dates such as 01/02/2024 leave it open")
+	f.StringVar(r.quote, "quote", *r.quote, "how CSV writes a quote inside quotes: double, backslash, or none if quotes are plain text")
 	f.IntVar(r.skipBadRows, "skip-bad-rows", *r.skipBadRows, "go past up to this many bad `rows`, and report them")
 }
 

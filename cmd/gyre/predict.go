@@ -7,9 +7,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
+	"regexp"
 	"runtime"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -20,6 +19,11 @@ import (
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/storage"
+)
+
+var (
+	parquetName = regexp.MustCompile(`(?i)\.(parquet|parq|pq)$`)
+	otherName   = regexp.MustCompile(`(?i)\.(gz|zst|bz2|zip|tsv|json|jsonl|ndjson|xlsx?)$`)
 )
 
 type predictFlags struct {
@@ -64,6 +68,9 @@ func predictCommand() *cobra.Command {
 func predict(ctx context.Context, dir string, flags predictFlags) (err error) {
 	if err := storage.Check(flags.out); err != nil {
 		return fmt.Errorf("--out: %w", err)
+	}
+	if otherName.MatchString(storage.Bare(flags.out)) {
+		return fault.Inputf("--out: predictions are plain CSV or Parquet, so end the name in .csv or .parquet")
 	}
 	if flags.workers > 0 {
 		runtime.GOMAXPROCS(flags.workers)
@@ -139,7 +146,7 @@ func writePredictions(ctx context.Context, out io.Writer, predictor *gyre.Predic
 		yield(page, nil)
 	}
 	write := t.writeCSV
-	if strings.EqualFold(filepath.Ext(storage.Bare(flags.out)), ".parquet") {
+	if parquetName.MatchString(storage.Bare(flags.out)) {
 		write = t.writeParquet
 	}
 	err := write(out, pages)

@@ -20,7 +20,7 @@ const (
 // It prefers a row that has the known name, then one that the following rows agree with, then a
 // wide one.
 func findHeader(text []byte, o Options) (header record, ok bool) {
-	candidates, start := delimiters, scanner{text: text, line: 1}
+	candidates, start := delimiters, scanner{text: text, line: 1, quoting: o.Quoting}
 	// Excel's way to declare the delimiter.
 	if len(text) > 5 && bytes.EqualFold(text[:4], []byte("sep=")) && isBreak(text[5]) && bytes.ContainsAny(text[4:5], delimiters) {
 		candidates, start.at = string(text[4:5]), 5
@@ -78,6 +78,9 @@ func headerAmong(records []record, known string) (at int, named bool) {
 	slices.Sort(widths)
 	width := widths[len(widths)/2]
 	at = slices.IndexFunc(records, func(r record) bool { return 2*len(r.cells) > width })
+	for at < len(records)-2 && bytes.HasPrefix(records[at].cells[0], []byte("#")) && !slices.ContainsFunc(records[at+1].cells, isNumber) {
+		at++ // a comment
+	}
 	// Lines such as "Exported, today" above the table are narrower than it, or have gaps.
 	for i := at; i < len(records)-1 && !slices.ContainsFunc(records[i].cells[:1], isNumber); i++ {
 		r := records[i]
@@ -89,6 +92,14 @@ func headerAmong(records []record, known string) (at int, named bool) {
 		}
 	}
 	return at, false
+}
+
+// hasRowNames reports whether each row starts with a quoted name that has no header, as R writes.
+func hasRowNames(header record, rows []record) bool {
+	rows = rows[:max(len(rows)-1, min(len(rows), 1))] // the last may be cut
+	return header.quoted && header.fields == len(header.cells) && len(rows) > 0 &&
+		!slices.ContainsFunc(rows, func(r record) bool { return !r.quoted || r.fields != header.fields+1 }) &&
+		slices.ContainsFunc(rows, func(r record) bool { return len(r.cells) == r.fields })
 }
 
 func isEmpty(cell []byte) bool { return len(cell) == 0 }
@@ -151,12 +162,15 @@ func surveyColumn(sample []record, column int) (s survey) {
 	return s
 }
 
-// marks returns the decimal mark of each column: the one that was given, or the one that its own
-// numbers show, or else the one that the other columns agree on.
-func (r *Reader) marks() []table.Mark {
+// marks returns the decimal mark of each column. What was given comes first, then what the column's
+// own numbers show, then the mark that it had before or that the other columns agree on.
+func (r *Reader) marks(wants []table.Want) []table.Mark {
 	marks := slices.Repeat([]table.Mark{r.mark}, len(r.columns))
 	if r.mark != table.Unknown {
 		return marks
+	}
+	for _, want := range wants {
+		marks[want.Column] = want.Mark
 	}
 	var points, commas int
 	sample, surveys := r.body.records(sampleRows), make([]survey, len(marks))
@@ -166,19 +180,28 @@ func (r *Reader) marks() []table.Mark {
 			points, commas = points+s.points, commas+s.commas
 		}
 	}
+	// Semicolons are what spreadsheets write where the comma is the decimal mark. But so many numbers
+	// with three digits after one mark, and none without, are decimals anywhere.
+	const plenty = 16
+	semicolons := r.body.delimiter == ';'
 	for column, s := range surveys {
-		switch {
-		case s.commas > s.points, s.points == 0 && points == 0 && commas > 0:
-			marks[column] = table.Comma
-		case s.points > 0, commas == 0 && points > 0:
-			marks[column] = table.Point
-		case s.dotted && (commas > 0 || r.delimiter == ';' && s.plain > 0):
-			marks[column] = table.Doubtful
-		case s.dotted:
-			marks[column] = table.Point
-		case r.delimiter == ';' && points == 0 && s.twofold > 0 && s.plain == 0:
-			// Semicolons are what spreadsheets write where the comma is the decimal mark.
-			marks[column] = table.Comma
+		before, mark := marks[column], &marks[column]
+		switch decimals := s.twofold >= plenty && s.plain == 0; {
+		case s.commas > s.points:
+			*mark = table.Comma
+		case s.points > 0:
+			*mark = table.Point
+		case before == table.Point && commas > 0, before == table.Comma && points > 0, points > 0 && commas > 0:
+			*mark = table.Doubtful
+		case before != table.Unknown:
+		case commas > 0:
+			*mark = table.Comma
+		case points > 0, s.dotted && (!semicolons || decimals):
+			*mark = table.Point
+		case semicolons && decimals:
+			*mark = table.Comma
+		case semicolons:
+			*mark = table.Doubtful
 		}
 	}
 	return marks

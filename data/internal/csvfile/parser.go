@@ -1,8 +1,10 @@
 package csvfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/data/internal/textfile"
@@ -16,6 +18,7 @@ type layout struct {
 	columns        []table.Column
 	fields         []field
 	wants, numeric int
+	header         []byte
 	keepBlank      bool
 }
 
@@ -29,17 +32,17 @@ type field struct {
 }
 
 func (r *Reader) layout(req table.Request) *layout {
-	l := &layout{columns: r.columns, wants: len(req.Wants), keepBlank: req.KeepBlank}
-	for _, mark := range r.marks() {
+	l := &layout{columns: r.columns, header: r.header, wants: len(req.Wants), keepBlank: req.KeepBlank}
+	for _, mark := range r.marks(req.Wants) {
 		f := field{slot: -1, mark: mark, point: mark.Byte()}
-		if f.point == r.delimiter {
+		if f.point == r.body.delimiter || mark == table.Doubtful {
 			f.point = '0' // a digit is never taken for the mark
 		}
 		l.fields = append(l.fields, f)
 	}
 	for slot, want := range req.Wants {
 		f := &l.fields[want.Column]
-		f.slot, f.number = slot, want.Numbers && f.mark != table.Doubtful
+		f.slot, f.number = slot, want.Numbers
 		f.nth, l.numeric = l.numeric, l.numeric+number(f.number)
 	}
 	return l
@@ -56,11 +59,14 @@ type parser struct {
 	_       [64]byte // keeps neighbours off each other's cache lines
 }
 
-func newParser(l *layout, delimiter byte) *parser {
-	return &parser{scanner: scanner{delimiter: delimiter}, layout: l, chunk: table.Chunk{Columns: make([]table.Values, l.wants)}}
+func newParser(l *layout, dialect scanner) *parser {
+	return &parser{scanner: dialect, layout: l, chunk: table.Chunk{Columns: make([]table.Values, l.wants)}}
 }
 
-func (p *parser) Start(text []byte, line int) {
+func (p *parser) Start(text []byte, line int, last bool) {
+	if last { // blank lines at the end are never rows
+		text = bytes.TrimRight(text, "\r\n")
+	}
 	p.text, p.at, p.line = text, 0, line
 	// Only ragged rows can be more than this. An odd number of cache lines between the columns
 	// spreads a row over the cache's sets.
@@ -98,17 +104,25 @@ func (p *parser) resize(rows int) {
 // row parses one row and adds it to the chunk, unless it is blank.
 func (p *parser) row() error {
 	c, line, numbers := &p.chunk, p.line, p.numbers[min(p.chunk.Rows, len(p.numbers)):]
-	fault := table.Fault{Row: c.Rows}
+	if len(p.fields) > 1 && p.skipHeader() {
+		return nil
+	}
+	fault, breaks := table.Fault{Row: c.Rows}, 0
 	// filled is the number of fields up to the last that is not empty.
-	column, filled, anyQuoted := 0, 0, false
+	column, filled := 0, 0
 	for more := true; more; more = p.more() {
 		if plain := p.plainNumbers(column, numbers); plain > column {
 			column, filled = plain, plain
 		}
 		cellLine := p.line
-		cell, quoted, err := p.field()
+		cell, _, err := p.field()
 		if errors.Is(err, errOpenQuote) {
 			return fmt.Errorf("line %d, field %d: %w", cellLine, column+1, err)
+		}
+		if p.line > cellLine {
+			if breaks += p.line - cellLine; err != nil || p.quoting == "" && p.holdsRows(cell) {
+				return errSwallowed(cellLine, p.line)
+			}
 		}
 		name := ""
 		if column < len(p.fields) {
@@ -123,15 +137,20 @@ func (p *parser) row() error {
 			fault.Column, fault.Err = name, err
 		}
 		column++
-		if anyQuoted = anyQuoted || quoted; len(cell) > 0 || err != nil {
+		if len(cell) > 0 || err != nil {
 			filled = column
 		}
 	}
 	switch {
-	case filled == 0 && (!p.keepBlank || column < len(p.fields) || column == 1 && !anyQuoted):
+	case filled == 0 && (!p.keepBlank || column < len(p.fields)):
 		return nil
 	case column < len(p.fields) || filled > len(p.fields):
-		fault.Column, fault.Err = "", fmt.Errorf("the row has %d fields, but the header has %d; mend it, or use --skip-bad-rows", column, len(p.fields))
+		if breaks > 0 {
+			return errSwallowed(line, line+breaks)
+		}
+		if !errors.Is(fault.Err, errAfterQuote) {
+			fault.Column, fault.Err = "", fmt.Errorf("the row has %d fields, but the header has %d; mend it, or use --skip-bad-rows", column, len(p.fields))
+		}
 		for _, f := range p.fields[min(column, len(p.fields)):] {
 			if f.slot >= 0 && !f.number {
 				c.Columns[f.slot].Cells[c.Rows] = nil
@@ -143,6 +162,30 @@ func (p *parser) row() error {
 	}
 	c.Rows, c.Lines = c.Rows+1, append(c.Lines, line)
 	return nil
+}
+
+// skipHeader steps over the header where it comes again, as in files that were joined.
+func (p *parser) skipHeader() bool {
+	rest, ok := bytes.CutPrefix(bytes.TrimPrefix(p.text[p.at:], []byte("\ufeff")), p.header)
+	if ok {
+		p.at, p.line = len(p.text)-len(rest), p.line+textfile.CountLines(p.header)
+	}
+	return ok
+}
+
+// holdsRows reports whether a quoted cell is more likely several rows between two stray quotes.
+func (p *parser) holdsRows(cell []byte) bool {
+	const enough = 3 // whole lines
+	lines, delimiter := bytes.Split(cell, []byte("\n")), []byte{p.delimiter}
+	if len(lines) < enough+2 || len(p.fields) < 2 || bytes.Count(cell, delimiter) != (len(lines)-1)*(len(p.fields)-1) {
+		return false
+	}
+	return !slices.ContainsFunc(lines[1:len(lines)-1], func(line []byte) bool { return bytes.Count(line, delimiter) != len(p.fields)-1 })
+}
+
+// errSwallowed is for damage that cannot be skipped, since nobody knows how many rows it took.
+func errSwallowed(from, to int) error {
+	return fmt.Errorf("line %d: a quote is not closed until line %d, and seems to take other rows with it; %s, or --quote double if it is right", from, to, quoteAdvice)
 }
 
 // plainNumbers reads number columns from column on while each is a bare number and a delimiter, and

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/data/internal/textfile"
@@ -20,21 +21,23 @@ type Options struct {
 	Known     string
 	Delimiter byte
 	Mark      table.Mark
+	Quoting   Quoting
 }
 
 // Reader implements table.Reader.
 type Reader struct {
-	stream    textfile.Stream
-	delimiter byte
-	mark      table.Mark
-	columns   []table.Column
+	stream  textfile.Stream
+	mark    table.Mark
+	columns []table.Column
+	// header is the header's line.
+	header []byte
 	// body is at the first row, in text that has only whole rows.
 	body scanner
 }
 
 // Open reads the start of some decoded text.
 func Open(file io.Reader, o Options) (*Reader, error) {
-	r := &Reader{stream: textfile.Stream{R: file, Hint: "is a quote left open?"}, mark: o.Mark}
+	r := &Reader{stream: textfile.Stream{R: file, Hint: "is a quote left open? If so, " + quoteAdvice}, mark: o.Mark}
 	text, err := r.readStart()
 	if err != nil {
 		return nil, err
@@ -57,8 +60,14 @@ func Open(file io.Reader, o Options) (*Reader, error) {
 		r.columns = append(r.columns, table.Column{Name: table.Name(cell)})
 	}
 	body := header.next
-	r.delimiter = body.delimiter
-	r.stream.Cut = func(text []byte) int { return wholeRows(text, r.delimiter) }
+	if o.Quoting == "" && body.showsBackslashes() {
+		body.quoting = Backslash
+	}
+	if hasRowNames(header, body.records(headerRows)) {
+		r.columns = slices.Insert(r.columns, 0, table.Column{})
+	}
+	r.header = bytes.Clone(text[header.start:body.at])
+	r.stream.Cut = func(text []byte) int { return wholeRows(text, body.delimiter, body.quoting) }
 	r.stream.Rest, r.stream.Line = text[body.at:], body.line
 	if !r.stream.Ended {
 		body.text = text[:body.at+r.stream.Cut(text[body.at:])]
@@ -90,5 +99,5 @@ func (r *Reader) Rows() int64 { return 0 }
 // Read implements table.Reader.
 func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.Chunk) error) error {
 	layout := r.layout(req) // before the stream, which overwrites the body's text
-	return r.stream.Read(ctx, req.Threads, func() textfile.Parser { return newParser(layout, r.delimiter) }, yield)
+	return r.stream.Read(ctx, req.Threads, func() textfile.Parser { return newParser(layout, r.body) }, yield)
 }

@@ -16,7 +16,7 @@ import (
 
 // labels reads the first column as a feature and the last as the label.
 func labels(t *testing.T, file io.Reader) (texts []string, err error) {
-	r, err := Open(file, Options{Known: "y"})
+	r, err := Open(file, Options{Known: "y", Quoting: Double})
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,8 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		_, _ = labels(t, bytes.NewReader(text))
 		text = text[:min(len(text), 256)]
-		s, lines := scanner{text: text, delimiter: ','}, map[int]int{0: 0}
+		quoting := []Quoting{Double, Backslash, None}[len(text)%3]
+		s, lines := scanner{text: text, delimiter: ',', quoting: quoting}, map[int]int{0: 0}
 		for s.at < len(text) {
 			if _, _, err := s.field(); err != nil {
 				return
@@ -77,7 +78,7 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 		for n := range text {
-			end := wholeRows(text[:n], ',')
+			end := wholeRows(text[:n], ',', quoting)
 			if line, ok := lines[end]; !ok || line != textfile.CountLines(text[:end]) {
 				t.Fatalf("%q is cut at %d", text[:n], end)
 			}

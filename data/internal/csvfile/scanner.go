@@ -3,14 +3,27 @@ package csvfile
 import (
 	"bytes"
 	"errors"
+	"strings"
 
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/data/internal/textfile"
 )
 
 var (
-	errOpenQuote  = errors.New("a quote is opened and never closed")
-	errAfterQuote = errors.New(`text follows a closing quote; inside quotes, write a quote as ""`)
+	errOpenQuote  = errors.New("a quote is opened and never closed; " + quoteAdvice)
+	errAfterQuote = errors.New("text follows a closing quote; " + quoteAdvice)
+)
+
+const quoteAdvice = `mend it, or pass --quote none if quotes are plain text, or --quote backslash if they are written \"`
+
+// Quoting is how a file writes a quote inside quotes.
+type Quoting string
+
+// The kinds of quoting. With "" it is Double, unless the start of the file shows Backslash.
+const (
+	Double    Quoting = "double"
+	Backslash Quoting = "backslash"
+	None      Quoting = "none"
 )
 
 // scanner reads fields. A quote opens a field only at its start, after any spaces; elsewhere it is
@@ -19,12 +32,23 @@ type scanner struct {
 	text      []byte
 	at, line  int
 	delimiter byte
+	quoting   Quoting
 }
 
 func isBreak(c byte) bool { return c == '\n' || c == '\r' }
 
 // closingQuote returns the place of the quote that ends a field whose content starts at from, or -1.
-func closingQuote(text []byte, from int) int {
+func closingQuote(text []byte, from int, quoting Quoting) int {
+	for quoting == Backslash {
+		i := bytes.IndexAny(text[min(from, len(text)):], `"\`)
+		if i < 0 {
+			return -1
+		}
+		if from += i; text[from] == '"' {
+			return from
+		}
+		from += 2
+	}
 	for {
 		i := bytes.IndexByte(text[from:], '"')
 		if i < 0 {
@@ -38,6 +62,23 @@ func closingQuote(text []byte, from int) int {
 	}
 }
 
+var unescape = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
+
+// showsBackslashes reports whether the first misplaced quote is one after a backslash, as Spark writes.
+func (s scanner) showsBackslashes() bool {
+	if !bytes.Contains(s.text, []byte(`\"`)) {
+		return false
+	}
+	for s.at < len(s.text) {
+		start := s.at
+		if _, _, err := s.field(); err != nil {
+			return bytes.Contains(s.text[start:s.at], []byte(`\"`))
+		}
+		s.more()
+	}
+	return false
+}
+
 // field returns the next field, unquoted and trimmed, and stops at what ends it.
 func (s *scanner) field() (cell []byte, quoted bool, err error) {
 	text, start := s.text, s.at
@@ -45,13 +86,15 @@ func (s *scanner) field() (cell []byte, quoted bool, err error) {
 		start++
 	}
 	end := start
-	if quoted = start < len(text) && text[start] == '"'; quoted {
-		if end = closingQuote(text, start+1); end < 0 {
+	if quoted = start < len(text) && text[start] == '"' && s.quoting != None; quoted {
+		if end = closingQuote(text, start+1, s.quoting); end < 0 {
 			return nil, true, errOpenQuote
 		}
 		cell = text[start+1 : end]
 		s.line += textfile.CountLines(cell)
-		if bytes.IndexByte(cell, '"') >= 0 {
+		if s.quoting == Backslash && bytes.IndexByte(cell, '\\') >= 0 {
+			cell = []byte(unescape.Replace(string(cell)))
+		} else if bytes.IndexByte(cell, '"') >= 0 {
 			cell = bytes.ReplaceAll(cell, []byte(`""`), []byte(`"`))
 		}
 		end++
@@ -89,9 +132,10 @@ func (s *scanner) more() bool {
 // record is a row of the sample that a file's dialect is learned from.
 type record struct {
 	// cells leaves out the empty ones at the end, which fields counts, and has at most one past the limit.
-	cells  [][]byte
-	fields int
-	line   int
+	cells       [][]byte
+	fields      int
+	quoted      bool // its first field is
+	line, start int
 	// next is the scanner at the start of the following row.
 	next scanner
 }
@@ -99,12 +143,13 @@ type record struct {
 // records returns up to most rows that are not blank. It leaves bad quotes for the parser to report.
 func (s scanner) records(most int) (records []record) {
 	for s.at < len(s.text) && len(records) < most {
-		r := record{line: s.line}
+		r := record{line: s.line, start: s.at}
 		if n := len(records); n > 0 {
 			r.cells = make([][]byte, 0, len(records[n-1].cells))
 		}
 		for more := true; more; more = s.more() {
-			cell, _, err := s.field()
+			cell, quoted, err := s.field()
+			r.quoted = r.quoted || quoted && r.fields == 0
 			if errors.Is(err, errOpenQuote) {
 				return records
 			}
@@ -126,13 +171,13 @@ func (s scanner) records(most int) (records []record) {
 }
 
 // wholeRows returns the length of the rows that surely end within text, which starts with a row.
-func wholeRows(text []byte, delimiter byte) int {
+func wholeRows(text []byte, delimiter byte, quoting Quoting) int {
 	// The other half of a CRLF may be yet to come.
 	text = bytes.TrimSuffix(text, []byte("\r"))
 	end := 0
 	for at := 0; ; {
 		quote := bytes.IndexByte(text[at:], '"')
-		if quote < 0 {
+		if quote < 0 || quoting == None {
 			quote = len(text) - at
 		}
 		quote += at
@@ -151,7 +196,7 @@ func wholeRows(text []byte, delimiter byte) int {
 			before--
 		}
 		if before < 0 || text[before] == delimiter || isBreak(text[before]) {
-			if at = closingQuote(text, at) + 1; at == 0 {
+			if at = closingQuote(text, at, quoting) + 1; at == 0 {
 				return end
 			}
 		}

@@ -1,6 +1,11 @@
 package jsonfile
 
-import "github.com/gyre/gyre/data/internal/table"
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/gyre/gyre/data/internal/table"
+)
 
 // chunkCells bounds a chunk, since rows may be far shorter than the list of their columns.
 const chunkCells = 1 << 16
@@ -13,7 +18,7 @@ type parser struct {
 	chunk  table.Chunk
 }
 
-func (p *parser) Start(text []byte, line int) { p.text, p.line = text, line }
+func (p *parser) Start(text []byte, line int, _ bool) { p.text, p.line = text, line }
 
 func (p *parser) Parse() (_ *table.Chunk, more bool, _ error) {
 	c := &p.chunk
@@ -26,13 +31,18 @@ func (p *parser) Parse() (_ *table.Chunk, more bool, _ error) {
 		if row == nil {
 			return c, false, nil
 		}
+		err := check(row)
+		// Only a line's end shows for certain where a broken row ends.
+		if err != nil && !p.byLine && bytes.ContainsAny(row, `{["`) {
+			return c, false, fmt.Errorf("line %d, at %s: %w; the file is damaged or cut short", line, table.Quote(row), err)
+		}
 		if p.byLine { // otherwise all may be on one line, and are better told by their number
 			c.Lines = append(c.Lines, line)
 		}
 		for i := range c.Columns {
 			c.Columns[i].Cells = append(c.Columns[i].Cells, nil)
 		}
-		if err := check(row); err != nil {
+		if err != nil {
 			c.Faults = append(c.Faults, table.Fault{Row: c.Rows, Err: err})
 			continue
 		}

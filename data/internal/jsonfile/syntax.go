@@ -108,7 +108,7 @@ func check(row []byte) error {
 	}
 	var syntax *json.SyntaxError
 	if err := json.Unmarshal(pythonWords.ReplaceAll(row, []byte("0")), new(json.RawMessage)); errors.As(err, &syntax) {
-		return fmt.Errorf("the row is not valid JSON (%w); mend it, or use --skip-bad-rows", err)
+		return fmt.Errorf("the row is not valid JSON (%w)", err)
 	}
 	return nil
 }

@@ -136,6 +136,9 @@ func (c *column) decodeFixed(enc format.Encoding, src []byte, n int, scratch *[]
 		raw, err = decodeDeltas((*scratch)[:0], src, n, c.width)
 		*scratch = raw
 	case enc == format.DeltaByteArray && deltaCount(src) == n:
+		if err := checkPrefixes(src); err != nil {
+			return nil, err
+		}
 		raw, err = new(delta.ByteArrayEncoding).DecodeFixedLenByteArray(*scratch, src, c.width)
 		*scratch = raw
 	default:
@@ -182,6 +185,19 @@ func deltaCount(src []byte) int {
 	return -1
 }
 
+// checkPrefixes refuses a page whose values repeat so much of each other that they are past the limit.
+func checkPrefixes(src []byte) error {
+	lengths, err := new(delta.BinaryPackedEncoding).DecodeInt32(nil, src)
+	size := len(src)
+	for _, n := range lengths {
+		size += int(uint32(n))
+	}
+	if size > maxPageBytes {
+		return errPageLimit
+	}
+	return err
+}
+
 func decodeDeltas(dst, src []byte, n, width int) ([]byte, error) {
 	if deltaCount(src) != n {
 		return nil, errValues
@@ -205,6 +221,8 @@ func decodeDeltas(dst, src []byte, n, width int) ([]byte, error) {
 func decodeCells(enc format.Encoding, src []byte, n int, cells [][]byte) (_ [][]byte, err error) {
 	var offsets []uint32
 	switch {
+	case n > maxPageCells:
+		return nil, errPageLimit
 	case enc == format.Plain && n <= len(src)/4:
 		cells = table.Resize(cells, n)
 		for i := 0; i < n && err == nil; i++ {
@@ -214,6 +232,9 @@ func decodeCells(enc format.Encoding, src []byte, n int, cells [][]byte) (_ [][]
 	case enc == format.DeltaLengthByteArray && deltaCount(src) == n:
 		src, offsets, err = new(delta.LengthByteArrayEncoding).DecodeByteArray(nil, src, nil)
 	case enc == format.DeltaByteArray && deltaCount(src) == n:
+		if err := checkPrefixes(src); err != nil {
+			return nil, err
+		}
 		src, offsets, err = new(delta.ByteArrayEncoding).DecodeByteArray(nil, src, nil)
 	default:
 		return nil, errEncoding(enc)

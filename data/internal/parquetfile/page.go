@@ -17,10 +17,11 @@ import (
 const (
 	maxPageBytes   = 256 << 20
 	maxPageValues  = 1 << 26
+	maxPageCells   = 1 << 23
 	maxHeaderBytes = 16 << 20
 )
 
-var errPageLimit = fmt.Errorf("a page is over the limit of %d MiB or %d values", maxPageBytes>>20, maxPageValues)
+var errPageLimit = fmt.Errorf("a page is over the limit of %d MiB, %d values or %d strings; write the file with smaller pages, or leave the column out with --exclude", maxPageBytes>>20, maxPageValues, maxPageCells)
 
 // pager reads the pages of one column chunk, into a buffer that each page reuses.
 type pager struct {

@@ -121,7 +121,9 @@ func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.
 	tasks, memory := make([]task, len(req.Wants)), &budget{limit: r.options.Memory, newFile: r.options.NewFile}
 	for i, want := range req.Wants {
 		tasks[i] = task{name: r.public[want.Column].Name, cursor: cursor{column: &r.columns[want.Column]}}
-		tasks[i].values = table.Values{Type: r.public[want.Column].Type, Mark: r.options.Mark}
+		tasks[i].values = table.Values{Type: r.public[want.Column].Type, Mark: cmp.Or(r.options.Mark, want.Mark)}
+		c := tasks[i].cursor.column
+		tasks[i].digits = !want.Numbers && c.width == 8 && (c.kind == kindSigned || c.kind == kindUnsigned)
 		tasks[i].cursor.pager.budget = memory
 		defer tasks[i].cursor.pager.close()
 	}
@@ -161,8 +163,11 @@ func fill(chunk *table.Chunk, tasks []task, threads int) error {
 	chunk.Faults = chunk.Faults[:0]
 	for i := range tasks {
 		t := &tasks[i]
+		if t.err != nil && !errors.Is(t.err, errPageLimit) {
+			t.err = fmt.Errorf("the file is damaged: %w", t.err)
+		}
 		if t.err != nil {
-			return fmt.Errorf("column %q, rows %d to %d: the file is damaged: %w", t.name, chunk.First+1, chunk.First+chunk.Rows, t.err)
+			return fmt.Errorf("column %q, rows %d to %d: %w", t.name, chunk.First+1, chunk.First+chunk.Rows, t.err)
 		}
 		chunk.Columns[i] = t.values
 		for _, f := range t.cursor.faults {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strconv"
 
 	"github.com/gyre/gyre/data/internal/table"
 )
@@ -20,6 +22,8 @@ type task struct {
 	cursor cursor
 	values table.Values
 	err    error
+	// digits is set if the column holds 64-bit integers that may be names.
+	digits bool
 
 	// For a list: entries that are read, and the first of them that is in no row yet.
 	entries []float64
@@ -47,6 +51,9 @@ func (t *task) read(rows int) (err error) {
 	if c.kind != kindText {
 		v.Numbers = table.Resize(v.Numbers, rows)
 	}
+	if t.digits {
+		return t.readIntegers()
+	}
 	if c.width > 0 {
 		return c.numbers(v.Numbers)
 	}
@@ -67,6 +74,39 @@ func (t *task) read(rows int) (err error) {
 		}
 	}
 	return nil
+}
+
+// readIntegers hands over as text a chunk with any value that a float64 would round.
+func (t *task) readIntegers() error {
+	c, v := &t.cursor, &t.values
+	// Read as doubles, the values keep their bits. One of the 2⁶⁴ is mistaken for a null.
+	integers, doubles := c.column, *c.column
+	doubles.kind = kindFloat
+	c.column = &doubles
+	err := c.numbers(v.Numbers)
+	c.column = integers
+	null, signed := math.Float64bits(math.NaN()), c.kind == kindSigned
+	v.Type = table.TypeNumber
+	if slices.ContainsFunc(v.Numbers, func(x float64) bool {
+		b := math.Float64bits(x)
+		return b != null && (b+1<<53 >= 1<<54 || !signed && b >= 1<<53)
+	}) {
+		v.Type, v.Mark, v.Cells = table.TypeUnknown, table.Point, table.Resize(v.Cells, len(v.Numbers))
+	}
+	for i, x := range v.Numbers {
+		switch b := math.Float64bits(x); {
+		case !v.IsText() && b != null:
+			v.Numbers[i] = float64(int64(b))
+		case !v.IsText():
+		case b == null:
+			v.Cells[i] = nil
+		case signed:
+			v.Cells[i] = strconv.AppendInt(v.Cells[i][:0], int64(b), 10)
+		default:
+			v.Cells[i] = strconv.AppendUint(v.Cells[i][:0], b, 10)
+		}
+	}
+	return err
 }
 
 // readLists reads whole rows. One ends where the next begins, or with the column's chunk.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -159,6 +160,12 @@ func (r *Type) Set(row reflect.Value, column int, v *table.Values, i int, order 
 		return err
 	case table.TypeVector:
 		return setVector(field, v, i)
+	}
+	if v.IsText() && field.CanInt() { // a float64 would round an id
+		if n, err := strconv.ParseInt(string(v.Cells[i]), 10, field.Type().Bits()); err == nil {
+			field.SetInt(n)
+			return nil
+		}
 	}
 	x, err := v.Number(i)
 	return cmp.Or(err, setNumber(field, x))

@@ -50,6 +50,17 @@ func (b *Builder) Part(width, blockRows int, observe func(block []float32)) *Par
 	return p
 }
 
+// Reset drops the tables, to start again.
+func (b *Builder) Reset() error {
+	*b = Builder{memory: b.memory, file: b.file}
+	if b.file != nil {
+		if err := b.file.Truncate(0); err != nil {
+			return errDisk(err)
+		}
+	}
+	return nil
+}
+
 // Rows returns the number of rows so far.
 func (p *Part) Rows() int { return p.table.Rows }
 

@@ -15,13 +15,14 @@ type DateOrder string
 const (
 	DayFirst   DateOrder = "dmy"
 	MonthFirst DateOrder = "mdy"
+	YearFirst  DateOrder = "ymd"
 )
 
 var (
 	// ErrNotDate is returned by Date for a cell that has no reading in the given order.
-	ErrNotDate = errors.New("is not a date; mend it, or use --skip-bad-rows, or name the column in --categorical or --exclude")
+	ErrNotDate = errors.New("is not a date; " + wordAdvice)
 	// ErrDateOrder is returned by Date for a cell that has two.
-	ErrDateOrder = errors.New("may have the day or the month first; say which with --date-order dmy or --date-order mdy")
+	ErrDateOrder = errors.New("may have the day or the month first; say which with --date-order dmy or mdy (or ymd)")
 )
 
 const dayMillis = 24 * 60 * 60 * 1000
@@ -46,10 +47,10 @@ func FormatDate(days float64) string {
 // Date reads a trimmed date, which may have a time and a zone. With no zone it is in UTC.
 func Date(cell []byte, order DateOrder) (float64, error) {
 	var parts [3]datePart
-	rest, dotted := skipWeekday(cell), false
+	rest, dotted, dashed := skipWeekday(cell), false, false
 	for i := range parts {
 		if i > 0 {
-			dotted = len(rest) > 0 && rest[0] == '.'
+			dotted, dashed = bytes.HasPrefix(rest, []byte(".")), bytes.HasPrefix(rest, []byte("-"))
 			rest = bytes.TrimLeft(rest, "-/., ")
 		}
 		if parts[i], rest = cutDatePart(rest); parts[i].length == 0 {
@@ -62,7 +63,7 @@ func Date(cell []byte, order DateOrder) (float64, error) {
 	}
 	var day int64
 	switch a, b, c := parts[0], parts[1], parts[2]; {
-	case a.length == 4 && !a.named:
+	case !a.named && (a.length == 4 || order == YearFirst && c.length < 4):
 		day, ok = civil(a, b, c)
 	case a.named:
 		day, ok = civil(c, a, b)
@@ -73,9 +74,14 @@ func Date(cell []byte, order DateOrder) (float64, error) {
 	default:
 		dayFirst, dayFits := civil(c, b, a)
 		day, ok = civil(c, a, b)
-		if order == "" && ok && dayFits && day != dayFirst {
+		yearFirst, yearFits := civil(a, b, c)
+		yearFits = yearFits && dashed && order == "" // as in 24-01-31
+		switch {
+		case yearFits && !ok && !dayFits:
+			day, ok = yearFirst, true
+		case yearFits, order != DayFirst && order != MonthFirst && ok && dayFits && day != dayFirst:
 			return 0, ErrDateOrder
-		} else if order == DayFirst || order == "" && !ok {
+		case order == DayFirst, order != MonthFirst && !ok:
 			day, ok = dayFirst, dayFits
 		}
 	}

@@ -13,7 +13,7 @@ func TestDatesAsGoFormatsThem(t *testing.T) {
 		time.DateOnly: "", time.DateTime: "", time.RFC3339Nano: "", time.RFC1123Z: "", "2006/1/2": "", "2006.01.02 15:04": "",
 		"2 Jan 2006": "", "02-Jan-06": "", "January 2, 2006 3:04 PM": "", "Monday, 2 January 2006": "", "2.1.2006": "", "02.01.06": "",
 		"2006-01-02 15:04:05,000 -07": "", "2006-01-02 15:04:05.999999999 -0700 UTC": "",
-		"2/1/2006": DayFirst, "02-01-2006 15:04:05": DayFirst, "1/2/06 3:04:05 pm": MonthFirst, "01.02.2006": MonthFirst,
+		"06-01-02": YearFirst, "2/1/2006": DayFirst, "02-01-2006 15:04:05": DayFirst, "1/2/06 3:04:05 pm": MonthFirst, "01.02.2006": MonthFirst,
 	} {
 		for range 300 {
 			text := time.UnixMilli(random.Int64N(3e12)).In(time.FixedZone("", 3600*(random.IntN(24)-12))).Format(layout)
@@ -30,7 +30,7 @@ func TestDatesAsGoFormatsThem(t *testing.T) {
 
 func TestWhatIsNoDate(t *testing.T) {
 	for text, want := range map[string]error{
-		"01/02/2024": ErrDateOrder, "1-2-24": ErrDateOrder, "02/02/2024": nil, "13/02/2024": nil, "02/13/2024": nil, "March 3rd, 2024": nil,
+		"01/02/2024": ErrDateOrder, "1-2-24": ErrDateOrder, "24-01-01": ErrDateOrder, "99-01-02": nil, "24-01-99": nil, "02/02/2024": nil, "13/02/2024": nil, "02/13/2024": nil, "March 3rd, 2024": nil,
 		"13/13/2024": ErrNotDate, "2023-02-29": ErrNotDate, "1.2.3": ErrNotDate, "1.10.12": ErrNotDate, "10.0.0.1": ErrNotDate, "20240101": ErrNotDate,
 		"555-12-3456": ErrNotDate, "2024-01-01 x": ErrNotDate, "2024-01-01 25:00": ErrNotDate, "May": ErrNotDate, "": ErrNotDate,
 	} {

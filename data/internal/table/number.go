@@ -38,6 +38,11 @@ func (m Mark) Byte() byte {
 // ErrAmbiguous is in the chain of an error about a number that has two readings.
 var ErrAmbiguous = errors.New("may hold a decimal mark or a thousands separator; say which with --decimal point or --decimal comma")
 
+// ErrNotNumber is in the chain of an error about a word in a number column.
+var ErrNotNumber = errors.New("is not a number; " + wordAdvice)
+
+const wordAdvice = "name the column in --categorical or --exclude, or mend the row, or use --skip-bad-rows"
+
 // Feature reads a trimmed cell of a number column. A missing value is NaN and a boolean 0 or 1.
 func Feature(cell []byte, mark Mark) (float64, error) {
 	switch Meaning(cell) {
@@ -50,7 +55,7 @@ func Feature(cell []byte, mark Mark) (float64, error) {
 	}
 	v, err := Label(cell, mark)
 	if err == nil && math.IsNaN(v) {
-		err = fmt.Errorf("%s is not a number; mend it, or use --skip-bad-rows, or name the column in --categorical or --exclude", Quote(cell))
+		err = fmt.Errorf("%s %w", Quote(cell), ErrNotNumber)
 	}
 	return v, err
 }

@@ -69,6 +69,8 @@ type Want struct {
 	Column int
 	// Numbers lets the reader hand text over as TypeNumber, with a fault for each cell that is none.
 	Numbers bool
+	// Mark is the decimal mark that the column has had in other files, if any.
+	Mark Mark
 }
 
 // Chunk is a run of rows. Where chunks begin and end means nothing.

@@ -4,6 +4,7 @@ package textfile
 import (
 	"bufio"
 	"bytes"
+	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +27,10 @@ func Decode(file io.Reader) (*bufio.Reader, error) {
 	switch start, _ := r.Peek(4); {
 	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
 		inner, err = gzip.NewReader(r)
+	case bytes.HasPrefix(start, []byte("BZh9")):
+		inner = bzip2.NewReader(r)
+	case bytes.HasPrefix(start, []byte("\xfd7zX")), bytes.HasPrefix(start, []byte("\x04\x22\x4d\x18")):
+		return nil, errors.New("the file is compressed with xz or LZ4; unpack it, or use gzip, bzip2 or Zstandard")
 	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")):
 		// Without concurrency the decoder starts no goroutine, and needs no Close.
 		inner, err = zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(1<<27))

@@ -68,8 +68,8 @@ func (s *Stream) Next(text []byte) (piece []byte, line int, err error) {
 
 // A Parser turns a piece into chunks.
 type Parser interface {
-	// Start begins a piece.
-	Start(text []byte, line int)
+	// Start begins a piece, which may be known to be the last.
+	Start(text []byte, line int, last bool)
 	// Parse returns the next rows, and whether the piece has more. With an error it returns the rows
 	// before it.
 	Parse() (chunk *table.Chunk, more bool, err error)
@@ -102,7 +102,7 @@ func (s *Stream) Read(ctx context.Context, threads int, newParser func() Parser,
 			if j.parser == nil {
 				j.parser = newParser()
 			}
-			j.parser.Start(j.text, line)
+			j.parser.Start(j.text, line, s.Ended)
 		}
 		table.Each(n, n, parse)
 		for i := 0; i < n; {
