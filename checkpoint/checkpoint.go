@@ -16,6 +16,8 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/gyre/gyre/internal/kernel"
+
 	"github.com/gyre/gyre/internal/storage"
 )
 
@@ -88,7 +90,7 @@ func copyTensors(dst, src []Tensor) []Tensor {
 	for i, t := range src {
 		room := dst[i].Data
 		if room == nil || len(room) != len(t.Data) {
-			room = make([]float32, len(t.Data))
+			room = kernel.Floats(len(t.Data)) // in huge pages, or faults would lengthen the pause
 		}
 		copy(room, t.Data)
 		dst[i] = Tensor{Name: t.Name, Shape: slices.Clone(t.Shape), Data: room}

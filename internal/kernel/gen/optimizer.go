@@ -16,6 +16,10 @@ func (g *emitter) optimizers() {
 		step = stepType
 		findStep := func() { g.op("MOVQ", fmt.Sprintf("s+%d(FP)", 24*count), "DX") }
 		g.elementwise(name, slices, []string{"s *" + step}, findStep, func() {
+			// A large model's state comes from memory, faster if it is asked for this far ahead.
+			for _, base := range bases[:count] {
+				g.op("PREFETCHT0", at(2048, "("+base+")(AX*4)"))
+			}
 			g.get(0, w)
 			g.get(1, d)
 			g.op("VMULPS", field("GradScale"), d, d)
