@@ -260,6 +260,7 @@ func TestWriterNeverWaitsAndKeepsWhatMatters(t *testing.T) {
 		saved = append(saved, c.Step)
 		return nil
 	}, 1)
+	w.Reserve(sample(0, 0))
 	for step, score := range []float64{9, 8, 2, 7, 6, 5} {
 		c := sample(int64(step), score)
 		must(t, w.Save(c))

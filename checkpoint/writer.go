@@ -3,15 +3,17 @@ package checkpoint
 import (
 	"slices"
 	"sync"
+
+	"github.com/gyre/gyre/internal/kernel"
 )
 
 // A Writer saves checkpoints in the background and in order, so that training pauses only for a
 // copy in memory. When the disk falls behind, it skips the waiting checkpoints that retention would
-// remove anyway, and so holds at most keep+2 copies. Save and Flush are for one goroutine.
+// remove anyway, and so holds at most keep+2 copies. Its methods are for one goroutine.
 type Writer struct {
-	save func(*Checkpoint) error
-	keep int
-	busy sync.WaitGroup
+	save            func(*Checkpoint) error
+	keep            int
+	busy, reserving sync.WaitGroup
 
 	mu      sync.Mutex
 	running bool
@@ -26,9 +28,34 @@ func NewWriter(save func(*Checkpoint) error, keep int) *Writer {
 	return &Writer{save: save, keep: keep}
 }
 
+// Reserve takes the memory for a copy of a checkpoint like c, in the background, so that the first
+// Save does not wait for fresh pages. It reads only the sizes of c's tensors.
+func (w *Writer) Reserve(c *Checkpoint) {
+	weights, optimizer := c.Weights, c.Optimizer
+	w.reserving.Go(func() {
+		spare := &Checkpoint{Weights: reserve(weights), Optimizer: reserve(optimizer)}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.spare = append(w.spare, spare)
+	})
+}
+
+func reserve(like []Tensor) []Tensor {
+	const page = 1024 // values
+	tensors := make([]Tensor, len(like))
+	for i := range like {
+		tensors[i].Data = kernel.Floats(len(like[i].Data))
+		for at := 0; at < len(tensors[i].Data); at += page {
+			tensors[i].Data[at] = 1
+		}
+	}
+	return tensors
+}
+
 // Save copies c and returns without waiting for the disk. Once a save has failed, it returns that
 // error and saves no more.
 func (w *Writer) Save(c *Checkpoint) error {
+	w.reserving.Wait()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.err != nil {
@@ -78,6 +105,7 @@ func (w *Writer) drain() {
 
 // Flush waits until nothing is left to save, and returns the first error.
 func (w *Writer) Flush() error {
+	w.reserving.Wait()
 	w.busy.Wait()
 	return w.err
 }

@@ -39,7 +39,9 @@ func (w *Worker) Prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 	if err != nil {
 		return nil, w.fail(err)
 	}
-	w.trainer = t
+	if w.trainer = t; w.writer != nil {
+		w.writer.Reserve(&checkpoint.Checkpoint{Weights: t.weights, Optimizer: t.optimizer})
+	}
 	return t, nil
 }
 
