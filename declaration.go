@@ -11,13 +11,17 @@ import (
 	"slices"
 
 	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
 )
 
 // declaration is a job as its workers get it.
 type declaration struct {
 	Job Job
-	// These are the files that hold the job's rows from memory, in the folder dir.
+	// These are the files that hold the job's rows from memory: paths in the folder dir or, for
+	// workers on other machines, names in a depot.
 	TrainRows, ValidationRows string
 	dir                       string
 }
@@ -48,6 +52,29 @@ func (d *declaration) saveRows(ctx context.Context) (err error) {
 	return err
 }
 
+// nameRows replaces the files' paths by their names in a depot, and returns the paths by name.
+func (d *declaration) nameRows() (map[string]string, error) {
+	paths := map[string]string{}
+	for _, file := range []*string{&d.TrainRows, &d.ValidationRows} {
+		if *file != "" {
+			name, err := depot.NameOf(*file)
+			if err != nil {
+				return nil, err
+			}
+			paths[name], *file = *file, name
+		}
+	}
+	return paths, nil
+}
+
+// rowsPath is where a worker finds one of those files.
+func rowsPath(file string) string {
+	if depot.IsName(file) {
+		return filepath.Join(os.Getenv(protocol.FilesVar), file)
+	}
+	return file
+}
+
 func (d *declaration) removeRows() {
 	if d.dir != "" {
 		_ = os.RemoveAll(d.dir)
@@ -72,7 +99,7 @@ func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 		return err
 	}
 
-	source := job.source(cmp.Or(d.TrainRows, job.TrainPath))
+	source := job.source(cmp.Or(rowsPath(d.TrainRows), job.TrainPath))
 	if r.train, r.validation, err = r.w.Fit(ctx, source, job.dataSpec()); err != nil {
 		return err
 	}
@@ -81,11 +108,14 @@ func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 		return fault.Inputf("the data has changed: the rows of %s are not those that the run was trained on; restore them, or start a new run in another folder", source.Path)
 	}
 	notes = slices.Concat(notes, []string{r.Schema.Summary()}, r.Schema.Decisions(), r.train.Notes())
+	if reserved, _ := resource.Clean(job.ResourcesPerWorker); reserved[resource.GPU] > 0 {
+		notes = append(notes, "the workers have GPUs reserved, but this Gyre trains on CPUs only")
+	}
 	if r.train.Streamed() {
 		notes = append(notes, fmt.Sprintf("streaming %d rows, which do not fit the memory budget", r.train.Rows()))
 	}
 
-	source.Path, source.Memory = cmp.Or(d.ValidationRows, job.ValidationPath), source.Memory/4
+	source.Path, source.Memory = cmp.Or(rowsPath(d.ValidationRows), job.ValidationPath), source.Memory/4
 	if source.Path != "" {
 		if r.validation != nil {
 			return fault.Inputf("cannot resume with data to validate on: the run holds out a validation_fraction")

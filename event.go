@@ -1,16 +1,22 @@
 package gyre
 
-import "log/slog"
+import (
+	"log/slog"
+	"strings"
+	"time"
+)
 
 // An EventKind says what an [Event] tells of. More may be added.
 type EventKind string
 
 // The kinds of event, and the fields that each sets.
 const (
-	// EventGroup: a generation has finished its first step. Generation, PIDs, and the Step that it
-	// began at.
+	// EventAccepted: a cluster has put the job in its queue. JobID.
+	EventAccepted EventKind = "accepted"
+	// EventGroup: a generation has finished its first step. Generation, PIDs, Nodes, and the Step
+	// that it began at.
 	EventGroup EventKind = "group"
-	// EventProgress comes a few times a second. Step, TotalSteps and RowsPerSecond.
+	// EventProgress comes a few times a second. Step, TotalSteps, RowsPerSecond and Elapsed.
 	EventProgress EventKind = "progress"
 	// EventReport: the ranks have reported, as a declared job does after each epoch. Epoch, Rows,
 	// Metrics, and the fields of EventProgress.
@@ -27,13 +33,16 @@ const (
 type Event struct {
 	Kind EventKind
 
+	JobID      string
 	Generation uint64
-	PIDs       []int // by rank
+	PIDs       []int    // by rank
+	Nodes      []string // likewise
 	Rank       int
 
 	Step          int64
 	TotalSteps    int64 // 0 if not known
 	RowsPerSecond float64
+	Elapsed       time.Duration // since the run's first finished step
 
 	Epoch   int   // from 1; 0 for a report made outside an epoch
 	Rows    int64 // that the report stands for, over all ranks
@@ -45,6 +54,9 @@ type Event struct {
 
 // A Result is how far a run came. Steps, Epochs and Rows include those before a resume.
 type Result struct {
+	// JobID names the job on its cluster, if it ran on one.
+	JobID string
+
 	Steps  int64
 	Epochs int
 	Rows   int64
@@ -76,6 +88,12 @@ func WithLogger(log *slog.Logger) Option {
 			fl.log = log
 		}
 	}
+}
+
+// WithToken gives the token of a cluster, or of a launcher's group. Without it the token comes from
+// GYRE_TOKEN, from the file in GYRE_TOKEN_FILE, or from ~/.gyre/token.
+func WithToken(token string) Option {
+	return func(fl *follower) { fl.token = strings.TrimSpace(token) }
 }
 
 // A PanicError is the error of a run whose training function panicked.

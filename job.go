@@ -2,12 +2,12 @@ package gyre
 
 import (
 	"cmp"
-	"math"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/model"
 )
 
@@ -86,6 +86,7 @@ type Job struct {
 	// These are as in [RunConfig], and are not taken over on a resume. An empty StoragePath means a
 	// new folder under "runs".
 	NumWorkers  int     `json:"num_workers,omitempty" resume:"own"`
+	MinWorkers  int     `json:"min_workers,omitempty" resume:"own"`
 	Threads     int     `json:"threads,omitempty" resume:"own"`
 	Transport   string  `json:"transport,omitempty" resume:"own"`
 	StoragePath string  `json:"storage_path,omitempty" resume:"own"`
@@ -93,13 +94,16 @@ type Job struct {
 	Keep        int     `json:"keep,omitempty" resume:"own"`
 	MaxRestarts int     `json:"max_restarts,omitempty" resume:"own"`
 	StepTimeout float64 `json:"step_timeout,omitempty" resume:"own"` // in seconds
+	Address     string  `json:"address,omitempty" resume:"own"`
+	Detach      bool    `json:"detach,omitempty" resume:"own"`
+	Placement   string  `json:"placement,omitempty" resume:"own"`
 
-	// ResourcesPerWorker may give "CPU", which is another way to set Threads.
+	// ResourcesPerWorker is RunConfig's Resources.
 	ResourcesPerWorker map[string]float64 `json:"resources_per_worker,omitempty" resume:"own"`
 	// UseGPU and GPUsPerWorker are refused unless they are zero: Gyre trains on CPUs only.
 	UseGPU        bool    `json:"use_gpu,omitempty" resume:"own"`
 	GPUsPerWorker float64 `json:"gpus_per_worker,omitempty" resume:"own"`
-	// TenantID and Namespace are labels, which checkpoints record.
+	// TenantID is RunConfig's Tenant. Checkpoints record it and Namespace.
 	TenantID  string `json:"tenant_id,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 }
@@ -177,6 +181,16 @@ func (j Job) checkSettings() error {
 	)
 }
 
+// parseMemory reads a size such as "256MiB", or "" for 0.
+func parseMemory(text string) (int64, error) {
+	const least, most = 1e6, 1 << 50
+	size, ok := resource.ParseSize(text)
+	if text != "" && (!ok || size < least || size > most) {
+		return 0, fault.Inputf("memory is %q; it must be a size such as 256MiB or 2GB, of at least 1MB", text)
+	}
+	return int64(size), nil
+}
+
 // source says how to read the files at path.
 func (j Job) source(path string) data.Source {
 	memory, _ := parseMemory(j.Memory)
@@ -212,23 +226,14 @@ func (j Job) runConfig() (RunConfig, error) {
 		NumWorkers: j.NumWorkers, Threads: j.Threads, Transport: j.Transport,
 		StoragePath: j.StoragePath, Resume: j.Resume, Keep: j.Keep, MaxRestarts: j.MaxRestarts,
 		StepTimeout: time.Duration(j.StepTimeout * float64(time.Second)),
+		MinWorkers:  j.MinWorkers, Address: j.Address, Detach: j.Detach, Resources: j.ResourcesPerWorker, Placement: j.Placement, Tenant: j.TenantID,
+		Inputs: slices.DeleteFunc([]string{j.TrainPath, j.ValidationPath}, func(path string) bool { return path == "" }),
 	}
 	if !(j.StepTimeout >= 0 && j.StepTimeout <= maxStepTimeout) {
 		return cfg, fault.Inputf("step_timeout is %v; it must be from 0 to %g seconds", j.StepTimeout, maxStepTimeout)
 	}
 	if j.UseGPU || j.GPUsPerWorker != 0 {
 		return cfg, fault.Inputf("use_gpu and gpus_per_worker ask for GPUs, but this Gyre trains on CPUs only")
-	}
-	for name, amount := range j.ResourcesPerWorker {
-		switch {
-		case amount == 0:
-		case !strings.EqualFold(name, "CPU"):
-			return cfg, fault.Inputf("resources_per_worker asks for %q, but this machine offers only \"CPU\"", name)
-		case !(amount > 0 && amount <= maxThreads):
-			return cfg, fault.Inputf("resources_per_worker asks for %v CPUs; it must be from 0 to %d", amount, maxThreads)
-		default:
-			cfg.Threads = cmp.Or(cfg.Threads, int(math.Ceil(amount)))
-		}
 	}
 	return cfg, nil
 }

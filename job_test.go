@@ -25,8 +25,28 @@ func TestParseJob(t *testing.T) {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
 	}
-	if cfg, err := want.runConfig(); err != nil || cfg.Threads != 2 {
-		t.Errorf("runConfig = %+v, %v", cfg, err)
+	got, err := ParseJob([]byte("num_workers: 2:8\nresources_per_worker: {cpu: 0.5, memory: 4GiB, ssd: 1}\n"))
+	if want := (Job{MinWorkers: 2, NumWorkers: 8, ResourcesPerWorker: map[string]float64{"CPU": 0.5, "memory": 4 << 30, "ssd": 1}}); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestThreadsAndCPUsFollowEachOther(t *testing.T) {
+	for _, c := range []struct {
+		cfg     RunConfig
+		threads int32
+		cpus    float64
+	}{
+		{RunConfig{Address: "local"}, 0, 0},
+		{RunConfig{Address: "local", Resources: map[string]float64{"cpu": 2}}, 2, 0},
+		{RunConfig{Address: "head"}, 1, 1},
+		{RunConfig{Address: "head", Threads: 4}, 4, 4},
+		{RunConfig{Address: "head", Resources: map[string]float64{"CPU": 2.5}}, 3, 2.5},
+		{RunConfig{Address: "head", Resources: map[string]float64{"CPU": 0}}, 1, 0},
+	} {
+		if s, err := c.cfg.submission(); err != nil || s.spec.GetThreads() != c.threads || s.spec.GetResources()["CPU"] != c.cpus {
+			t.Errorf("%+v gives %v, %v", c.cfg, s.spec, err)
+		}
 	}
 }
 
@@ -80,7 +100,7 @@ func TestWrongSettingsAreRefused(t *testing.T) {
 		"not both":               {ValidationPath: "v", ValidationFraction: 0.1},
 		"between 0 and 1":        {ValidationFraction: 20},
 		"CPUs only":              {UseGPU: true},
-		`asks for "TPU"`:         {ResourcesPerWorker: map[string]float64{"TPU": 1}},
+		"no node has any TPU":    {ResourcesPerWorker: map[string]float64{"TPU": 1}},
 		"resume needs":           {Resume: true},
 		"step_timeout is -1":     {StepTimeout: -1},
 	} {

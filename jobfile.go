@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/internal/suggest"
 )
 
@@ -75,8 +76,19 @@ func ParseJob(text []byte) (Job, error) {
 			return Job{}, fault.Inputf("line %d: %s is given twice", key.Line, key.Value)
 		}
 		seen = append(seen, key.Value)
-		if want := settings[i].decode(pair[1]); want != "" {
-			return Job{}, fault.Inputf("line %d: %s must be %s", key.Line, key.Value, want)
+		var err error
+		switch value := pair[1]; {
+		case key.Value == "num_workers" && strings.Contains(value.Value, ":"):
+			job.MinWorkers, job.NumWorkers, err = resource.ParseRange(value.Value)
+		case key.Value == "resources_per_worker" && value.Kind == yaml.MappingNode:
+			err = value.Decode((*resource.Set)(&job.ResourcesPerWorker))
+		default:
+			if want := settings[i].decode(value); want != "" {
+				err = errors.New(key.Value + " must be " + want)
+			}
+		}
+		if err != nil {
+			return Job{}, fault.Inputf("line %d: %w", key.Line, err)
 		}
 	}
 	return job, nil
@@ -106,7 +118,7 @@ func (s setting) decode(node *yaml.Node) (want string) {
 	switch s.key {
 	case "keep", "max_restarts":
 		s.value.SetInt(-1)
-	case "epochs", "batch_size", "learning_rate", "num_workers", "accumulate", "max_categories":
+	case "epochs", "batch_size", "learning_rate", "num_workers", "min_workers", "accumulate", "max_categories":
 		return "more than 0"
 	}
 	return ""

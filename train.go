@@ -28,12 +28,21 @@ func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
 	if cfg.StoragePath == "" && !cfg.Resume {
 		cfg.StoragePath = filepath.Join("runs", time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:4]))
 	}
+	s, err := cfg.submission()
+	if err != nil {
+		return Result{}, err
+	}
 	d := declaration{Job: job}
 	defer d.removeRows()
 	if err := d.saveRows(ctx); err != nil {
 		return Result{}, err
 	}
-	return declared.Run(ctx, d, cfg, options...)
+	if !s.private() {
+		if s.files, err = d.nameRows(); err != nil {
+			return Result{}, err
+		}
+	}
+	return declared.run(ctx, d, s, options)
 }
 
 // earlyStop is the declared trainer's own state.

@@ -8,7 +8,10 @@ import (
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/mem"
+
+	"github.com/gyre/gyre/internal/network"
 )
 
 const (
@@ -27,7 +30,9 @@ func serverTuning() []grpc.ServerOption {
 		experimental.BufferPool(&receiveBuffers),
 		grpc.WaitForHandlers(true),
 		// Stopping the server waits for connections that have not yet said a word.
-		grpc.ConnectionTimeout(5 * time.Second),
+		grpc.ConnectionTimeout(10 * time.Second),
+		// gRPC makes this the socket's limit for unacknowledged data, in place of the listener's.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Timeout: network.CutLimit}),
 	}
 }
 

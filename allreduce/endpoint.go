@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 
@@ -14,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -38,19 +38,19 @@ type Endpoint struct {
 
 // Listen opens an endpoint at a TCP address, such as "127.0.0.1:0" for any free
 // port on loopback. It serves only callers that have the same token, which must
-// not be empty. Traffic is not encrypted.
+// not be empty. Connections are mutual TLS with a key that comes from the token.
 func Listen(address, token string) (*Endpoint, error) {
 	if token == "" {
 		return nil, errors.New("allreduce: the token is empty; give all ranks the same secret")
 	}
-	listener, err := net.Listen("tcp", address)
+	listener, err := network.Listen(address)
 	if err != nil {
 		return nil, fmt.Errorf("allreduce: %w", err)
 	}
 	e := &Endpoint{
 		address: listener.Addr().String(),
 		token:   token,
-		server:  grpc.NewServer(append(auth.ServerOptions(token), serverTuning()...)...),
+		server:  grpc.NewServer(append(serverTuning(), auth.ServerOption(token))...),
 		changed: make(chan struct{}),
 		groups:  make(map[*Group]struct{}),
 	}

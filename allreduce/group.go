@@ -30,7 +30,6 @@ type Group struct {
 
 	overlap atomic.Bool   // a started bucket goes to the background at once
 	work    chan struct{} // wakes the background goroutine
-	waiters atomic.Int32
 	broken  chan struct{} // closed when err is set
 
 	closeOnce  sync.Once
@@ -48,6 +47,10 @@ type Group struct {
 	contexts contextWatch
 	failure  *failure // the earliest known, which may still lie ahead
 	err      error    // set for good when failure is reached
+
+	waiters   int
+	waitBegan time.Time
+	waited    time.Duration
 }
 
 // Rank returns this process's place in the group, from 0.
@@ -66,7 +69,18 @@ func (g *Group) Transport() string { return g.transport }
 func (g *Group) Entered() (count uint64, waiting bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.entered - 1, g.waiters.Load() > 0
+	return g.entered - 1, g.waiters > 0
+}
+
+// Waited returns how long this rank has been blocked, in all its collectives so
+// far. The rank that waits least is the one that the others wait for.
+func (g *Group) Waited() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.waiters > 0 {
+		return g.waited + time.Since(g.waitBegan)
+	}
+	return g.waited
 }
 
 // Close leaves the group. Collectives that this rank has finished still finish
@@ -124,11 +138,17 @@ func (g *Group) enter(c call) uint64 {
 // await returns the outcome of a collective, doing on the caller's goroutine
 // whatever the background has not begun.
 func (g *Group) await(number uint64) error {
-	g.waiters.Add(1)
-	defer g.waiters.Add(-1)
+	g.mu.Lock()
+	if g.waiters++; g.waiters == 1 {
+		g.waitBegan = time.Now()
+	}
+	g.mu.Unlock()
 	g.drain()
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.waiters--; g.waiters == 0 {
+		g.waited += time.Since(g.waitBegan)
+	}
 	if number < g.finished {
 		return nil
 	}

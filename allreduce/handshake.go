@@ -28,8 +28,7 @@ type outgoing struct {
 // dial is the caller's half of the handshake in ring.proto. After an error, the
 // link must still be disconnected and unmapped.
 func (o *outgoing) dial(ctx context.Context, g *Group, cfg Config) (err error) {
-	options := append(auth.DialOptions(g.endpoint.token), dialTuning()...)
-	if o.conn, err = grpc.NewClient("passthrough:///"+g.peers[g.next()], options...); err != nil {
+	if o.conn, err = auth.NewClient(g.peers[g.next()], g.endpoint.token, dialTuning()...); err != nil {
 		return err
 	}
 	defer abortOnDone(ctx, o.disconnect, &err)()
@@ -174,10 +173,10 @@ func (g *Group) checkHello(h *proto.RingHello) error {
 
 // handshakeError tells a neighbour that is lost from one that is set up wrongly.
 func (g *Group) handshakeError(peer int, err error) error {
-	switch status.Code(err) {
-	case codes.InvalidArgument:
+	switch {
+	case status.Code(err) == codes.InvalidArgument:
 		return fmt.Errorf("%w: %s", ErrMismatch, describe(err))
-	case codes.Unauthenticated:
+	case auth.IsRefusal(err):
 		return fmt.Errorf("%s refused the token; give all ranks the same one", g.name(peer))
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) {

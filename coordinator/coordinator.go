@@ -1,68 +1,122 @@
-// Package coordinator places a job's ranks on nodes, numbers its generations, and decides which
-// checkpoints are published. It knows nothing of models, and is not on the path of a step.
+// Package coordinator queues jobs, places their ranks on nodes, numbers their generations, and
+// decides which checkpoints are published. It knows nothing of models, and is not on the path of a step.
 //
 // Programs use it through package gyre.
 package coordinator
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
-	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/gossip"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
 
-// maxBacklog is the number of events that a client may fall behind before its workers' output and
-// progress are dropped. Reports never are.
-const maxBacklog = 10_000
+const (
+	// maxUnstored is the number of actions that may wait for the disk before workers' output is dropped.
+	maxUnstored = 100_000
+	// farewellLimit is how long callers get to hear why a coordinator ends.
+	farewellLimit = time.Second
+)
 
-// server carries messages to and from the core.
-type server struct {
-	proto.UnimplementedControlServer
-	log     *slog.Logger
-	readers sync.WaitGroup
-
-	mu      sync.Mutex
-	core    *core
-	nodes   map[string]*mailbox[*proto.NodeCommand]
-	workers map[uint64]*mailbox[*proto.WorkerCommand]
-	clients map[uint64]*client
+// Config describes a coordinator. Its fields are of Gyre's internal types.
+type Config struct {
+	Token string
+	Pool  *gossip.Pool
+	// Dir is where a standing coordinator keeps its state. Without it, all ends with the process.
+	Dir      string
+	Files    depot.Depot
+	Provider Provider
+	Log      *slog.Logger
 }
 
-// Serve runs a coordinator for the nodes of pool until ctx ends. It closes listener.
-func Serve(ctx context.Context, listener net.Listener, pool *gossip.Pool, token string, log *slog.Logger) error {
-	s := &server{
-		log:     log,
-		core:    newCore(),
-		nodes:   map[string]*mailbox[*proto.NodeCommand]{},
-		workers: map[uint64]*mailbox[*proto.WorkerCommand]{},
-		clients: map[uint64]*client{},
+// A Server carries messages to and from the core, and stores its state.
+type Server struct {
+	cfg     Config
+	journal *journal
+	life    context.Context // its cause is what callers are told
+	end     context.CancelCauseFunc
+	tasks   sync.WaitGroup
+	wake    chan struct{} // there is work
+
+	mu           sync.Mutex
+	core         *core
+	taken, done  uint64        // batches of work
+	changed      chan struct{} // closed and replaced after each
+	nodes        map[string]*link[*proto.NodeCommand]
+	workers      map[uint64]*link[*proto.WorkerCommand]
+	feeds        map[string]*feed
+	folders      map[string]*folder
+	followers    int
+	shutdownDone chan struct{}
+}
+
+// errClosed lets callers try again, since the head may come back.
+var errClosed = status.Error(codes.Unavailable, "the head is closing")
+
+// Open returns a coordinator that has taken up its stored state. The caller must call Serve.
+func Open(cfg Config) (*Server, error) {
+	journal, state, err := openJournal(cfg.Dir)
+	if err != nil {
+		return nil, err
 	}
-	rpc := grpc.NewServer(append(auth.ServerOptions(token), grpc.WaitForHandlers(true))...)
-	proto.RegisterControlServer(rpc, s)
-	failed := make(chan error, 1)
-	s.readers.Go(func() { failed <- rpc.Serve(listener) })
-	defer s.readers.Wait()
-	defer rpc.Stop()
+	s := &Server{
+		cfg: cfg, journal: journal, wake: make(chan struct{}, 1), changed: make(chan struct{}), shutdownDone: make(chan struct{}, 1),
+		nodes: map[string]*link[*proto.NodeCommand]{}, workers: map[uint64]*link[*proto.WorkerCommand]{},
+		feeds: map[string]*feed{}, folders: map[string]*folder{},
+		// Nodes may still have the workers of a coordinator whose state was deleted, so no id repeats.
+		core: newCore(cfg.Dir != "", cfg.Provider, uint64(time.Now().UnixMicro())),
+	}
+	s.life, s.end = context.WithCancelCause(context.Background())
+	for _, j := range state.jobs {
+		s.feeds[j.spec.GetId()] = &feed{last: j.record.GetEvents()}
+	}
+	s.decide(func(c *core) { c.restore(state) })
+	return s, nil
+}
+
+// Serve runs the coordinator until ctx ends, a caller shuts the cluster down, or its state cannot be
+// stored. It closes listener. Jobs that are running then go on without it.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) (err error) {
+	rpc := protocol.NewServer(s.cfg.Token, func(err error) { s.cfg.Log.Warn("refused a caller", "error", err) })
+	proto.RegisterControlServer(rpc, service{Server: s})
+	failed := make(chan error, 2)
+	s.tasks.Go(func() { failed <- rpc.Serve(listener) })
+	s.tasks.Go(func() { failed <- s.commit() })
+	defer func() {
+		s.end(errClosed)
+		impatience := time.AfterFunc(farewellLimit, rpc.Stop)
+		rpc.GracefulStop()
+		impatience.Stop()
+		s.tasks.Wait()
+		s.dropFolders()
+		err = errors.Join(err, s.journal.db.Close())
+	}()
 
 	ticker := time.NewTicker(protocol.Beat)
 	defer ticker.Stop()
-	changed := s.readPool(pool)
+	changed := s.readPool()
 	for {
 		select {
 		case <-ticker.C:
 			s.decide((*core).tick)
 		case <-changed:
-			changed = s.readPool(pool)
+			changed = s.readPool()
 		case err := <-failed:
 			return err
+		case <-s.shutdownDone:
+			return nil
 		case <-ctx.Done():
 			return nil
 		}
@@ -70,33 +124,130 @@ func Serve(ctx context.Context, listener net.Listener, pool *gossip.Pool, token 
 }
 
 // readPool tells the core of the pool's members, and returns a channel that closes when they change.
-func (s *server) readPool(pool *gossip.Pool) <-chan struct{} {
-	nodes, changed := pool.Nodes()
-	cpus := make(map[string]int, len(nodes))
-	for _, node := range nodes {
-		cpus[node.Name] = node.CPUs
-	}
-	s.log.Debug("gossip pool changed", "nodes", len(nodes))
-	s.decide(func(c *core) { c.setMembers(cpus) })
+func (s *Server) readPool() <-chan struct{} {
+	members, changed := s.cfg.Pool.Members()
+	s.decide(func(c *core) { c.setPool(members) })
+	s.rouse()
 	return changed
 }
 
-// decide gives the core an event, under the lock, and posts the messages that result.
-func (s *server) decide(event func(*core)) {
+// decide gives the core an event, under the lock.
+func (s *Server) decide(event func(*core)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.core.now = time.Now().UnixMilli()
 	event(s.core)
-	for _, a := range s.core.take() {
-		switch {
-		case a.toNode != nil:
-			s.nodes[a.node].put(a.toNode)
-		case a.toWorker != nil:
-			s.workers[a.id].put(a.toWorker)
-		case s.clients[a.id] != nil:
-			events := s.clients[a.id].events
-			if expendable := a.toClient.GetOutput() != nil || a.toClient.GetProgress() != nil; !expendable || events.backlog() < maxBacklog {
-				events.put(a.toClient)
+	if s.core.settle(); !s.core.pending.empty() {
+		s.rouse()
+	}
+}
+
+func (s *Server) rouse() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// commit stores the core's work and then carries it out, batch by batch, so that one sync of the
+// disk serves all the events that came during the last.
+func (s *Server) commit() error {
+	for {
+		select {
+		case <-s.wake:
+		case <-s.life.Done():
+			return nil
+		}
+		s.mu.Lock()
+		work := s.core.take()
+		s.logChanges(work)
+		b, err := seal(work)
+		s.taken++
+		s.mu.Unlock()
+		if err == nil {
+			err = s.journal.write(b)
+		}
+		if err != nil {
+			err = fmt.Errorf("the head cannot store its state in %s: %w", s.cfg.Dir, err)
+			s.end(status.Errorf(codes.DataLoss, "%v; its jobs go on for %v, so mend that and start it again", err, protocol.HeadLimit))
+			return err
+		}
+		s.mu.Lock()
+		for _, a := range b.actions {
+			s.carryOut(a)
+		}
+		for id, record := range b.jobs {
+			if record == nil {
+				delete(s.feeds, id)
+				s.tasks.Go(func() { _ = os.RemoveAll(s.ownFolder(id)) })
 			}
 		}
+		s.done++
+		close(s.changed)
+		s.changed = make(chan struct{})
+		s.mu.Unlock()
 	}
+}
+
+func (s *Server) logChanges(w work) {
+	if !s.core.standing {
+		return
+	}
+	for _, n := range w.nodes {
+		if n != nil {
+			s.cfg.Log.Info("node", "name", n.name(), "host", n.Info.GetHost(), "state", protocol.StateName(n.State), "reason", n.Reason)
+		}
+	}
+	for _, a := range w.actions {
+		if j := w.jobs[a.job]; j != nil && (a.event.GetAccepted() != nil || a.event.GetGroup() != nil || a.event.GetEnd() != nil) {
+			s.cfg.Log.Info("job", "id", j.id, "state", j.state(), "generation", j.Generation, "reason", j.reason())
+		}
+	}
+}
+
+func (s *Server) carryOut(a action) {
+	switch {
+	case a.toNode != nil:
+		s.nodes[a.node].put(a.toNode)
+	case a.evict:
+		if n := s.core.nodes[a.node]; n == nil || !n.attached { // or it has a new stream by now
+			s.nodes[a.node].cut()
+		}
+	case a.toWorker != nil:
+		s.workers[a.worker].put(a.toWorker)
+	case a.event != nil:
+		s.feed(a.job).add(a.event)
+	case a.open != nil:
+		s.openFolder(*a.open)
+	case a.close:
+		s.closeFolder(a.job)
+	}
+}
+
+// await returns once ready, which it calls under the lock after each batch, is true.
+func (s *Server) await(ctx context.Context, ready func() bool) error {
+	for {
+		s.mu.Lock()
+		done, changed := ready(), s.changed
+		s.mu.Unlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		case <-s.life.Done():
+			return context.Cause(s.life)
+		}
+	}
+}
+
+// sync returns once all that has been decided so far is stored.
+func (s *Server) sync(ctx context.Context) error {
+	s.mu.Lock()
+	next := s.taken + 1
+	s.mu.Unlock()
+	s.rouse()
+	return s.await(ctx, func() bool { return s.done >= next })
 }

@@ -1,7 +1,7 @@
 package coordinator
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -9,104 +9,207 @@ import (
 	"github.com/gyre/gyre/proto"
 )
 
-// core makes every decision. It has no sockets, goroutines or clock: each method takes one event
-// and queues actions, which the server takes and carries out.
+// core makes every decision. It has no sockets, goroutines, disk or clock: each method takes one
+// event, and take returns what must follow.
 type core struct {
-	cpus     map[string]int  // of each member of the gossip pool
-	attached map[string]bool // nodes with a control stream
-	jobs     map[uint64]*job
-	procs    map[uint64]*proc
-	lastID   uint64
-	actions  []action
+	standing      bool // it outlives its jobs, whose workers may be on any machine
+	provider      Provider
+	providerFault string // why it last failed to add a node
+	now           int64  // in Unix milliseconds; only recorded, never compared
+	uptime        time.Duration
+	closing       bool
+
+	nodes  map[string]*node
+	pool   map[string]bool // the names in the gossip pool
+	jobs   map[string]*job // that have not ended
+	ended  []*job          // the oldest first
+	procs  map[uint64]*proc
+	lastID uint64
+
+	touched map[string]*job // those whose state may call for something
+	replan  bool
+	pending work
 }
 
-// An action is one message, to a node, a worker or a job's client.
+// work is what a core asks of its shell: to store the changes, and only then carry out the actions.
+// So nobody ever hears of a state that a restarted coordinator would not have.
+type work struct {
+	jobs    map[string]*job  // nil for one to forget
+	nodes   map[string]*node // likewise
+	actions []action
+}
+
+func (w *work) empty() bool { return len(w.jobs)+len(w.nodes)+len(w.actions) == 0 }
+
+// An action is one message, or one task for the shell.
 type action struct {
-	node     string
-	id       uint64 // of the worker or the job
-	toNode   *proto.NodeCommand
+	node   string
+	toNode *proto.NodeCommand
+	evict  bool // close the node's stream
+
+	worker   uint64
 	toWorker *proto.WorkerCommand
-	toClient *proto.JobEvent
+
+	job   string
+	event *proto.JobEvent
+	open  *claim // the job's folder, and then call opened
+	close bool   // it, and then call closed
 }
 
-type phase int
+// A claim asks for a job's folder.
+type claim struct {
+	spec  *proto.JobSpec
+	again bool // the job had it before the coordinator was restarted
+}
 
 const (
-	forming phase = iota // until every rank has an idle worker
-	running
-	ending // until every worker has exited
+	claiming = proto.Phase_PHASE_CLAIMING
+	queued   = proto.Phase_PHASE_QUEUED
+	forming  = proto.Phase_PHASE_FORMING
+	running  = proto.Phase_PHASE_RUNNING
+	ending   = proto.Phase_PHASE_ENDING
+	ended    = proto.Phase_PHASE_ENDED
+
+	starting = proto.WorkerState_WORKER_STATE_STARTING
+	idle     = proto.WorkerState_WORKER_STATE_IDLE
+	busy     = proto.WorkerState_WORKER_STATE_BUSY
+	released = proto.WorkerState_WORKER_STATE_RELEASED
+
+	alive    = proto.NodeState_NODE_STATE_ALIVE
+	draining = proto.NodeState_NODE_STATE_DRAINING
+	left     = proto.NodeState_NODE_STATE_LEFT
+	dead     = proto.NodeState_NODE_STATE_DEAD
 )
+
+// In each of the next three, the record is what a restart keeps.
 
 type job struct {
-	id         uint64
-	spec       *proto.JobSpec
-	phase      phase
-	generation uint64
-	ranks      []*proc // nil where a worker is wanted
-	procs      int     // workers that have not exited, replaced ones included
-	restarts   int     // since the last checkpoint
-	publishing int     // checkpoints that are on their way into view
-	setback    string  // why the last generation ended
-	end        *proto.End
+	*proto.JobRecord
+	id     string
+	spec   *proto.JobSpec
+	demand amounts // of one worker
+	procs  []*proc // that have not exited, by rank
 
-	inPhase  time.Duration
-	stopping bool
-	stopFor  time.Duration
+	opening, closing bool // its folder
+	publishing       int  // checkpoints that are on their way into view
+	followers        int
+	wait, noted      waitKind
+	why              string // it waits
+	steady           bool   // all ranks have trained since they were last compared
 
-	announced  uint64 // the last generation whose first step the client has heard of
-	step       int64  // the last that the client has heard of
-	lastReport *proto.Report
+	inPhase, waitFor, pauseFor, stopFor, unfollowed time.Duration
 }
-
-type procState int
-
-const (
-	starting procState = iota
-	idle
-	busy
-	released
-)
 
 // A proc is one worker process.
 type proc struct {
-	id    uint64
-	job   *job
-	rank  int
-	node  string
-	state procState
-	began bool // it has been in a generation
-	pid   int32
-	ring  string
+	*proto.WorkerRecord
+	job       *job
+	node      *node
+	connected bool
 
-	silent      time.Duration // since it was last heard
-	collectives uint64
-	waiting     bool
-	saving      bool
-	waited      time.Duration // in its current collective
+	silent       time.Duration // since it was last heard
+	beat         *proto.Heartbeat
+	waited       time.Duration // in its current collective
+	waitedBefore int64         // milliseconds in all of them, when the ranks were last compared
+	namedSlow    bool
 }
 
-func newCore() *core {
-	return &core{attached: map[string]bool{}, jobs: map[uint64]*job{}, procs: map[uint64]*proc{}}
+type node struct {
+	*proto.NodeRecord
+	id          string
+	total, used amounts
+	procs       map[uint64]*proc
+
+	gossipName string
+	attached   bool
+	admitted   bool // it has been in the gossip pool since it attached
+	closed     bool // its stream was seen to close
+	accused    bool // the gossip pool had it, and gave up on it
+
+	silent, sinceClosed, idleFor time.Duration
 }
 
-// take returns the queued actions.
-func (c *core) take() []action {
-	actions := c.actions
-	c.actions = nil
-	return actions
+// newCore returns a core whose ids for workers follow lastID.
+func newCore(standing bool, provider Provider, lastID uint64) *core {
+	return &core{
+		standing: standing, provider: provider, lastID: lastID,
+		nodes: map[string]*node{}, jobs: map[string]*job{}, procs: map[uint64]*proc{}, touched: map[string]*job{},
+	}
 }
 
-// byID returns a map's values in the order of their keys, so that decisions repeat.
-func byID[T any](m map[uint64]T) []T {
-	var values []T
-	for _, id := range slices.Sorted(maps.Keys(m)) {
-		values = append(values, m[id])
+func (c *core) nextID() uint64 {
+	c.lastID++
+	return c.lastID
+}
+
+// settle does whatever the events so far call for.
+func (c *core) settle() {
+	for c.replan || len(c.touched) > 0 {
+		// Placement comes first, or a job that may shrink would begin without a worker that it can have.
+		if c.replan {
+			c.replan = false
+			c.schedule()
+			c.dismissDrained()
+		}
+		for _, j := range byOrder(c.touched) {
+			if c.replan {
+				break
+			}
+			delete(c.touched, j.id)
+			c.advance(j)
+		}
+	}
+}
+
+// take returns the work that has gathered.
+func (c *core) take() work {
+	c.settle()
+	w := c.pending
+	c.pending = work{}
+	return w
+}
+
+// byKey returns a map's values in the order of their keys, so that decisions repeat.
+func byKey[K cmp.Ordered, T any](m map[K]T) []T {
+	values := make([]T, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
 	}
 	return values
 }
 
+func byOrder(jobs map[string]*job) []*job {
+	return slices.SortedFunc(maps.Values(jobs), func(a, b *job) int { return cmp.Compare(a.Order, b.Order) })
+}
+
+func (c *core) act(a action) { c.pending.actions = append(c.pending.actions, a) }
+
+func (c *core) storeJob(id string, j *job) {
+	if c.pending.jobs == nil {
+		c.pending.jobs = map[string]*job{}
+	}
+	c.pending.jobs[id] = j
+}
+
+func (c *core) storeNode(id string, n *node) {
+	if c.pending.nodes == nil {
+		c.pending.nodes = map[string]*node{}
+	}
+	c.pending.nodes[id] = n
+}
+
+// touch records that a job has changed.
+func (c *core) touch(j *job) {
+	c.storeJob(j.id, j)
+	c.touched[j.id] = j
+}
+
+// tell adds an event to a job's log.
 func (c *core) tell(j *job, e *proto.JobEvent) {
-	c.actions = append(c.actions, action{id: j.id, toClient: e})
+	j.Events++
+	e.Number = j.Events
+	c.storeJob(j.id, j)
+	c.act(action{job: j.id, event: e})
 }
 
 func (c *core) note(j *job, text string) {
@@ -114,201 +217,8 @@ func (c *core) note(j *job, text string) {
 }
 
 func (c *core) command(p *proc, cmd *proto.WorkerCommand) {
-	cmd.Generation = p.job.generation
-	c.actions = append(c.actions, action{id: p.id, toWorker: cmd})
+	cmd.Generation = p.job.Generation
+	c.act(action{worker: p.Id, toWorker: cmd})
 }
 
-// in returns the job's workers that are in a state.
-func (j *job) in(state procState) []*proc {
-	return slices.DeleteFunc(slices.Clone(j.ranks), func(p *proc) bool { return p == nil || p.state != state })
-}
-
-func (j *job) enter(p phase) { j.phase, j.inPhase = p, 0 }
-
-// submit adds a job, and returns its id.
-func (c *core) submit(spec *proto.JobSpec) uint64 {
-	c.lastID++
-	j := &job{id: c.lastID, spec: spec, ranks: make([]*proc, spec.GetWorkers())}
-	c.jobs[j.id] = j
-	c.advance(j)
-	return j.id
-}
-
-// stop asks a job to save its state and end.
-func (c *core) stop(id uint64) {
-	j := c.jobs[id]
-	if j == nil || j.stopping {
-		return
-	}
-	j.stopping = true
-	switch {
-	case j.generation == 0:
-		c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_CANCELED})
-	case j.phase == running:
-		c.askToStop(j)
-	}
-	c.advance(j)
-}
-
-func (c *core) askToStop(j *job) {
-	for _, p := range j.in(busy) {
-		c.command(p, &proto.WorkerCommand{Command: &proto.WorkerCommand_Stop{Stop: &proto.Stop{}}})
-	}
-}
-
-// advance does whatever the job's state now calls for.
-func (c *core) advance(j *job) {
-	if j.phase == forming {
-		c.form(j)
-	}
-	if j.phase != ending {
-		return
-	}
-	for _, p := range j.in(starting) {
-		c.release(p, true)
-	}
-	for _, p := range j.in(idle) {
-		c.release(p, false)
-	}
-	// The client hears of the end only now, so that no worker outlives its call.
-	if j.procs == 0 && j.publishing == 0 {
-		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_End{End: j.end}})
-		delete(c.jobs, j.id)
-	}
-}
-
-func (c *core) form(j *job) {
-	if j.restarts > int(j.spec.GetMaxRestarts()) {
-		// A rank that has not answered yet may know the real cause, such as a panic.
-		if len(j.in(busy)) == 0 {
-			c.fail(j, fmt.Sprintf("%s; giving up after %d restarts with no new checkpoint", j.setback, j.spec.GetMaxRestarts()))
-		}
-		return
-	}
-	c.place(j)
-	// A generation that began now might load an older checkpoint than the one that is about to appear.
-	if len(j.in(idle)) == len(j.ranks) && j.publishing == 0 {
-		c.begin(j)
-	}
-}
-
-func (c *core) begin(j *job) {
-	j.generation++
-	j.enter(running)
-	if j.setback != "" {
-		c.note(j, fmt.Sprintf("%s; going on as generation %d", j.setback, j.generation))
-	}
-	peers, load := make([]string, len(j.ranks)), c.load()
-	for rank, p := range j.ranks {
-		peers[rank] = p.ring
-	}
-	for _, p := range j.ranks {
-		p.state, p.began, p.collectives, p.waiting, p.saving, p.waited = busy, true, 0, false, false, 0
-		begin := &proto.Begin{Job: j.spec, Rank: int32(p.rank), Peers: peers, Threads: c.threads(p, load)}
-		c.command(p, &proto.WorkerCommand{Command: &proto.WorkerCommand_Begin{Begin: begin}})
-	}
-	if j.stopping {
-		c.askToStop(j)
-	}
-}
-
-// regroup ends the running generation, so that the next can form.
-func (c *core) regroup(j *job, why string) {
-	if j.phase == running {
-		j.restarts++
-		j.setback = why
-		j.enter(forming)
-		c.abort(j)
-	}
-}
-
-func (c *core) abort(j *job) {
-	for _, p := range j.in(busy) {
-		c.command(p, &proto.WorkerCommand{Command: &proto.WorkerCommand_Abort{Abort: &proto.Abort{}}})
-	}
-}
-
-// finish settles how the job ends. The first verdict stands.
-func (c *core) finish(j *job, end *proto.End) {
-	if j.phase != ending {
-		j.end = end
-		j.enter(ending)
-		c.abort(j)
-	}
-}
-
-func (c *core) fail(j *job, why string) {
-	c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_FAILED, Error: why})
-}
-
-// release takes a worker out of its job, and has its node end it.
-func (c *core) release(p *proc, kill bool) {
-	p.state, p.job.ranks[p.rank] = released, nil
-	c.askToEnd(p, kill)
-}
-
-func (c *core) askToEnd(p *proc, kill bool) {
-	c.toNode(p.node, &proto.NodeCommand{Command: &proto.NodeCommand_Release{Release: &proto.Release{Worker: p.id, Kill: kill}}})
-}
-
-// lose records that a worker, which has left its rank, was lost through no fault of the job's.
-func (c *core) lose(p *proc, how string) {
-	j := p.job
-	if j.phase == forming && !p.began {
-		j.restarts++ // or a worker that is killed whenever it starts would be started for ever
-	}
-	j.setback = p.String() + " " + how
-	c.regroup(j, j.setback)
-}
-
-func (p *proc) String() string {
-	if p.pid == 0 {
-		return fmt.Sprintf("rank %d", p.rank)
-	}
-	return fmt.Sprintf("rank %d (pid %d)", p.rank, p.pid)
-}
-
-// exited handles the end of a worker's process.
-func (c *core) exited(exit *proto.WorkerExit) {
-	p := c.procs[exit.GetWorker()]
-	if p == nil {
-		return
-	}
-	j := p.job
-	delete(c.procs, p.id)
-	j.procs--
-	if p.state != released {
-		j.ranks[p.rank] = nil
-		if exit.GetKilled() {
-			c.lose(p, exit.GetCause())
-		} else {
-			c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_FAILED, Error: p.String() + " " + exit.GetCause(), Stack: exit.GetStack()})
-		}
-	}
-	c.advance(j)
-}
-
-// mayPublish reports whether a worker speaks for its job's current generation, and for which job.
-// If it does, the job neither regroups nor ends until published is called.
-func (c *core) mayPublish(worker, generation uint64) (jobID uint64, ok bool) {
-	p := c.procs[worker]
-	if p == nil || p.state != busy || generation != p.job.generation {
-		return 0, false
-	}
-	p.job.publishing++
-	return p.job.id, true
-}
-
-// published records a new checkpoint, or with nil that it failed. A checkpoint is progress for good,
-// so restarts count from zero again.
-func (c *core) published(jobID uint64, what *proto.Published) {
-	j := c.jobs[jobID]
-	j.publishing--
-	if what != nil {
-		if j.phase == running {
-			j.restarts = 0
-		}
-		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Published{Published: what}})
-	}
-	c.advance(j)
-}
+func (c *core) toNode(n *node, cmd *proto.NodeCommand) { c.act(action{node: n.id, toNode: cmd}) }

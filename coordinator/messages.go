@@ -1,26 +1,52 @@
 package coordinator
 
 import (
-	"cmp"
-
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
 
-// hello handles a worker's first message, and reports whether the worker is wanted.
+// hello handles the first message of a worker's stream, and reports whether the worker is wanted.
+// One that had a stream before is told again all that it may have missed.
 func (c *core) hello(h *proto.WorkerHello) bool {
 	p := c.procs[h.GetWorker()]
-	if p == nil || p.state != starting {
+	if p == nil || p.State == released {
 		return false
 	}
-	p.state, p.pid, p.ring, p.silent = idle, h.GetPid(), h.GetRingAddress(), 0
-	c.advance(p.job)
+	j := p.job
+	p.connected, p.silent = true, 0
+	c.command(p, &proto.WorkerCommand{Command: &proto.WorkerCommand_Welcome{Welcome: &proto.WorkerWelcome{LastReport: j.LastReport}}})
+	switch p.State {
+	case starting:
+		p.State, p.Pid, p.Ring = idle, h.GetPid(), h.GetRingAddress()
+		c.touch(j)
+		if h.GetUnseen() != "" {
+			// Before the first generation all workers are heard first, so that the job's error names every node.
+			if c.avoid(p, h.GetUnseen()); j.Generation > 0 {
+				c.release(p, false)
+			}
+		}
+	case busy:
+		if j.Phase == running {
+			c.sendBegin(j, []*proc{p})
+		}
+		c.instructOne(p)
+	}
 	return true
+}
+
+// disconnected handles the end of a worker's stream, which says nothing of why. Its node will, or
+// else its silence.
+func (c *core) disconnected(worker uint64) {
+	if p := c.procs[worker]; p != nil {
+		p.connected = false
+		c.checkGone(p)
+	}
 }
 
 // heard handles any later message. Stale and repeated ones do no harm.
 func (c *core) heard(worker uint64, message *proto.WorkerMessage) {
 	p := c.procs[worker]
-	if p == nil || p.state == released {
+	if p == nil || p.State == released {
 		return
 	}
 	p.silent = 0
@@ -34,76 +60,99 @@ func (c *core) heard(worker uint64, message *proto.WorkerMessage) {
 	case *proto.WorkerMessage_Note:
 		c.note(p.job, m.Note)
 	case *proto.WorkerMessage_End:
-		c.ended(p, m.End)
-	case *proto.WorkerMessage_Stop:
-		c.stop(p.job.id)
+		c.returned(p, m.End)
+	case *proto.WorkerMessage_Signalled:
+		c.signalled(p)
 	}
+}
+
+// signalled handles a signal such as a service manager sends to all of a service's processes. In a
+// standing cluster it is one machine's notice, and elsewhere the whole job's.
+func (c *core) signalled(p *proc) {
+	if !c.standing {
+		c.stop(p.job.id, "a worker got a signal")
+		return
+	}
+	p.Signalled = true
+	c.touch(p.job)
+	c.replan = true
 }
 
 func (c *core) heartbeat(p *proc, beat *proto.Heartbeat) {
 	j := p.job
-	if beat.GetGeneration() != j.generation {
+	if beat.GetGeneration() != j.Generation || p.State != busy {
 		return
 	}
-	if beat.GetCollectives() != p.collectives || !beat.GetWaiting() {
+	if beat.GetCollectives() != p.beat.GetCollectives() || !beat.GetWaiting() {
 		p.waited = 0
 	}
-	p.collectives, p.waiting, p.saving = beat.GetCollectives(), beat.GetWaiting(), beat.GetSaving()
-	if progress := beat.GetProgress(); p.rank == 0 && j.announced == j.generation && progress.GetStep() > j.step {
-		j.step = progress.GetStep()
-		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Progress{Progress: progress}})
+	p.beat = beat
+	if progress := beat.GetProgress(); p.Rank == 0 && j.Announced == j.Generation && progress.GetStep() > j.Progress.GetStep() {
+		j.Progress = progress
+		c.act(action{job: j.id, event: &proto.JobEvent{Event: &proto.JobEvent_Progress{Progress: progress}}})
 	}
 }
 
-func (c *core) firstStep(j *job, group *proto.GroupStarted) {
-	if j.phase != running || group.GetGeneration() != j.generation || j.announced == j.generation {
+func (c *core) firstStep(j *job, first *proto.GroupStarted) {
+	if j.Phase != running || first.GetGeneration() != j.Generation || j.Announced == j.Generation {
 		return
 	}
-	j.announced, j.step = j.generation, group.GetProgress().GetStep()
-	for _, p := range j.ranks {
-		group.Pids = append(group.Pids, p.pid)
+	j.Announced, j.Progress = j.Generation, first.GetProgress()
+	group := &proto.GroupStarted{Generation: j.Generation, Step: first.GetStep(), Progress: first.GetProgress()}
+	for _, p := range j.group() {
+		group.Pids, group.Nodes = append(group.Pids, p.Pid), append(group.Nodes, p.node.name())
 	}
 	c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Group{Group: group}})
+	c.replan = c.replan || j.Size < j.spec.GetWorkers() // it may grow now
 }
 
 // report passes each report on once, whichever rank and generation sends it first.
 func (c *core) report(j *job, r *proto.Report) {
-	if after(r, j.lastReport) {
-		j.lastReport, j.step = r, r.GetProgress().GetStep()
+	if protocol.After(r, j.LastReport) {
+		j.LastReport, j.Progress = &proto.Report{Commit: r.GetCommit(), Index: r.GetIndex()}, r.GetProgress()
 		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Report{Report: r}})
 	}
 }
 
-// after reports whether report a comes after b, which may be nil.
-func after(a, b *proto.Report) bool {
-	return b == nil || cmp.Or(cmp.Compare(a.GetCommit(), b.GetCommit()), cmp.Compare(a.GetIndex(), b.GetIndex())) > 0
-}
-
-// ended handles the return of the job's function on one rank.
-func (c *core) ended(p *proc, end *proto.End) {
+// returned handles the return of the job's function on one rank.
+func (c *core) returned(p *proc, end *proto.End) {
 	j := p.job
-	if p.state != busy || end.GetGeneration() != j.generation {
+	if p.State != busy || end.GetGeneration() != j.Generation {
 		return
 	}
-	p.state, p.waiting = idle, false
-	switch end.GetOutcome() {
+	p.State, p.beat = idle, nil
+	c.touch(j)
+	// Rank 0 answers once the last checkpoint is published. Until then the others keep their state,
+	// in case it dies.
+	switch outcome := end.GetOutcome(); outcome {
 	case proto.Outcome_OUTCOME_BROKEN:
-		c.regroup(j, end.GetError())
-	case proto.Outcome_OUTCOME_FINISHED, proto.Outcome_OUTCOME_STOPPED:
-		// Rank 0 answers once the last checkpoint is published. Until then the others keep their
-		// state, in case it dies.
-		if p.rank == 0 {
+		if j.Pausing && j.Announced < j.Generation { // a peer had nothing to save, and did not wait for a step
+			c.regroup(j)
+		}
+		c.recover(j, end.GetError())
+		for _, other := range j.in(busy) {
+			c.checkGone(other)
+		}
+	case proto.Outcome_OUTCOME_FINISHED:
+		if p.Rank == 0 {
 			c.finish(j, end)
 		}
+	case proto.Outcome_OUTCOME_STOPPED, proto.Outcome_OUTCOME_CANCELED:
+		if p.Rank == 0 || outcome == proto.Outcome_OUTCOME_CANCELED {
+			j.Paused = end
+			c.regroup(j)
+		}
 	default:
+		if c.spansNodes() {
+			end.Error += " (on node " + p.node.name() + ")"
+		}
 		c.finish(j, end)
 	}
-	c.advance(j)
 }
 
 // output passes on a line that a worker wrote.
 func (c *core) output(o *proto.WorkerOutput) {
 	if p := c.procs[o.GetWorker()]; p != nil {
-		c.tell(p.job, &proto.JobEvent{Event: &proto.JobEvent_Output{Output: &proto.Output{Rank: int32(p.rank), Line: o.GetLine()}}})
+		c.tell(p.job, &proto.JobEvent{Event: &proto.JobEvent_Output{Output: &proto.Output{Rank: p.Rank, Line: o.GetLine()}}})
 	}
 }

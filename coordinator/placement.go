@@ -1,97 +1,111 @@
 package coordinator
 
 import (
-	"maps"
+	"cmp"
+	"math"
 	"slices"
 
-	"github.com/gyre/gyre/proto"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
 )
 
-// usable reports whether a node may run workers: it is in the gossip pool, and attached.
-func (c *core) usable(node string) bool { return c.attached[node] && c.cpus[node] > 0 }
+// amounts are resources in whole grains, so that sums do not drift. None is zero.
+type amounts map[string]int64
 
-// setMembers takes the members of the gossip pool, with the cores of each.
-func (c *core) setMembers(cpus map[string]int) {
-	c.cpus = cpus
-	c.nodesChanged()
-}
-
-// setAttached records that a node's control stream has opened or closed.
-func (c *core) setAttached(node string, attached bool) {
-	if attached {
-		c.attached[node] = true
-	} else {
-		delete(c.attached, node)
+func amountsOf(set resource.Set) amounts {
+	a := amounts{}
+	for name, amount := range set {
+		// Rounding down lets three workers of a third share one.
+		if grains := int64(math.Floor(amount/resource.Grain + 1e-6)); grains > 0 {
+			a[name] = grains
+		}
 	}
-	c.nodesChanged()
+	return a
 }
 
-func (c *core) nodesChanged() {
-	for _, p := range byID(c.procs) {
-		if c.usable(p.node) {
+func (a amounts) add(b amounts, times int64) {
+	for name, grains := range b {
+		if a[name] += times * grains; a[name] == 0 {
+			delete(a, name)
+		}
+	}
+}
+
+func (a amounts) set() resource.Set {
+	set := resource.Set{}
+	for name, grains := range a {
+		set[name] = float64(grains) / (1 / resource.Grain)
+	}
+	return set
+}
+
+// slots is the number of workers with a demand that fit into what is not used of a total.
+func slots(demand, total, used amounts) int {
+	n := int64(protocol.MaxWorkers)
+	for name, grains := range demand {
+		n = min(n, (total[name]-used[name])/grains)
+	}
+	return int(max(n, 0))
+}
+
+// room is the number of a job's workers that a node could hold, were it idle.
+func (j *job) room(n *node) int {
+	_, unfit := j.Unfit[n.id]
+	if platform := j.spec.GetPlatform(); n.State != alive || unfit || platform != "" && platform != n.Info.GetPlatform() {
+		return 0
+	}
+	return slots(j.demand, n.total, nil)
+}
+
+// An offer is what a node can do for a job now.
+type offer struct {
+	node        *node
+	slots, mine int
+	wasted      int // kinds of resource that the job does not need, and others may
+}
+
+// offers returns the offers of those nodes that are not reserved, and the sum of their slots.
+func (c *core) offers(j *job, nodes []*node, reserved map[*node]*job) (offers []*offer, sum int) {
+	mine := map[*node]int{}
+	for _, p := range j.members() {
+		mine[p.node]++
+	}
+	for _, n := range nodes {
+		if reserved[n] != nil || !c.usable(n) || j.room(n) == 0 {
 			continue
 		}
-		// A node ends its workers when its stream closes. One that only the pool has given up on
-		// must be told.
-		if c.attached[p.node] {
-			c.askToEnd(p, true)
-		}
-		c.exited(&proto.WorkerExit{Worker: p.id, Killed: true, Cause: "was lost with " + p.node})
-	}
-	for _, j := range byID(c.jobs) {
-		c.advance(j)
-	}
-}
-
-func (c *core) toNode(node string, cmd *proto.NodeCommand) {
-	c.actions = append(c.actions, action{node: node, toNode: cmd})
-}
-
-// place launches a worker for each rank that has none, where it gets the most cores.
-func (c *core) place(j *job) {
-	if !slices.Contains(j.ranks, nil) {
-		return
-	}
-	nodes := slices.DeleteFunc(slices.Sorted(maps.Keys(c.attached)), func(node string) bool { return !c.usable(node) })
-	if len(nodes) == 0 {
-		return
-	}
-	load := c.load()
-	for rank, p := range j.ranks {
-		if p != nil {
-			continue
-		}
-		best := nodes[0]
-		for _, node := range nodes {
-			if c.cpus[node]*(load[best]+1) > c.cpus[best]*(load[node]+1) {
-				best = node
+		o := &offer{node: n, slots: slots(j.demand, n.total, n.used), mine: mine[n]}
+		for name := range n.total {
+			if j.demand[name] == 0 && name != resource.CPU && name != resource.Memory {
+				o.wasted++
 			}
 		}
-		load[best]++
-		c.lastID++
-		p = &proc{id: c.lastID, job: j, rank: rank, node: best}
-		c.procs[p.id], j.ranks[rank] = p, p
-		j.procs++
-		launch := &proto.Launch{Worker: p.id, WorkingDir: j.spec.GetWorkingDir()}
-		c.toNode(best, &proto.NodeCommand{Command: &proto.NodeCommand_Launch{Launch: launch}})
-	}
-}
-
-// load counts the workers on each node.
-func (c *core) load() map[string]int {
-	load := map[string]int{}
-	for _, p := range c.procs {
-		if p.state != released {
-			load[p.node]++
+		if o.slots > 0 {
+			offers, sum = append(offers, o), sum+o.slots
 		}
 	}
-	return load
+	return offers, sum
 }
 
-// threads is a worker's share of its node's cores, unless its job says otherwise.
-func (c *core) threads(p *proc, load map[string]int) int32 {
-	if n := p.job.spec.GetThreads(); n > 0 {
-		return n
+// choose returns a node for each of count workers, for which the offers must suffice.
+func choose(offers []*offer, count int, spread bool) (nodes []*node) {
+	for len(nodes) < count {
+		rest := count - len(nodes)
+		best := slices.MinFunc(offers, func(a, b *offer) int {
+			if spread {
+				return cmp.Or(cmp.Compare(a.mine, b.mine), cmp.Compare(a.wasted, b.wasted), cmp.Compare(b.slots, a.slots))
+			}
+			// Beside the job's other workers; else where the rest just fit; else where most do.
+			return cmp.Or(cmp.Compare(b.mine, a.mine), cmp.Compare(a.wasted, b.wasted),
+				cmp.Compare(min(b.slots, rest), min(a.slots, rest)), cmp.Compare(a.slots, b.slots))
+		})
+		take := 1
+		if !spread {
+			take = min(best.slots, rest)
+		}
+		nodes = append(nodes, slices.Repeat([]*node{best.node}, take)...)
+		best.slots, best.mine = best.slots-take, best.mine+take
+		offers = slices.DeleteFunc(offers, func(o *offer) bool { return o.slots == 0 })
 	}
-	return int32(max(1, c.cpus[p.node]/load[p.node]))
+	return nodes
 }

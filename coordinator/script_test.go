@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -30,7 +32,7 @@ func TestScripts(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			p := &player{t: t, core: newCore(), beats: map[uint64]*proto.Heartbeat{}}
+			p := &player{t: t, core: newCore(false, Provider{}, 0), beats: map[uint64]*proto.Heartbeat{}, hellos: map[string]*proto.NodeHello{}, frozen: map[string]bool{}}
 			for line := range strings.Lines(string(want)) {
 				if strings.HasPrefix(line, "\t") {
 					continue
@@ -38,6 +40,7 @@ func TestScripts(t *testing.T) {
 				p.out.WriteString(line)
 				if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
 					p.play(words[0], words[1:])
+					p.flush()
 				}
 			}
 			if *update {
@@ -52,10 +55,28 @@ func TestScripts(t *testing.T) {
 }
 
 type player struct {
-	t     *testing.T
-	core  *core
-	out   strings.Builder
-	beats map[uint64]*proto.Heartbeat // what each live worker sends at every tick
+	t      *testing.T
+	core   *core
+	disk   memory
+	out    strings.Builder
+	beats  map[uint64]*proto.Heartbeat // what each live worker sends at every tick
+	hellos map[string]*proto.NodeHello
+	frozen map[string]bool // nodes
+}
+
+// options tells words such as "min:2" from a list of resources.
+func (p *player) options(words []string) (options map[string]string, resources resource.Set) {
+	options = map[string]string{}
+	for _, word := range words {
+		if name, value, _ := strings.Cut(word, ":"); name != word || !strings.Contains(word, "=") {
+			options[name] = value
+		} else if set, err := resource.Parse(word); err != nil {
+			p.t.Fatal(err)
+		} else {
+			resources = set
+		}
+	}
+	return options, resources
 }
 
 func (p *player) play(verb string, args []string) {
@@ -67,89 +88,205 @@ func (p *player) play(verb string, args []string) {
 		return v
 	}
 	c := p.core
+	pool := func(name string, member bool) {
+		members := map[string]bool{}
+		maps.Copy(members, c.pool)
+		members[name] = member
+		c.setPool(members)
+	}
+	says := func(worker uint64, m *proto.WorkerMessage) { c.heard(worker, m) }
 	switch verb {
-	case "gossip": // NODE CPUS, where 0 means that it has left
-		cpus := map[string]int{}
-		maps.Copy(cpus, c.cpus)
-		cpus[args[0]] = int(n(1))
-		c.setMembers(cpus)
-	case "attach", "detach":
-		c.setAttached(args[0], verb == "attach")
-	case "submit": // WORKERS MAX_RESTARTS
-		fmt.Fprintf(&p.out, "\tjob %d\n", c.submit(&proto.JobSpec{Workers: int32(n(0)), MaxRestarts: int32(n(1)), StepTimeoutMs: 20_000}))
+	case "standing": // MAX_NODES RESOURCES of a provider, or nothing
+		if c.standing, c.uptime = true, bootLimit; len(args) > 0 {
+			_, resources := p.options(args[1:])
+			c.provider = Provider{"auto-", int(n(0)), resources}
+		}
+	case "node": // NAME RESOURCES host:HOST platform:PLATFORM name:NAME
+		o, resources := p.options(args[1:])
+		p.hellos[args[0]] = &proto.NodeHello{GossipName: args[0], Info: &proto.NodeInfo{
+			Id: args[0], Name: cmp.Or(o["name"], args[0]), Host: cmp.Or(o["host"], args[0]), Platform: cmp.Or(o["platform"], "linux/amd64"), Resources: resources,
+		}}
+		c.attach(p.hellos[args[0]])
+		pool(args[0], true)
+	case "reattach": // NODE WORKER..., which it still has
+		hello := p.hellos[args[0]]
+		hello.Workers, p.frozen[args[0]] = nil, false
+		for i := range args[1:] {
+			hello.Workers = append(hello.Workers, n(i+1))
+		}
+		c.attach(hello)
+		pool(args[0], true)
+	case "accuse", "acquit":
+		pool(args[0], verb == "acquit")
+	case "detach":
+		c.detach(args[0])
+	case "cut": // NODE WORKER...
+		p.frozen[args[0]] = true
+		for i := range args[1:] {
+			delete(p.beats, n(i+1))
+		}
+	case "drain":
+		c.drain(c.nodes[args[0]])
+	case "restart":
+		p.core = newCore(true, c.provider, c.lastID)
+		p.core.restore(p.disk.load(p.t))
+	case "submit": // ID WORKERS MAX_RESTARTS RESOURCES min:N spread tenant:NAME platform:PLATFORM await:N attached
+		o, resources := p.options(args[3:])
+		least, _ := strconv.Atoi(cmp.Or(o["min"], args[1]))
+		await, _ := strconv.Atoi(o["await"])
+		_, spread := o["spread"]
+		_, attached := o["attached"]
+		if err := c.submit(&proto.JobSpec{
+			Id: args[0], Workers: int32(n(1)), MinWorkers: int32(least), MaxRestarts: int32(n(2)), StepTimeoutMs: 20_000, Resources: resources,
+			Spread: spread, Tenant: o["tenant"], Platform: o["platform"], AwaitNodes: int32(await), Detached: !attached,
+		}); err != nil {
+			fmt.Fprintf(&p.out, "\t%v\n", err)
+		}
 	case "stop":
-		c.stop(n(0))
-	case "hello":
+		c.stop(args[0], "asked")
+	case "shutdown":
+		c.stopAll()
+	case "hello", "blind":
 		for i := range args {
-			if p.beats[n(i)] = new(proto.Heartbeat); !c.hello(&proto.WorkerHello{Worker: n(i), Pid: int32(100 + n(i))}) {
+			hello := &proto.WorkerHello{Worker: n(i), Pid: int32(100 + n(i)), Unseen: map[string]string{"blind": "cannot see x"}[verb]}
+			if p.beats[n(i)] = new(proto.Heartbeat); !c.hello(hello) {
 				fmt.Fprintf(&p.out, "\trefused %d\n", n(i))
 			}
 		}
+	case "hangup":
+		for i := range args {
+			delete(p.beats, n(i))
+			c.disconnected(n(i))
+		}
 	case "beats": // WORKER GENERATION COLLECTIVES working|waiting|saving
-		p.beats[n(0)] = &proto.Heartbeat{Generation: n(1), Collectives: n(2), Waiting: args[3] == "waiting", Saving: args[3] == "saving"}
+		p.beats[n(0)] = &proto.Heartbeat{
+			Generation: n(1), Collectives: n(2), Waiting: args[3] == "waiting", Saving: args[3] == "saving", WaitedMs: p.beats[n(0)].GetWaitedMs(),
+		}
 	case "freeze":
 		delete(p.beats, n(0))
+	case "signal":
+		says(n(0), &proto.WorkerMessage{Message: &proto.WorkerMessage_Signalled{}})
 	case "stepped": // WORKER GENERATION
-		c.heard(n(0), &proto.WorkerMessage{Message: &proto.WorkerMessage_FirstStep{FirstStep: &proto.GroupStarted{Generation: n(1)}}})
+		says(n(0), &proto.WorkerMessage{Message: &proto.WorkerMessage_FirstStep{FirstStep: &proto.GroupStarted{Generation: n(1)}}})
 	case "report": // WORKER COMMIT INDEX
-		c.heard(n(0), &proto.WorkerMessage{Message: &proto.WorkerMessage_Report{Report: &proto.Report{Commit: int64(n(1)), Index: int64(n(2))}}})
+		says(n(0), &proto.WorkerMessage{Message: &proto.WorkerMessage_Report{Report: &proto.Report{Commit: int64(n(1)), Index: int64(n(2))}}})
 	case "end": // WORKER GENERATION OUTCOME ERROR...
 		end := &proto.End{Generation: n(1), Outcome: proto.Outcome(proto.Outcome_value["OUTCOME_"+args[2]]), Error: strings.Join(args[3:], " ")}
-		c.heard(n(0), &proto.WorkerMessage{Message: &proto.WorkerMessage_End{End: end}})
+		says(n(0), &proto.WorkerMessage{Message: &proto.WorkerMessage_End{End: end}})
 	case "killed", "exited":
 		for i := range args {
 			c.exited(&proto.WorkerExit{Worker: n(i), Killed: verb == "killed", Cause: verb})
 		}
 	case "publish": // WORKER GENERATION
 		if id, ok := c.mayPublish(n(0), n(1)); ok {
-			c.published(id, &proto.Published{})
+			c.published(id, &proto.Published{}, false)
 		} else {
 			p.out.WriteString("\trefused\n")
 		}
 	case "publishing": // WORKER GENERATION
 		c.mayPublish(n(0), n(1))
 	case "published": // JOB
-		c.published(n(0), &proto.Published{})
+		c.published(args[0], &proto.Published{}, false)
 	case "wait": // SECONDS
 		for range time.Duration(n(0)) * time.Second / protocol.Beat {
-			for id, beat := range p.beats {
-				c.heard(id, &proto.WorkerMessage{Message: &proto.WorkerMessage_Heartbeat{Heartbeat: beat}})
-			}
-			c.tick()
+			p.tick()
 		}
+	case "status":
+		p.status()
 	default:
 		p.t.Fatalf("unknown event %q", verb)
 	}
-	for _, a := range c.take() {
-		p.out.WriteString("\t" + strings.TrimSpace(describe(a)) + "\n")
+}
+
+func (p *player) tick() {
+	for name := range p.hellos {
+		if !p.frozen[name] {
+			p.core.nodeSays(name, nil)
+		}
+	}
+	for id, beat := range p.beats {
+		if beat.GetWaiting() {
+			beat.WaitedMs += protocol.Beat.Milliseconds()
+		}
+		p.core.heard(id, &proto.WorkerMessage{Message: &proto.WorkerMessage_Heartbeat{Heartbeat: beat}})
+	}
+	p.core.tick()
+	p.flush()
+}
+
+func (p *player) status() {
+	s := p.core.status()
+	for _, n := range s.GetNodes() {
+		p.say(fmt.Sprintf("%s is %s, uses %v %s", n.GetInfo().GetName(), protocol.StateName(n.GetState()), resource.Set(n.GetUsed()), n.GetReason()))
+	}
+	for _, j := range s.GetJobs() {
+		p.say(fmt.Sprintf("%s is %s on %v %s", j.GetId(), j.GetState(), j.GetNodes(), j.GetReason()))
+	}
+	if s.GetWantedNodes() > 0 {
+		p.say(fmt.Sprint("wanted nodes: ", s.GetWantedNodes()))
+	}
+}
+
+func (p *player) say(line string) {
+	if line != "" {
+		p.out.WriteString("\t" + strings.TrimSpace(line) + "\n")
+	}
+}
+
+// flush does the shell's part, with folders that open and close at once.
+func (p *player) flush() {
+	for w := p.core.take(); !w.empty(); w = p.core.take() {
+		p.disk.store(p.t, w)
+		for _, a := range w.actions {
+			switch {
+			case a.open != nil:
+				p.core.opened(a.job, nil)
+			case a.close:
+				p.core.closed(a.job, "", "")
+			default:
+				p.say(describe(a))
+			}
+		}
 	}
 }
 
 func describe(a action) string {
-	event := a.toClient
+	event := a.event
 	switch {
+	case a.evict:
+		return a.node + ": close its stream"
 	case a.toNode.GetLaunch() != nil:
 		return fmt.Sprintf("%s: launch %d", a.node, a.toNode.GetLaunch().GetWorker())
 	case a.toNode.GetRelease().GetKill():
 		return fmt.Sprintf("%s: kill %d", a.node, a.toNode.GetRelease().GetWorker())
-	case a.toNode != nil:
+	case a.toNode.GetRelease() != nil:
 		return fmt.Sprintf("%s: release %d", a.node, a.toNode.GetRelease().GetWorker())
+	case a.toNode.GetRejoin():
+		return a.node + ": rejoin"
+	case a.toNode.GetDismiss():
+		return a.node + ": dismiss"
+	case a.toWorker.GetBegin().GetSaveOnly():
+		return fmt.Sprintf("worker %d: save in generation %d as rank %d", a.worker, a.toWorker.GetGeneration(), a.toWorker.GetBegin().GetRank())
 	case a.toWorker.GetBegin() != nil:
 		begin := a.toWorker.GetBegin()
-		return fmt.Sprintf("worker %d: begin generation %d as rank %d on %d threads", a.id, a.toWorker.GetGeneration(), begin.GetRank(), begin.GetThreads())
-	case a.toWorker.GetStop() != nil:
-		return fmt.Sprintf("worker %d: stop", a.id)
-	case a.toWorker != nil:
-		return fmt.Sprintf("worker %d: abort", a.id)
+		return fmt.Sprintf("worker %d: begin generation %d as rank %d on %d threads", a.worker, a.toWorker.GetGeneration(), begin.GetRank(), begin.GetThreads())
+	case a.toWorker.GetStop():
+		return fmt.Sprintf("worker %d: stop", a.worker)
+	case a.toWorker.GetAbort():
+		return fmt.Sprintf("worker %d: abort", a.worker)
+	case a.toWorker.GetDismiss():
+		return fmt.Sprintf("worker %d: dismiss", a.worker)
+	case a.toNode != nil || a.toWorker != nil || event.GetAccepted() != nil:
+		return ""
 	case event.GetGroup() != nil:
-		return fmt.Sprintf("job %d: generation %d has pids %v", a.id, event.GetGroup().GetGeneration(), event.GetGroup().GetPids())
+		return fmt.Sprintf("job %s: generation %d has pids %v", a.job, event.GetGroup().GetGeneration(), event.GetGroup().GetPids())
 	case event.GetReport() != nil:
-		return fmt.Sprintf("job %d: report %d.%d", a.id, event.GetReport().GetCommit(), event.GetReport().GetIndex())
+		return fmt.Sprintf("job %s: report %d.%d", a.job, event.GetReport().GetCommit(), event.GetReport().GetIndex())
 	case event.GetPublished() != nil:
-		return fmt.Sprintf("job %d: checkpoint", a.id)
+		return fmt.Sprintf("job %s: checkpoint", a.job)
 	case event.GetEnd() != nil:
-		return fmt.Sprintf("job %d: %s %s", a.id, strings.TrimPrefix(event.GetEnd().GetOutcome().String(), "OUTCOME_"), event.GetEnd().GetError())
+		return fmt.Sprintf("job %s: %s %s", a.job, strings.TrimPrefix(event.GetEnd().GetOutcome().String(), "OUTCOME_"), event.GetEnd().GetError())
 	default:
-		return fmt.Sprintf("job %d: %s", a.id, event.GetNote())
+		return fmt.Sprintf("job %s: %s", a.job, event.GetNote())
 	}
 }

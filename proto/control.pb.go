@@ -21,99 +21,26 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type Outcome int32
-
-const (
-	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
-	Outcome_OUTCOME_FINISHED    Outcome = 1 // the function returned on all ranks
-	Outcome_OUTCOME_STOPPED     Outcome = 2 // all ranks stopped at one step, as asked
-	Outcome_OUTCOME_CANCELED    Outcome = 3 // asked to stop before there was anything to save
-	Outcome_OUTCOME_BROKEN      Outcome = 4 // a peer was lost, and the next generation can go on
-	Outcome_OUTCOME_FAILED      Outcome = 5
-	Outcome_OUTCOME_BAD_INPUT   Outcome = 6
-)
-
-// Enum value maps for Outcome.
-var (
-	Outcome_name = map[int32]string{
-		0: "OUTCOME_UNSPECIFIED",
-		1: "OUTCOME_FINISHED",
-		2: "OUTCOME_STOPPED",
-		3: "OUTCOME_CANCELED",
-		4: "OUTCOME_BROKEN",
-		5: "OUTCOME_FAILED",
-		6: "OUTCOME_BAD_INPUT",
-	}
-	Outcome_value = map[string]int32{
-		"OUTCOME_UNSPECIFIED": 0,
-		"OUTCOME_FINISHED":    1,
-		"OUTCOME_STOPPED":     2,
-		"OUTCOME_CANCELED":    3,
-		"OUTCOME_BROKEN":      4,
-		"OUTCOME_FAILED":      5,
-		"OUTCOME_BAD_INPUT":   6,
-	}
-)
-
-func (x Outcome) Enum() *Outcome {
-	p := new(Outcome)
-	*p = x
-	return p
-}
-
-func (x Outcome) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_control_proto_enumTypes[0].Descriptor()
-}
-
-func (Outcome) Type() protoreflect.EnumType {
-	return &file_control_proto_enumTypes[0]
-}
-
-func (x Outcome) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Outcome.Descriptor instead.
-func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{0}
-}
-
-// JobSpec is all that the coordinator knows of a job.
-type JobSpec struct {
+type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Function      string                 `protobuf:"bytes,1,opt,name=function,proto3" json:"function,omitempty"`
-	Settings      []byte                 `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"` // opaque
-	Workers       int32                  `protobuf:"varint,3,opt,name=workers,proto3" json:"workers,omitempty"`
-	Threads       int32                  `protobuf:"varint,4,opt,name=threads,proto3" json:"threads,omitempty"` // 0 shares each node's cores among its ranks
-	GrpcOnly      bool                   `protobuf:"varint,5,opt,name=grpc_only,json=grpcOnly,proto3" json:"grpc_only,omitempty"`
-	WorkingDir    string                 `protobuf:"bytes,6,opt,name=working_dir,json=workingDir,proto3" json:"working_dir,omitempty"`
-	StoragePath   string                 `protobuf:"bytes,7,opt,name=storage_path,json=storagePath,proto3" json:"storage_path,omitempty"` // empty for a job that keeps no checkpoints
-	Resume        bool                   `protobuf:"varint,8,opt,name=resume,proto3" json:"resume,omitempty"`
-	Keep          int32                  `protobuf:"varint,9,opt,name=keep,proto3" json:"keep,omitempty"`
-	MaxRestarts   int32                  `protobuf:"varint,10,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
-	StepTimeoutMs int64                  `protobuf:"varint,11,opt,name=step_timeout_ms,json=stepTimeoutMs,proto3" json:"step_timeout_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *JobSpec) Reset() {
-	*x = JobSpec{}
+func (x *Empty) Reset() {
+	*x = Empty{}
 	mi := &file_control_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *JobSpec) String() string {
+func (x *Empty) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*JobSpec) ProtoMessage() {}
+func (*Empty) ProtoMessage() {}
 
-func (x *JobSpec) ProtoReflect() protoreflect.Message {
+func (x *Empty) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -125,113 +52,32 @@ func (x *JobSpec) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use JobSpec.ProtoReflect.Descriptor instead.
-func (*JobSpec) Descriptor() ([]byte, []int) {
+// Deprecated: Use Empty.ProtoReflect.Descriptor instead.
+func (*Empty) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *JobSpec) GetFunction() string {
-	if x != nil {
-		return x.Function
-	}
-	return ""
-}
-
-func (x *JobSpec) GetSettings() []byte {
-	if x != nil {
-		return x.Settings
-	}
-	return nil
-}
-
-func (x *JobSpec) GetWorkers() int32 {
-	if x != nil {
-		return x.Workers
-	}
-	return 0
-}
-
-func (x *JobSpec) GetThreads() int32 {
-	if x != nil {
-		return x.Threads
-	}
-	return 0
-}
-
-func (x *JobSpec) GetGrpcOnly() bool {
-	if x != nil {
-		return x.GrpcOnly
-	}
-	return false
-}
-
-func (x *JobSpec) GetWorkingDir() string {
-	if x != nil {
-		return x.WorkingDir
-	}
-	return ""
-}
-
-func (x *JobSpec) GetStoragePath() string {
-	if x != nil {
-		return x.StoragePath
-	}
-	return ""
-}
-
-func (x *JobSpec) GetResume() bool {
-	if x != nil {
-		return x.Resume
-	}
-	return false
-}
-
-func (x *JobSpec) GetKeep() int32 {
-	if x != nil {
-		return x.Keep
-	}
-	return 0
-}
-
-func (x *JobSpec) GetMaxRestarts() int32 {
-	if x != nil {
-		return x.MaxRestarts
-	}
-	return 0
-}
-
-func (x *JobSpec) GetStepTimeoutMs() int64 {
-	if x != nil {
-		return x.StepTimeoutMs
-	}
-	return 0
-}
-
-type ClientMessage struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Message:
-	//
-	//	*ClientMessage_Submit
-	//	*ClientMessage_Stop
-	Message       isClientMessage_Message `protobuf_oneof:"message"`
+type Name struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ClientMessage) Reset() {
-	*x = ClientMessage{}
+func (x *Name) Reset() {
+	*x = Name{}
 	mi := &file_control_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ClientMessage) String() string {
+func (x *Name) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ClientMessage) ProtoMessage() {}
+func (*Name) ProtoMessage() {}
 
-func (x *ClientMessage) ProtoReflect() protoreflect.Message {
+func (x *Name) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -243,73 +89,39 @@ func (x *ClientMessage) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ClientMessage.ProtoReflect.Descriptor instead.
-func (*ClientMessage) Descriptor() ([]byte, []int) {
+// Deprecated: Use Name.ProtoReflect.Descriptor instead.
+func (*Name) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *ClientMessage) GetMessage() isClientMessage_Message {
+func (x *Name) GetName() string {
 	if x != nil {
-		return x.Message
+		return x.Name
 	}
-	return nil
+	return ""
 }
 
-func (x *ClientMessage) GetSubmit() *JobSpec {
-	if x != nil {
-		if x, ok := x.Message.(*ClientMessage_Submit); ok {
-			return x.Submit
-		}
-	}
-	return nil
-}
-
-func (x *ClientMessage) GetStop() *Stop {
-	if x != nil {
-		if x, ok := x.Message.(*ClientMessage_Stop); ok {
-			return x.Stop
-		}
-	}
-	return nil
-}
-
-type isClientMessage_Message interface {
-	isClientMessage_Message()
-}
-
-type ClientMessage_Submit struct {
-	Submit *JobSpec `protobuf:"bytes,1,opt,name=submit,proto3,oneof"`
-}
-
-type ClientMessage_Stop struct {
-	Stop *Stop `protobuf:"bytes,2,opt,name=stop,proto3,oneof"`
-}
-
-func (*ClientMessage_Submit) isClientMessage_Message() {}
-
-func (*ClientMessage_Stop) isClientMessage_Message() {}
-
-// Stop asks for a checkpoint at the next step, and an end.
-type Stop struct {
+type Answer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Yes           bool                   `protobuf:"varint,1,opt,name=yes,proto3" json:"yes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Stop) Reset() {
-	*x = Stop{}
+func (x *Answer) Reset() {
+	*x = Answer{}
 	mi := &file_control_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Stop) String() string {
+func (x *Answer) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Stop) ProtoMessage() {}
+func (*Answer) ProtoMessage() {}
 
-func (x *Stop) ProtoReflect() protoreflect.Message {
+func (x *Answer) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -321,41 +133,40 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Stop.ProtoReflect.Descriptor instead.
-func (*Stop) Descriptor() ([]byte, []int) {
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{2}
 }
 
-type JobEvent struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Event:
-	//
-	//	*JobEvent_Group
-	//	*JobEvent_Progress
-	//	*JobEvent_Report
-	//	*JobEvent_Published
-	//	*JobEvent_Note
-	//	*JobEvent_Output
-	//	*JobEvent_End
-	Event         isJobEvent_Event `protobuf_oneof:"event"`
+func (x *Answer) GetYes() bool {
+	if x != nil {
+		return x.Yes
+	}
+	return false
+}
+
+type Chunk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Bytes         int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"` // in all chunks, of a checkpoint
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *JobEvent) Reset() {
-	*x = JobEvent{}
+func (x *Chunk) Reset() {
+	*x = Chunk{}
 	mi := &file_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *JobEvent) String() string {
+func (x *Chunk) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*JobEvent) ProtoMessage() {}
+func (*Chunk) ProtoMessage() {}
 
-func (x *JobEvent) ProtoReflect() protoreflect.Message {
+func (x *Chunk) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -367,152 +178,48 @@ func (x *JobEvent) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
-func (*JobEvent) Descriptor() ([]byte, []int) {
+// Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
+func (*Chunk) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *JobEvent) GetEvent() isJobEvent_Event {
+func (x *Chunk) GetData() []byte {
 	if x != nil {
-		return x.Event
+		return x.Data
 	}
 	return nil
 }
 
-func (x *JobEvent) GetGroup() *GroupStarted {
+func (x *Chunk) GetBytes() int64 {
 	if x != nil {
-		if x, ok := x.Event.(*JobEvent_Group); ok {
-			return x.Group
-		}
+		return x.Bytes
 	}
-	return nil
+	return 0
 }
 
-func (x *JobEvent) GetProgress() *Progress {
-	if x != nil {
-		if x, ok := x.Event.(*JobEvent_Progress); ok {
-			return x.Progress
-		}
-	}
-	return nil
-}
-
-func (x *JobEvent) GetReport() *Report {
-	if x != nil {
-		if x, ok := x.Event.(*JobEvent_Report); ok {
-			return x.Report
-		}
-	}
-	return nil
-}
-
-func (x *JobEvent) GetPublished() *Published {
-	if x != nil {
-		if x, ok := x.Event.(*JobEvent_Published); ok {
-			return x.Published
-		}
-	}
-	return nil
-}
-
-func (x *JobEvent) GetNote() string {
-	if x != nil {
-		if x, ok := x.Event.(*JobEvent_Note); ok {
-			return x.Note
-		}
-	}
-	return ""
-}
-
-func (x *JobEvent) GetOutput() *Output {
-	if x != nil {
-		if x, ok := x.Event.(*JobEvent_Output); ok {
-			return x.Output
-		}
-	}
-	return nil
-}
-
-func (x *JobEvent) GetEnd() *End {
-	if x != nil {
-		if x, ok := x.Event.(*JobEvent_End); ok {
-			return x.End
-		}
-	}
-	return nil
-}
-
-type isJobEvent_Event interface {
-	isJobEvent_Event()
-}
-
-type JobEvent_Group struct {
-	Group *GroupStarted `protobuf:"bytes,1,opt,name=group,proto3,oneof"`
-}
-
-type JobEvent_Progress struct {
-	Progress *Progress `protobuf:"bytes,2,opt,name=progress,proto3,oneof"`
-}
-
-type JobEvent_Report struct {
-	Report *Report `protobuf:"bytes,3,opt,name=report,proto3,oneof"`
-}
-
-type JobEvent_Published struct {
-	Published *Published `protobuf:"bytes,4,opt,name=published,proto3,oneof"`
-}
-
-type JobEvent_Note struct {
-	Note string `protobuf:"bytes,5,opt,name=note,proto3,oneof"`
-}
-
-type JobEvent_Output struct {
-	Output *Output `protobuf:"bytes,6,opt,name=output,proto3,oneof"`
-}
-
-type JobEvent_End struct {
-	End *End `protobuf:"bytes,7,opt,name=end,proto3,oneof"`
-}
-
-func (*JobEvent_Group) isJobEvent_Event() {}
-
-func (*JobEvent_Progress) isJobEvent_Event() {}
-
-func (*JobEvent_Report) isJobEvent_Event() {}
-
-func (*JobEvent_Published) isJobEvent_Event() {}
-
-func (*JobEvent_Note) isJobEvent_Event() {}
-
-func (*JobEvent_Output) isJobEvent_Event() {}
-
-func (*JobEvent_End) isJobEvent_Event() {}
-
-// GroupStarted says that a generation has finished its first step.
-type GroupStarted struct {
+type FollowRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Generation    uint64                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
-	Step          int64                  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`        // where the generation began
-	Pids          []int32                `protobuf:"varint,3,rep,packed,name=pids,proto3" json:"pids,omitempty"` // by rank
-	Progress      *Progress              `protobuf:"bytes,4,opt,name=progress,proto3" json:"progress,omitempty"`
+	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	After         uint64                 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"` // the number of the last event that the caller has
+	Await         bool                   `protobuf:"varint,3,opt,name=await,proto3" json:"await,omitempty"` // wait for a job that has not been submitted yet
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *GroupStarted) Reset() {
-	*x = GroupStarted{}
+func (x *FollowRequest) Reset() {
+	*x = FollowRequest{}
 	mi := &file_control_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *GroupStarted) String() string {
+func (x *FollowRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*GroupStarted) ProtoMessage() {}
+func (*FollowRequest) ProtoMessage() {}
 
-func (x *GroupStarted) ProtoReflect() protoreflect.Message {
+func (x *FollowRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -524,1383 +231,55 @@ func (x *GroupStarted) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use GroupStarted.ProtoReflect.Descriptor instead.
-func (*GroupStarted) Descriptor() ([]byte, []int) {
+// Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
+func (*FollowRequest) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *GroupStarted) GetGeneration() uint64 {
-	if x != nil {
-		return x.Generation
-	}
-	return 0
-}
-
-func (x *GroupStarted) GetStep() int64 {
-	if x != nil {
-		return x.Step
-	}
-	return 0
-}
-
-func (x *GroupStarted) GetPids() []int32 {
-	if x != nil {
-		return x.Pids
-	}
-	return nil
-}
-
-func (x *GroupStarted) GetProgress() *Progress {
-	if x != nil {
-		return x.Progress
-	}
-	return nil
-}
-
-type Progress struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Step          int64                  `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
-	TotalSteps    int64                  `protobuf:"varint,2,opt,name=total_steps,json=totalSteps,proto3" json:"total_steps,omitempty"` // 0 if unknown
-	Rows          int64                  `protobuf:"varint,3,opt,name=rows,proto3" json:"rows,omitempty"`                               // in all the steps so far
-	UnixNanos     int64                  `protobuf:"varint,4,opt,name=unix_nanos,json=unixNanos,proto3" json:"unix_nanos,omitempty"`    // when the step finished; 0 if this worker has finished none
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Progress) Reset() {
-	*x = Progress{}
-	mi := &file_control_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Progress) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Progress) ProtoMessage() {}
-
-func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
-func (*Progress) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Progress) GetStep() int64 {
-	if x != nil {
-		return x.Step
-	}
-	return 0
-}
-
-func (x *Progress) GetTotalSteps() int64 {
-	if x != nil {
-		return x.TotalSteps
-	}
-	return 0
-}
-
-func (x *Progress) GetRows() int64 {
-	if x != nil {
-		return x.Rows
-	}
-	return 0
-}
-
-func (x *Progress) GetUnixNanos() int64 {
-	if x != nil {
-		return x.UnixNanos
-	}
-	return 0
-}
-
-// Report holds metrics that are already reduced over all ranks. Every rank sends it, and a later
-// generation may send it again; commit and index say which are the same.
-type Report struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Commit        int64                  `protobuf:"varint,1,opt,name=commit,proto3" json:"commit,omitempty"`
-	Index         int64                  `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
-	Epoch         int64                  `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"` // from 1; 0 outside an epoch
-	Rows          int64                  `protobuf:"varint,4,opt,name=rows,proto3" json:"rows,omitempty"`
-	Metrics       map[string]float64     `protobuf:"bytes,5,rep,name=metrics,proto3" json:"metrics,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
-	Progress      *Progress              `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Report) Reset() {
-	*x = Report{}
-	mi := &file_control_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Report) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Report) ProtoMessage() {}
-
-func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Report.ProtoReflect.Descriptor instead.
-func (*Report) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Report) GetCommit() int64 {
-	if x != nil {
-		return x.Commit
-	}
-	return 0
-}
-
-func (x *Report) GetIndex() int64 {
-	if x != nil {
-		return x.Index
-	}
-	return 0
-}
-
-func (x *Report) GetEpoch() int64 {
-	if x != nil {
-		return x.Epoch
-	}
-	return 0
-}
-
-func (x *Report) GetRows() int64 {
-	if x != nil {
-		return x.Rows
-	}
-	return 0
-}
-
-func (x *Report) GetMetrics() map[string]float64 {
-	if x != nil {
-		return x.Metrics
-	}
-	return nil
-}
-
-func (x *Report) GetProgress() *Progress {
-	if x != nil {
-		return x.Progress
-	}
-	return nil
-}
-
-type Published struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Step          int64                  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Published) Reset() {
-	*x = Published{}
-	mi := &file_control_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Published) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Published) ProtoMessage() {}
-
-func (x *Published) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Published.ProtoReflect.Descriptor instead.
-func (*Published) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Published) GetPath() string {
-	if x != nil {
-		return x.Path
-	}
-	return ""
-}
-
-func (x *Published) GetStep() int64 {
-	if x != nil {
-		return x.Step
-	}
-	return 0
-}
-
-// Output is a line that a worker wrote to its standard output or error.
-type Output struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rank          int32                  `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
-	Line          []byte                 `protobuf:"bytes,2,opt,name=line,proto3" json:"line,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Output) Reset() {
-	*x = Output{}
-	mi := &file_control_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Output) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Output) ProtoMessage() {}
-
-func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Output.ProtoReflect.Descriptor instead.
-func (*Output) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *Output) GetRank() int32 {
-	if x != nil {
-		return x.Rank
-	}
-	return 0
-}
-
-func (x *Output) GetLine() []byte {
-	if x != nil {
-		return x.Line
-	}
-	return nil
-}
-
-// End is how one rank's generation ended, or the whole job.
-type End struct {
-	state            protoimpl.MessageState `protogen:"open.v1"`
-	Generation       uint64                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
-	Outcome          Outcome                `protobuf:"varint,2,opt,name=outcome,proto3,enum=gyre.v1.Outcome" json:"outcome,omitempty"`
-	Error            string                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	Progress         *Progress              `protobuf:"bytes,4,opt,name=progress,proto3" json:"progress,omitempty"`
-	Epochs           int64                  `protobuf:"varint,5,opt,name=epochs,proto3" json:"epochs,omitempty"`
-	Metrics          map[string]float64     `protobuf:"bytes,6,rep,name=metrics,proto3" json:"metrics,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"` // of the last report
-	WeightsSha256    string                 `protobuf:"bytes,7,opt,name=weights_sha256,json=weightsSha256,proto3" json:"weights_sha256,omitempty"`
-	Stack            string                 `protobuf:"bytes,8,opt,name=stack,proto3" json:"stack,omitempty"` // of a panic
-	LatestCheckpoint string                 `protobuf:"bytes,9,opt,name=latest_checkpoint,json=latestCheckpoint,proto3" json:"latest_checkpoint,omitempty"`
-	BestCheckpoint   string                 `protobuf:"bytes,10,opt,name=best_checkpoint,json=bestCheckpoint,proto3" json:"best_checkpoint,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
-}
-
-func (x *End) Reset() {
-	*x = End{}
-	mi := &file_control_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *End) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*End) ProtoMessage() {}
-
-func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use End.ProtoReflect.Descriptor instead.
-func (*End) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *End) GetGeneration() uint64 {
-	if x != nil {
-		return x.Generation
-	}
-	return 0
-}
-
-func (x *End) GetOutcome() Outcome {
-	if x != nil {
-		return x.Outcome
-	}
-	return Outcome_OUTCOME_UNSPECIFIED
-}
-
-func (x *End) GetError() string {
-	if x != nil {
-		return x.Error
-	}
-	return ""
-}
-
-func (x *End) GetProgress() *Progress {
-	if x != nil {
-		return x.Progress
-	}
-	return nil
-}
-
-func (x *End) GetEpochs() int64 {
-	if x != nil {
-		return x.Epochs
-	}
-	return 0
-}
-
-func (x *End) GetMetrics() map[string]float64 {
-	if x != nil {
-		return x.Metrics
-	}
-	return nil
-}
-
-func (x *End) GetWeightsSha256() string {
-	if x != nil {
-		return x.WeightsSha256
-	}
-	return ""
-}
-
-func (x *End) GetStack() string {
-	if x != nil {
-		return x.Stack
-	}
-	return ""
-}
-
-func (x *End) GetLatestCheckpoint() string {
-	if x != nil {
-		return x.LatestCheckpoint
-	}
-	return ""
-}
-
-func (x *End) GetBestCheckpoint() string {
-	if x != nil {
-		return x.BestCheckpoint
-	}
-	return ""
-}
-
-type NodeMessage struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Message:
-	//
-	//	*NodeMessage_Hello
-	//	*NodeMessage_Output
-	//	*NodeMessage_Exit
-	Message       isNodeMessage_Message `protobuf_oneof:"message"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *NodeMessage) Reset() {
-	*x = NodeMessage{}
-	mi := &file_control_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *NodeMessage) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*NodeMessage) ProtoMessage() {}
-
-func (x *NodeMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use NodeMessage.ProtoReflect.Descriptor instead.
-func (*NodeMessage) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *NodeMessage) GetMessage() isNodeMessage_Message {
-	if x != nil {
-		return x.Message
-	}
-	return nil
-}
-
-func (x *NodeMessage) GetHello() string {
-	if x != nil {
-		if x, ok := x.Message.(*NodeMessage_Hello); ok {
-			return x.Hello
-		}
-	}
-	return ""
-}
-
-func (x *NodeMessage) GetOutput() *WorkerOutput {
-	if x != nil {
-		if x, ok := x.Message.(*NodeMessage_Output); ok {
-			return x.Output
-		}
-	}
-	return nil
-}
-
-func (x *NodeMessage) GetExit() *WorkerExit {
-	if x != nil {
-		if x, ok := x.Message.(*NodeMessage_Exit); ok {
-			return x.Exit
-		}
-	}
-	return nil
-}
-
-type isNodeMessage_Message interface {
-	isNodeMessage_Message()
-}
-
-type NodeMessage_Hello struct {
-	Hello string `protobuf:"bytes,1,opt,name=hello,proto3,oneof"` // the node's name in the gossip pool
-}
-
-type NodeMessage_Output struct {
-	Output *WorkerOutput `protobuf:"bytes,2,opt,name=output,proto3,oneof"`
-}
-
-type NodeMessage_Exit struct {
-	Exit *WorkerExit `protobuf:"bytes,3,opt,name=exit,proto3,oneof"`
-}
-
-func (*NodeMessage_Hello) isNodeMessage_Message() {}
-
-func (*NodeMessage_Output) isNodeMessage_Message() {}
-
-func (*NodeMessage_Exit) isNodeMessage_Message() {}
-
-type WorkerOutput struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Worker        uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	Line          []byte                 `protobuf:"bytes,2,opt,name=line,proto3" json:"line,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerOutput) Reset() {
-	*x = WorkerOutput{}
-	mi := &file_control_proto_msgTypes[11]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerOutput) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerOutput) ProtoMessage() {}
-
-func (x *WorkerOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[11]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerOutput.ProtoReflect.Descriptor instead.
-func (*WorkerOutput) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{11}
-}
-
-func (x *WorkerOutput) GetWorker() uint64 {
-	if x != nil {
-		return x.Worker
-	}
-	return 0
-}
-
-func (x *WorkerOutput) GetLine() []byte {
-	if x != nil {
-		return x.Line
-	}
-	return nil
-}
-
-type WorkerExit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Worker        uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	Killed        bool                   `protobuf:"varint,2,opt,name=killed,proto3" json:"killed,omitempty"` // by a signal; otherwise the program itself gave up
-	Cause         string                 `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
-	Stack         string                 `protobuf:"bytes,4,opt,name=stack,proto3" json:"stack,omitempty"` // of a crash
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerExit) Reset() {
-	*x = WorkerExit{}
-	mi := &file_control_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerExit) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerExit) ProtoMessage() {}
-
-func (x *WorkerExit) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerExit.ProtoReflect.Descriptor instead.
-func (*WorkerExit) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *WorkerExit) GetWorker() uint64 {
-	if x != nil {
-		return x.Worker
-	}
-	return 0
-}
-
-func (x *WorkerExit) GetKilled() bool {
-	if x != nil {
-		return x.Killed
-	}
-	return false
-}
-
-func (x *WorkerExit) GetCause() string {
-	if x != nil {
-		return x.Cause
-	}
-	return ""
-}
-
-func (x *WorkerExit) GetStack() string {
-	if x != nil {
-		return x.Stack
-	}
-	return ""
-}
-
-type NodeCommand struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Command:
-	//
-	//	*NodeCommand_Launch
-	//	*NodeCommand_Release
-	Command       isNodeCommand_Command `protobuf_oneof:"command"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *NodeCommand) Reset() {
-	*x = NodeCommand{}
-	mi := &file_control_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *NodeCommand) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*NodeCommand) ProtoMessage() {}
-
-func (x *NodeCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use NodeCommand.ProtoReflect.Descriptor instead.
-func (*NodeCommand) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *NodeCommand) GetCommand() isNodeCommand_Command {
-	if x != nil {
-		return x.Command
-	}
-	return nil
-}
-
-func (x *NodeCommand) GetLaunch() *Launch {
-	if x != nil {
-		if x, ok := x.Command.(*NodeCommand_Launch); ok {
-			return x.Launch
-		}
-	}
-	return nil
-}
-
-func (x *NodeCommand) GetRelease() *Release {
-	if x != nil {
-		if x, ok := x.Command.(*NodeCommand_Release); ok {
-			return x.Release
-		}
-	}
-	return nil
-}
-
-type isNodeCommand_Command interface {
-	isNodeCommand_Command()
-}
-
-type NodeCommand_Launch struct {
-	Launch *Launch `protobuf:"bytes,1,opt,name=launch,proto3,oneof"`
-}
-
-type NodeCommand_Release struct {
-	Release *Release `protobuf:"bytes,2,opt,name=release,proto3,oneof"`
-}
-
-func (*NodeCommand_Launch) isNodeCommand_Command() {}
-
-func (*NodeCommand_Release) isNodeCommand_Command() {}
-
-type Launch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Worker        uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	WorkingDir    string                 `protobuf:"bytes,2,opt,name=working_dir,json=workingDir,proto3" json:"working_dir,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Launch) Reset() {
-	*x = Launch{}
-	mi := &file_control_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Launch) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Launch) ProtoMessage() {}
-
-func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Launch.ProtoReflect.Descriptor instead.
-func (*Launch) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *Launch) GetWorker() uint64 {
-	if x != nil {
-		return x.Worker
-	}
-	return 0
-}
-
-func (x *Launch) GetWorkingDir() string {
-	if x != nil {
-		return x.WorkingDir
-	}
-	return ""
-}
-
-// Release ends a worker process.
-type Release struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Worker        uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	Kill          bool                   `protobuf:"varint,2,opt,name=kill,proto3" json:"kill,omitempty"` // at once, since it may not answer
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Release) Reset() {
-	*x = Release{}
-	mi := &file_control_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Release) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Release) ProtoMessage() {}
-
-func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[15]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Release.ProtoReflect.Descriptor instead.
-func (*Release) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{15}
-}
-
-func (x *Release) GetWorker() uint64 {
-	if x != nil {
-		return x.Worker
-	}
-	return 0
-}
-
-func (x *Release) GetKill() bool {
-	if x != nil {
-		return x.Kill
-	}
-	return false
-}
-
-// Bootstrap is what a node writes to a new worker's pipe.
-type Bootstrap struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	Worker         uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	ControlAddress string                 `protobuf:"bytes,2,opt,name=control_address,json=controlAddress,proto3" json:"control_address,omitempty"`
-	Token          string                 `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
-	Host           string                 `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"` // where the worker listens for its peers
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
-}
-
-func (x *Bootstrap) Reset() {
-	*x = Bootstrap{}
-	mi := &file_control_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Bootstrap) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Bootstrap) ProtoMessage() {}
-
-func (x *Bootstrap) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Bootstrap.ProtoReflect.Descriptor instead.
-func (*Bootstrap) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{16}
-}
-
-func (x *Bootstrap) GetWorker() uint64 {
-	if x != nil {
-		return x.Worker
-	}
-	return 0
-}
-
-func (x *Bootstrap) GetControlAddress() string {
-	if x != nil {
-		return x.ControlAddress
-	}
-	return ""
-}
-
-func (x *Bootstrap) GetToken() string {
-	if x != nil {
-		return x.Token
-	}
-	return ""
-}
-
-func (x *Bootstrap) GetHost() string {
-	if x != nil {
-		return x.Host
-	}
-	return ""
-}
-
-type WorkerMessage struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Message:
-	//
-	//	*WorkerMessage_Hello
-	//	*WorkerMessage_Heartbeat
-	//	*WorkerMessage_FirstStep
-	//	*WorkerMessage_Report
-	//	*WorkerMessage_Note
-	//	*WorkerMessage_End
-	//	*WorkerMessage_Stop
-	Message       isWorkerMessage_Message `protobuf_oneof:"message"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerMessage) Reset() {
-	*x = WorkerMessage{}
-	mi := &file_control_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerMessage) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerMessage) ProtoMessage() {}
-
-func (x *WorkerMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerMessage.ProtoReflect.Descriptor instead.
-func (*WorkerMessage) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *WorkerMessage) GetMessage() isWorkerMessage_Message {
-	if x != nil {
-		return x.Message
-	}
-	return nil
-}
-
-func (x *WorkerMessage) GetHello() *WorkerHello {
-	if x != nil {
-		if x, ok := x.Message.(*WorkerMessage_Hello); ok {
-			return x.Hello
-		}
-	}
-	return nil
-}
-
-func (x *WorkerMessage) GetHeartbeat() *Heartbeat {
-	if x != nil {
-		if x, ok := x.Message.(*WorkerMessage_Heartbeat); ok {
-			return x.Heartbeat
-		}
-	}
-	return nil
-}
-
-func (x *WorkerMessage) GetFirstStep() *GroupStarted {
-	if x != nil {
-		if x, ok := x.Message.(*WorkerMessage_FirstStep); ok {
-			return x.FirstStep
-		}
-	}
-	return nil
-}
-
-func (x *WorkerMessage) GetReport() *Report {
-	if x != nil {
-		if x, ok := x.Message.(*WorkerMessage_Report); ok {
-			return x.Report
-		}
-	}
-	return nil
-}
-
-func (x *WorkerMessage) GetNote() string {
-	if x != nil {
-		if x, ok := x.Message.(*WorkerMessage_Note); ok {
-			return x.Note
-		}
-	}
-	return ""
-}
-
-func (x *WorkerMessage) GetEnd() *End {
-	if x != nil {
-		if x, ok := x.Message.(*WorkerMessage_End); ok {
-			return x.End
-		}
-	}
-	return nil
-}
-
-func (x *WorkerMessage) GetStop() *Stop {
-	if x != nil {
-		if x, ok := x.Message.(*WorkerMessage_Stop); ok {
-			return x.Stop
-		}
-	}
-	return nil
-}
-
-type isWorkerMessage_Message interface {
-	isWorkerMessage_Message()
-}
-
-type WorkerMessage_Hello struct {
-	Hello *WorkerHello `protobuf:"bytes,1,opt,name=hello,proto3,oneof"`
-}
-
-type WorkerMessage_Heartbeat struct {
-	Heartbeat *Heartbeat `protobuf:"bytes,2,opt,name=heartbeat,proto3,oneof"`
-}
-
-type WorkerMessage_FirstStep struct {
-	FirstStep *GroupStarted `protobuf:"bytes,3,opt,name=first_step,json=firstStep,proto3,oneof"`
-}
-
-type WorkerMessage_Report struct {
-	Report *Report `protobuf:"bytes,4,opt,name=report,proto3,oneof"`
-}
-
-type WorkerMessage_Note struct {
-	Note string `protobuf:"bytes,5,opt,name=note,proto3,oneof"`
-}
-
-type WorkerMessage_End struct {
-	End *End `protobuf:"bytes,6,opt,name=end,proto3,oneof"`
-}
-
-type WorkerMessage_Stop struct {
-	Stop *Stop `protobuf:"bytes,7,opt,name=stop,proto3,oneof"` // the worker got a signal
-}
-
-func (*WorkerMessage_Hello) isWorkerMessage_Message() {}
-
-func (*WorkerMessage_Heartbeat) isWorkerMessage_Message() {}
-
-func (*WorkerMessage_FirstStep) isWorkerMessage_Message() {}
-
-func (*WorkerMessage_Report) isWorkerMessage_Message() {}
-
-func (*WorkerMessage_Note) isWorkerMessage_Message() {}
-
-func (*WorkerMessage_End) isWorkerMessage_Message() {}
-
-func (*WorkerMessage_Stop) isWorkerMessage_Message() {}
-
-type WorkerHello struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Worker        uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	Pid           int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
-	RingAddress   string                 `protobuf:"bytes,3,opt,name=ring_address,json=ringAddress,proto3" json:"ring_address,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerHello) Reset() {
-	*x = WorkerHello{}
-	mi := &file_control_proto_msgTypes[18]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerHello) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerHello) ProtoMessage() {}
-
-func (x *WorkerHello) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[18]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerHello.ProtoReflect.Descriptor instead.
-func (*WorkerHello) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{18}
-}
-
-func (x *WorkerHello) GetWorker() uint64 {
-	if x != nil {
-		return x.Worker
-	}
-	return 0
-}
-
-func (x *WorkerHello) GetPid() int32 {
-	if x != nil {
-		return x.Pid
-	}
-	return 0
-}
-
-func (x *WorkerHello) GetRingAddress() string {
-	if x != nil {
-		return x.RingAddress
-	}
-	return ""
-}
-
-type Heartbeat struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Generation    uint64                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
-	Progress      *Progress              `protobuf:"bytes,2,opt,name=progress,proto3" json:"progress,omitempty"`
-	Collectives   uint64                 `protobuf:"varint,3,opt,name=collectives,proto3" json:"collectives,omitempty"` // entered in this generation
-	Waiting       bool                   `protobuf:"varint,4,opt,name=waiting,proto3" json:"waiting,omitempty"`         // in the last of them
-	Saving        bool                   `protobuf:"varint,5,opt,name=saving,proto3" json:"saving,omitempty"`           // the function has returned, and checkpoints are still being written
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Heartbeat) Reset() {
-	*x = Heartbeat{}
-	mi := &file_control_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Heartbeat) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Heartbeat) ProtoMessage() {}
-
-func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
-func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{19}
-}
-
-func (x *Heartbeat) GetGeneration() uint64 {
-	if x != nil {
-		return x.Generation
-	}
-	return 0
-}
-
-func (x *Heartbeat) GetProgress() *Progress {
-	if x != nil {
-		return x.Progress
-	}
-	return nil
-}
-
-func (x *Heartbeat) GetCollectives() uint64 {
-	if x != nil {
-		return x.Collectives
-	}
-	return 0
-}
-
-func (x *Heartbeat) GetWaiting() bool {
-	if x != nil {
-		return x.Waiting
-	}
-	return false
-}
-
-func (x *Heartbeat) GetSaving() bool {
-	if x != nil {
-		return x.Saving
-	}
-	return false
-}
-
-type WorkerCommand struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Generation uint64                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
-	// Types that are valid to be assigned to Command:
-	//
-	//	*WorkerCommand_Begin
-	//	*WorkerCommand_Stop
-	//	*WorkerCommand_Abort
-	Command       isWorkerCommand_Command `protobuf_oneof:"command"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *WorkerCommand) Reset() {
-	*x = WorkerCommand{}
-	mi := &file_control_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *WorkerCommand) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*WorkerCommand) ProtoMessage() {}
-
-func (x *WorkerCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use WorkerCommand.ProtoReflect.Descriptor instead.
-func (*WorkerCommand) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *WorkerCommand) GetGeneration() uint64 {
-	if x != nil {
-		return x.Generation
-	}
-	return 0
-}
-
-func (x *WorkerCommand) GetCommand() isWorkerCommand_Command {
-	if x != nil {
-		return x.Command
-	}
-	return nil
-}
-
-func (x *WorkerCommand) GetBegin() *Begin {
-	if x != nil {
-		if x, ok := x.Command.(*WorkerCommand_Begin); ok {
-			return x.Begin
-		}
-	}
-	return nil
-}
-
-func (x *WorkerCommand) GetStop() *Stop {
-	if x != nil {
-		if x, ok := x.Command.(*WorkerCommand_Stop); ok {
-			return x.Stop
-		}
-	}
-	return nil
-}
-
-func (x *WorkerCommand) GetAbort() *Abort {
-	if x != nil {
-		if x, ok := x.Command.(*WorkerCommand_Abort); ok {
-			return x.Abort
-		}
-	}
-	return nil
-}
-
-type isWorkerCommand_Command interface {
-	isWorkerCommand_Command()
-}
-
-type WorkerCommand_Begin struct {
-	Begin *Begin `protobuf:"bytes,2,opt,name=begin,proto3,oneof"`
-}
-
-type WorkerCommand_Stop struct {
-	Stop *Stop `protobuf:"bytes,3,opt,name=stop,proto3,oneof"`
-}
-
-type WorkerCommand_Abort struct {
-	Abort *Abort `protobuf:"bytes,4,opt,name=abort,proto3,oneof"`
-}
-
-func (*WorkerCommand_Begin) isWorkerCommand_Command() {}
-
-func (*WorkerCommand_Stop) isWorkerCommand_Command() {}
-
-func (*WorkerCommand_Abort) isWorkerCommand_Command() {}
-
-type Begin struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           *JobSpec               `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	Rank          int32                  `protobuf:"varint,2,opt,name=rank,proto3" json:"rank,omitempty"`
-	Peers         []string               `protobuf:"bytes,3,rep,name=peers,proto3" json:"peers,omitempty"` // ring addresses by rank
-	Threads       int32                  `protobuf:"varint,4,opt,name=threads,proto3" json:"threads,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Begin) Reset() {
-	*x = Begin{}
-	mi := &file_control_proto_msgTypes[21]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Begin) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Begin) ProtoMessage() {}
-
-func (x *Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[21]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Begin.ProtoReflect.Descriptor instead.
-func (*Begin) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *Begin) GetJob() *JobSpec {
+func (x *FollowRequest) GetJob() string {
 	if x != nil {
 		return x.Job
 	}
-	return nil
+	return ""
 }
 
-func (x *Begin) GetRank() int32 {
+func (x *FollowRequest) GetAfter() uint64 {
 	if x != nil {
-		return x.Rank
+		return x.After
 	}
 	return 0
 }
 
-func (x *Begin) GetPeers() []string {
+func (x *FollowRequest) GetAwait() bool {
 	if x != nil {
-		return x.Peers
+		return x.Await
 	}
-	return nil
+	return false
 }
 
-func (x *Begin) GetThreads() int32 {
-	if x != nil {
-		return x.Threads
-	}
-	return 0
-}
-
-// Abort ends a generation at once.
-type Abort struct {
+type FetchRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Checkpoint    string                 `protobuf:"bytes,2,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"` // its name in the job's folder; empty for the latest
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Abort) Reset() {
-	*x = Abort{}
-	mi := &file_control_proto_msgTypes[22]
+func (x *FetchRequest) Reset() {
+	*x = FetchRequest{}
+	mi := &file_control_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Abort) String() string {
+func (x *FetchRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Abort) ProtoMessage() {}
+func (*FetchRequest) ProtoMessage() {}
 
-func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[22]
+func (x *FetchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1911,9 +290,76 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Abort.ProtoReflect.Descriptor instead.
-func (*Abort) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{22}
+// Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
+func (*FetchRequest) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *FetchRequest) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *FetchRequest) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+// The first message has the request. Unless that names a staged checkpoint, the others carry it.
+type PublishMessage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *PublishRequest        `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PublishMessage) Reset() {
+	*x = PublishMessage{}
+	mi := &file_control_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PublishMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PublishMessage) ProtoMessage() {}
+
+func (x *PublishMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PublishMessage.ProtoReflect.Descriptor instead.
+func (*PublishMessage) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PublishMessage) GetRequest() *PublishRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *PublishMessage) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
 }
 
 type PublishRequest struct {
@@ -1922,13 +368,14 @@ type PublishRequest struct {
 	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
 	Staged        string                 `protobuf:"bytes,3,opt,name=staged,proto3" json:"staged,omitempty"`
 	Step          int64                  `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	Bytes         int64                  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PublishRequest) Reset() {
 	*x = PublishRequest{}
-	mi := &file_control_proto_msgTypes[23]
+	mi := &file_control_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1940,7 +387,7 @@ func (x *PublishRequest) String() string {
 func (*PublishRequest) ProtoMessage() {}
 
 func (x *PublishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[23]
+	mi := &file_control_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1953,7 +400,7 @@ func (x *PublishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublishRequest.ProtoReflect.Descriptor instead.
 func (*PublishRequest) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{23}
+	return file_control_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PublishRequest) GetWorker() uint64 {
@@ -1984,209 +431,61 @@ func (x *PublishRequest) GetStep() int64 {
 	return 0
 }
 
-type PublishResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *PublishResponse) Reset() {
-	*x = PublishResponse{}
-	mi := &file_control_proto_msgTypes[24]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *PublishResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*PublishResponse) ProtoMessage() {}
-
-func (x *PublishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[24]
+func (x *PublishRequest) GetBytes() int64 {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
+		return x.Bytes
 	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use PublishResponse.ProtoReflect.Descriptor instead.
-func (*PublishResponse) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{24}
+	return 0
 }
 
 var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
 	"\n" +
-	"\rcontrol.proto\x12\agyre.v1\"\xcd\x02\n" +
-	"\aJobSpec\x12\x1a\n" +
-	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
-	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
-	"\aworkers\x18\x03 \x01(\x05R\aworkers\x12\x18\n" +
-	"\athreads\x18\x04 \x01(\x05R\athreads\x12\x1b\n" +
-	"\tgrpc_only\x18\x05 \x01(\bR\bgrpcOnly\x12\x1f\n" +
-	"\vworking_dir\x18\x06 \x01(\tR\n" +
-	"workingDir\x12!\n" +
-	"\fstorage_path\x18\a \x01(\tR\vstoragePath\x12\x16\n" +
-	"\x06resume\x18\b \x01(\bR\x06resume\x12\x12\n" +
-	"\x04keep\x18\t \x01(\x05R\x04keep\x12!\n" +
-	"\fmax_restarts\x18\n" +
-	" \x01(\x05R\vmaxRestarts\x12&\n" +
-	"\x0fstep_timeout_ms\x18\v \x01(\x03R\rstepTimeoutMs\"k\n" +
-	"\rClientMessage\x12*\n" +
-	"\x06submit\x18\x01 \x01(\v2\x10.gyre.v1.JobSpecH\x00R\x06submit\x12#\n" +
-	"\x04stop\x18\x02 \x01(\v2\r.gyre.v1.StopH\x00R\x04stopB\t\n" +
-	"\amessage\"\x06\n" +
-	"\x04Stop\"\xb5\x02\n" +
-	"\bJobEvent\x12-\n" +
-	"\x05group\x18\x01 \x01(\v2\x15.gyre.v1.GroupStartedH\x00R\x05group\x12/\n" +
-	"\bprogress\x18\x02 \x01(\v2\x11.gyre.v1.ProgressH\x00R\bprogress\x12)\n" +
-	"\x06report\x18\x03 \x01(\v2\x0f.gyre.v1.ReportH\x00R\x06report\x122\n" +
-	"\tpublished\x18\x04 \x01(\v2\x12.gyre.v1.PublishedH\x00R\tpublished\x12\x14\n" +
-	"\x04note\x18\x05 \x01(\tH\x00R\x04note\x12)\n" +
-	"\x06output\x18\x06 \x01(\v2\x0f.gyre.v1.OutputH\x00R\x06output\x12 \n" +
-	"\x03end\x18\a \x01(\v2\f.gyre.v1.EndH\x00R\x03endB\a\n" +
-	"\x05event\"\x85\x01\n" +
-	"\fGroupStarted\x12\x1e\n" +
+	"\rcontrol.proto\x12\agyre.v1\x1a\rcluster.proto\x1a\tjob.proto\x1a\fworker.proto\"\a\n" +
+	"\x05Empty\"\x1a\n" +
+	"\x04Name\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x1a\n" +
+	"\x06Answer\x12\x10\n" +
+	"\x03yes\x18\x01 \x01(\bR\x03yes\"1\n" +
+	"\x05Chunk\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"M\n" +
+	"\rFollowRequest\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x14\n" +
+	"\x05await\x18\x03 \x01(\bR\x05await\"@\n" +
+	"\fFetchRequest\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1e\n" +
 	"\n" +
-	"generation\x18\x01 \x01(\x04R\n" +
-	"generation\x12\x12\n" +
-	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x12\n" +
-	"\x04pids\x18\x03 \x03(\x05R\x04pids\x12-\n" +
-	"\bprogress\x18\x04 \x01(\v2\x11.gyre.v1.ProgressR\bprogress\"r\n" +
-	"\bProgress\x12\x12\n" +
-	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x1f\n" +
-	"\vtotal_steps\x18\x02 \x01(\x03R\n" +
-	"totalSteps\x12\x12\n" +
-	"\x04rows\x18\x03 \x01(\x03R\x04rows\x12\x1d\n" +
-	"\n" +
-	"unix_nanos\x18\x04 \x01(\x03R\tunixNanos\"\x83\x02\n" +
-	"\x06Report\x12\x16\n" +
-	"\x06commit\x18\x01 \x01(\x03R\x06commit\x12\x14\n" +
-	"\x05index\x18\x02 \x01(\x03R\x05index\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\x12\x12\n" +
-	"\x04rows\x18\x04 \x01(\x03R\x04rows\x126\n" +
-	"\ametrics\x18\x05 \x03(\v2\x1c.gyre.v1.Report.MetricsEntryR\ametrics\x12-\n" +
-	"\bprogress\x18\x06 \x01(\v2\x11.gyre.v1.ProgressR\bprogress\x1a:\n" +
-	"\fMetricsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"3\n" +
-	"\tPublished\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
-	"\x04step\x18\x02 \x01(\x03R\x04step\"0\n" +
-	"\x06Output\x12\x12\n" +
-	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x12\n" +
-	"\x04line\x18\x02 \x01(\fR\x04line\"\xb2\x03\n" +
-	"\x03End\x12\x1e\n" +
-	"\n" +
-	"generation\x18\x01 \x01(\x04R\n" +
-	"generation\x12*\n" +
-	"\aoutcome\x18\x02 \x01(\x0e2\x10.gyre.v1.OutcomeR\aoutcome\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\x12-\n" +
-	"\bprogress\x18\x04 \x01(\v2\x11.gyre.v1.ProgressR\bprogress\x12\x16\n" +
-	"\x06epochs\x18\x05 \x01(\x03R\x06epochs\x123\n" +
-	"\ametrics\x18\x06 \x03(\v2\x19.gyre.v1.End.MetricsEntryR\ametrics\x12%\n" +
-	"\x0eweights_sha256\x18\a \x01(\tR\rweightsSha256\x12\x14\n" +
-	"\x05stack\x18\b \x01(\tR\x05stack\x12+\n" +
-	"\x11latest_checkpoint\x18\t \x01(\tR\x10latestCheckpoint\x12'\n" +
-	"\x0fbest_checkpoint\x18\n" +
-	" \x01(\tR\x0ebestCheckpoint\x1a:\n" +
-	"\fMetricsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\x8c\x01\n" +
-	"\vNodeMessage\x12\x16\n" +
-	"\x05hello\x18\x01 \x01(\tH\x00R\x05hello\x12/\n" +
-	"\x06output\x18\x02 \x01(\v2\x15.gyre.v1.WorkerOutputH\x00R\x06output\x12)\n" +
-	"\x04exit\x18\x03 \x01(\v2\x13.gyre.v1.WorkerExitH\x00R\x04exitB\t\n" +
-	"\amessage\":\n" +
-	"\fWorkerOutput\x12\x16\n" +
-	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x12\n" +
-	"\x04line\x18\x02 \x01(\fR\x04line\"h\n" +
-	"\n" +
-	"WorkerExit\x12\x16\n" +
-	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x16\n" +
-	"\x06killed\x18\x02 \x01(\bR\x06killed\x12\x14\n" +
-	"\x05cause\x18\x03 \x01(\tR\x05cause\x12\x14\n" +
-	"\x05stack\x18\x04 \x01(\tR\x05stack\"q\n" +
-	"\vNodeCommand\x12)\n" +
-	"\x06launch\x18\x01 \x01(\v2\x0f.gyre.v1.LaunchH\x00R\x06launch\x12,\n" +
-	"\arelease\x18\x02 \x01(\v2\x10.gyre.v1.ReleaseH\x00R\areleaseB\t\n" +
-	"\acommand\"A\n" +
-	"\x06Launch\x12\x16\n" +
-	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1f\n" +
-	"\vworking_dir\x18\x02 \x01(\tR\n" +
-	"workingDir\"5\n" +
-	"\aRelease\x12\x16\n" +
-	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x12\n" +
-	"\x04kill\x18\x02 \x01(\bR\x04kill\"v\n" +
-	"\tBootstrap\x12\x16\n" +
-	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12'\n" +
-	"\x0fcontrol_address\x18\x02 \x01(\tR\x0econtrolAddress\x12\x14\n" +
-	"\x05token\x18\x03 \x01(\tR\x05token\x12\x12\n" +
-	"\x04host\x18\x04 \x01(\tR\x04host\"\xbc\x02\n" +
-	"\rWorkerMessage\x12,\n" +
-	"\x05hello\x18\x01 \x01(\v2\x14.gyre.v1.WorkerHelloH\x00R\x05hello\x122\n" +
-	"\theartbeat\x18\x02 \x01(\v2\x12.gyre.v1.HeartbeatH\x00R\theartbeat\x126\n" +
-	"\n" +
-	"first_step\x18\x03 \x01(\v2\x15.gyre.v1.GroupStartedH\x00R\tfirstStep\x12)\n" +
-	"\x06report\x18\x04 \x01(\v2\x0f.gyre.v1.ReportH\x00R\x06report\x12\x14\n" +
-	"\x04note\x18\x05 \x01(\tH\x00R\x04note\x12 \n" +
-	"\x03end\x18\x06 \x01(\v2\f.gyre.v1.EndH\x00R\x03end\x12#\n" +
-	"\x04stop\x18\a \x01(\v2\r.gyre.v1.StopH\x00R\x04stopB\t\n" +
-	"\amessage\"Z\n" +
-	"\vWorkerHello\x12\x16\n" +
-	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x10\n" +
-	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12!\n" +
-	"\fring_address\x18\x03 \x01(\tR\vringAddress\"\xae\x01\n" +
-	"\tHeartbeat\x12\x1e\n" +
-	"\n" +
-	"generation\x18\x01 \x01(\x04R\n" +
-	"generation\x12-\n" +
-	"\bprogress\x18\x02 \x01(\v2\x11.gyre.v1.ProgressR\bprogress\x12 \n" +
-	"\vcollectives\x18\x03 \x01(\x04R\vcollectives\x12\x18\n" +
-	"\awaiting\x18\x04 \x01(\bR\awaiting\x12\x16\n" +
-	"\x06saving\x18\x05 \x01(\bR\x06saving\"\xaf\x01\n" +
-	"\rWorkerCommand\x12\x1e\n" +
-	"\n" +
-	"generation\x18\x01 \x01(\x04R\n" +
-	"generation\x12&\n" +
-	"\x05begin\x18\x02 \x01(\v2\x0e.gyre.v1.BeginH\x00R\x05begin\x12#\n" +
-	"\x04stop\x18\x03 \x01(\v2\r.gyre.v1.StopH\x00R\x04stop\x12&\n" +
-	"\x05abort\x18\x04 \x01(\v2\x0e.gyre.v1.AbortH\x00R\x05abortB\t\n" +
-	"\acommand\"o\n" +
-	"\x05Begin\x12\"\n" +
-	"\x03job\x18\x01 \x01(\v2\x10.gyre.v1.JobSpecR\x03job\x12\x12\n" +
-	"\x04rank\x18\x02 \x01(\x05R\x04rank\x12\x14\n" +
-	"\x05peers\x18\x03 \x03(\tR\x05peers\x12\x18\n" +
-	"\athreads\x18\x04 \x01(\x05R\athreads\"\a\n" +
-	"\x05Abort\"t\n" +
+	"checkpoint\x18\x02 \x01(\tR\n" +
+	"checkpoint\"W\n" +
+	"\x0ePublishMessage\x121\n" +
+	"\arequest\x18\x01 \x01(\v2\x17.gyre.v1.PublishRequestR\arequest\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x8a\x01\n" +
 	"\x0ePublishRequest\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12\x16\n" +
 	"\x06staged\x18\x03 \x01(\tR\x06staged\x12\x12\n" +
-	"\x04step\x18\x04 \x01(\x03R\x04step\"\x11\n" +
-	"\x0fPublishResponse*\xa2\x01\n" +
-	"\aOutcome\x12\x17\n" +
-	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n" +
-	"\x10OUTCOME_FINISHED\x10\x01\x12\x13\n" +
-	"\x0fOUTCOME_STOPPED\x10\x02\x12\x14\n" +
-	"\x10OUTCOME_CANCELED\x10\x03\x12\x12\n" +
-	"\x0eOUTCOME_BROKEN\x10\x04\x12\x12\n" +
-	"\x0eOUTCOME_FAILED\x10\x05\x12\x15\n" +
-	"\x11OUTCOME_BAD_INPUT\x10\x062\xf3\x01\n" +
-	"\aControl\x124\n" +
-	"\x03Run\x12\x16.gyre.v1.ClientMessage\x1a\x11.gyre.v1.JobEvent(\x010\x01\x128\n" +
+	"\x04step\x18\x04 \x01(\x03R\x04step\x12\x14\n" +
+	"\x05bytes\x18\x05 \x01(\x03R\x05bytes2\xa1\x05\n" +
+	"\aControl\x12*\n" +
+	"\x06Submit\x12\x10.gyre.v1.JobSpec\x1a\x0e.gyre.v1.Empty\x125\n" +
+	"\x06Follow\x12\x16.gyre.v1.FollowRequest\x1a\x11.gyre.v1.JobEvent0\x01\x12(\n" +
+	"\aStopJob\x12\r.gyre.v1.Name\x1a\x0e.gyre.v1.Empty\x120\n" +
+	"\x05Fetch\x12\x15.gyre.v1.FetchRequest\x1a\x0e.gyre.v1.Chunk0\x01\x12&\n" +
+	"\x04Sees\x12\r.gyre.v1.Name\x1a\x0f.gyre.v1.Answer\x12%\n" +
+	"\x03Has\x12\r.gyre.v1.Name\x1a\x0f.gyre.v1.Answer\x12)\n" +
+	"\x06Upload\x12\x0e.gyre.v1.Chunk\x1a\r.gyre.v1.Name(\x01\x12+\n" +
+	"\bDownload\x12\r.gyre.v1.Name\x1a\x0e.gyre.v1.Chunk0\x01\x120\n" +
+	"\x06Status\x12\x0e.gyre.v1.Empty\x1a\x16.gyre.v1.ClusterStatus\x12&\n" +
+	"\x05Drain\x12\r.gyre.v1.Name\x1a\x0e.gyre.v1.Empty\x12*\n" +
+	"\bShutdown\x12\x0e.gyre.v1.Empty\x1a\x0e.gyre.v1.Empty\x128\n" +
 	"\x06Attach\x12\x14.gyre.v1.NodeMessage\x1a\x14.gyre.v1.NodeCommand(\x010\x01\x12:\n" +
-	"\x04Work\x12\x16.gyre.v1.WorkerMessage\x1a\x16.gyre.v1.WorkerCommand(\x010\x01\x12<\n" +
-	"\aPublish\x12\x17.gyre.v1.PublishRequest\x1a\x18.gyre.v1.PublishResponseB%Z#github.com/gyre/gyre/protob\x06proto3"
+	"\x04Work\x12\x16.gyre.v1.WorkerMessage\x1a\x16.gyre.v1.WorkerCommand(\x010\x01\x124\n" +
+	"\aPublish\x12\x17.gyre.v1.PublishMessage\x1a\x0e.gyre.v1.Empty(\x01B%Z#github.com/gyre/gyre/protob\x06proto3"
 
 var (
 	file_control_proto_rawDescOnce sync.Once
@@ -2200,81 +499,59 @@ func file_control_proto_rawDescGZIP() []byte {
 	return file_control_proto_rawDescData
 }
 
-var file_control_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_control_proto_goTypes = []any{
-	(Outcome)(0),            // 0: gyre.v1.Outcome
-	(*JobSpec)(nil),         // 1: gyre.v1.JobSpec
-	(*ClientMessage)(nil),   // 2: gyre.v1.ClientMessage
-	(*Stop)(nil),            // 3: gyre.v1.Stop
-	(*JobEvent)(nil),        // 4: gyre.v1.JobEvent
-	(*GroupStarted)(nil),    // 5: gyre.v1.GroupStarted
-	(*Progress)(nil),        // 6: gyre.v1.Progress
-	(*Report)(nil),          // 7: gyre.v1.Report
-	(*Published)(nil),       // 8: gyre.v1.Published
-	(*Output)(nil),          // 9: gyre.v1.Output
-	(*End)(nil),             // 10: gyre.v1.End
-	(*NodeMessage)(nil),     // 11: gyre.v1.NodeMessage
-	(*WorkerOutput)(nil),    // 12: gyre.v1.WorkerOutput
-	(*WorkerExit)(nil),      // 13: gyre.v1.WorkerExit
-	(*NodeCommand)(nil),     // 14: gyre.v1.NodeCommand
-	(*Launch)(nil),          // 15: gyre.v1.Launch
-	(*Release)(nil),         // 16: gyre.v1.Release
-	(*Bootstrap)(nil),       // 17: gyre.v1.Bootstrap
-	(*WorkerMessage)(nil),   // 18: gyre.v1.WorkerMessage
-	(*WorkerHello)(nil),     // 19: gyre.v1.WorkerHello
-	(*Heartbeat)(nil),       // 20: gyre.v1.Heartbeat
-	(*WorkerCommand)(nil),   // 21: gyre.v1.WorkerCommand
-	(*Begin)(nil),           // 22: gyre.v1.Begin
-	(*Abort)(nil),           // 23: gyre.v1.Abort
-	(*PublishRequest)(nil),  // 24: gyre.v1.PublishRequest
-	(*PublishResponse)(nil), // 25: gyre.v1.PublishResponse
-	nil,                     // 26: gyre.v1.Report.MetricsEntry
-	nil,                     // 27: gyre.v1.End.MetricsEntry
+	(*Empty)(nil),          // 0: gyre.v1.Empty
+	(*Name)(nil),           // 1: gyre.v1.Name
+	(*Answer)(nil),         // 2: gyre.v1.Answer
+	(*Chunk)(nil),          // 3: gyre.v1.Chunk
+	(*FollowRequest)(nil),  // 4: gyre.v1.FollowRequest
+	(*FetchRequest)(nil),   // 5: gyre.v1.FetchRequest
+	(*PublishMessage)(nil), // 6: gyre.v1.PublishMessage
+	(*PublishRequest)(nil), // 7: gyre.v1.PublishRequest
+	(*JobSpec)(nil),        // 8: gyre.v1.JobSpec
+	(*NodeMessage)(nil),    // 9: gyre.v1.NodeMessage
+	(*WorkerMessage)(nil),  // 10: gyre.v1.WorkerMessage
+	(*JobEvent)(nil),       // 11: gyre.v1.JobEvent
+	(*ClusterStatus)(nil),  // 12: gyre.v1.ClusterStatus
+	(*NodeCommand)(nil),    // 13: gyre.v1.NodeCommand
+	(*WorkerCommand)(nil),  // 14: gyre.v1.WorkerCommand
 }
 var file_control_proto_depIdxs = []int32{
-	1,  // 0: gyre.v1.ClientMessage.submit:type_name -> gyre.v1.JobSpec
-	3,  // 1: gyre.v1.ClientMessage.stop:type_name -> gyre.v1.Stop
-	5,  // 2: gyre.v1.JobEvent.group:type_name -> gyre.v1.GroupStarted
-	6,  // 3: gyre.v1.JobEvent.progress:type_name -> gyre.v1.Progress
-	7,  // 4: gyre.v1.JobEvent.report:type_name -> gyre.v1.Report
-	8,  // 5: gyre.v1.JobEvent.published:type_name -> gyre.v1.Published
-	9,  // 6: gyre.v1.JobEvent.output:type_name -> gyre.v1.Output
-	10, // 7: gyre.v1.JobEvent.end:type_name -> gyre.v1.End
-	6,  // 8: gyre.v1.GroupStarted.progress:type_name -> gyre.v1.Progress
-	26, // 9: gyre.v1.Report.metrics:type_name -> gyre.v1.Report.MetricsEntry
-	6,  // 10: gyre.v1.Report.progress:type_name -> gyre.v1.Progress
-	0,  // 11: gyre.v1.End.outcome:type_name -> gyre.v1.Outcome
-	6,  // 12: gyre.v1.End.progress:type_name -> gyre.v1.Progress
-	27, // 13: gyre.v1.End.metrics:type_name -> gyre.v1.End.MetricsEntry
-	12, // 14: gyre.v1.NodeMessage.output:type_name -> gyre.v1.WorkerOutput
-	13, // 15: gyre.v1.NodeMessage.exit:type_name -> gyre.v1.WorkerExit
-	15, // 16: gyre.v1.NodeCommand.launch:type_name -> gyre.v1.Launch
-	16, // 17: gyre.v1.NodeCommand.release:type_name -> gyre.v1.Release
-	19, // 18: gyre.v1.WorkerMessage.hello:type_name -> gyre.v1.WorkerHello
-	20, // 19: gyre.v1.WorkerMessage.heartbeat:type_name -> gyre.v1.Heartbeat
-	5,  // 20: gyre.v1.WorkerMessage.first_step:type_name -> gyre.v1.GroupStarted
-	7,  // 21: gyre.v1.WorkerMessage.report:type_name -> gyre.v1.Report
-	10, // 22: gyre.v1.WorkerMessage.end:type_name -> gyre.v1.End
-	3,  // 23: gyre.v1.WorkerMessage.stop:type_name -> gyre.v1.Stop
-	6,  // 24: gyre.v1.Heartbeat.progress:type_name -> gyre.v1.Progress
-	22, // 25: gyre.v1.WorkerCommand.begin:type_name -> gyre.v1.Begin
-	3,  // 26: gyre.v1.WorkerCommand.stop:type_name -> gyre.v1.Stop
-	23, // 27: gyre.v1.WorkerCommand.abort:type_name -> gyre.v1.Abort
-	1,  // 28: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
-	2,  // 29: gyre.v1.Control.Run:input_type -> gyre.v1.ClientMessage
-	11, // 30: gyre.v1.Control.Attach:input_type -> gyre.v1.NodeMessage
-	18, // 31: gyre.v1.Control.Work:input_type -> gyre.v1.WorkerMessage
-	24, // 32: gyre.v1.Control.Publish:input_type -> gyre.v1.PublishRequest
-	4,  // 33: gyre.v1.Control.Run:output_type -> gyre.v1.JobEvent
-	14, // 34: gyre.v1.Control.Attach:output_type -> gyre.v1.NodeCommand
-	21, // 35: gyre.v1.Control.Work:output_type -> gyre.v1.WorkerCommand
-	25, // 36: gyre.v1.Control.Publish:output_type -> gyre.v1.PublishResponse
-	33, // [33:37] is the sub-list for method output_type
-	29, // [29:33] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	7,  // 0: gyre.v1.PublishMessage.request:type_name -> gyre.v1.PublishRequest
+	8,  // 1: gyre.v1.Control.Submit:input_type -> gyre.v1.JobSpec
+	4,  // 2: gyre.v1.Control.Follow:input_type -> gyre.v1.FollowRequest
+	1,  // 3: gyre.v1.Control.StopJob:input_type -> gyre.v1.Name
+	5,  // 4: gyre.v1.Control.Fetch:input_type -> gyre.v1.FetchRequest
+	1,  // 5: gyre.v1.Control.Sees:input_type -> gyre.v1.Name
+	1,  // 6: gyre.v1.Control.Has:input_type -> gyre.v1.Name
+	3,  // 7: gyre.v1.Control.Upload:input_type -> gyre.v1.Chunk
+	1,  // 8: gyre.v1.Control.Download:input_type -> gyre.v1.Name
+	0,  // 9: gyre.v1.Control.Status:input_type -> gyre.v1.Empty
+	1,  // 10: gyre.v1.Control.Drain:input_type -> gyre.v1.Name
+	0,  // 11: gyre.v1.Control.Shutdown:input_type -> gyre.v1.Empty
+	9,  // 12: gyre.v1.Control.Attach:input_type -> gyre.v1.NodeMessage
+	10, // 13: gyre.v1.Control.Work:input_type -> gyre.v1.WorkerMessage
+	6,  // 14: gyre.v1.Control.Publish:input_type -> gyre.v1.PublishMessage
+	0,  // 15: gyre.v1.Control.Submit:output_type -> gyre.v1.Empty
+	11, // 16: gyre.v1.Control.Follow:output_type -> gyre.v1.JobEvent
+	0,  // 17: gyre.v1.Control.StopJob:output_type -> gyre.v1.Empty
+	3,  // 18: gyre.v1.Control.Fetch:output_type -> gyre.v1.Chunk
+	2,  // 19: gyre.v1.Control.Sees:output_type -> gyre.v1.Answer
+	2,  // 20: gyre.v1.Control.Has:output_type -> gyre.v1.Answer
+	1,  // 21: gyre.v1.Control.Upload:output_type -> gyre.v1.Name
+	3,  // 22: gyre.v1.Control.Download:output_type -> gyre.v1.Chunk
+	12, // 23: gyre.v1.Control.Status:output_type -> gyre.v1.ClusterStatus
+	0,  // 24: gyre.v1.Control.Drain:output_type -> gyre.v1.Empty
+	0,  // 25: gyre.v1.Control.Shutdown:output_type -> gyre.v1.Empty
+	13, // 26: gyre.v1.Control.Attach:output_type -> gyre.v1.NodeCommand
+	14, // 27: gyre.v1.Control.Work:output_type -> gyre.v1.WorkerCommand
+	0,  // 28: gyre.v1.Control.Publish:output_type -> gyre.v1.Empty
+	15, // [15:29] is the sub-list for method output_type
+	1,  // [1:15] is the sub-list for method input_type
+	1,  // [1:1] is the sub-list for extension type_name
+	1,  // [1:1] is the sub-list for extension extendee
+	0,  // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_control_proto_init() }
@@ -2282,55 +559,21 @@ func file_control_proto_init() {
 	if File_control_proto != nil {
 		return
 	}
-	file_control_proto_msgTypes[1].OneofWrappers = []any{
-		(*ClientMessage_Submit)(nil),
-		(*ClientMessage_Stop)(nil),
-	}
-	file_control_proto_msgTypes[3].OneofWrappers = []any{
-		(*JobEvent_Group)(nil),
-		(*JobEvent_Progress)(nil),
-		(*JobEvent_Report)(nil),
-		(*JobEvent_Published)(nil),
-		(*JobEvent_Note)(nil),
-		(*JobEvent_Output)(nil),
-		(*JobEvent_End)(nil),
-	}
-	file_control_proto_msgTypes[10].OneofWrappers = []any{
-		(*NodeMessage_Hello)(nil),
-		(*NodeMessage_Output)(nil),
-		(*NodeMessage_Exit)(nil),
-	}
-	file_control_proto_msgTypes[13].OneofWrappers = []any{
-		(*NodeCommand_Launch)(nil),
-		(*NodeCommand_Release)(nil),
-	}
-	file_control_proto_msgTypes[17].OneofWrappers = []any{
-		(*WorkerMessage_Hello)(nil),
-		(*WorkerMessage_Heartbeat)(nil),
-		(*WorkerMessage_FirstStep)(nil),
-		(*WorkerMessage_Report)(nil),
-		(*WorkerMessage_Note)(nil),
-		(*WorkerMessage_End)(nil),
-		(*WorkerMessage_Stop)(nil),
-	}
-	file_control_proto_msgTypes[20].OneofWrappers = []any{
-		(*WorkerCommand_Begin)(nil),
-		(*WorkerCommand_Stop)(nil),
-		(*WorkerCommand_Abort)(nil),
-	}
+	file_cluster_proto_init()
+	file_job_proto_init()
+	file_worker_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   27,
+			NumEnums:      0,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_control_proto_goTypes,
 		DependencyIndexes: file_control_proto_depIdxs,
-		EnumInfos:         file_control_proto_enumTypes,
 		MessageInfos:      file_control_proto_msgTypes,
 	}.Build()
 	File_control_proto = out.File

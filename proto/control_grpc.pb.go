@@ -19,26 +19,53 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Control_Run_FullMethodName     = "/gyre.v1.Control/Run"
-	Control_Attach_FullMethodName  = "/gyre.v1.Control/Attach"
-	Control_Work_FullMethodName    = "/gyre.v1.Control/Work"
-	Control_Publish_FullMethodName = "/gyre.v1.Control/Publish"
+	Control_Submit_FullMethodName   = "/gyre.v1.Control/Submit"
+	Control_Follow_FullMethodName   = "/gyre.v1.Control/Follow"
+	Control_StopJob_FullMethodName  = "/gyre.v1.Control/StopJob"
+	Control_Fetch_FullMethodName    = "/gyre.v1.Control/Fetch"
+	Control_Sees_FullMethodName     = "/gyre.v1.Control/Sees"
+	Control_Has_FullMethodName      = "/gyre.v1.Control/Has"
+	Control_Upload_FullMethodName   = "/gyre.v1.Control/Upload"
+	Control_Download_FullMethodName = "/gyre.v1.Control/Download"
+	Control_Status_FullMethodName   = "/gyre.v1.Control/Status"
+	Control_Drain_FullMethodName    = "/gyre.v1.Control/Drain"
+	Control_Shutdown_FullMethodName = "/gyre.v1.Control/Shutdown"
+	Control_Attach_FullMethodName   = "/gyre.v1.Control/Attach"
+	Control_Work_FullMethodName     = "/gyre.v1.Control/Work"
+	Control_Publish_FullMethodName  = "/gyre.v1.Control/Publish"
 )
 
 // ControlClient is the client API for Control service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Control is the coordinator's service. Every call must prove the cluster's token.
+// Control is the coordinator's service. Its TLS admits only callers that have the cluster's token.
 type ControlClient interface {
-	// Run submits a job and follows it. The last event is its end. Closing the stream stops the job.
-	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ClientMessage, JobEvent], error)
-	// Attach offers a node, which must also be a member of the gossip pool.
+	// Submit returns once the job is stored. Submitting one id twice does no harm.
+	Submit(ctx context.Context, in *JobSpec, opts ...grpc.CallOption) (*Empty, error)
+	// Follow sends a job's events, of which the last is its end. The caller closes the stream.
+	Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobEvent], error)
+	// StopJob asks for a checkpoint at the next step, and an end.
+	StopJob(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Empty, error)
+	// Fetch sends a checkpoint that the head keeps for a job.
+	Fetch(ctx context.Context, in *FetchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
+	// Sees says whether the head finds a file at this path, and may write beside it.
+	Sees(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Answer, error)
+	// These move files, such as programs, which are named by their SHA-256.
+	Has(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Answer, error)
+	Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Name], error)
+	Download(ctx context.Context, in *Name, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
+	Status(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*ClusterStatus, error)
+	// Drain moves a node's workers away, and returns when it has left.
+	Drain(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Empty, error)
+	// Shutdown stops every job, and returns when the nodes have left.
+	Shutdown(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Empty, error)
+	// Attach and Work are the streams of a node and a worker. After a break each opens another, which
+	// begins with all that the coordinator may have missed.
 	Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[NodeMessage, NodeCommand], error)
-	// Work lasts as long as one worker process.
 	Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerMessage, WorkerCommand], error)
-	// Publish makes a staged checkpoint visible, if it comes from the current generation.
-	Publish(ctx context.Context, in *PublishRequest, opts ...grpc.CallOption) (*PublishResponse, error)
+	// Publish makes a checkpoint visible, if it comes from the current generation.
+	Publish(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Empty], error)
 }
 
 type controlClient struct {
@@ -49,22 +76,149 @@ func NewControlClient(cc grpc.ClientConnInterface) ControlClient {
 	return &controlClient{cc}
 }
 
-func (c *controlClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ClientMessage, JobEvent], error) {
+func (c *controlClient) Submit(ctx context.Context, in *JobSpec, opts ...grpc.CallOption) (*Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[0], Control_Run_FullMethodName, cOpts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Control_Submit_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ClientMessage, JobEvent]{ClientStream: stream}
+	return out, nil
+}
+
+func (c *controlClient) Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobEvent], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[0], Control_Follow_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[FollowRequest, JobEvent]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
 	return x, nil
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Control_RunClient = grpc.BidiStreamingClient[ClientMessage, JobEvent]
+type Control_FollowClient = grpc.ServerStreamingClient[JobEvent]
+
+func (c *controlClient) StopJob(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Control_StopJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlClient) Fetch(ctx context.Context, in *FetchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[1], Control_Fetch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[FetchRequest, Chunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_FetchClient = grpc.ServerStreamingClient[Chunk]
+
+func (c *controlClient) Sees(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Answer, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Answer)
+	err := c.cc.Invoke(ctx, Control_Sees_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlClient) Has(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Answer, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Answer)
+	err := c.cc.Invoke(ctx, Control_Has_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlClient) Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Name], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[2], Control_Upload_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Chunk, Name]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_UploadClient = grpc.ClientStreamingClient[Chunk, Name]
+
+func (c *controlClient) Download(ctx context.Context, in *Name, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[3], Control_Download_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Name, Chunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_DownloadClient = grpc.ServerStreamingClient[Chunk]
+
+func (c *controlClient) Status(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*ClusterStatus, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClusterStatus)
+	err := c.cc.Invoke(ctx, Control_Status_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlClient) Drain(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Control_Drain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *controlClient) Shutdown(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Control_Shutdown_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *controlClient) Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[NodeMessage, NodeCommand], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[1], Control_Attach_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[4], Control_Attach_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +231,7 @@ type Control_AttachClient = grpc.BidiStreamingClient[NodeMessage, NodeCommand]
 
 func (c *controlClient) Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerMessage, WorkerCommand], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[2], Control_Work_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[5], Control_Work_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -88,30 +242,50 @@ func (c *controlClient) Work(ctx context.Context, opts ...grpc.CallOption) (grpc
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Control_WorkClient = grpc.BidiStreamingClient[WorkerMessage, WorkerCommand]
 
-func (c *controlClient) Publish(ctx context.Context, in *PublishRequest, opts ...grpc.CallOption) (*PublishResponse, error) {
+func (c *controlClient) Publish(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Empty], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(PublishResponse)
-	err := c.cc.Invoke(ctx, Control_Publish_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[6], Control_Publish_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	return out, nil
+	x := &grpc.GenericClientStream[PublishMessage, Empty]{ClientStream: stream}
+	return x, nil
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_PublishClient = grpc.ClientStreamingClient[PublishMessage, Empty]
 
 // ControlServer is the server API for Control service.
 // All implementations must embed UnimplementedControlServer
 // for forward compatibility.
 //
-// Control is the coordinator's service. Every call must prove the cluster's token.
+// Control is the coordinator's service. Its TLS admits only callers that have the cluster's token.
 type ControlServer interface {
-	// Run submits a job and follows it. The last event is its end. Closing the stream stops the job.
-	Run(grpc.BidiStreamingServer[ClientMessage, JobEvent]) error
-	// Attach offers a node, which must also be a member of the gossip pool.
+	// Submit returns once the job is stored. Submitting one id twice does no harm.
+	Submit(context.Context, *JobSpec) (*Empty, error)
+	// Follow sends a job's events, of which the last is its end. The caller closes the stream.
+	Follow(*FollowRequest, grpc.ServerStreamingServer[JobEvent]) error
+	// StopJob asks for a checkpoint at the next step, and an end.
+	StopJob(context.Context, *Name) (*Empty, error)
+	// Fetch sends a checkpoint that the head keeps for a job.
+	Fetch(*FetchRequest, grpc.ServerStreamingServer[Chunk]) error
+	// Sees says whether the head finds a file at this path, and may write beside it.
+	Sees(context.Context, *Name) (*Answer, error)
+	// These move files, such as programs, which are named by their SHA-256.
+	Has(context.Context, *Name) (*Answer, error)
+	Upload(grpc.ClientStreamingServer[Chunk, Name]) error
+	Download(*Name, grpc.ServerStreamingServer[Chunk]) error
+	Status(context.Context, *Empty) (*ClusterStatus, error)
+	// Drain moves a node's workers away, and returns when it has left.
+	Drain(context.Context, *Name) (*Empty, error)
+	// Shutdown stops every job, and returns when the nodes have left.
+	Shutdown(context.Context, *Empty) (*Empty, error)
+	// Attach and Work are the streams of a node and a worker. After a break each opens another, which
+	// begins with all that the coordinator may have missed.
 	Attach(grpc.BidiStreamingServer[NodeMessage, NodeCommand]) error
-	// Work lasts as long as one worker process.
 	Work(grpc.BidiStreamingServer[WorkerMessage, WorkerCommand]) error
-	// Publish makes a staged checkpoint visible, if it comes from the current generation.
-	Publish(context.Context, *PublishRequest) (*PublishResponse, error)
+	// Publish makes a checkpoint visible, if it comes from the current generation.
+	Publish(grpc.ClientStreamingServer[PublishMessage, Empty]) error
 	mustEmbedUnimplementedControlServer()
 }
 
@@ -122,8 +296,38 @@ type ControlServer interface {
 // pointer dereference when methods are called.
 type UnimplementedControlServer struct{}
 
-func (UnimplementedControlServer) Run(grpc.BidiStreamingServer[ClientMessage, JobEvent]) error {
-	return status.Error(codes.Unimplemented, "method Run not implemented")
+func (UnimplementedControlServer) Submit(context.Context, *JobSpec) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Submit not implemented")
+}
+func (UnimplementedControlServer) Follow(*FollowRequest, grpc.ServerStreamingServer[JobEvent]) error {
+	return status.Error(codes.Unimplemented, "method Follow not implemented")
+}
+func (UnimplementedControlServer) StopJob(context.Context, *Name) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method StopJob not implemented")
+}
+func (UnimplementedControlServer) Fetch(*FetchRequest, grpc.ServerStreamingServer[Chunk]) error {
+	return status.Error(codes.Unimplemented, "method Fetch not implemented")
+}
+func (UnimplementedControlServer) Sees(context.Context, *Name) (*Answer, error) {
+	return nil, status.Error(codes.Unimplemented, "method Sees not implemented")
+}
+func (UnimplementedControlServer) Has(context.Context, *Name) (*Answer, error) {
+	return nil, status.Error(codes.Unimplemented, "method Has not implemented")
+}
+func (UnimplementedControlServer) Upload(grpc.ClientStreamingServer[Chunk, Name]) error {
+	return status.Error(codes.Unimplemented, "method Upload not implemented")
+}
+func (UnimplementedControlServer) Download(*Name, grpc.ServerStreamingServer[Chunk]) error {
+	return status.Error(codes.Unimplemented, "method Download not implemented")
+}
+func (UnimplementedControlServer) Status(context.Context, *Empty) (*ClusterStatus, error) {
+	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
+}
+func (UnimplementedControlServer) Drain(context.Context, *Name) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Drain not implemented")
+}
+func (UnimplementedControlServer) Shutdown(context.Context, *Empty) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Shutdown not implemented")
 }
 func (UnimplementedControlServer) Attach(grpc.BidiStreamingServer[NodeMessage, NodeCommand]) error {
 	return status.Error(codes.Unimplemented, "method Attach not implemented")
@@ -131,8 +335,8 @@ func (UnimplementedControlServer) Attach(grpc.BidiStreamingServer[NodeMessage, N
 func (UnimplementedControlServer) Work(grpc.BidiStreamingServer[WorkerMessage, WorkerCommand]) error {
 	return status.Error(codes.Unimplemented, "method Work not implemented")
 }
-func (UnimplementedControlServer) Publish(context.Context, *PublishRequest) (*PublishResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Publish not implemented")
+func (UnimplementedControlServer) Publish(grpc.ClientStreamingServer[PublishMessage, Empty]) error {
+	return status.Error(codes.Unimplemented, "method Publish not implemented")
 }
 func (UnimplementedControlServer) mustEmbedUnimplementedControlServer() {}
 func (UnimplementedControlServer) testEmbeddedByValue()                 {}
@@ -155,12 +359,171 @@ func RegisterControlServer(s grpc.ServiceRegistrar, srv ControlServer) {
 	s.RegisterService(&Control_ServiceDesc, srv)
 }
 
-func _Control_Run_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(ControlServer).Run(&grpc.GenericServerStream[ClientMessage, JobEvent]{ServerStream: stream})
+func _Control_Submit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobSpec)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Submit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Submit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Submit(ctx, req.(*JobSpec))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Control_Follow_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FollowRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ControlServer).Follow(m, &grpc.GenericServerStream[FollowRequest, JobEvent]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Control_RunServer = grpc.BidiStreamingServer[ClientMessage, JobEvent]
+type Control_FollowServer = grpc.ServerStreamingServer[JobEvent]
+
+func _Control_StopJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).StopJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_StopJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).StopJob(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Control_Fetch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FetchRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ControlServer).Fetch(m, &grpc.GenericServerStream[FetchRequest, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_FetchServer = grpc.ServerStreamingServer[Chunk]
+
+func _Control_Sees_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Sees(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Sees_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Sees(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Control_Has_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Has(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Has_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Has(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Control_Upload_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ControlServer).Upload(&grpc.GenericServerStream[Chunk, Name]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_UploadServer = grpc.ClientStreamingServer[Chunk, Name]
+
+func _Control_Download_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Name)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ControlServer).Download(m, &grpc.GenericServerStream[Name, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_DownloadServer = grpc.ServerStreamingServer[Chunk]
+
+func _Control_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Status(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Status_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Status(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Control_Drain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Drain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Drain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Drain(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Control_Shutdown_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Shutdown(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Shutdown_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Shutdown(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Control_Attach_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(ControlServer).Attach(&grpc.GenericServerStream[NodeMessage, NodeCommand]{ServerStream: stream})
@@ -176,23 +539,12 @@ func _Control_Work_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Control_WorkServer = grpc.BidiStreamingServer[WorkerMessage, WorkerCommand]
 
-func _Control_Publish_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(PublishRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(ControlServer).Publish(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Control_Publish_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(ControlServer).Publish(ctx, req.(*PublishRequest))
-	}
-	return interceptor(ctx, in, info, handler)
+func _Control_Publish_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ControlServer).Publish(&grpc.GenericServerStream[PublishMessage, Empty]{ServerStream: stream})
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_PublishServer = grpc.ClientStreamingServer[PublishMessage, Empty]
 
 // Control_ServiceDesc is the grpc.ServiceDesc for Control service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -202,16 +554,54 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*ControlServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
-			MethodName: "Publish",
-			Handler:    _Control_Publish_Handler,
+			MethodName: "Submit",
+			Handler:    _Control_Submit_Handler,
+		},
+		{
+			MethodName: "StopJob",
+			Handler:    _Control_StopJob_Handler,
+		},
+		{
+			MethodName: "Sees",
+			Handler:    _Control_Sees_Handler,
+		},
+		{
+			MethodName: "Has",
+			Handler:    _Control_Has_Handler,
+		},
+		{
+			MethodName: "Status",
+			Handler:    _Control_Status_Handler,
+		},
+		{
+			MethodName: "Drain",
+			Handler:    _Control_Drain_Handler,
+		},
+		{
+			MethodName: "Shutdown",
+			Handler:    _Control_Shutdown_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
-			StreamName:    "Run",
-			Handler:       _Control_Run_Handler,
+			StreamName:    "Follow",
+			Handler:       _Control_Follow_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Fetch",
+			Handler:       _Control_Fetch_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Upload",
+			Handler:       _Control_Upload_Handler,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Download",
+			Handler:       _Control_Download_Handler,
+			ServerStreams: true,
 		},
 		{
 			StreamName:    "Attach",
@@ -223,6 +613,11 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Work",
 			Handler:       _Control_Work_Handler,
 			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Publish",
+			Handler:       _Control_Publish_Handler,
 			ClientStreams: true,
 		},
 	},

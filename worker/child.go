@@ -8,12 +8,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -28,16 +31,22 @@ const (
 	maxCrashText = 16 << 10
 )
 
-// runChild runs one worker process until it exits, is released, or ctx ends.
-func runChild(ctx context.Context, boot *proto.Bootstrap, dir string, release <-chan *proto.Release, output func(line []byte)) *proto.WorkerExit {
+// A child is a worker process that is ready to start.
+type child struct {
+	program, dir, files string
+	boot                *proto.Bootstrap
+}
+
+// run runs the process until it exits, is released, or ctx ends.
+func (c child) run(ctx context.Context, release <-chan *proto.Release, output func(line []byte)) *proto.WorkerExit {
 	// Linux sends the parent-death signal when the thread that forked ends, so hold on to it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
 	lines := &lineWriter{emit: output}
-	cmd, pipe, err := startChild(boot, dir, lines)
+	cmd, pipe, err := c.start(lines)
 	if err != nil {
-		return &proto.WorkerExit{Worker: boot.GetWorker(), Cause: "could not start: " + text(err.Error())}
+		return &proto.WorkerExit{Worker: c.boot.GetWorker(), Cause: "could not start: " + text(err.Error())}
 	}
 	defer func() { _ = pipe.Close() }()
 
@@ -61,34 +70,30 @@ func runChild(ctx context.Context, boot *proto.Bootstrap, dir string, release <-
 	_ = cmd.Process.Kill() // a no-op if it has been waited for
 	<-waited
 	lines.flush()
-	return describeExit(boot.GetWorker(), cmd.ProcessState, text(string(lines.crash)))
+	return describeExit(c.boot.GetWorker(), cmd.ProcessState, text(string(lines.crash)))
 }
 
-func startChild(boot *proto.Bootstrap, dir string, output *lineWriter) (*exec.Cmd, *os.File, error) {
-	self, err := selfPath()
-	if err != nil {
-		return nil, nil, err
-	}
+func (c child) start(output *lineWriter) (*exec.Cmd, *os.File, error) {
 	theirs, ours, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer func() { _ = theirs.Close() }()
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, auth.TokenVar+"=") })
 	cmd := &exec.Cmd{
-		Path: self, Args: []string{filepath.Base(os.Args[0]) + "-worker"}, Dir: dir,
-		Env:    append(os.Environ(), markerVar+"=1"),
+		Path: c.program, Args: []string{filepath.Base(os.Args[0]) + "-worker"}, Dir: c.dir,
+		Env:    append(env, markerVar+"=1", protocol.FilesVar+"="+c.files),
 		Stdout: output, Stderr: output, ExtraFiles: []*os.File{theirs},
 		SysProcAttr: childAttributes(),
 		WaitDelay:   exitGrace, // a process that the worker started may hold its output open
 	}
-	// The token goes through the pipe, where no other process can see it.
-	if _, err = protodelim.MarshalTo(ours, boot); err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
+	if err := cmd.Start(); err != nil {
 		_ = ours.Close()
 		return nil, nil, err
 	}
+	// The token goes through the pipe, where no other process can see it. Closing the pipe ends a
+	// write that the worker never reads.
+	go func() { _, _ = protodelim.MarshalTo(ours, c.boot) }()
 	return cmd, ours, nil
 }
 

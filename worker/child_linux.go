@@ -5,9 +5,6 @@ import (
 	"syscall"
 )
 
-// selfPath names this very binary, even after its file was removed or replaced.
-func selfPath() (string, error) { return "/proc/self/exe", nil }
-
 // childAttributes put a worker in its own process group, out of the way of the terminal's signals,
 // which are the host's to handle. The death signal ends even one that is too frozen to read its pipe.
 func childAttributes() *syscall.SysProcAttr {

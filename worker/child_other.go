@@ -2,12 +2,7 @@
 
 package worker
 
-import (
-	"os"
-	"syscall"
-)
-
-func selfPath() (string, error) { return os.Executable() }
+import "syscall"
 
 func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 

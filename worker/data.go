@@ -1,13 +1,17 @@
 package worker
 
 import (
+	"cmp"
 	"context"
+	"hash/crc64"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"time"
 
+	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
 )
 
 // readingInterval is how often a long read says how far it is.
@@ -15,11 +19,14 @@ const readingInterval = 5 * time.Second
 
 // Fit is [data.Fit] for a source that all ranks read alike. The workers of a machine decode large
 // files once between them, on all their cores, and keep the result until the job has finished, so
-// that healing and resuming read nothing again. The worker closes the data sets.
+// that healing and resuming read nothing again. The worker closes the data sets. All ranks must call it.
 func (w *Worker) Fit(ctx context.Context, src data.Source, spec data.Spec) (train, holdout *data.Dataset, err error) {
 	defer w.beginReading(&src)()
 	train, holdout, err = data.Fit(ctx, src, spec)
 	w.datasets = append(w.datasets, train, holdout)
+	if err == nil {
+		err = w.compareData(src, train)
+	}
 	return train, holdout, err
 }
 
@@ -28,7 +35,23 @@ func (w *Worker) Load(ctx context.Context, src data.Source, schema *data.Schema)
 	defer w.beginReading(&src)()
 	d, err := data.Load(ctx, src, schema)
 	w.datasets = append(w.datasets, d)
+	if err == nil {
+		err = w.compareData(src, d)
+	}
 	return d, err
+}
+
+// compareData catches machines that have different files under one name.
+func (w *Worker) compareData(src data.Source, d *data.Dataset) error {
+	own := int64(crc64.Checksum([]byte(d.Fingerprint()), crc64.MakeTable(crc64.ISO)))
+	all := make([]int64, w.WorldSize())
+	if err := allreduce.AllGather(w.ctx, w.Group(), all, []int64{own}); err != nil {
+		return w.fail(err)
+	}
+	if own != all[0] {
+		return w.fail(fault.Inputf("rank %d has other rows in %s than rank 0 has; give every node the same files", w.Rank(), cmp.Or(src.Path, "its source")))
+	}
+	return nil
 }
 
 // Shard returns this rank's part of each global batch of a data set.
@@ -38,8 +61,8 @@ func (w *Worker) Shard(d *data.Dataset, order data.Order) (*data.Shard, error) {
 
 // beginReading fits the source and this process to a read, and returns what ends that.
 func (w *Worker) beginReading(src *data.Source) (end func()) {
-	if src.Cache = true; src.Threads == 0 { // the other ranks are waiting, so their cores are free
-		src.Threads = max(min(w.Threads()*w.WorldSize(), runtime.NumCPU()), w.Threads())
+	if src.Cache = true; src.Threads == 0 { // the node's other ranks are waiting, so their cores are free
+		src.Threads = max(min(int(w.begin.GetNodeThreads()), runtime.NumCPU()), w.Threads())
 	}
 	if said := time.Now(); src.Progress == nil {
 		src.Progress = func(rows int64) {

@@ -70,11 +70,18 @@ func (w *Worker) train(end *proto.End) error {
 	if err := w.heal(); err != nil {
 		return err
 	}
-	if w.Rank() == 0 && job.GetStoragePath() != "" {
+	if w.Rank() == 0 && w.hasFolder() {
 		w.writer = checkpoint.NewWriter(w.publish, int(job.GetKeep()))
 	}
 
-	err = w.call(function)
+	switch {
+	case !w.begin.GetSaveOnly():
+		err = w.call(function)
+	case w.origin == nil:
+		w.cancel(errCanceled)
+	default:
+		err = errStopped
+	}
 	if !errors.As(err, new(*panicError)) {
 		// The function may have dropped the reason why its loops ended, or never seen it.
 		err = cmp.Or(w.err, err, context.Cause(w.ctx))

@@ -1,12 +1,10 @@
 package worker
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
-	"github.com/gyre/gyre/internal/fault"
 )
 
 // heal gives every rank the same state to begin from: that of the survivor which is furthest ahead
@@ -60,29 +58,6 @@ func (w *Worker) heal() error {
 	w.loop.began, w.loop.replaying = w.at.Step, w.at.Commits > 0
 	w.gauge.set(&w.at, 0, 0)
 	return nil
-}
-
-// loadLatest returns the latest checkpoint in the run's folder, or nil if there is none.
-func (w *Worker) loadLatest() (*checkpoint.Checkpoint, error) {
-	job := w.begin.GetJob()
-	if job.GetStoragePath() == "" {
-		return nil, nil
-	}
-	c, err := checkpoint.Load(w.ctx, job.GetStoragePath())
-	switch {
-	case errors.Is(err, checkpoint.ErrNone):
-		if job.GetResume() && w.generation == 1 {
-			w.Notef("there is no checkpoint to resume in %s; starting from the beginning", job.GetStoragePath())
-		}
-		return nil, nil
-	case err != nil:
-		return nil, err
-	case c.Kind != job.GetFunction():
-		return nil, fault.Inputf("the run in %s was written by %q, so %q cannot resume it; choose another folder",
-			job.GetStoragePath(), c.Kind, job.GetFunction())
-	}
-	w.Notef("resuming from the checkpoint of step %d", c.Step)
-	return c, nil
 }
 
 // broadcastBytes returns root's message, whatever its length, on every rank.

@@ -8,30 +8,35 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
-	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/mailbox"
+	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/registry"
+	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/proto"
 )
+
+// lookLimit bounds the search for a job's inputs, which may be in a bucket.
+const lookLimit = 45 * time.Second
 
 // Func is a training function whose settings are still encoded.
 type Func func(ctx context.Context, w *Worker, settings []byte) error
 
 // process is a worker process: what lasts from one generation to the next.
 type process struct {
-	id        uint64
+	uplink
 	functions *registry.Registry[Func]
-	control   proto.ControlClient
 	endpoint  *allreduce.Endpoint
 	current   atomic.Pointer[Worker]
 
@@ -39,9 +44,6 @@ type process struct {
 	held *checkpoint.Checkpoint
 	// onDisk is the commit that this process last wrote to the run's folder, or read from it.
 	onDisk int64
-
-	sendMu sync.Mutex
-	stream proto.Control_WorkClient
 }
 
 // Main returns at once unless a node started this process. Then it runs the functions that the
@@ -78,7 +80,7 @@ func exit(code int) {
 	os.Exit(code)
 }
 
-// serve obeys the coordinator until it is lost.
+// serve obeys the coordinator until it is dismissed.
 func serve(boot *proto.Bootstrap, functions *registry.Registry[Func]) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -87,65 +89,73 @@ func serve(boot *proto.Bootstrap, functions *registry.Registry[Func]) error {
 	if err != nil {
 		return err
 	}
-	conn, err := grpc.NewClient(boot.GetControlAddress(), auth.DialOptions(boot.GetToken())...)
-	if err != nil {
+	p := &process{functions: functions, endpoint: endpoint}
+	if p.conn, err = protocol.Dial(boot.GetControlAddress(), boot.GetToken(), "the job's program"); err != nil {
 		return err
 	}
-	p := &process{id: boot.GetWorker(), functions: functions, control: proto.NewControlClient(conn), endpoint: endpoint}
-	if p.stream, err = p.control.Work(context.Background()); err != nil {
-		return err
+	p.out = mailbox.New[*proto.WorkerMessage]()
+	p.hello = &proto.WorkerHello{
+		Worker: boot.GetWorker(), Pid: int32(os.Getpid()), Unseen: text(unseen(boot.GetInputs())),
+		RingAddress: net.JoinHostPort(boot.GetAdvertise(), network.Port(endpoint.Addr())),
 	}
-	hello := &proto.WorkerHello{Worker: p.id, Pid: int32(os.Getpid()), RingAddress: endpoint.Addr()}
-	p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Hello{Hello: hello}})
 	go p.beat(signals)
+	return p.run(p.obey)
+}
 
-	for {
-		command, err := p.stream.Recv()
-		if err != nil {
-			return fmt.Errorf("lost the coordinator at %s: %w", boot.GetControlAddress(), err)
+// unseen says which of a job's inputs cannot be found from here, or returns "".
+func unseen(inputs []string) string {
+	ctx, cancel := context.WithTimeout(context.Background(), lookLimit)
+	defer cancel()
+	for _, path := range inputs {
+		_, err := storage.Stat(ctx, path)
+		if err != nil && strings.ContainsAny(storage.Bare(path), "*?[") {
+			if matches, _ := storage.Glob(ctx, path); len(matches) > 0 {
+				err = nil
+			}
 		}
-		p.obey(command)
+		if err != nil {
+			if !storage.IsURL(path) {
+				path, _ = filepath.Abs(path)
+			}
+			return fmt.Sprintf("cannot see %s (%v)", path, err)
+		}
 	}
+	return ""
 }
 
 func (p *process) obey(command *proto.WorkerCommand) {
-	if begin := command.GetBegin(); begin != nil {
+	w, generation := p.current.Load(), command.GetGeneration()
+	switch current := w != nil && w.generation == generation; {
+	case w != nil && w.generation > generation:
+	case current && command.GetStop():
+		w.askToStop()
+	case current && command.GetAbort():
+		w.cancel(errAborted)
+	case current:
+	case command.GetBegin() != nil:
 		// The coordinator begins a generation only after this worker has ended the last.
-		w := newWorker(p, command.GetGeneration(), begin)
+		w = newWorker(p, generation, command.GetBegin())
 		p.current.Store(w)
 		go w.run()
-		return
-	}
-	switch w := p.current.Load(); {
-	case w == nil || w.generation != command.GetGeneration():
-	case command.GetStop() != nil:
-		w.askToStop()
-	case command.GetAbort() != nil:
-		w.cancel(errAborted)
+	case command.GetAbort(): // of a generation that ended before this worker heard of it
+		p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_End{End: &proto.End{Generation: generation, Outcome: proto.Outcome_OUTCOME_BROKEN}}})
 	}
 }
 
-// send ignores errors: a broken stream also fails serve's Recv, with the reason.
-func (p *process) send(message *proto.WorkerMessage) {
-	p.sendMu.Lock()
-	defer p.sendMu.Unlock()
-	_ = p.stream.Send(message)
-}
-
-// beat sends heartbeats for as long as the process lives. A signal, such as a service manager sends
-// to all of a service's processes, asks the whole job to save and stop.
+// beat sends heartbeats, and news of signals, for as long as the process lives.
 func (p *process) beat(signals <-chan os.Signal) {
 	ticks := time.Tick(protocol.Beat)
 	for {
 		select {
 		case <-signals:
-			p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Stop{Stop: &proto.Stop{}}})
+			p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Signalled{Signalled: true}})
 		case <-ticks:
 			beat := new(proto.Heartbeat)
 			if w := p.current.Load(); w != nil {
 				beat.Generation, beat.Progress, beat.Saving = w.generation, w.gauge.read(), w.saving.Load()
 				if group := w.group.Load(); group != nil {
 					beat.Collectives, beat.Waiting = group.Entered()
+					beat.WaitedMs = group.Waited().Milliseconds()
 				}
 			}
 			p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Heartbeat{Heartbeat: beat}})

@@ -1,23 +1,18 @@
 package worker
 
 import (
-	"context"
-	"errors"
 	"fmt"
-
-	"google.golang.org/grpc/status"
 
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/jsonfloat"
-	"github.com/gyre/gyre/proto"
 )
 
 // Checkpoint asks for a checkpoint of the prepared model and the kept values, as they are when the
 // current turn of the loop ends. All ranks must ask. The score ranks it among the run's others:
 // lower is better, and NaN is worst. It is written in the background.
 //
-// A job also saves when it finishes or is stopped. With no storage path, nothing is written.
+// A job also saves when it finishes or is stopped. With no storage path, nothing is kept.
 func (w *Worker) Checkpoint(score float64) {
 	w.at.Due, w.at.Score = true, jsonfloat.Float(score)
 }
@@ -65,21 +60,6 @@ func (w *Worker) compareReplicas() error {
 		if all[2*rank+1] != all[1] {
 			return fmt.Errorf("the model on rank %d differs from rank 0's; all ranks must change it alike", rank)
 		}
-	}
-	return nil
-}
-
-// publish writes a checkpoint, and has the coordinator put it in view. It runs in the background,
-// and outlasts an abort: a state that was committed is worth saving.
-func (w *Worker) publish(c *checkpoint.Checkpoint) error {
-	ctx := context.WithoutCancel(w.ctx)
-	staged, err := checkpoint.Stage(ctx, w.begin.GetJob().GetStoragePath(), c)
-	if err != nil {
-		return err
-	}
-	request := &proto.PublishRequest{Worker: w.process.id, Generation: w.generation, Staged: staged, Step: c.Step}
-	if _, err := w.process.control.Publish(ctx, request); err != nil {
-		return errors.New(status.Convert(err).Message())
 	}
 	return nil
 }

@@ -52,10 +52,11 @@ func newWorker(p *process, generation uint64, begin *proto.Begin) *Worker {
 // Rank is this worker's place in the group, from 0.
 func (w *Worker) Rank() int { return int(w.begin.GetRank()) }
 
-// WorldSize is the number of ranks.
+// WorldSize is the number of ranks. In a job with a range of workers, it may differ between generations.
 func (w *Worker) WorldSize() int { return len(w.begin.GetPeers()) }
 
-// Generation is 1 at first, and rises each time that the group forms again after a failure.
+// Generation is 1 at first, and rises each time that the group forms again: after a failure,
+// or when it shrinks, grows or moves.
 func (w *Worker) Generation() uint64 { return w.generation }
 
 // Threads is the number of cores that this worker should compute on.

@@ -28,7 +28,8 @@ type display struct {
 	bar      string
 	lastLine time.Time
 
-	begun                 time.Time // at the first step
+	begun                 bool
+	elapsed               time.Duration // since the first step
 	firstStep, step, goal int64
 	rate                  float64
 }
@@ -39,10 +40,16 @@ func newDisplay(out *os.File) *display {
 
 func (d *display) event(e gyre.Event) {
 	switch e.Kind {
+	case gyre.EventAccepted:
+		d.linef("%s is on the cluster", e.JobID)
 	case gyre.EventGroup:
-		if d.begun.IsZero() {
-			d.begun, d.firstStep = time.Now(), e.Step+1
-			d.linef("training on %s", counted(int64(len(e.PIDs)), "worker"))
+		if !d.begun {
+			d.begun, d.firstStep = true, e.Step+1
+			line := "training on " + counted(int64(len(e.PIDs)), "worker")
+			if nodes := slices.Compact(slices.Clone(e.Nodes)); len(nodes) > 1 {
+				line += ", on " + counted(int64(len(nodes)), "node")
+			}
+			d.linef("%s", line)
 		}
 		e.Step++
 		d.advance(e)
@@ -66,7 +73,7 @@ func (d *display) event(e gyre.Event) {
 }
 
 func (d *display) advance(e gyre.Event) {
-	d.step, d.goal, d.rate = e.Step, e.TotalSteps, e.RowsPerSecond
+	d.step, d.goal, d.rate, d.elapsed = e.Step, e.TotalSteps, e.RowsPerSecond, e.Elapsed
 	if !d.terminal {
 		return
 	}
@@ -92,7 +99,7 @@ func (d *display) status() string {
 	}
 	status := fmt.Sprintf("%d%%, step %d/%d", 100*d.step/d.goal, d.step, d.goal)
 	if done := d.step - d.firstStep; done > 0 && d.rate > 0 {
-		left := time.Duration(float64(time.Since(d.begun)) * float64(d.goal-d.step) / float64(done))
+		left := time.Duration(float64(d.elapsed) * float64(d.goal-d.step) / float64(done))
 		status += fmt.Sprintf(", %s rows/s, %s left", formatRate(d.rate), formatDuration(left))
 	}
 	return status
@@ -124,11 +131,22 @@ func (d *display) summary(job gyre.Job, r gyre.Result) {
 		line += ", " + formatRate(r.RowsPerSecond) + " rows/s"
 	}
 	d.linef("%s  %s", line, formatMetrics(r.Metrics))
+	if r.Checkpoint == "" {
+		return
+	}
 	d.linef("checkpoint: %s", r.Checkpoint)
 	if r.Best != r.Checkpoint && r.Best != "" {
 		d.linef("lowest loss: %s", r.Best)
 	}
-	d.linef("to predict: %s predict %s %s", invocation(), shellWord(r.Checkpoint), shellWord(cmp.Or(job.ValidationPath, job.TrainPath)))
+	d.linef("to predict: %s predict %s %s", invocation(), shellWord(r.Checkpoint), shellWord(cmp.Or(job.ValidationPath, job.TrainPath, "DATA")))
+}
+
+func (d *display) detached(job gyre.Job, r gyre.Result) {
+	line := fmt.Sprintf("to follow it and get its checkpoints: %s job attach %s", invocation(), r.JobID)
+	if job.Address != "" {
+		line += " --address " + shellWord(job.Address)
+	}
+	d.linef("%s", line)
 }
 
 func formatMetrics(metrics map[string]float64) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
 )
 
 // jobFlags binds a flag to each setting of job, and leaves the settings as they are.
@@ -60,11 +61,23 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	count(&job.Patience, "patience", "stop after this many `epochs` without a lower validation loss")
 	f.Uint64Var(&job.Seed, "seed", job.Seed, "seed of the weights, the order and dropout")
 
-	count(&job.NumWorkers, "workers", "worker processes (default 1)")
-	count(&job.Threads, "threads", "threads of each worker (default: its share of the cores)")
+	f.Func("workers", "the `number` of worker processes, or MIN:MAX to shrink and grow with a cluster (default 1)", func(value string) (err error) {
+		job.MinWorkers, job.NumWorkers, err = resource.ParseRange(value)
+		return err
+	})
+	count(&job.Threads, "threads", "threads of each worker (default: its share of the cores; 1 on a cluster)")
 	text(&job.Transport, "transport", "auto, for shared memory within a host, or grpc (default auto)")
 	count(&job.MaxRestarts, "max-restarts", "times that lost workers are replaced between checkpoints (default 5)")
 	number(&job.StepTimeout, "step-timeout", "`seconds` that a worker waits for another (default 600)")
+
+	text(&job.Address, "address", "the `URL` of a cluster's head (default: GYRE_ADDRESS, or this machine)")
+	f.BoolVar(&job.Detach, "detach", job.Detach, "print the job's id once the cluster has accepted it, and leave it running")
+	f.Func("resources", "a `list` of what each worker needs, such as CPU=4,memory=8GiB,ssd=1", func(value string) (err error) {
+		job.ResourcesPerWorker, err = resource.Parse(value)
+		return err
+	})
+	text(&job.Placement, "placement", "pack, on as few nodes as possible, or spread (default pack)")
+	text(&job.TenantID, "tenant", "whose job it is; a cluster's queue is fair between tenants")
 
 	text(&job.StoragePath, "out", "the run's `folder` (default: a new one under runs)")
 	f.BoolVar(&job.Resume, "resume", job.Resume, "go on from the latest checkpoint in --out")

@@ -18,14 +18,15 @@ type jsonLines struct {
 
 func (j *jsonLines) event(e gyre.Event) {
 	type worker struct {
-		Rank int `json:"rank"`
-		PID  int `json:"pid"`
+		Rank int    `json:"rank"`
+		PID  int    `json:"pid"`
+		Node string `json:"node"`
 	}
 	switch e.Kind {
 	case gyre.EventGroup:
 		var workers []worker
 		for rank, pid := range e.PIDs {
-			workers = append(workers, worker{rank, pid})
+			workers = append(workers, worker{rank, pid, e.Nodes[rank]})
 		}
 		printLine(j, struct {
 			Event      string   `json:"event"`
@@ -53,7 +54,15 @@ func (j *jsonLines) result(event string, r gyre.Result) {
 		Hash       string  `json:"weights_sha256"`
 		Checkpoint string  `json:"checkpoint"`
 		Best       string  `json:"best_checkpoint"`
-	}{event, r.Steps, r.Epochs, r.Rows, r.RowsPerSecond, r.WeightsSHA256, r.Checkpoint, r.Best}, r.Metrics)
+		JobID      string  `json:"job_id,omitempty"`
+	}{event, r.Steps, r.Epochs, r.Rows, r.RowsPerSecond, r.WeightsSHA256, r.Checkpoint, r.Best, r.JobID}, r.Metrics)
+}
+
+func (j *jsonLines) submitted(r gyre.Result) {
+	printLine(j, struct {
+		Event string `json:"event"`
+		JobID string `json:"job_id"`
+	}{"submitted", r.JobID}, nil)
 }
 
 // printLine prints one object with the fields of a struct, and then the metrics.

@@ -1,4 +1,4 @@
-// Command gyre trains models on several worker processes, and predicts from them.
+// Command gyre trains models on several worker processes, predicts from them, and runs clusters.
 package main
 
 import (
@@ -37,13 +37,21 @@ func execute() int {
 	}
 	// Whatever fails before a command's own work begins is a wrong use.
 	begun := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		err := command.ValidateFlagGroups() // which cobra does only later
+		begun = err == nil
+		return err
+	}
 	root.SetFlagErrorFunc(suggestFlag)
-	root.AddCommand(trainCommand(), predictCommand(), dataCommand())
+	root.AddCommand(trainCommand(), predictCommand(), dataCommand(),
+		startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(), downCommand())
 
 	command, err := root.ExecuteC()
 	if err == nil {
 		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
 	}
 	fmt.Fprintln(os.Stderr, "gyre:", printable(err.Error()))
 	var panicked *gyre.PanicError

@@ -3,11 +3,12 @@ package main
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/gyre/gyre/internal/shell"
 )
 
 // printable escapes control characters, so that names from a user's files cannot drive the terminal.
@@ -23,17 +24,12 @@ func printable(s string) string {
 	return b.String()
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@%+,][\w./:@%+,=-]*$`)
-
 // shellWord quotes a path, so that a command that holds it can be pasted into a shell.
 func shellWord(path string) string {
 	if strings.HasPrefix(path, "-") {
 		path = "./" + path
 	}
-	if plainWord.MatchString(path) {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	return shell.Words(path)
 }
 
 // invocation is how the user can run this command again.

@@ -12,8 +12,11 @@ import (
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/launcher"
 	"github.com/gyre/gyre/internal/storage"
 )
+
+const jsonUsage = "print events on standard output, one JSON object a line"
 
 func trainCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -32,7 +35,8 @@ func trainCommand() *cobra.Command {
 	flags.SortFlags = false
 	given := addJobFlags(flags)
 	file := flags.StringP("file", "f", "", "a YAML or JSON `file` that declares the job; flags override it")
-	asJSON := flags.Bool("json", false, "print events on standard output, one JSON object a line")
+	tokenFile := flags.String("token-file", "", tokenFileUsage)
+	asJSON := flags.Bool("json", false, jsonUsage)
 
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		job, err := readJob(*file, *given)
@@ -45,39 +49,58 @@ func trainCommand() *cobra.Command {
 		if job.TrainPath == "" && *file == "" {
 			return fault.Inputf("there is no data to train on: use gyre train DATA --label COLUMN, or gyre train -f FILE")
 		}
-		return train(job, *asJSON)
+		return follow(job, *tokenFile, *asJSON, func(ctx context.Context, options ...gyre.Option) (gyre.Result, error) {
+			return gyre.Train(ctx, job, options...)
+		})
 	}
 	return command
 }
 
-func train(job gyre.Job, asJSON bool) error {
+// follow shows a run. job is what is known here of its settings.
+func follow(job gyre.Job, tokenFile string, asJSON bool, run func(context.Context, ...gyre.Option) (gyre.Result, error)) error {
+	token, err := tokenOption(tokenFile)
+	if err != nil {
+		return err
+	}
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer restoreSignals()
 	context.AfterFunc(ctx, restoreSignals) // a second signal ends the command at once
 
 	screen := newDisplay(os.Stderr)
-	options := []gyre.Option{gyre.OnEvent(screen.event)}
+	options := []gyre.Option{token, gyre.OnEvent(screen.event)}
 	lines := &jsonLines{out: os.Stdout}
 	if asJSON {
 		options = append(options, gyre.OnEvent(lines.event))
 	}
-	result, err := gyre.Train(ctx, job, options...)
+	result, err := run(ctx, options...)
 	screen.clearBar()
 
 	folder := storage.Dir(result.Checkpoint)
-	switch {
+	group, _ := launcher.Detect(os.Getenv)
+	switch assisting := group != nil && group.Rank > 0 && result.JobID == "" && job.Address == ""; {
+	case assisting: // rank 0 speaks for all
+		return err
+	case err == nil && job.Detach:
+		screen.detached(job, result)
+		if asJSON {
+			lines.submitted(result)
+			return lines.err
+		}
+		_, err = fmt.Println(result.JobID)
 	case err == nil:
 		screen.summary(job, result)
 		if asJSON {
 			lines.result("done", result)
 		}
 		return lines.err
-	case errors.Is(err, gyre.ErrStopped) && result.Steps > 0:
+	case errors.Is(err, gyre.ErrStopped) && result.Steps > 0 && result.Checkpoint != "":
 		if asJSON {
 			lines.result("stopped", result)
 		}
-		return fmt.Errorf("%w after step %d, and saved %s; to go on, add --out %s --resume to the same command",
-			gyre.ErrStopped, result.Steps, result.Checkpoint, shellWord(folder))
+		if errors.Is(err, context.Canceled) { // the user knows why
+			err = fmt.Errorf("%w after step %d", gyre.ErrStopped, result.Steps)
+		}
+		return fmt.Errorf("%w, and saved %s; to go on, add --out %s --resume to the same command", err, result.Checkpoint, shellWord(folder))
 	case result.Checkpoint != "" && !errors.Is(err, gyre.ErrBadInput):
 		return fmt.Errorf("%w (the last checkpoint is %s)", err, result.Checkpoint)
 	}

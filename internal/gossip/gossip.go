@@ -3,14 +3,10 @@
 package gossip
 
 import (
-	"cmp"
-	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,94 +14,70 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/network"
 )
 
 // leaveTimeout bounds the wait to tell the others that a member is going.
-const leaveTimeout = time.Second
-
-// A Node is what a member says of itself.
-type Node struct {
-	Name string `json:"-"`
-	CPUs int    `json:"cpus"`
-	// Control is the coordinator's address. Only the head has one.
-	Control string `json:"control,omitempty"`
-}
+const leaveTimeout = 300 * time.Millisecond
 
 // Config describes a member.
 type Config struct {
-	Host   string // the IP address to listen on, at a free port
-	Token  string
-	Self   Node   // Start chooses the name
-	Join   string // the address of any member; empty for the first
-	Logger *slog.Logger
+	Host      string // the IP address to listen on, at a free port
+	Advertise string // the one at which the others reach it
+	Token     string
+	Logger    *slog.Logger
 }
 
 // A Pool is one member's view of all.
 type Pool struct {
-	self Node
-	list *memberlist.Memberlist
+	name, address string
+	list          *memberlist.Memberlist
 
 	mu      sync.Mutex
-	nodes   map[string]Node
+	members map[string]bool
 	changed chan struct{}
 }
 
-// Start makes this process a member.
+// Start makes this process the one member of a new pool.
 func Start(cfg Config) (*Pool, error) {
-	p := &Pool{self: cfg.Self, nodes: map[string]Node{}, changed: make(chan struct{})}
-	p.self.Name = "node-" + strings.ToLower(rand.Text()[:8])
-	meta, err := json.Marshal(p.self)
-	if err != nil {
-		return nil, err
-	}
-	if len(meta) > memberlist.MetaMaxSize { // memberlist would panic
-		return nil, fmt.Errorf("the node's description takes %d bytes; the limit is %d", len(meta), memberlist.MetaMaxSize)
-	}
-
+	p := &Pool{name: "node-" + strings.ToLower(rand.Text()[:12]), members: map[string]bool{}, changed: make(chan struct{})}
 	c := memberlist.DefaultLANConfig()
-	c.Name, c.SecretKey = p.self.Name, auth.Key(cfg.Token, "gossip")
-	c.BindAddr, c.BindPort, c.AdvertiseAddr = cfg.Host, 0, cfg.Host
+	c.Name, c.SecretKey, c.TCPTimeout = p.name, auth.Key(cfg.Token, "gossip"), network.DialLimit
+	c.BindAddr, c.BindPort, c.AdvertiseAddr = cfg.Host, 0, cfg.Advertise
 	c.Logger = slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug)
-	hooks := delegate{p, meta}
-	c.Delegate, c.Events = hooks, hooks
+	c.Events = delegate{p}
+	var err error
 	if p.list, err = memberlist.Create(c); err != nil {
 		return nil, fmt.Errorf("starting gossip on %s: %w", cfg.Host, err)
 	}
-	if cfg.Join != "" {
-		if _, err := p.list.Join([]string{cfg.Join}); err != nil {
-			p.Close()
-			return nil, fmt.Errorf("joining %s (check the address and the token): %w", cfg.Join, err)
-		}
-	}
+	p.address = p.list.LocalNode().Address()
 	return p, nil
 }
 
-// Name is this member's name, which no other has.
-func (p *Pool) Name() string { return p.self.Name }
-
-// Addr is where others can join.
-func (p *Pool) Addr() string { return p.list.LocalNode().Address() }
-
-// Nodes returns the live members by name, and a channel that closes when they next change.
-func (p *Pool) Nodes() ([]Node, <-chan struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.SortedFunc(maps.Values(p.nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) }), p.changed
+// Join merges the pool with that of the member at an address. It also heals a long partition,
+// which memberlist does not do by itself.
+func (p *Pool) Join(address string) error {
+	if address == p.address {
+		return nil
+	}
+	_, err := p.list.Join([]string{address})
+	if err != nil {
+		err = fmt.Errorf("%s", strings.TrimSpace(err.Error()[strings.LastIndex(err.Error(), "* ")+1:])) // the one of a list
+	}
+	return err
 }
 
-// Head waits until the head is known, and returns it.
-func (p *Pool) Head(ctx context.Context) (Node, error) {
-	for {
-		nodes, changed := p.Nodes()
-		if i := slices.IndexFunc(nodes, func(n Node) bool { return n.Control != "" }); i >= 0 {
-			return nodes[i], nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return Node{}, fmt.Errorf("none of the %d nodes in the gossip pool is a head: %w", len(nodes), ctx.Err())
-		}
-	}
+// Name is this member's name, which no other has.
+func (p *Pool) Name() string { return p.name }
+
+// Addr is where others can join.
+func (p *Pool) Addr() string { return p.address }
+
+// Members returns the names of the live members, and a channel that closes when they next change.
+func (p *Pool) Members() (map[string]bool, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.members), p.changed
 }
 
 // Close leaves the pool. Call it once.
@@ -115,30 +87,19 @@ func (p *Pool) Close() {
 }
 
 // delegate is called under memberlist's lock, so it only takes notes.
-type delegate struct {
-	pool *Pool
-	meta []byte
-}
+type delegate struct{ pool *Pool }
 
-func (d delegate) NotifyJoin(n *memberlist.Node)   { d.note(n, true) }
-func (d delegate) NotifyUpdate(n *memberlist.Node) { d.note(n, true) }
-func (d delegate) NotifyLeave(n *memberlist.Node)  { d.note(n, false) }
+func (d delegate) NotifyJoin(n *memberlist.Node)  { d.note(n.Name, true) }
+func (d delegate) NotifyLeave(n *memberlist.Node) { d.note(n.Name, false) }
+func (delegate) NotifyUpdate(*memberlist.Node)    {}
 
-func (d delegate) note(member *memberlist.Node, alive bool) {
-	p, node := d.pool, Node{Name: member.Name}
+func (d delegate) note(name string, alive bool) {
+	p := d.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if alive && json.Unmarshal(member.Meta, &node) == nil {
-		p.nodes[node.Name] = node
-	} else {
-		delete(p.nodes, node.Name)
+	if p.members[name] = true; !alive {
+		delete(p.members, name)
 	}
 	close(p.changed)
 	p.changed = make(chan struct{})
 }
-
-func (d delegate) NodeMeta(int) []byte           { return d.meta }
-func (delegate) NotifyMsg([]byte)                {}
-func (delegate) GetBroadcasts(int, int) [][]byte { return nil }
-func (delegate) LocalState(bool) []byte          { return nil }
-func (delegate) MergeRemoteState([]byte, bool)   {}

@@ -1,65 +1,133 @@
-// Package head runs a coordinator and a node in one process.
+// Package head runs a coordinator behind its one port, and the node of its own machine.
 package head
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"log/slog"
 	"net"
-	"runtime"
+	"net/http"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gyre/gyre/coordinator"
 	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/depot"
+	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/gossip"
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/worker"
 )
 
-const loopback = "127.0.0.1"
+// HealthPath answers "success" over plain HTTP, to anyone.
+const HealthPath = "/api/gcs_healthz"
 
-// A Head is a running cluster of one node, which others can join.
+// Config describes a head. The zero value, with a logger, is a private one: on a free loopback
+// port, with a token of its own, and with no state on disk.
+type Config struct {
+	Host, Port string // to listen on
+	Advertise  string // the IP address at which nodes reach it
+	Token      string
+	Dir        string // for its state
+	Files      depot.Depot
+	Provider   coordinator.Provider
+	Log        *slog.Logger
+}
+
+// A Head is a running coordinator, which nodes can join.
 type Head struct {
-	Control string // the coordinator's address
-	Gossip  string // where nodes join
-	Token   string
+	*coordinator.Server
+	Config
+	// Local is the head's address from its own machine, and Address from others.
+	Local, Address string
 
 	pool  *gossip.Pool
+	life  context.Context
 	stop  context.CancelFunc
 	parts *errgroup.Group
 }
 
-// Start starts a private head: on free loopback ports, with a token of its own.
-func Start(log *slog.Logger) (*Head, error) { return start(log, runtime.GOMAXPROCS(0)) }
-
-func start(log *slog.Logger, cpus int) (*Head, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort(loopback, "0"))
-	if err != nil {
-		return nil, fmt.Errorf("starting the coordinator: %w", err)
+// Start starts a head that has no node yet.
+func Start(cfg Config) (h *Head, err error) {
+	cfg.Host, cfg.Port, cfg.Token = cmp.Or(cfg.Host, network.Loopback), cmp.Or(cfg.Port, "0"), cmp.Or(cfg.Token, auth.NewToken())
+	local := cfg.Host
+	switch {
+	case cfg.Token == auth.Public && !network.IsLoopback(cfg.Host):
+		return nil, fault.Inputf("--no-auth is only for loopback: on %s, anyone could run programs here", cfg.Host)
+	case network.IsAny(cfg.Host):
+		if local = network.Loopback; cfg.Advertise == "" {
+			if cfg.Advertise, err = network.Own(); err != nil {
+				return nil, fault.Input(err)
+			}
+		}
 	}
-	h := &Head{Control: listener.Addr().String(), Token: auth.NewToken()}
-	self := gossip.Node{CPUs: cpus, Control: h.Control}
-	if h.pool, err = gossip.Start(gossip.Config{Host: loopback, Token: h.Token, Self: self, Logger: log}); err != nil {
+	cfg.Advertise = cmp.Or(cfg.Advertise, cfg.Host)
+	listener, err := network.Listen(net.JoinHostPort(cfg.Host, cfg.Port))
+	if err != nil {
+		return nil, fault.Inputf("starting the head: %w", err)
+	}
+	cfg.Port = network.Port(listener.Addr().String())
+	h = &Head{Config: cfg, Local: net.JoinHostPort(local, cfg.Port), Address: net.JoinHostPort(cfg.Advertise, cfg.Port)}
+	if h.pool, err = gossip.Start(gossip.Config{Host: cfg.Host, Advertise: cfg.Advertise, Token: cfg.Token, Logger: cfg.Log}); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	h.Gossip = h.pool.Addr()
+	h.Server, err = coordinator.Open(coordinator.Config{Token: cfg.Token, Pool: h.pool, Dir: cfg.Dir, Files: cfg.Files, Provider: cfg.Provider, Log: cfg.Log})
+	if err != nil {
+		h.pool.Close()
+		return nil, errors.Join(err, listener.Close())
+	}
 
-	ctx, stop := context.WithCancel(context.Background())
-	h.stop = stop
-	h.parts, ctx = errgroup.WithContext(ctx) // either part's end is the other's, and so the client's
-	h.parts.Go(func() error { return coordinator.Serve(ctx, listener, h.pool, h.Token, log) })
-	h.parts.Go(func() error { return worker.RunNode(ctx, h.pool, loopback, h.Token, log) })
+	h.life, h.stop = context.WithCancel(context.Background())
+	h.parts, h.life = errgroup.WithContext(h.life) // a fault of any part is the end of all
+	secure, plain, wait := network.Split(h.life, listener)
+	h.Go(func(ctx context.Context) error {
+		defer wait()
+		defer h.stop()
+		return h.Serve(ctx, secure)
+	})
+	h.Go(func(ctx context.Context) error { return serveHTTP(ctx, plain) })
 	return h, nil
 }
 
-// Close ends the head and its workers. It returns the fault, if any, that ended the head earlier.
+func serveHTTP(ctx context.Context, listener net.Listener) error {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET "+HealthPath, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "success") })
+	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 64 << 10}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Go runs a part of the head, whose error ends it.
+func (h *Head) Go(part func(context.Context) error) {
+	h.parts.Go(func() error {
+		if err := part(h.life); !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(h.life)) {
+			return err
+		}
+		return nil
+	})
+}
+
+// Own fills in what a node in the head's own process has in common with it.
+func (h *Head) Own(node worker.NodeConfig) worker.NodeConfig {
+	node.ID, node.Head, node.Token, node.Host, node.Advertise = protocol.HeadNode, h.Local, h.Token, h.Host, h.Advertise
+	node.Pool, node.Files, node.Log, node.Patience = h.pool, h.Files, h.Log, protocol.HeadLimit
+	return node
+}
+
+// Context ends when the head does.
+func (h *Head) Context() context.Context { return h.life }
+
+// Close ends the head and its parts. It returns the fault, if any, that ended the head earlier.
 func (h *Head) Close() error {
 	h.stop()
 	err := h.parts.Wait()
 	h.pool.Close()
-	if errors.Is(err, context.Canceled) {
-		return nil
-	}
 	return err
 }

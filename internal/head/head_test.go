@@ -2,18 +2,25 @@ package head
 
 import (
 	"context"
+	"errors"
+	"io"
 	"log/slog"
+	"net"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/gossip"
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/registry"
 	"github.com/gyre/gyre/proto"
 	"github.com/gyre/gyre/worker"
@@ -39,63 +46,106 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// coreless starts a head that has no core to offer, so that jobs wait for another node.
-func coreless(t *testing.T) *Head {
-	h, err := start(quiet, 0)
+// bare starts a head that has no node.
+func bare(t *testing.T) *Head {
+	h, err := Start(Config{Log: quiet})
 	must(t, err)
 	t.Cleanup(func() { must(t, h.Close()) })
 	return h
 }
 
-// runJob returns the notes of a two-worker job, and its end.
-func runJob(t *testing.T, h *Head, token string) (string, *proto.End, error) {
-	conn, err := grpc.NewClient(h.Control, auth.DialOptions(token)...)
-	must(t, err)
-	defer func() { _ = conn.Close() }()
-	stream, err := proto.NewControlClient(conn).Run(t.Context())
-	if err != nil {
-		return "", nil, err
-	}
-	spec := &proto.JobSpec{Function: "threads", Workers: 2, StepTimeoutMs: 600_000}
-	_ = stream.Send(&proto.ClientMessage{Message: &proto.ClientMessage_Submit{Submit: spec}})
-	for notes := ""; ; {
-		event, err := stream.Recv()
-		if err != nil || event.GetEnd() != nil {
-			return notes, event.GetEnd(), err
-		}
-		notes += event.GetNote()
-	}
+func nodeOf(h *Head) worker.NodeConfig {
+	return worker.NodeConfig{Head: h.Local, Token: h.Token, Name: "b", Resources: map[string]float64{"CPU": 6}, Patience: time.Minute, Log: quiet}
 }
 
-func TestANodeJoinsThroughGossipAndGetsRanks(t *testing.T) {
-	h := coreless(t)
-	pool, err := gossip.Start(gossip.Config{Host: loopback, Token: h.Token, Self: gossip.Node{CPUs: 6}, Join: h.Gossip, Logger: quiet})
-	must(t, err)
-	defer pool.Close()
-	ctx, leave := context.WithCancel(t.Context())
-	left := make(chan error)
-	go func() { left <- worker.RunNode(ctx, pool, loopback, h.Token, quiet) }()
-	defer func() { leave(); <-left }()
+func TestANodeJoinsGetsRanksAndLeaves(t *testing.T) {
+	h := bare(t)
+	t.Setenv(auth.TokenVar, h.Token)
+	node, leave, left := nodeOf(h), make(chan struct{}), make(chan error)
+	node.Leave = leave
+	go func() { left <- worker.RunNode(t.Context(), node) }()
 
-	notes, end, err := runJob(t, h, h.Token)
+	c, err := client.Connect(t.Context(), "http://"+h.Address, "")
+	must(t, err)
+	defer c.Close()
+	_, err = c.Submit(t.Context(), &proto.JobSpec{Id: "a", Function: "threads", Workers: 2, MinWorkers: 2, StepTimeoutMs: 600_000})
+	must(t, err)
+	notes := ""
+	end, err := c.Follow(t.Context(), client.Following{Job: "a", Handle: func(e *proto.JobEvent) { notes += e.GetNote() }})
 	must(t, err)
 	if end.GetOutcome() != proto.Outcome_OUTCOME_FINISHED || end.GetMetrics()["threads"] != 3 {
 		t.Errorf("the job ended with %v", end)
 	}
-	if notes == "" || strings.Contains(notes, h.Token) {
+	if !strings.Contains(notes, "PATH=") || strings.Contains(notes, h.Token) {
 		t.Error("the token is in a worker's arguments or environment")
+	}
+	close(leave)
+	must(t, <-left)
+	if nodes := h.Status().GetNodes(); len(nodes) != 1 || nodes[0].GetState() != proto.NodeState_NODE_STATE_LEFT {
+		t.Errorf("the nodes are %v", nodes)
 	}
 }
 
 func TestNothingWorksWithoutTheToken(t *testing.T) {
-	h := coreless(t)
-	if _, _, err := runJob(t, h, auth.NewToken()); status.Code(err) != codes.Unauthenticated {
-		t.Errorf("a job with another token: %v", err)
+	h := bare(t)
+	if _, err := client.Connect(t.Context(), h.Address, auth.NewToken()); !errors.Is(err, fault.ErrInput) {
+		t.Errorf("a client with another token: %v", err)
 	}
-	if _, err := gossip.Start(gossip.Config{Host: loopback, Token: auth.NewToken(), Join: h.Gossip, Logger: quiet}); err == nil {
-		t.Error("a node with another token joined")
+	node := nodeOf(h)
+	node.Token = auth.NewToken()
+	if err := worker.RunNode(t.Context(), node); !auth.IsRefusal(err) {
+		t.Errorf("a node with another token: %v", err)
 	}
-	if nodes, _ := h.pool.Nodes(); len(nodes) != 1 {
-		t.Errorf("the pool has %v", nodes)
+	pool, err := gossip.Start(gossip.Config{Host: network.Loopback, Advertise: network.Loopback, Token: node.Token, Logger: quiet})
+	must(t, err)
+	defer pool.Close()
+	err = pool.Join(h.pool.Addr())
+	if members, _ := h.pool.Members(); err == nil || len(members) != 1 || len(h.Status().GetNodes()) != 0 {
+		t.Errorf("the pool has %v", members)
+	}
+
+	// A caller that says nothing holds up nobody, and plain HTTP tells only of the head's health.
+	silent, err := net.Dial("tcp", h.Address)
+	must(t, err)
+	defer func() { _ = silent.Close() }()
+	web := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	for path, want := range map[string]string{HealthPath: "success", "/gyre.v1.Control/Status": "404 page not found\n"} {
+		reply, err := web.Get("http://" + h.Address + path)
+		must(t, err)
+		body, err := io.ReadAll(reply.Body)
+		if must(t, errors.Join(err, reply.Body.Close())); string(body) != want {
+			t.Errorf("%s gives %q", path, body)
+		}
+	}
+}
+
+func TestAnotherProtocolVersionIsRefusedByName(t *testing.T) {
+	h := bare(t)
+	conn, err := auth.NewClient(h.Address, h.Token)
+	must(t, err)
+	defer func() { _ = conn.Close() }()
+	ctx := metadata.AppendToOutgoingContext(t.Context(), protocol.VersionHeader, "999", protocol.CallerHeader, "node b")
+	stream, err := proto.NewControlClient(conn).Attach(ctx)
+	must(t, err)
+	_, err = stream.Recv()
+	if want := `node b speaks version "999" of Gyre's protocol, and the head version "` + protocol.Version; !strings.HasPrefix(protocol.Plain(err).Error(), want) {
+		t.Error(err)
+	}
+}
+
+func TestBadJobsAreRefused(t *testing.T) {
+	h := bare(t)
+	c, err := client.Dial(h.Address, h.Token)
+	must(t, err)
+	defer c.Close()
+	for says, spec := range map[string]*proto.JobSpec{
+		"cannot be a job's id":  {Id: "../a", Workers: 1, MinWorkers: 1},
+		"not 3 to 2":            {Id: "a", Workers: 2, MinWorkers: 3},
+		"has not been uploaded": {Id: "a", Workers: 1, MinWorkers: 1, Program: "../../bin/sh"},
+		"the amount of CPU":     {Id: "a", Workers: 1, MinWorkers: 1, Resources: map[string]float64{"cpu": -1}},
+	} {
+		if _, err := c.Submit(t.Context(), spec); !errors.Is(c.Explain(err), fault.ErrInput) || !strings.Contains(err.Error(), says) {
+			t.Errorf("got %v, want %q", err, says)
+		}
 	}
 }

@@ -1,11 +1,44 @@
-// Package protocol holds the numbers that a coordinator, its workers and its clients must agree on.
+// Package protocol holds what a coordinator and its nodes, workers and clients must agree on.
 package protocol
 
-import "time"
+import (
+	"cmp"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/gyre/gyre/proto"
+)
 
 const (
-	// Beat is the time between a worker's heartbeats, and between the ticks of the coordinator's clock.
+	// Version changes whenever an older node, worker or client would misunderstand a newer head.
+	Version = "1"
+	// Platform is what a program needs of a node.
+	Platform = runtime.GOOS + "/" + runtime.GOARCH
+	// DefaultPort is a standing head's one port.
+	DefaultPort = "8265"
+
+	// Beat is the time between heartbeats, and between the ticks of the coordinator's clock.
 	Beat = 200 * time.Millisecond
+	// HeadLimit is how long nodes, their workers and clients wait for a lost head.
+	HeadLimit = 10 * time.Minute
+	// LaunchLimit is how long the processes that a launcher starts wait for one another.
+	LaunchLimit = 5 * time.Minute
 	// MaxWorkers bounds the size of one job.
 	MaxWorkers = 1024
+
+	// HeadNode is the id of the head's own node.
+	HeadNode = "head"
+	// FilesVar names, in a worker's environment, the folder that has its job's files.
+	FilesVar = "GYRE_FILES"
 )
+
+// StateName words a node's state.
+func StateName(state proto.NodeState) string {
+	return strings.ToLower(strings.TrimPrefix(state.String(), "NODE_STATE_"))
+}
+
+// After reports whether report a comes after b, which may be nil.
+func After(a, b *proto.Report) bool {
+	return b == nil || cmp.Or(cmp.Compare(a.GetCommit(), b.GetCommit()), cmp.Compare(a.GetIndex(), b.GetIndex())) > 0
+}

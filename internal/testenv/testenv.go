@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,6 +42,11 @@ func Python(t testing.TB) string {
 		Missing(t, "PyTorch, on Linux with unshare and ip: run bench/peers/install")
 	}
 	return script
+}
+
+// Peers returns the folder where bench/peers/install puts Python and PyTorch.
+func Peers() string {
+	return cmp.Or(os.Getenv("GYRE_PEERS"), filepath.Join(os.TempDir(), "gyre-peers"))
 }
 
 // Weed returns the path of SeaweedFS's server, which is on the PATH or where .ci/run installs it.

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/fstest"
 	"time"
 )
 
@@ -185,21 +184,5 @@ func TestOldEntriesAreSweptUp(t *testing.T) {
 	must(t, errors.Join(os.WriteFile(mine, nil, 0o600), os.Chtimes(mine, time.Time{}, time.Unix(1, 0))))
 	if add(100); len(entries()) != 2 {
 		t.Errorf("kept %v", entries())
-	}
-}
-
-func TestFreeMemoryHeedsControlGroups(t *testing.T) {
-	root := fstest.MapFS{"proc/meminfo": {Data: []byte("MemTotal: 9 kB\nMemAvailable:    8 kB\n")}}
-	if got := freeMemory(root, 1); got != 8192 || freeMemory(fstest.MapFS{}, 1) != 1 {
-		t.Errorf("got %d", got)
-	}
-	for name, text := range map[string]string{
-		"proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/b/memory.max": "max\n", "sys/fs/cgroup/a/memory.max": "5000\n",
-		"sys/fs/cgroup/a/memory.current": "3000\n", "sys/fs/cgroup/a/memory.stat": "inactive_file 400\nactive_file 100\n",
-	} {
-		root[name] = &fstest.MapFile{Data: []byte(text)}
-	}
-	if got := freeMemory(root, 1); got != 2500 {
-		t.Errorf("got %d", got)
 	}
 }

@@ -1,17 +1,14 @@
 package gyre
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
-	"google.golang.org/grpc"
-
-	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/fault"
-	"github.com/gyre/gyre/internal/head"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -19,61 +16,27 @@ import (
 type follower struct {
 	log      *slog.Logger
 	handlers []func(Event)
+	token    string
+
+	job      string // its id, on a cluster
+	accepted bool
 	first    *proto.Progress // at the run's first finished step
 }
 
-// run starts a private head, and runs one job on it.
-func run(ctx context.Context, spec *proto.JobSpec, options []Option) (result Result, err error) {
-	if !mainCalled.Load() {
-		return Result{}, errors.New("gyre.Main was not called: call it first in main or TestMain, or each worker would run the whole program")
-	}
-	if ctx.Err() != nil {
-		return Result{}, fmt.Errorf("%w before it began: %w", ErrStopped, ctx.Err())
-	}
-	f := &follower{log: slog.New(slog.DiscardHandler)}
+func newFollower(job string, options []Option) *follower {
+	f := &follower{job: job, log: slog.New(slog.DiscardHandler)}
 	for _, option := range options {
 		option(f)
 	}
-	h, err := head.Start(f.log)
-	if err != nil {
-		return Result{}, err
-	}
-	defer func() {
-		if closeErr := h.Close(); closeErr != nil && err != nil {
-			err = errors.Join(err, closeErr)
-		}
-	}()
-	end, err := f.submit(ctx, h.Control, h.Token, spec)
-	if err != nil {
-		return Result{}, fmt.Errorf("lost the coordinator at %s: %w", h.Control, err)
-	}
-	return f.result(ctx, end)
+	return f
 }
 
-// submit gives a job to a coordinator, and follows it to its end.
-func (f *follower) submit(ctx context.Context, address, token string, spec *proto.JobSpec) (*proto.End, error) {
-	conn, err := grpc.NewClient(address, auth.DialOptions(token)...)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = conn.Close() }()
-	// The stream outlives ctx, to hear of the last checkpoint. The coordinator bounds that wait.
-	stream, err := proto.NewControlClient(conn).Run(context.WithoutCancel(ctx))
-	if err != nil {
-		return nil, err
-	}
-	// When a Send fails, Recv has the reason.
-	_ = stream.Send(&proto.ClientMessage{Message: &proto.ClientMessage_Submit{Submit: spec}})
-	defer context.AfterFunc(ctx, func() {
-		_ = stream.Send(&proto.ClientMessage{Message: &proto.ClientMessage_Stop{Stop: &proto.Stop{}}})
-	})()
-	for {
-		message, err := stream.Recv()
-		if err != nil {
-			return nil, err
-		}
-		if end := message.GetEnd(); end != nil {
-			return end, nil
+func (f *follower) handle(ctx context.Context) func(*proto.JobEvent) {
+	return func(message *proto.JobEvent) {
+		if message.GetAccepted() != nil {
+			if f.accepted = true; f.job == "" {
+				return
+			}
 		}
 		event := f.event(message)
 		f.logEvent(ctx, event)
@@ -85,14 +48,17 @@ func (f *follower) submit(ctx context.Context, address, token string, spec *prot
 
 func (f *follower) event(message *proto.JobEvent) Event {
 	progress := func(kind EventKind, p *proto.Progress) Event {
-		return Event{Kind: kind, Step: p.GetStep(), TotalSteps: p.GetTotalSteps(), RowsPerSecond: f.rate(p)}
+		return Event{Kind: kind, Step: p.GetStep(), TotalSteps: p.GetTotalSteps(), RowsPerSecond: f.rate(p), Elapsed: f.elapsed(p)}
 	}
 	switch m := message.GetEvent().(type) {
+	case *proto.JobEvent_Accepted:
+		return Event{Kind: EventAccepted, JobID: f.job}
 	case *proto.JobEvent_Group:
 		if f.first == nil {
 			f.first = m.Group.GetProgress()
 		}
 		e := Event{Kind: EventGroup, Generation: m.Group.GetGeneration(), Step: m.Group.GetStep(), TotalSteps: m.Group.GetProgress().GetTotalSteps()}
+		e.Nodes = m.Group.GetNodes()
 		for _, pid := range m.Group.GetPids() {
 			e.PIDs = append(e.PIDs, int(pid))
 		}
@@ -112,10 +78,17 @@ func (f *follower) event(message *proto.JobEvent) Event {
 	}
 }
 
+func (f *follower) elapsed(p *proto.Progress) time.Duration {
+	if f.first == nil {
+		return 0
+	}
+	return max(0, time.Duration(p.GetUnixNanos()-f.first.GetUnixNanos()))
+}
+
 // rate is the rows a second between the run's first finished step and p.
 func (f *follower) rate(p *proto.Progress) float64 {
-	rows, elapsed := p.GetRows()-f.first.GetRows(), time.Duration(p.GetUnixNanos()-f.first.GetUnixNanos())
-	if f.first == nil || rows <= 0 || elapsed <= 0 {
+	rows, elapsed := p.GetRows()-f.first.GetRows(), f.elapsed(p)
+	if rows <= 0 || elapsed <= 0 {
 		return 0
 	}
 	return float64(rows) / elapsed.Seconds()
@@ -123,8 +96,10 @@ func (f *follower) rate(p *proto.Progress) float64 {
 
 func (f *follower) logEvent(ctx context.Context, e Event) {
 	switch e.Kind {
+	case EventAccepted:
+		f.log.InfoContext(ctx, "job accepted", "id", e.JobID)
 	case EventGroup:
-		f.log.InfoContext(ctx, "group started", "generation", e.Generation, "step", e.Step, "pids", e.PIDs)
+		f.log.InfoContext(ctx, "group started", "generation", e.Generation, "step", e.Step, "pids", e.PIDs, "nodes", e.Nodes)
 	case EventProgress:
 		f.log.DebugContext(ctx, "progress", "step", e.Step, "total_steps", e.TotalSteps, "rows_per_s", e.RowsPerSecond)
 	case EventReport:
@@ -138,18 +113,18 @@ func (f *follower) logEvent(ctx context.Context, e Event) {
 	}
 }
 
-func (f *follower) result(ctx context.Context, end *proto.End) (Result, error) {
+// result words how following a job ended. With no end and no error, the job is detached.
+func (f *follower) result(ctx context.Context, end *proto.End, err error) (Result, error) {
 	at := end.GetProgress()
 	r := Result{
 		Steps: at.GetStep(), Epochs: int(end.GetEpochs()), Rows: at.GetRows(), RowsPerSecond: f.rate(at),
 		Metrics: end.GetMetrics(), WeightsSHA256: end.GetWeightsSha256(),
-		Checkpoint: end.GetLatestCheckpoint(), Best: end.GetBestCheckpoint(),
+		Checkpoint: end.GetLatestCheckpoint(), Best: end.GetBestCheckpoint(), JobID: f.job,
 	}
-	why := ctx.Err()
-	if why == nil {
-		why = errors.New("a worker got a signal")
-	}
+	why := cmp.Or(ctx.Err(), errors.New(end.GetStopReason()))
 	switch outcome := end.GetOutcome(); {
+	case err != nil || end == nil:
+		return r, err
 	case outcome == proto.Outcome_OUTCOME_FINISHED:
 		return r, nil
 	case outcome == proto.Outcome_OUTCOME_STOPPED:

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gyre/gyre"
+)
+
+func jobCommand() *cobra.Command {
+	command := &cobra.Command{Use: "job", Short: "Follow or stop a job on a cluster"}
+	command.AddCommand(attachCommand(), stopJobCommand())
+	return command
+}
+
+func attachCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "attach ID",
+		Short: "Follow a job from its start to its end, and fetch its checkpoints",
+		Long:  "Follow a job from its start to its end, and fetch its checkpoints. Ctrl-C leaves the job running.",
+		Args:  cobra.ExactArgs(1),
+	}
+	head := addHeadFlags(command)
+	out := command.Flags().String("out", "", "a `folder` to copy the checkpoints to (default: the job's own --out)")
+	asJSON := command.Flags().Bool("json", false, jsonUsage)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		err := follow(gyre.Job{}, head.tokenFile, *asJSON, func(ctx context.Context, options ...gyre.Option) (gyre.Result, error) {
+			return gyre.Attach(ctx, head.address, args[0], *out, options...)
+		})
+		if errors.Is(err, context.Canceled) && !errors.Is(err, gyre.ErrStopped) {
+			fmt.Fprintln(os.Stderr, "gyre: the job goes on")
+			return exitStatus(exitStopped)
+		}
+		return err
+	}
+	return command
+}
+
+func stopJobCommand() *cobra.Command {
+	command := &cobra.Command{Use: "stop ID", Short: "Have a job save a checkpoint at its next step, and end", Args: cobra.ExactArgs(1)}
+	head := addHeadFlags(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		token, err := tokenOption(head.tokenFile)
+		if err != nil {
+			return err
+		}
+		return gyre.Stop(command.Context(), head.address, args[0], token)
+	}
+	return command
+}

@@ -1,0 +1,245 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/depot"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/pidfile"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/worker"
+)
+
+const (
+	// These are in a state folder.
+	pidFile     = "gyre.pid"
+	filesFolder = "files"
+
+	// joinLimit lets a node be started at the same moment as its head.
+	joinLimit = 3 * time.Second
+	// exitLimit lets one be started while the last is still exiting.
+	exitLimit = time.Second
+)
+
+var nodeName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.:@-]{0,252}$`)
+
+// startFlags are those of `gyre start`.
+type startFlags struct {
+	head, noAuth, background, ifNeeded, forHead bool
+	join, host, advertise                       string
+	port                                        uint16
+	state, tokenFile, provider                  string
+	name, memory, resources                     string
+	cpus, gpus                                  float64
+	headTimeout                                 time.Duration
+}
+
+func startCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "start --head | --join HOST:PORT",
+		Short: "Start a cluster's head, or a node that joins one",
+		Long: "Start a cluster's head, or a node that joins one, and stay in the foreground.\n" +
+			"On Ctrl-C or SIGTERM, this machine's workers hand their work over first.",
+		Args: cobra.NoArgs,
+	}
+	s, machine, f := new(startFlags), resource.Machine(), command.Flags()
+	f.SortFlags = false
+	f.BoolVar(&s.head, "head", false, "run the coordinator, and a node")
+	f.StringVar(&s.join, "join", "", "run a node of the head at this `address`")
+	f.Uint16Var(&s.port, "dashboard-port", 8265, "the head's one `port`, for clients and nodes; 0 for any that is free")
+	f.StringVar(&s.host, "host", "", "the `address` to listen on, or 0.0.0.0 for all (default: loopback, or the one that leads to the head)")
+	f.StringVar(&s.advertise, "advertise", "", "the `address` at which other machines reach this one (default: --host)")
+	f.StringVar(&s.state, "state", "", "the `folder` for a head's state and token (default ~/.gyre), or for a node's files")
+	f.StringVar(&s.tokenFile, "token-file", "", tokenFileUsage)
+	f.BoolVar(&s.noAuth, "no-auth", false, "need no token; only on loopback")
+	f.StringVar(&s.name, "name", "", "the node's `name` (default: the machine's)")
+	f.Float64Var(&s.cpus, "cpus", machine[resource.CPU], "CPUs to offer")
+	f.Float64Var(&s.gpus, "gpus", 0, "GPUs to offer")
+	f.StringVar(&s.memory, "memory", "", "memory to offer, as a `size` such as 64GiB (default: all)")
+	f.StringVar(&s.resources, "resources", "", "a `list` of other resources to offer, such as ssd=1,licence=4")
+	f.DurationVar(&s.headTimeout, "head-timeout", protocol.HeadLimit, "how long this machine's workers go on without the head")
+	f.StringVar(&s.provider, "provider", "", "a cluster `file` whose provider adds nodes while jobs wait")
+	f.BoolVar(&s.background, "background", false, "return once it is ready, and leave it running with a log in the state folder")
+	f.BoolVar(&s.ifNeeded, "if-needed", false, "do nothing if one is running with this state folder")
+	f.BoolVar(&s.forHead, "for-head", false, "")
+	_ = f.MarkHidden("for-head")
+	command.MarkFlagsOneRequired("head", "join")
+	command.MarkFlagsMutuallyExclusive("head", "join")
+	command.MarkFlagsMutuallyExclusive("no-auth", "token-file")
+	command.MarkFlagsMutuallyExclusive("join", "dashboard-port")
+	command.MarkFlagsMutuallyExclusive("join", "provider")
+	command.RunE = func(*cobra.Command, []string) error { return s.run() }
+	return command
+}
+
+func (s *startFlags) run() error {
+	ready := takeReadyPipe()
+	_ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0) // or ps would call a copy of this program "exe"
+	node, err := s.node()
+	if err != nil {
+		return err
+	}
+	if s.state == "" && (s.head || s.background) {
+		if s.state, err = auth.Home(); err != nil {
+			return fmt.Errorf("%w; give --state", err)
+		} else if !s.head {
+			s.state = filepath.Join(s.state, "nodes", node.Name)
+		}
+	}
+	if s.state != "" {
+		if s.state, err = filepath.Abs(s.state); err == nil {
+			err = os.MkdirAll(s.state, 0o700)
+		}
+		if err != nil {
+			return fault.Inputf("making the state folder: %w", err)
+		}
+	}
+	if s.background && ready == nil {
+		return background(s.state)
+	}
+	if node.Files = cacheFolder(); s.state != "" {
+		node.Files = depot.Depot(filepath.Join(s.state, filesFolder))
+	}
+	if s.state != "" && !s.forHead {
+		lock, err := s.lock()
+		if lock == nil {
+			return err
+		}
+		defer func() { _ = lock.Close() }()
+	}
+
+	leave, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer restoreSignals()
+	context.AfterFunc(leave, restoreSignals)                // a second signal ends the command at once
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log that nobody reads is no reason to end
+	if s.head {
+		return s.runHead(leave, node, ready)
+	}
+	return s.runNode(leave, node, ready)
+}
+
+// lock claims the state folder. It returns neither a file nor an error if there is nothing to do.
+func (s *startFlags) lock() (*os.File, error) {
+	path := filepath.Join(s.state, pidFile)
+	ctx, cancel := context.WithTimeout(context.Background(), exitLimit)
+	defer cancel()
+	lock, err := pidfile.Await(ctx, path, 0)
+	switch pid, _ := pidfile.Holder(path); {
+	case errors.Is(err, context.DeadlineExceeded) && s.ifNeeded:
+		fmt.Fprintf(os.Stderr, "already running, as process %d\n", pid)
+		return nil, nil
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fault.Inputf("process %d is already running with the state in %s; stop it, or give this one its own --state", pid, s.state)
+	case err == nil:
+		err = pidfile.Sign(lock, os.Getpid(), "")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("locking the state folder: %w", err)
+	}
+	return lock, nil
+}
+
+func cacheFolder() depot.Depot {
+	if dir, err := os.UserCacheDir(); err == nil {
+		return depot.Depot(filepath.Join(dir, "gyre", filesFolder))
+	}
+	return ""
+}
+
+// node checks the flags that describe this machine.
+func (s *startFlags) node() (node worker.NodeConfig, err error) {
+	hostname, _ := os.Hostname()
+	node = worker.NodeConfig{Name: s.name, Patience: s.headTimeout, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	if s.name == "" {
+		if node.Name = "node"; nodeName.MatchString(hostname) {
+			node.Name = hostname
+		}
+	}
+	offer := resource.Set{resource.CPU: s.cpus, resource.GPU: s.gpus, resource.Memory: resource.Machine()[resource.Memory]}
+	ok := true
+	if s.memory != "" {
+		offer[resource.Memory], ok = resource.ParseSize(s.memory)
+	}
+	switch {
+	case !nodeName.MatchString(node.Name):
+		return node, fault.Inputf("%q cannot name a node; use letters, digits and marks of _.:@-", node.Name)
+	case !ok:
+		return node, fault.Inputf("--memory is %q; it must be a size such as 64GiB", s.memory)
+	case s.headTimeout <= 0:
+		return node, fault.Inputf("--head-timeout must be more than 0")
+	case s.resources != "":
+		more, err := resource.Parse(s.resources)
+		if err != nil {
+			return node, err
+		}
+		maps.Copy(offer, more)
+	}
+	if node.Resources, err = resource.Clean(offer); err != nil {
+		return node, err
+	}
+	for _, host := range []*string{&s.host, &s.advertise} {
+		if *host != "" {
+			if *host, err = network.Resolve(strings.Trim(*host, "[]")); err != nil {
+				return node, fault.Inputf("--host and --advertise take an IP address or a name, with no port: %w", err)
+			}
+		}
+	}
+	if network.IsAny(s.advertise) {
+		return node, fault.Inputf("--advertise must be one address, not %s", s.advertise)
+	}
+	node.Host, node.Advertise = s.host, s.advertise
+	return node, nil
+}
+
+func (s *startFlags) runNode(leave context.Context, node worker.NodeConfig, ready *os.File) (err error) {
+	if node.Head, err = client.ParseAddress(s.join); err != nil {
+		return err
+	}
+	if node.Files == "" {
+		return fault.Inputf("there is no home folder to keep jobs' programs in; give --state")
+	}
+	if node.Token = auth.Public; !s.noAuth {
+		if node.Token, err = auth.Given(s.tokenFile); err != nil {
+			return err
+		}
+	} else if !network.IsLoopback(network.Host(node.Head)) {
+		return fault.Inputf("--no-auth is only for loopback, and the head is at %s", node.Head)
+	}
+	if node.Leave = leave.Done(); s.forHead {
+		return succeed(node)
+	}
+	given := node.Token
+	for began := time.Now(); ; protocol.Pause(leave) {
+		if node.Token, err = client.FindToken(leave, node.Head, given); !errors.Is(err, syscall.ECONNREFUSED) || time.Since(began) > joinLimit {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	node.Ready = func(name string) {
+		fmt.Fprintf(os.Stderr, "node %s is ready: it has joined %s, and offers %v\n", name, node.Head, resource.Set(node.Resources))
+		sayReady(ready)
+	}
+	if err = worker.RunNode(context.Background(), node); err == nil {
+		fmt.Fprintln(os.Stderr, "the node has left the cluster")
+	}
+	return err
+}

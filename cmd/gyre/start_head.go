@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/fleet"
+	"github.com/gyre/gyre/internal/head"
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/worker"
+)
+
+func (s *startFlags) runHead(leave context.Context, node worker.NodeConfig, ready *os.File) (err error) {
+	cfg := head.Config{Host: s.host, Port: strconv.Itoa(int(s.port)), Advertise: s.advertise, Dir: s.state, Files: node.Files, Log: node.Log}
+	if s.host == "" && s.advertise != "" && !network.IsLoopback(s.advertise) {
+		return fault.Inputf("the head advertises %s, but listens only on loopback; give --host too", s.advertise)
+	}
+	var provider *fleet.Provider
+	if s.provider != "" {
+		cluster, err := fleet.Read(s.provider)
+		if err != nil {
+			return err
+		} else if provider = cluster.Provider; provider == nil {
+			return fault.Inputf("%s has no provider", s.provider)
+		}
+		cfg.Provider = provider.Offer()
+	}
+	tokenFile, err := s.headToken(&cfg)
+	if err != nil {
+		return err
+	}
+	h, err := head.Start(cfg)
+	if err != nil {
+		return err
+	}
+	if tokenFile != "" {
+		defer auth.Point(h.Port, tokenFile)()
+	}
+	h.Go(func(ctx context.Context) error { return s.keepNode(ctx, h, h.Own(node)) })
+	var scaler *fleet.Scaler
+	var scaling sync.WaitGroup
+	if provider != nil {
+		scaler = fleet.NewScaler(provider, h)
+		scaling.Go(func() { scaler.Run(h.Context()) })
+	}
+
+	starting, cancel := context.WithTimeout(leave, joinLimit) // a node that an earlier head left may be frozen
+	defer cancel()
+	if _ = h.AwaitNode(starting, protocol.HeadNode); h.Context().Err() == nil {
+		greet(h, node, tokenFile)
+		sayReady(ready)
+	}
+	select {
+	case <-h.Context().Done():
+	case <-leave.Done():
+		// The other nodes' workers go on, for a head that comes back.
+		_ = h.Dismiss(h.Context(), protocol.HeadNode)
+	}
+	err = h.Close()
+	if scaling.Wait(); scaler != nil && h.WasShutDown() {
+		err = errors.Join(err, scaler.RemoveAll())
+	}
+	return err
+}
+
+// headToken sets the head's token, and returns the file that holds it, if one does.
+func (s *startFlags) headToken(cfg *head.Config) (file string, err error) {
+	if s.noAuth {
+		cfg.Token = auth.Public
+		return "", nil
+	}
+	if cfg.Token, err = auth.Given(s.tokenFile); err != nil {
+		return "", err
+	}
+	switch {
+	case cfg.Token == "":
+		cfg.Token, err = auth.Ensure(s.state)
+		return filepath.Join(s.state, auth.FileName), err
+	case s.tokenFile == "-" || s.tokenFile == "" && os.Getenv(auth.TokenVar) != "":
+		return "", nil
+	}
+	return filepath.Abs(cmp.Or(s.tokenFile, os.Getenv(auth.FileVar)))
+}
+
+func greet(h *head.Head, node worker.NodeConfig, tokenFile string) {
+	text := fmt.Sprintf("the head is ready at http://%s, and offers %v\n", h.Address, resource.Set(node.Resources))
+	if tokenFile != "" {
+		text += fmt.Sprintf("  its token is in %s; other machines need a copy, as ~/.gyre/token or in --token-file\n", tokenFile)
+	}
+	text += fmt.Sprintf("  to add a node: %s start --join %s\n", invocation(), shellWord(h.Address))
+	text += fmt.Sprintf("  to train:      %s train DATA --label COLUMN --address %s\n", invocation(), shellWord("http://"+h.Address))
+	if network.IsLoopback(h.Host) {
+		text += "  only this machine can reach it; for others, start it with --host\n"
+	}
+	fmt.Fprint(os.Stderr, printable(text))
+}

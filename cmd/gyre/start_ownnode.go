@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/head"
+	"github.com/gyre/gyre/internal/pidfile"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/worker"
+)
+
+// No worker outlives its node, but those on the head's machine must outlive a head that is killed.
+// So while they exist, the head's node is a process of its own, which a restarted head finds again.
+// When there are none it is a part of the head, which then takes half the memory.
+
+const (
+	// These are in the state folder.
+	nodePidFile = "node.pid"
+	nodeLogFile = "node.log"
+
+	successorIdleLimit = time.Minute
+	successorLockFD    = 3
+	// maxFalseStarts bounds the tries to start a successor that ends at once.
+	maxFalseStarts = 3
+)
+
+// keepNode keeps the head's node running, in one place or the other, until it has left the cluster.
+func (s *startFlags) keepNode(ctx context.Context, h *head.Head, node worker.NodeConfig) error {
+	args := []string{
+		"start", "--for-head", "--join", h.Local, "--state", s.state, "--host", h.Host, "--advertise", h.Advertise, "--name", node.Name,
+		"--head-timeout", s.headTimeout.String(), "--resources", resource.Set(node.Resources).Exact(),
+	}
+	path, note, signal := filepath.Join(s.state, nodePidFile), fmt.Sprintf("%q %x", args, auth.Key(h.Token, "note")[:8]), syscall.Signal(0)
+	if _, was := pidfile.Holder(path); was != note {
+		signal = syscall.SIGKILL // an earlier head's node, if there is one, cannot serve this head
+	}
+	node.Successor = true
+	for falseStarts := 0; falseStarts < maxFalseStarts; signal = 0 {
+		lock, err := pidfile.Await(ctx, path, signal)
+		if err != nil {
+			return err
+		}
+		lasted, err := standBy(ctx, node, func() (*exec.Cmd, error) { return s.startSuccessor(h, args, lock, note) })
+		if _ = lock.Close(); !errors.Is(err, worker.ErrRelieved) {
+			return err
+		}
+		if falseStarts++; lasted {
+			falseStarts = 0
+		}
+	}
+	return fmt.Errorf("the head's node ends whenever it starts; see %s", filepath.Join(s.state, nodeLogFile))
+}
+
+// standBy runs the node here until a worker is wanted, and then waits for the successor that start
+// starts to exit. It returns worker.ErrRelieved after that.
+func standBy(ctx context.Context, node worker.NodeConfig, start func() (*exec.Cmd, error)) (lasted bool, err error) {
+	standing, relieve := context.WithCancelCause(ctx)
+	defer relieve(nil)
+	exited := make(chan struct{})
+	var began time.Time
+	node.Wanted = func() {
+		successor, err := start()
+		if began = time.Now(); err != nil {
+			relieve(fmt.Errorf("starting the head's node: %w", err))
+			return
+		}
+		go func() {
+			defer close(exited)
+			if successor.Wait() == nil {
+				began = time.Time{}
+			}
+			relieve(worker.ErrRelieved)
+		}()
+	}
+	if err := worker.RunNode(standing, node); !errors.Is(err, worker.ErrRelieved) {
+		return false, err
+	}
+	select {
+	case <-exited:
+		return time.Since(began) > time.Second, worker.ErrRelieved
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+}
+
+func (s *startFlags) startSuccessor(h *head.Head, args []string, lock *os.File, note string) (*exec.Cmd, error) {
+	log, err := os.Create(filepath.Join(s.state, nodeLogFile))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }()
+	tokenFlag := "--token-file=-"
+	if h.Token == auth.Public {
+		tokenFlag = "--no-auth"
+	}
+	command, err := selfCommand(append(args, tokenFlag), log)
+	if err != nil {
+		return nil, err
+	}
+	command.Stdin, command.ExtraFiles = strings.NewReader(h.Token), []*os.File{lock}
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	_ = pidfile.Sign(lock, command.Process.Pid, note) // without that it cannot be stopped by name, but works
+	return command, nil
+}
+
+// succeed is the successor's part.
+func succeed(node worker.NodeConfig) error {
+	syscall.CloseOnExec(successorLockFD)
+	node.ID, node.Successor, node.IdleLimit = protocol.HeadNode, true, successorIdleLimit
+	if err := worker.RunNode(context.Background(), node); !errors.Is(err, worker.ErrRelieved) {
+		return err
+	}
+	return nil
+}

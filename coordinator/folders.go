@@ -1,0 +1,232 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/storage"
+	"github.com/gyre/gyre/proto"
+)
+
+const (
+	// tidyLimit bounds each of the last calls to a job's folder, so that a bucket that is down does not
+	// hold back the job's result.
+	tidyLimit = 15 * time.Second
+	// runsFolder, in the state folder, has the head's own folder for each job that cannot name one.
+	runsFolder = "runs"
+)
+
+// A folder is where a live job's checkpoints are published.
+type folder struct {
+	path    string // empty if the job keeps none
+	scratch bool   // nobody asked for them, so they only carry the job's state from one group to the next
+	cancel  context.CancelFunc
+
+	ready chan struct{} // closed when store is set, or has failed to open
+	store *checkpoint.Store
+	swept bool // opening it may have removed what a worker had staged
+}
+
+func (s *Server) ownFolder(id string) string {
+	if s.cfg.Dir == "" {
+		return ""
+	}
+	return filepath.Join(s.cfg.Dir, runsFolder, id)
+}
+
+func (s *Server) folderPath(spec *proto.JobSpec) string {
+	if spec.GetStoragePath() != "" {
+		return spec.GetStoragePath()
+	}
+	return s.ownFolder(spec.GetId())
+}
+
+func (s *Server) openFolder(c claim) {
+	ctx, cancel := context.WithCancel(s.life)
+	id := c.spec.GetId()
+	f := &folder{
+		path: s.folderPath(c.spec), scratch: c.spec.GetStoragePath() == "" && c.spec.GetCopyPath() == "",
+		cancel: cancel, ready: make(chan struct{}), swept: c.again,
+	}
+	s.folders[id] = f
+	s.tasks.Go(func() {
+		defer close(f.ready)
+		var err error
+		if f.path != "" {
+			f.store, err = checkpoint.Open(ctx, f.path, checkpoint.Options{
+				Resume: c.again || c.spec.GetResume(), Keep: int(c.spec.GetKeep()),
+				Notify: func(text string) {
+					s.decide(func(c *core) { c.note(c.jobs[id], text) })
+				},
+			})
+		}
+		if err == nil && c.spec.GetSeed() != "" && !c.again {
+			err = s.seed(ctx, f.store, c.spec.GetSeed())
+		}
+		if s.life.Err() == nil {
+			s.decide(func(c *core) { c.opened(id, err) })
+		}
+	})
+}
+
+func (s *Server) seed(ctx context.Context, store *checkpoint.Store, name string) error {
+	content, err := os.ReadFile(s.cfg.Files.Path(name))
+	c := new(checkpoint.Checkpoint)
+	if err == nil {
+		err = c.UnmarshalBinary(content)
+	}
+	if err == nil {
+		_, err = store.Save(ctx, c)
+	}
+	return err
+}
+
+func (s *Server) closeFolder(id string) {
+	f := s.folders[id]
+	delete(s.folders, id)
+	s.tasks.Go(func() {
+		var latest, best string
+		if f != nil {
+			f.cancel()
+			<-f.ready
+			if f.store != nil && !f.scratch {
+				latest, best = lookUp(s.life, f.path)
+			}
+			if s.closeStore(f.store); f.scratch && f.path != "" {
+				_ = os.RemoveAll(f.path)
+			}
+		}
+		if s.life.Err() == nil {
+			s.decide(func(c *core) { c.closed(id, latest, best) })
+		}
+	})
+}
+
+// dropFolders unlocks the folders of live jobs, when no task is left.
+func (s *Server) dropFolders() {
+	for _, f := range s.folders {
+		f.cancel()
+		s.closeStore(f.store)
+	}
+}
+
+// lookUp returns a folder's latest and best checkpoints. Each is empty if none can be found.
+func lookUp(ctx context.Context, path string) (latest, best string) {
+	ctx, cancel := context.WithTimeout(ctx, tidyLimit)
+	defer cancel()
+	if latest, _ = checkpoint.Latest(ctx, path); latest != "" {
+		best, _ = checkpoint.Best(ctx, path)
+	}
+	return latest, best
+}
+
+func (s *Server) closeStore(store *checkpoint.Store) {
+	if store == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), tidyLimit)
+	defer cancel()
+	if err := store.Close(ctx); err != nil {
+		s.cfg.Log.Warn("could not tidy a run's folder", "error", err)
+	}
+}
+
+func (s service) Publish(stream proto.Control_PublishServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	r, c := first.GetRequest(), new(checkpoint.Checkpoint)
+	if r.GetStaged() == "" {
+		if err := protocol.Receive(c, r.GetBytes(), protocol.Reader(stream.Recv)); err != nil {
+			return err
+		}
+	}
+	if err := s.sync(stream.Context()); err != nil { // after a restart, the folder is now being opened
+		return err
+	}
+
+	var id string
+	var allowed bool
+	var f *folder
+	s.decide(func(c *core) {
+		id, allowed = c.mayPublish(r.GetWorker(), r.GetGeneration())
+		f = s.folders[id]
+	})
+	if !allowed {
+		return status.Errorf(codes.FailedPrecondition, "generation %d may not publish a checkpoint", r.GetGeneration())
+	}
+	// This waits for the disk or the network, so it is outside the lock. It goes on if the worker
+	// dies, since a request that is abandoned may still take effect later.
+	what, err := f.publish(context.WithoutCancel(stream.Context()), r, c)
+	s.decide(func(c *core) {
+		c.published(id, what, f.scratch)
+		if err != nil && f.swept && r.GetStaged() != "" {
+			f.swept, err = false, status.Error(codes.Unavailable, "stage it again")
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return stream.SendAndClose(new(proto.Empty))
+}
+
+func (f *folder) publish(ctx context.Context, r *proto.PublishRequest, c *checkpoint.Checkpoint) (*proto.Published, error) {
+	var path string
+	var err error
+	switch <-f.ready; {
+	case f.store == nil:
+		err = errors.New("the job has no folder")
+	case r.GetStaged() != "":
+		path, err = f.store.Publish(ctx, r.GetStaged())
+	default:
+		if path, err = f.store.Save(ctx, c); err != nil {
+			err = fmt.Errorf("on the head: %w", err)
+		}
+	}
+	if err != nil {
+		return nil, status.Error(codes.Internal, err.Error())
+	}
+	return &proto.Published{Path: path, Step: r.GetStep()}, nil
+}
+
+func (s service) Fetch(r *proto.FetchRequest, stream proto.Control_FetchServer) error {
+	path := ""
+	s.decide(func(c *core) {
+		if j := c.find(r.GetJob()); j != nil {
+			path = s.folderPath(j.spec)
+		}
+	})
+	if name := r.GetCheckpoint(); name != "" && path != "" {
+		if !filepath.IsLocal(name) {
+			return status.Errorf(codes.InvalidArgument, "%q is not the name of a checkpoint", name)
+		}
+		path = storage.Join(path, name)
+	}
+	c, err := checkpoint.Load(stream.Context(), path)
+	if _, gone := checkpoint.Latest(stream.Context(), path); err != nil && errors.Is(gone, checkpoint.ErrNone) {
+		return status.Error(codes.NotFound, "there is no such checkpoint") // any longer
+	}
+	var message io.Reader
+	var size int64
+	if err == nil {
+		message, size, err = protocol.Pack(c)
+	}
+	if errors.Is(err, fault.ErrInput) {
+		return status.Error(codes.InvalidArgument, err.Error())
+	} else if err != nil {
+		return status.Errorf(codes.Internal, "on the head: %v", err)
+	}
+	return protocol.SendAll(message, func(data []byte) error { return stream.Send(&proto.Chunk{Data: data, Bytes: size}) })
+}

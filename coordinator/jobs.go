@@ -1,0 +1,219 @@
+package coordinator
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	protobuf "google.golang.org/protobuf/proto"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/proto"
+)
+
+const (
+	maxLiveJobs = 10_000
+	// maxEndedJobs is how many are remembered, with their events and the head's copies of their checkpoints.
+	maxEndedJobs = 200
+)
+
+func newJob(spec *proto.JobSpec, record *proto.JobRecord) *job {
+	return &job{JobRecord: record, id: spec.GetId(), spec: spec, demand: amountsOf(spec.GetResources())}
+}
+
+func (j *job) least() int     { return int(j.spec.GetMinWorkers()) }
+func (j *job) stopping() bool { return j.StopReason != "" }
+
+// where returns the job's workers for which keep is true, by rank.
+func (j *job) where(keep func(*proc) bool) (some []*proc) {
+	for _, p := range j.procs {
+		if p.State != released && keep(p) {
+			some = append(some, p)
+		}
+	}
+	return some
+}
+
+func (j *job) members() []*proc { return j.where(func(*proc) bool { return true }) }
+
+func (j *job) in(state proto.WorkerState) []*proc {
+	return j.where(func(p *proc) bool { return p.State == state })
+}
+
+func (c *core) enter(j *job, phase proto.Phase) {
+	j.Phase, j.inPhase, j.Pausing, j.pauseFor = phase, 0, false, 0
+	j.setWait(notWaiting, "")
+	c.touch(j)
+	c.replan = true
+}
+
+// find returns a job that is live or remembered, or nil.
+func (c *core) find(id string) *job {
+	if j := c.jobs[id]; j != nil {
+		return j
+	}
+	if i := slices.IndexFunc(c.ended, func(j *job) bool { return j.id == id }); i >= 0 {
+		return c.ended[i]
+	}
+	return nil
+}
+
+// submit adds a job, unless it has one of that id.
+func (c *core) submit(spec *proto.JobSpec) error {
+	switch {
+	case c.find(spec.GetId()) != nil:
+		return nil
+	case c.closing:
+		return errors.New("the cluster is stopping")
+	case len(c.jobs) >= maxLiveJobs:
+		return fmt.Errorf("the cluster has %d jobs, which is its limit", maxLiveJobs)
+	}
+	j := newJob(spec, &proto.JobRecord{Order: c.nextID(), SubmittedMs: c.now})
+	c.jobs[j.id] = j
+	c.enter(j, claiming)
+	return nil
+}
+
+// opened takes the outcome of a claim.
+func (c *core) opened(id string, err error) {
+	j := c.jobs[id]
+	switch {
+	case j == nil:
+	case errors.Is(err, fault.ErrInput) && !j.Claimed:
+		c.refuse(j, err.Error())
+	case err != nil:
+		c.fail(j, err.Error())
+	case j.Phase == claiming:
+		j.Claimed = true
+		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Accepted{Accepted: &proto.Accepted{CopyPath: j.spec.GetCopyPath(), Keep: j.spec.GetKeep()}}})
+		c.enter(j, queued)
+	}
+}
+
+// follow counts a client in or out.
+func (c *core) follow(id string, delta int) {
+	if j := c.jobs[id]; j != nil {
+		j.followers, j.unfollowed = j.followers+delta, 0
+	}
+}
+
+// stop asks a job to save its state and end.
+func (c *core) stop(id, reason string) {
+	j := c.jobs[id]
+	if j == nil || j.stopping() {
+		return
+	}
+	j.StopReason = reason
+	if j.Phase == running {
+		c.instruct(j)
+	}
+	c.touch(j)
+	c.replan = true
+}
+
+// stopAll stops every job, and admits no more.
+func (c *core) stopAll() {
+	c.closing = true
+	for _, j := range byOrder(c.jobs) {
+		c.stop(j.id, "the cluster was stopped")
+	}
+}
+
+// advance does whatever a job's state now calls for, apart from placement.
+func (c *core) advance(j *job) {
+	switch j.Phase {
+	case claiming, queued:
+		if j.stopping() {
+			c.finish(j, j.stopped())
+		}
+	case forming:
+		c.form(j)
+	case running:
+		c.resize(j)
+	case ending:
+		c.wrapUp(j)
+	}
+}
+
+// stopped is the end of a job that was stopped when none of its workers held anything to save.
+func (j *job) stopped() *proto.End {
+	switch {
+	case j.Paused != nil:
+		return protobuf.CloneOf(j.Paused)
+	case j.Generation == 0:
+		return &proto.End{Outcome: proto.Outcome_OUTCOME_CANCELED}
+	}
+	return &proto.End{Outcome: proto.Outcome_OUTCOME_CANCELED, Error: "no worker was left to save the steps since the last checkpoint"}
+}
+
+// finish settles how the job ends. The first verdict stands.
+func (c *core) finish(j *job, end *proto.End) {
+	if j.Phase < ending {
+		j.End, end.StopReason = end, j.StopReason
+		c.enter(j, ending)
+		c.instruct(j)
+	}
+}
+
+func (c *core) fail(j *job, why string) {
+	c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_FAILED, Error: why})
+}
+
+func (c *core) refuse(j *job, why string) {
+	c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_BAD_INPUT, Error: why})
+}
+
+func (c *core) wrapUp(j *job) {
+	for _, p := range j.where(func(p *proc) bool { return p.State != busy }) {
+		c.release(p, p.State == starting)
+	}
+	// The client hears of the end only after this, so that no worker outlives its call, and it may resume at once.
+	if len(j.procs) == 0 && j.publishing == 0 && !j.closing {
+		j.closing = true
+		c.act(action{job: j.id, close: true})
+	}
+}
+
+// closed ends a job whose folder has been given up, with these as its latest and best checkpoints.
+func (c *core) closed(id, latest, best string) {
+	j := c.jobs[id]
+	if latest != "" {
+		j.Checkpoint = latest
+	}
+	j.End.LatestCheckpoint, j.End.BestCheckpoint = j.Checkpoint, best
+	j.Phase, j.EndedMs, j.Paused = ended, c.now, nil
+	c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_End{End: j.End}})
+	delete(c.jobs, id)
+	if c.ended = append(c.ended, j); len(c.ended) > maxEndedJobs {
+		c.storeJob(c.ended[0].id, nil)
+		c.ended = slices.Delete(c.ended, 0, 1)
+	}
+}
+
+// mayPublish reports whether a worker speaks for its job's current generation, and for which job.
+// If it does, the job neither regroups nor ends until published is called.
+func (c *core) mayPublish(worker, generation uint64) (jobID string, ok bool) {
+	p := c.procs[worker]
+	if p == nil || p.State != busy || generation != p.job.Generation {
+		return "", false
+	}
+	p.job.publishing++
+	return p.job.id, true
+}
+
+// published records a new checkpoint, or with nil that it failed. One that the job's own steps led
+// to is progress for good, so restarts count from zero again. The client does not hear of a scratch one.
+func (c *core) published(jobID string, what *proto.Published, scratch bool) {
+	j := c.jobs[jobID]
+	j.publishing--
+	if what != nil {
+		if j.Phase == running && !j.SaveOnly {
+			j.Restarts = 0
+		}
+	}
+	if what != nil && !scratch {
+		j.Checkpoint = what.GetPath()
+		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Published{Published: what}})
+	}
+	c.touch(j)
+}

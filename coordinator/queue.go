@@ -1,0 +1,224 @@
+package coordinator
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gyre/gyre/internal/resource"
+)
+
+// A Provider describes the nodes that something outside can add while jobs wait. The zero value adds none.
+type Provider struct {
+	Prefix    string // of their names
+	MaxNodes  int
+	Resources map[string]float64 // of each
+}
+
+// A waitKind is why a job has no workers, or too few.
+type waitKind int
+
+const (
+	notWaiting waitKind = iota
+	forLauncher
+	forRoom  // other jobs have it
+	forTurn  // it would fit, but an earlier job does not yet
+	forNodes // the cluster is too small
+)
+
+func (j *job) setWait(kind waitKind, why string) {
+	if kind == notWaiting || j.Phase != forming && kind != j.wait {
+		j.waitFor = 0
+	}
+	j.wait, j.why = kind, why
+}
+
+// schedule gives out the free resources: first to jobs that have lost workers, then to the queue,
+// and then to jobs that may grow. A job gets all the workers that it must have, or none. One that
+// waits reserves the nodes that it could use, so that a stream of small jobs cannot starve it.
+func (c *core) schedule() {
+	nodes := slices.DeleteFunc(slices.Collect(maps.Values(c.nodes)), (*node).gone)
+	slices.SortFunc(nodes, compareNames)
+	reserved := map[*node]*job{}
+	held := map[string]int{} // workers, by tenant
+	queues := map[string][]*job{}
+	jobs := byOrder(c.jobs)
+	for _, j := range jobs {
+		switch tenant := j.spec.GetTenant(); {
+		case j.stopping():
+		case j.Phase == claiming:
+			c.admit(j, nodes)
+		case j.Phase == queued:
+			queues[tenant] = append(queues[tenant], j)
+		case j.Phase == forming && !j.spent() && (j.Generation > 0 || len(j.Unfit) == 0):
+			c.fill(j, int(j.Size), nodes, reserved)
+		}
+		held[j.spec.GetTenant()] += len(j.members())
+	}
+	for len(queues) > 0 {
+		tenant := slices.MinFunc(slices.Collect(maps.Keys(queues)), func(a, b string) int {
+			return cmp.Or(cmp.Compare(held[a], held[b]), cmp.Compare(queues[a][0].Order, queues[b][0].Order))
+		})
+		j := queues[tenant][0]
+		if queues[tenant] = queues[tenant][1:]; len(queues[tenant]) == 0 {
+			delete(queues, tenant)
+		}
+		if c.fill(j, int(j.spec.GetWorkers()), nodes, reserved) {
+			j.Size = int32(len(j.members()))
+			held[tenant] += int(j.Size)
+			c.enter(j, forming)
+		}
+	}
+	for _, j := range jobs {
+		if j.Phase == running && j.Announced == j.Generation && !j.Pausing && !j.stopping() && !j.spent() && len(j.members()) < int(j.spec.GetWorkers()) {
+			if c.fill(j, int(j.spec.GetWorkers()), nodes, reserved) {
+				j.Size = max(j.Size, int32(len(j.where((*proc).staying))))
+			}
+		}
+	}
+}
+
+// admit refuses a new job that can never fit, and has the folder of any other claimed.
+func (c *core) admit(j *job, nodes []*node) {
+	joined, awaited := 0, max(1, int(j.spec.GetAwaitNodes()))
+	for _, n := range c.nodes {
+		if n.admitted || c.standing {
+			joined++
+		}
+	}
+	switch room := j.capacity(nodes) + c.providable(j, nodes); {
+	case j.opening:
+	case joined < awaited:
+		j.setWait(forLauncher, fmt.Sprintf("%d of the %d processes have joined", joined, awaited))
+	case room >= j.least():
+		j.opening = true
+		j.setWait(notWaiting, "")
+		c.act(action{job: j.id, open: &claim{spec: j.spec}})
+	case !c.standing || c.uptime >= bootLimit:
+		c.refuse(j, "the job can never fit: "+c.shortage(j, nodes, room))
+	}
+}
+
+// fill launches workers until a job has want, or as near as it can, and reports whether it then has enough.
+func (c *core) fill(j *job, want int, nodes []*node, reserved map[*node]*job) bool {
+	have := len(j.where((*proc).staying))
+	if have >= want {
+		j.setWait(notWaiting, "")
+		return true
+	}
+	offers, free := c.offers(j, nodes, reserved)
+	if have+free >= j.least() {
+		if j.setWait(notWaiting, ""); free > 0 {
+			c.launch(j, choose(offers, min(free, want-have), j.spec.GetSpread()))
+		}
+		return true
+	}
+	if j.Phase == running { // a worker is leaving, so it will form again
+		return false
+	}
+	if room := j.capacity(nodes); room < j.least() {
+		j.setWait(forNodes, c.shortage(j, nodes, room))
+		return false
+	}
+	j.setWait(forRoom, fmt.Sprintf("it needs %s, and there is room for %d now", j.needs(), have+free))
+	if i := slices.IndexFunc(nodes, func(n *node) bool { return j.room(n) > 0 && !c.usable(n) }); i >= 0 {
+		j.why += fmt.Sprintf("; node %s takes no work, since %s", nodes[i].name(), c.doubt(nodes[i]))
+	}
+	for _, n := range nodes {
+		switch first := reserved[n]; {
+		case j.room(n) == 0:
+		case first == nil:
+			reserved[n] = j
+		default:
+			j.setWait(forTurn, "it is behind job "+first.id)
+		}
+	}
+	return false
+}
+
+// capacity is the number of a job's workers that the nodes could hold, were they idle.
+func (j *job) capacity(nodes []*node) (room int) {
+	for _, n := range nodes {
+		room += j.room(n)
+	}
+	return room
+}
+
+// providable is the number of a job's workers that the nodes which the provider may yet add could hold.
+func (c *core) providable(j *job, nodes []*node) int {
+	more := c.provider.MaxNodes
+	for _, n := range nodes {
+		if n.State == alive && strings.HasPrefix(n.name(), c.provider.Prefix) {
+			more--
+		}
+	}
+	return max(more, 0) * slots(j.demand, amountsOf(c.provider.Resources), nil)
+}
+
+// wantedNodes is the number of the provider's nodes that would let all waiting jobs run.
+func (c *core) wantedNodes() int {
+	nodes, reserved, wanted := byKey(c.nodes), map[*node]*job{}, 0.0
+	for _, j := range byOrder(c.jobs) {
+		each := slots(j.demand, amountsOf(c.provider.Resources), nil)
+		// A wait of a moment, as while a node joins, is not worth a machine.
+		if c.provider.MaxNodes == 0 || each == 0 || j.wait < forRoom || j.waitFor < noteLimit {
+			continue
+		}
+		offers, free := c.offers(j, nodes, reserved)
+		for _, o := range offers {
+			reserved[o.node] = j
+		}
+		wanted += float64(max(0, j.least()-free-len(j.where((*proc).staying)))) / float64(each)
+	}
+	return int(math.Ceil(wanted - 1e-9))
+}
+
+// setProviderFault tells the jobs that wait why no node comes.
+func (c *core) setProviderFault(fault string) {
+	for _, j := range byOrder(c.jobs) {
+		if j.wait >= forRoom && fault != "" {
+			c.note(j, fault)
+		}
+	}
+	c.providerFault = fault
+}
+
+func (j *job) needs() string {
+	if len(j.demand) == 0 {
+		return workers(j.least())
+	}
+	return fmt.Sprintf("%s with %v each", workers(j.least()), j.demand.set())
+}
+
+// shortage says why the nodes, with room for so many of a job's workers, are too few.
+func (c *core) shortage(j *job, nodes []*node, room int) string {
+	why := fmt.Sprintf("it needs %s, and the whole cluster has room for %d", j.needs(), room)
+	if !c.spansNodes() {
+		why = fmt.Sprintf("it needs %s, and this machine has room for %d", j.needs(), room)
+	}
+	most, platforms := amountsOf(c.provider.Resources), map[string]bool{}
+	for _, n := range nodes {
+		platforms[n.Info.GetPlatform()] = true
+		for name, grains := range n.total {
+			most[name] = max(most[name], grains)
+		}
+	}
+	if platform := j.spec.GetPlatform(); platform != "" && len(nodes) > 0 && !platforms[platform] {
+		return fmt.Sprintf("its program is built for %s, and the nodes run %s; build it with their GOOS and GOARCH, and run it there",
+			platform, strings.Join(slices.Sorted(maps.Keys(platforms)), " and "))
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.demand)) {
+		if len(nodes) > 0 && most[name] == 0 {
+			why += fmt.Sprintf("; no node has any %s", name)
+		} else if len(nodes) > 0 && most[name] < j.demand[name] {
+			why += fmt.Sprintf("; no node has more than %v", resource.Set{name: most.set()[name]})
+		}
+	}
+	if len(j.Unfit) > 0 {
+		why += "; " + c.unfitNodes(j)
+	}
+	return why
+}

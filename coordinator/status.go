@@ -1,0 +1,64 @@
+package coordinator
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gyre/gyre/proto"
+)
+
+// status describes the cluster. What it shares with the core is replaced there, never changed.
+func (c *core) status() *proto.ClusterStatus {
+	s := &proto.ClusterStatus{WantedNodes: int32(c.wantedNodes())}
+	for _, n := range slices.SortedFunc(slices.Values(byKey(c.nodes)), compareNames) {
+		status := &proto.NodeStatus{Info: n.Info, State: n.State, Reason: n.Reason, Used: n.used.set(), Workers: int32(len(n.procs))}
+		if n.State == alive {
+			status.Reason, status.IdleMs = c.doubt(n), n.idleFor.Milliseconds()
+		}
+		s.Nodes = append(s.Nodes, status)
+	}
+	jobs := slices.Concat(c.ended, byOrder(c.jobs))
+	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Compare(a.Order, b.Order) })
+	for _, j := range jobs {
+		status := &proto.JobStatus{
+			Id: j.id, Function: j.spec.GetFunction(), Tenant: j.spec.GetTenant(), State: j.state(), Reason: j.reason(),
+			MinWorkers: j.spec.GetMinWorkers(), MaxWorkers: j.spec.GetWorkers(), Generation: j.Generation,
+			Progress: cmp.Or(j.End.GetProgress(), j.Paused.GetProgress(), j.Progress), SubmittedMs: j.SubmittedMs, EndedMs: j.EndedMs, Checkpoint: j.Checkpoint,
+		}
+		if j.wait >= forRoom && c.providerFault != "" {
+			status.Reason += "; " + c.providerFault
+		}
+		for _, p := range j.members() {
+			status.Nodes = append(status.Nodes, p.node.name())
+		}
+		s.Jobs = append(s.Jobs, status)
+	}
+	return s
+}
+
+func (j *job) state() string {
+	switch outcome := j.End.GetOutcome(); {
+	case j.Phase <= queued || j.Phase != ended && (j.Generation == 0 || j.wait != notWaiting):
+		return "PENDING"
+	case j.Phase != ended:
+		return "RUNNING"
+	case outcome == proto.Outcome_OUTCOME_FINISHED:
+		return "SUCCEEDED"
+	case outcome == proto.Outcome_OUTCOME_STOPPED || outcome == proto.Outcome_OUTCOME_CANCELED:
+		return "STOPPED"
+	}
+	return "FAILED"
+}
+
+// reason says why a job is not training.
+func (j *job) reason() string {
+	switch {
+	case j.Phase >= ending && j.End.GetOutcome() == proto.Outcome_OUTCOME_FINISHED:
+		return ""
+	case j.Phase >= ending:
+		return cmp.Or(j.End.GetError(), j.StopReason)
+	case j.why != "" && j.Setback != "":
+		return j.Setback + "; " + j.why
+	}
+	return cmp.Or(j.why, j.StopReason, j.Setback)
+}

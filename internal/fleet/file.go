@@ -1,0 +1,199 @@
+// Package fleet starts and stops a cluster over SSH, and has a provider's commands add and remove nodes.
+package fleet
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/suggest"
+)
+
+const (
+	maxFileBytes = 1 << 20
+	maxNodes     = 10_000
+)
+
+// A Cluster is a cluster file.
+type Cluster struct {
+	Name     string    `yaml:"name"`
+	Port     uint16    `yaml:"port"`
+	Head     Host      `yaml:"head"`
+	Nodes    []Host    `yaml:"nodes"`
+	SSH      SSH       `yaml:"ssh"`
+	Provider *Provider `yaml:"provider"`
+
+	text []byte
+}
+
+// A Host is one machine. A file may give just its name.
+type Host struct {
+	Host string `yaml:"host"` // for ssh, perhaps after "user@"
+	// Address is where the other machines reach it, if that is not Host.
+	Address   string       `yaml:"address"`
+	Resources resource.Set `yaml:"resources"`
+}
+
+// SSH adds to what the user's own configuration of ssh says.
+type SSH struct {
+	User         string `yaml:"user"`
+	Port         uint16 `yaml:"port"`
+	IdentityFile string `yaml:"identity_file"`
+	KnownHosts   string `yaml:"known_hosts"`
+}
+
+// A Provider is the shell commands by which a head adds and removes machines.
+type Provider struct {
+	Add         string        `yaml:"add"`
+	Remove      string        `yaml:"remove"`
+	MaxNodes    int           `yaml:"max_nodes"`
+	Resources   resource.Set  `yaml:"resources"` // of each
+	IdleTimeout time.Duration `yaml:"idle_timeout"`
+	JoinTimeout time.Duration `yaml:"join_timeout"`
+}
+
+var (
+	clusterName = regexp.MustCompile(`^\w[\w.-]{0,62}$`)
+	hostName    = regexp.MustCompile(`^(\w[\w.-]*@)?[\w:][\w.:-]{0,252}$`)
+)
+
+// Read reads a cluster file, and fills in its defaults.
+func Read(path string) (*Cluster, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fault.Input(err)
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, fault.Input(err)
+	}
+	c, err := parse(text)
+	if err != nil {
+		return nil, fault.Inputf("%s: %w", path, err)
+	}
+	for _, named := range []*string{&c.SSH.IdentityFile, &c.SSH.KnownHosts} {
+		if *named != "" && !filepath.IsAbs(*named) && !strings.HasPrefix(*named, "~") {
+			*named = filepath.Join(filepath.Dir(path), *named)
+		}
+	}
+	return c, nil
+}
+
+func parse(text []byte) (*Cluster, error) {
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxFileBytes)
+	}
+	var document yaml.Node
+	if err := yaml.NewDecoder(bytes.NewReader(text)).Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New("it is empty; it needs at least a head")
+	} else if err != nil {
+		return nil, err
+	}
+	c := &Cluster{text: text}
+	// Decoding comes first, since it refuses aliases that loop or multiply.
+	if err := document.Decode(c); err != nil {
+		return nil, errors.New(strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:")), " "))
+	}
+	if err := checkKeys(document.Content[0], reflect.TypeFor[Cluster]()); err != nil {
+		return nil, err
+	}
+	c.Name, c.Port = cmp.Or(c.Name, "default"), cmp.Or(c.Port, 8265)
+	return c, c.check()
+}
+
+// UnmarshalYAML takes a name for a host that has nothing more to say.
+func (h *Host) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		return node.Decode(&h.Host)
+	}
+	type fields Host
+	return node.Decode((*fields)(h))
+}
+
+// checkKeys refuses a key that a type does not have, at any depth, and suggests the nearest.
+func checkKeys(node *yaml.Node, t reflect.Type) error {
+	switch {
+	case t.Kind() == reflect.Pointer:
+		return checkKeys(node, t.Elem())
+	case t.Kind() == reflect.Slice:
+		for _, item := range node.Content {
+			if err := checkKeys(item, t.Elem()); err != nil {
+				return err
+			}
+		}
+	case t.Kind() == reflect.Struct && node.Kind == yaml.MappingNode:
+		var keys []string
+		for field := range t.Fields() {
+			keys = append(keys, field.Tag.Get("yaml"))
+		}
+		for pair := range slices.Chunk(node.Content, 2) {
+			switch i := slices.Index(keys, pair[0].Value); {
+			case pair[0].Tag == "!!merge":
+			case i < 0 || keys[i] == "":
+				return fmt.Errorf("line %d: unknown key %q%s", pair[0].Line, pair[0].Value, suggest.Hint(pair[0].Value, keys))
+			default:
+				if err := checkKeys(pair[1], t.Field(i).Type); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) hosts() []Host { return append([]Host{c.Head}, c.Nodes...) }
+
+// name is the host's without its user.
+func (h Host) name() string { return h.Host[strings.IndexByte(h.Host, '@')+1:] }
+
+func (c *Cluster) check() error {
+	switch {
+	case !clusterName.MatchString(c.Name):
+		return fmt.Errorf("%q cannot name a cluster; use up to 63 letters, digits and marks of _.-", c.Name)
+	case c.Head.Host == "" && (c.Provider == nil || len(c.Nodes) > 0):
+		return errors.New("there is no head; name its host, as in `head: 10.0.0.1`")
+	case len(c.Nodes) > maxNodes:
+		return fmt.Errorf("there are %d nodes; the limit is %d", len(c.Nodes), maxNodes)
+	}
+	seen := map[string]bool{}
+	for i, h := range c.hosts() {
+		switch {
+		case i == 0 && h.Host == "": // the file is only for --provider
+		case !hostName.MatchString(h.Host) || h.Address != "" && !hostName.MatchString(h.Address):
+			return fmt.Errorf("%q is not a host's name or address", cmp.Or(h.Address, h.Host))
+		case strings.Count(h.Host, ":") == 1:
+			return fmt.Errorf("the host %s has a port; give that as ssh's port, or in ~/.ssh/config", h.Host)
+		case seen[h.name()]:
+			return fmt.Errorf("the host %s is listed twice; the head is a node already", h.name())
+		}
+		seen[h.name()] = true
+	}
+	if p := c.Provider; p != nil {
+		p.IdleTimeout, p.JoinTimeout = cmp.Or(p.IdleTimeout, 5*time.Minute), cmp.Or(p.JoinTimeout, 10*time.Minute)
+		switch {
+		case strings.TrimSpace(p.Add) == "" || strings.TrimSpace(p.Remove) == "":
+			return errors.New("a provider needs both commands, add and remove")
+		case p.MaxNodes < 1 || p.MaxNodes > maxNodes:
+			return fmt.Errorf("the provider's max_nodes is %d; it must be from 1 to %d", p.MaxNodes, maxNodes)
+		case p.Resources[resource.CPU] == 0:
+			return errors.New("the provider's resources must say what a new node has, as in {CPU: 8, memory: 32GiB}")
+		case p.IdleTimeout < 0 || p.JoinTimeout < 0:
+			return errors.New("the provider's timeouts must be positive")
+		}
+	}
+	return nil
+}

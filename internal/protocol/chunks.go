@@ -1,0 +1,102 @@
+package protocol
+
+import (
+	"bytes"
+	"context"
+	"encoding"
+	"errors"
+	"fmt"
+	"io"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gyre/gyre/proto"
+)
+
+const (
+	chunkBytes = 256 << 10
+	// maxCheckpointBytes bounds one that passes through a head, which holds it in memory twice.
+	maxCheckpointBytes = 16 << 30
+)
+
+// Pack returns a checkpoint as it travels, and its size.
+func Pack(c encoding.BinaryMarshaler) (io.Reader, int64, error) {
+	message, err := c.MarshalBinary()
+	if len(message) > maxCheckpointBytes {
+		err = fmt.Errorf("the checkpoint takes %d bytes, and at most %d GiB can pass through the head; keep the run in a bucket", len(message), maxCheckpointBytes>>30)
+	}
+	return bytes.NewReader(message), int64(len(message)), err
+}
+
+// Receive reads into c what Pack returned.
+func Receive(c encoding.BinaryUnmarshaler, size int64, r io.Reader) error {
+	if size < 0 || size > maxCheckpointBytes {
+		return status.Errorf(codes.InvalidArgument, "a checkpoint cannot have %d bytes", size)
+	}
+	message := make([]byte, size)
+	if _, err := io.ReadFull(r, message); err != nil {
+		return err
+	}
+	return c.UnmarshalBinary(message)
+}
+
+// FetchInto reads a checkpoint that the head keeps for a job, by its name or "" for the latest. It
+// reports false if there is none.
+func (c *Conn) FetchInto(ctx context.Context, into encoding.BinaryUnmarshaler, job, name string) (bool, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.Fetch(ctx, &proto.FetchRequest{Job: job, Checkpoint: name})
+	var first *proto.Chunk
+	if err == nil {
+		first, err = stream.Recv()
+	}
+	if status.Code(err) == codes.NotFound {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, Receive(into, first.GetBytes(), io.MultiReader(bytes.NewReader(first.GetData()), Reader(stream.Recv)))
+}
+
+// SendAll hands all that r has to send, in pieces that send may keep.
+func SendAll(r io.Reader, send func([]byte) error) error {
+	for {
+		piece := make([]byte, chunkBytes)
+		n, err := io.ReadFull(r, piece)
+		if n > 0 {
+			if err := send(piece[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// Reader joins the pieces of a stream.
+func Reader[M interface{ GetData() []byte }](recv func() (M, error)) io.Reader {
+	return &reader{next: func() ([]byte, error) {
+		message, err := recv()
+		return message.GetData(), err
+	}}
+}
+
+type reader struct {
+	next func() ([]byte, error)
+	rest []byte
+}
+
+func (r *reader) Read(b []byte) (n int, err error) {
+	for len(r.rest) == 0 {
+		if r.rest, err = r.next(); err != nil {
+			return 0, err
+		}
+	}
+	n = copy(b, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}

@@ -1,0 +1,127 @@
+package gyre
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/depot"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/head"
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/proto"
+	"github.com/gyre/gyre/worker"
+)
+
+const (
+	// launchedJob is the id of the one job of a launcher's group.
+	launchedJob = "launched"
+	// launchedPatience is how long the others wait for a lost rank 0, which nothing starts again.
+	launchedPatience = 15 * time.Second
+)
+
+// launchedRuns counts this process's runs under a launcher. All of its processes make the same ones.
+var launchedRuns atomic.Int64
+
+// runLaunched makes this process a node of its launcher's group. Rank 0 is also the head, and
+// submits the job. All follow it to the same end.
+func (s submission) runLaunched(ctx context.Context, f *follower) (end *proto.End, err error) {
+	g, run, token := s.group, launchedRuns.Add(1), f.token
+	if token == "" {
+		if token, err = auth.Own(""); err != nil {
+			return nil, err
+		}
+	}
+	token = hex.EncodeToString(auth.Key(token, fmt.Sprint(g.ID, " run ", run)))
+	dir, err := os.MkdirTemp("", "gyre")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+
+	node := worker.NodeConfig{Name: fmt.Sprint("task-", g.Rank), Resources: resource.Machine(), Files: depot.Depot(dir)}
+	node.Resources[resource.CPU] = float64(max(1, runtime.GOMAXPROCS(0)/g.Local))
+	if cores, err := strconv.Atoi(os.Getenv("SLURM_CPUS_PER_TASK")); err == nil && cores > 0 && os.Getenv("LOCAL_WORLD_SIZE") == "" {
+		node.Resources[resource.CPU] = float64(min(cores, runtime.GOMAXPROCS(0)))
+	}
+	if g.Rank > 0 {
+		node.Head, node.Token, node.Log, node.Patience = g.Address(), token, f.log, launchedPatience
+		return s.assist(ctx, node, run)
+	}
+
+	cfg := head.Config{Port: g.Port, Token: token, Files: node.Files, Log: f.log}
+	if !g.OneMachine {
+		cfg.Host = "0.0.0.0" // a machine often knows its own name as a loopback address
+		if cfg.Advertise, err = network.Own(g.Host); err != nil {
+			return nil, fault.Input(err)
+		}
+	}
+	h, err := head.Start(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("%w; GYRE_PORT chooses another port", err)
+	}
+	h.Go(func(ctx context.Context) error { return worker.RunNode(ctx, h.Own(node)) })
+	if end, err = s.runOwn(ctx, h, f); err == nil {
+		_ = h.Shutdown(h.Context()) // which waits for the others to hear of the end
+	}
+	if closeErr := h.Close(); err != nil {
+		err = errors.Join(err, closeErr)
+	}
+	return end, err
+}
+
+// assist is the part of every process but rank 0.
+func (s submission) assist(ctx context.Context, node worker.NodeConfig, run int64) (*proto.End, error) {
+	if err := s.awaitHead(ctx, node, run); err != nil {
+		return nil, err
+	}
+	c, err := client.Dial(node.Head, node.Token)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+
+	// The node outlives ctx, whose end only asks the job to save and stop.
+	life, leave := context.WithCancel(context.WithoutCancel(ctx))
+	left := make(chan error, 1)
+	go func() {
+		err := worker.RunNode(life, node)
+		if left <- err; err != nil {
+			c.Close()
+		}
+	}()
+	end, err := c.Follow(ctx, client.Following{
+		Job: launchedJob, Await: true, Owner: true, Patience: launchedPatience, Lost: func() bool { return len(left) > 0 },
+	})
+	leave()
+	if nodeErr := <-left; err != nil && nodeErr != nil && !errors.Is(nodeErr, context.Canceled) {
+		err = nodeErr
+	}
+	return end, err
+}
+
+// awaitHead waits for rank 0, which a launcher may start last.
+func (s submission) awaitHead(ctx context.Context, node worker.NodeConfig, run int64) error {
+	for began := time.Now(); ; protocol.Pause(ctx) {
+		_, err := auth.Identify(ctx, node.Head, []string{node.Token})
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, auth.ErrToken) && run == 1: // later, it may still be the head of the run before
+			return fault.Inputf("process %d of %d has another token than the head at %s; give all the same one, in %s or %s",
+				s.group.Rank, s.group.Size, node.Head, auth.TokenVar, auth.FileVar)
+		case time.Since(began) > protocol.LaunchLimit:
+			return fmt.Errorf("process %d of %d has waited %v for process 0 at %s: %w", s.group.Rank, s.group.Size, protocol.LaunchLimit, node.Head, err)
+		}
+	}
+}

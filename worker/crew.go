@@ -1,0 +1,172 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"github.com/gyre/gyre/internal/depot"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/proto"
+)
+
+const (
+	// maxExits is how many exits a node remembers, for a head that may have missed them.
+	maxExits = protocol.MaxWorkers
+	// maxBacklog is how many messages may wait for a lost head before more are dropped.
+	maxBacklog = 10_000
+)
+
+// A crew is a node's worker processes.
+type crew struct {
+	node     *node
+	fetching chan struct{} // held while a file is fetched, so that ranks share one download
+
+	mu      sync.Mutex
+	members map[uint64]*member
+	exits   []*proto.WorkerExit
+}
+
+type member struct {
+	launch  *proto.Launch
+	release chan *proto.Release
+	giveUp  context.CancelFunc // on fetching its files
+}
+
+func newCrew(n *node) *crew {
+	return &crew{node: n, fetching: make(chan struct{}, 1), members: map[uint64]*member{}}
+}
+
+func (c *crew) size() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.members)
+}
+
+// roll returns the workers that have not exited, and how the latest others did.
+func (c *crew) roll() ([]uint64, []*proto.WorkerExit) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.members)), slices.Clone(c.exits)
+}
+
+func (c *crew) launch(ctx context.Context, launch *proto.Launch) {
+	n, id := c.node, launch.GetWorker()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.members[id] != nil || slices.ContainsFunc(c.exits, func(e *proto.WorkerExit) bool { return e.GetWorker() == id }) {
+		return
+	}
+	wanted, giveUp := context.WithCancel(ctx)
+	m := &member{launch, make(chan *proto.Release, 1), giveUp}
+	c.members[id] = m
+	n.tasks.Go(func() {
+		defer giveUp()
+		var exit *proto.WorkerExit
+		if child, err := c.prepare(wanted, launch); err != nil {
+			exit = &proto.WorkerExit{Worker: id, Cause: "could not start: " + text(err.Error())}
+		} else {
+			exit = child.run(ctx, m.release, func(line []byte) {
+				if n.out.Backlog() < maxBacklog {
+					n.out.Put(&proto.NodeMessage{Message: &proto.NodeMessage_Output{Output: &proto.WorkerOutput{Worker: id, Line: line}}})
+				}
+			})
+		}
+		n.Log.Debug("worker ended", "worker", id, "cause", exit.GetCause())
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.members, id)
+		// What a hello repeats must fit in one message.
+		brief := &proto.WorkerExit{Worker: id, Killed: exit.GetKilled(), Cause: text(exit.GetCause()[:min(len(exit.GetCause()), 1000)])}
+		c.exits = append(c.exits[max(0, len(c.exits)+1-maxExits):], brief)
+		if ctx.Err() == nil { // a node that is going takes the blame itself
+			n.out.Put(&proto.NodeMessage{Message: &proto.NodeMessage_Exit{Exit: exit}})
+		}
+	})
+}
+
+func (c *crew) release(r *proto.Release) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m := c.members[r.GetWorker()]; m != nil {
+		m.giveUp()
+		select {
+		case m.release <- r:
+		default: // it has been told
+		}
+	}
+}
+
+// prepare fetches what a worker needs.
+func (c *crew) prepare(ctx context.Context, launch *proto.Launch) (ch child, err error) {
+	n := c.node
+	ch = child{dir: launch.GetWorkingDir(), files: string(n.Files), boot: &proto.Bootstrap{
+		Worker: launch.GetWorker(), ControlAddress: n.Head, Token: n.Token, Host: n.Host, Advertise: n.Advertise, Inputs: launch.GetInputs(),
+	}}
+	if info, err := os.Stat(ch.dir); err != nil || !info.IsDir() {
+		ch.dir = "" // the client's is on another machine, so the node's own must do
+	}
+	needed := launch.GetFiles()
+	if program := launch.GetProgram(); program == "" || !n.Files.Use(program) && isSelf(program) {
+		ch.program, err = depot.Self()
+	} else {
+		ch.program, needed = n.Files.Path(program), append([]string{program}, needed...)
+	}
+	for _, name := range needed {
+		if err == nil {
+			err = c.fetch(ctx, name)
+		}
+	}
+	return ch, err
+}
+
+func isSelf(program string) bool {
+	self, err := depot.SelfName()
+	return err == nil && self == program
+}
+
+func (c *crew) fetch(ctx context.Context, name string) error {
+	select {
+	case c.fetching <- struct{}{}:
+		defer func() { <-c.fetching }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	files := c.node.Files
+	for !files.Use(name) {
+		files.Sweep(c.needed())
+		got, err := c.download(ctx, name)
+		switch {
+		case protocol.IsBreak(err) && protocol.Pause(ctx):
+		case err != nil:
+			return fmt.Errorf("fetching the job's program or rows into %s: %w", files, protocol.Plain(err))
+		case got != name:
+			return fmt.Errorf("the head's copy of the file %s is damaged", name)
+		}
+	}
+	return nil
+}
+
+func (c *crew) download(ctx context.Context, name string) (string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.node.conn.Download(ctx, &proto.Name{Name: name}, grpc.WaitForReady(true))
+	if err != nil {
+		return "", err
+	}
+	return c.node.Files.Add(protocol.Reader(stream.Recv))
+}
+
+func (c *crew) needed() (names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range c.members {
+		names = append(append(names, m.launch.GetProgram()), m.launch.GetFiles()...)
+	}
+	return names
+}

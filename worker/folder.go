@@ -1,0 +1,95 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/proto"
+)
+
+// hasFolder reports whether the job's checkpoints go anywhere.
+func (w *Worker) hasFolder() bool {
+	return w.begin.GetHeadStores() || w.begin.GetJob().GetStoragePath() != ""
+}
+
+// untilHeard repeats a call for as long as it fails for want of the head.
+func untilHeard(ctx context.Context, call func() error) error {
+	for {
+		if err := call(); !protocol.IsBreak(err) && status.Code(err) != codes.DataLoss || !protocol.Pause(ctx) {
+			return protocol.Plain(err)
+		}
+	}
+}
+
+// publish has the coordinator put a checkpoint in view. It runs in the background, and outlasts an
+// abort and a lost head: a state that was committed is worth saving.
+func (w *Worker) publish(c *checkpoint.Checkpoint) error {
+	ctx := context.WithoutCancel(w.ctx)
+	return untilHeard(ctx, func() error { return w.publishOnce(ctx, c) })
+}
+
+func (w *Worker) publishOnce(ctx context.Context, c *checkpoint.Checkpoint) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := w.process.conn.Publish(ctx, grpc.WaitForReady(true))
+	if err != nil {
+		return err
+	}
+	request := &proto.PublishRequest{Worker: w.process.hello.GetWorker(), Generation: w.generation, Step: c.Step}
+	var content io.Reader
+	if w.begin.GetHeadStores() {
+		content, request.Bytes, err = protocol.Pack(c)
+	} else {
+		request.Staged, err = checkpoint.Stage(ctx, w.begin.GetJob().GetStoragePath(), c)
+	}
+	if err != nil {
+		return errors.New(err.Error()) // not a break, whatever a bucket's error wraps
+	}
+	// When a Send fails, CloseAndRecv has the reason.
+	if stream.Send(&proto.PublishMessage{Request: request}) == nil && content != nil {
+		_ = protocol.SendAll(content, func(data []byte) error { return stream.Send(&proto.PublishMessage{Data: data}) })
+	}
+	_, err = stream.CloseAndRecv()
+	return err
+}
+
+// loadLatest returns the latest checkpoint in the run's folder, or nil if there is none.
+func (w *Worker) loadLatest() (c *checkpoint.Checkpoint, err error) {
+	job, found := w.begin.GetJob(), false
+	switch {
+	case !w.hasFolder():
+		return nil, nil
+	case w.begin.GetHeadStores():
+		c = new(checkpoint.Checkpoint)
+		err = untilHeard(w.ctx, func() (err error) {
+			found, err = w.process.conn.FetchInto(w.ctx, c, job.GetId(), "")
+			return err
+		})
+	default:
+		if c, err = checkpoint.Load(w.ctx, job.GetStoragePath()); errors.Is(err, checkpoint.ErrNone) {
+			err = nil
+		}
+		found = c != nil
+	}
+	switch folder := job.GetStoragePath() + job.GetCopyPath(); {
+	case err != nil:
+		return nil, err
+	case !found:
+		if job.GetResume() && w.generation == 1 {
+			w.Notef("there is no checkpoint to resume in %s; starting from the beginning", folder)
+		}
+		return nil, nil
+	case c.Kind != job.GetFunction():
+		return nil, fault.Inputf("the run in %s was written by %q, so %q cannot resume it; choose another folder", folder, c.Kind, job.GetFunction())
+	}
+	w.Notef("resuming from the checkpoint of step %d", c.Step)
+	return c, nil
+}
