@@ -17,6 +17,7 @@ import (
 // An event is a line of `gyre train --json`, or of the peer's like it.
 type event struct {
 	Event   string  `json:"event"`
+	Step    int64   `json:"step"`
 	Rate    float64 `json:"rows_per_s"`
 	Loss    float64 `json:"loss"`
 	Sum     float64 `json:"sum"`
@@ -55,8 +56,13 @@ func follow(command *exec.Cmd, handle func(event)) (last event, err error) {
 func (b *bench) train(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	out := filepath.Join(b.scratch, "run")
 	command := exec.CommandContext(ctx, b.gyre, append([]string{"train", "--json", "--out", out}, args...)...)
-	command.Env = append(os.Environ(), "GYRE_CACHE="+filepath.Join(b.scratch, "cache"))
+	command.Env = b.environ()
 	return command, os.RemoveAll(out)
+}
+
+// environ keeps the commands away from the user's own cache, token and cluster.
+func (b *bench) environ() []string {
+	return append(os.Environ(), "HOME="+b.scratch, "GYRE_CACHE="+filepath.Join(b.scratch, "cache"), "GYRE_ADDRESS=", "GYRE_TOKEN=", "GYRE_TOKEN_FILE=")
 }
 
 // race trains a workload with Gyre and with PyTorch by turns, so that both meet the same noise.

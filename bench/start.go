@@ -53,12 +53,12 @@ func (b *bench) start(ctx context.Context) error {
 	return nil
 }
 
-var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+func peakMiB(pid int) float64 { return memoryMiB(pid, "VmHWM") }
 
-// peakMiB returns 0 for a process that has exited.
-func peakMiB(pid int) float64 {
+// memoryMiB returns a field of a process's status, or 0 if it has exited.
+func memoryMiB(pid int, field string) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	match := peakLine.FindSubmatch(status)
+	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(status)
 	if match == nil {
 		return 0
 	}

@@ -201,13 +201,13 @@ func (c *core) mayPublish(worker, generation uint64) (jobID string, ok bool) {
 	return p.job.id, true
 }
 
-// published records a new checkpoint, or with nil that it failed. One that the job's own steps led
-// to is progress for good, so restarts count from zero again. The client does not hear of a scratch one.
+// published records a new checkpoint, or with nil that it failed. One of a later step is progress for
+// good, so restarts count afresh. The client does not hear of a scratch one.
 func (c *core) published(jobID string, what *proto.Published, scratch bool) {
 	j := c.jobs[jobID]
-	j.publishing--
-	if what != nil {
-		if j.Phase == running && !j.SaveOnly {
+	if j.publishing--; what.GetStep() > j.SavedStep {
+		// A restart that is under way comes after it.
+		if j.SavedStep, j.Restarts = what.GetStep(), min(j.Restarts, 1); j.Phase == running && !j.SaveOnly {
 			j.Restarts = 0
 		}
 	}

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -48,14 +50,33 @@ var (
 )
 
 // openJournal opens the journal in a folder or, for "", one that ends with the process.
-func openJournal(dir string) (*journal, stored, error) {
+func openJournal(dir string) (_ *journal, state stored, err error) {
 	path, options := filepath.Join(dir, journalFile), &bbolt.Options{Timeout: 200 * time.Millisecond, FreelistType: bbolt.FreelistMapType}
 	if dir == "" {
 		options.NoSync, options.NoGrowSync, options.NoFreelistSync = true, true, true
 		options.OpenFile = func(string, int, os.FileMode) (*os.File, error) { return namelessFile() }
 	}
-	var state stored
+	damaged := func(cause string) error {
+		return fault.Inputf("the head's state, %s, is damaged (%s); move it away to start with no jobs, and resume them from their checkpoints", path, cause)
+	}
+	var file *os.File
+	if dir != "" {
+		options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+			file, err = os.OpenFile(name, flag, mode)
+			return file, err
+		}
+	}
+	// bbolt checks only its first two pages. Past them it panics, or reads beyond a file that was cut short.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			_, _, err = syscall.Flock(int(file.Fd()), syscall.LOCK_UN), file.Close(), damaged(fmt.Sprint(cause))
+		}
+	}()
 	db, err := bbolt.Open(path, 0o600, options)
+	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) || errors.Is(err, bolterrors.ErrVersionMismatch) {
+		return nil, state, damaged(err.Error())
+	}
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, state, fault.Inputf("another head is using %s; stop it, or give this one its own --state", dir)
 	}

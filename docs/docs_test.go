@@ -26,6 +26,8 @@ var elsewhere = map[string][2]string{
 	"go run ./bench":                                           {"bench/main_test.go", "func TestHarness("},
 }
 
+var onAHost = regexp.MustCompile(`^gyre .* # on \w+$`)
+
 var fenced = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
 
 func read(t *testing.T, path string) string {
@@ -104,7 +106,12 @@ func TestCommandsRun(t *testing.T) {
 	for _, page := range pages(t) {
 		for line := range strings.Lines(strings.Join(blocks(t, page, "sh"), "")) {
 			line = strings.TrimSpace(line)
-			if at, ok := elsewhere[line]; !ok {
+			if at, ok := elsewhere[line]; page == "docs/clusters.md" || page == "docs/launchers.md" {
+				// These need several hosts. One test reads the lines that name theirs, and others quote the rest.
+				if !onAHost.MatchString(line) && !slices.ContainsFunc(files(t, `^internal/clustertest/`), func(path string) bool { return strings.Contains(read(t, path), line) }) {
+					t.Errorf("no test runs %s", line)
+				}
+			} else if !ok {
 				outputs[page] = append(outputs[page], run(line))
 			} else if !strings.Contains(read(t, at[0]), at[1]) {
 				t.Errorf("%s no longer runs %s", at[0], line)
@@ -122,7 +129,7 @@ func TestCommandsRun(t *testing.T) {
 	}
 
 	manual := read(t, "docs/command.md")
-	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run("gyre train --help; gyre predict --help; gyre data head --help"), -1) {
+	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(`for c in train predict "data head" start status stop drain "job attach" up; do gyre $c --help; done`), -1) {
 		if flag[1] != "--help" && !strings.Contains(manual, "`"+flag[1]+"`") {
 			t.Errorf("docs/command.md lacks %s", flag[1])
 		}

@@ -227,7 +227,8 @@ type JobRecord struct {
 	Checkpoint    string                 `protobuf:"bytes,18,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"` // the last that was published
 	SubmittedMs   int64                  `protobuf:"varint,19,opt,name=submitted_ms,json=submittedMs,proto3" json:"submitted_ms,omitempty"`
 	EndedMs       int64                  `protobuf:"varint,20,opt,name=ended_ms,json=endedMs,proto3" json:"ended_ms,omitempty"`
-	Claimed       bool                   `protobuf:"varint,21,opt,name=claimed,proto3" json:"claimed,omitempty"` // its folder
+	Claimed       bool                   `protobuf:"varint,21,opt,name=claimed,proto3" json:"claimed,omitempty"`                      // its folder
+	SavedStep     int64                  `protobuf:"varint,22,opt,name=saved_step,json=savedStep,proto3" json:"saved_step,omitempty"` // of the last checkpoint
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -409,6 +410,13 @@ func (x *JobRecord) GetClaimed() bool {
 	return false
 }
 
+func (x *JobRecord) GetSavedStep() int64 {
+	if x != nil {
+		return x.SavedStep
+	}
+	return 0
+}
+
 type WorkerRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -519,7 +527,7 @@ const file_state_proto_rawDesc = "" +
 	"\x04info\x18\x01 \x01(\v2\x11.gyre.v1.NodeInfoR\x04info\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.gyre.v1.NodeStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
-	"\x05order\x18\x04 \x01(\x04R\x05order\"\xfe\x05\n" +
+	"\x05order\x18\x04 \x01(\x04R\x05order\"\x9d\x06\n" +
 	"\tJobRecord\x12\x14\n" +
 	"\x05order\x18\x01 \x01(\x04R\x05order\x12$\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0e.gyre.v1.PhaseR\x05phase\x12\x1e\n" +
@@ -548,7 +556,9 @@ const file_state_proto_rawDesc = "" +
 	"checkpoint\x12!\n" +
 	"\fsubmitted_ms\x18\x13 \x01(\x03R\vsubmittedMs\x12\x19\n" +
 	"\bended_ms\x18\x14 \x01(\x03R\aendedMs\x12\x18\n" +
-	"\aclaimed\x18\x15 \x01(\bR\aclaimed\x1a8\n" +
+	"\aclaimed\x18\x15 \x01(\bR\aclaimed\x12\x1d\n" +
+	"\n" +
+	"saved_step\x18\x16 \x01(\x03R\tsavedStep\x1a8\n" +
 	"\n" +
 	"UnfitEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

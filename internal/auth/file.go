@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	// TokenVar holds a token, and FileVar the path of a file that does.
+	// TokenVar holds a token.
 	TokenVar = "GYRE_TOKEN"
-	FileVar  = "GYRE_TOKEN_FILE"
+	// FileVar holds the path of a file that does.
+	FileVar = "GYRE_TOKEN_FILE"
 	// FileName is the token's name in a head's state folder, and in [Home].
 	FileName = "token"
 

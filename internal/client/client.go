@@ -39,7 +39,7 @@ func ParseAddress(text string) (string, error) {
 		full = "http://" + full
 	}
 	u, err := url.Parse(full)
-	if err == nil && u.User != nil {
+	if strings.Contains(text, "@") {
 		return "", fault.Inputf("a head's address holds no user or token; set %s or %s", auth.TokenVar, auth.FileVar)
 	}
 	if err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment == "" {

@@ -73,7 +73,7 @@ func (c *Client) shares(ctx context.Context, dir string) (bool, error) {
 	}
 	probe, err := os.CreateTemp(dir, ".gyre-probe-")
 	if err != nil {
-		return false, nil //nolint:nilerr // opening the copy will say what is wrong with the folder
+		return false, nil // opening the copy will say what is wrong with the folder
 	}
 	defer func() { _, _ = probe.Close(), os.Remove(probe.Name()) }()
 	answer, err := c.Sees(ctx, &proto.Name{Name: probe.Name()})

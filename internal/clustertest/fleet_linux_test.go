@@ -53,7 +53,7 @@ func TestUpDownAndAProvider(t *testing.T) {
 	l.wantTidy(gyreLine)
 
 	l.write("known_hosts", hosts[0].knownHost()+hosts[1].knownHost()+hosts[2].knownHost())
-	l.match(laptop.run(0, "gyre", "up", file), "--address http://10.9.0.1:8265")
+	l.match(laptop.shell("cd ..; gyre up cluster.yaml"), "--address http://10.9.0.1:8265")
 	l.match(laptop.status(), "3 nodes alive", `10\.9\.0\.3 +alive +0/1 .* ssd 0/1`)
 	l.match(laptop.run(0, "gyre", "up", file), "10.9.0.2: is running already")
 	if mode := hosts[1].run(0, "stat", "-c", "%a", ".gyre/clusters/lab/10.9.0.2/token"); mode != "600\n" {
@@ -76,7 +76,7 @@ func TestUpDownAndAProvider(t *testing.T) {
 
 	// Going down saves a job, and removes the provider's machines.
 	p := laptop.start(append(train, "--workers", "1", "--epochs", "100000")...).await(`"epoch"`)
-	laptop.run(0, "gyre", "down", file)
+	laptop.shell("cd ..; gyre down cluster.yaml")
 	l.match(p.wait(130), "the cluster was stopped, and saved")
 	if removed := l.read("removed"); strings.Count(removed, "\n") != 4 {
 		t.Errorf("these were removed:\n%s", removed)

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/gyre/gyre/internal/testenv"
 )
 
 // A host has its own network, name and home folder, at the same path as every other's.
@@ -22,7 +24,8 @@ type host struct {
 
 func (l *lab) host(name string) *host {
 	holder := exec.Command("unshare", "--net", "--mount", "--uts", "sh", "-ec",
-		`mount -t tmpfs none "$1"; mkdir "$1/tmp"; hostname "$2"; ip link set lo up; echo; exec sleep infinity`, "sh", l.path("home"), name)
+		`mount -t tmpfs none "$1"; mkdir "$1/tmp"; ln -s "$3/examples" "$3/deploy" "$1"; hostname "$2"; ip link set lo up; echo; exec sleep infinity`,
+		"sh", l.path("home"), name, testenv.Root(l))
 	out, err := holder.StdoutPipe()
 	l.must(err)
 	l.must(holder.Start())
@@ -68,6 +71,12 @@ func (h *host) start(args ...string) *process {
 func (h *host) run(status int, args ...string) string {
 	h.Helper()
 	return h.start(args...).wait(status)
+}
+
+// shell runs a line as the manual has it, which must succeed.
+func (h *host) shell(line string) string {
+	h.Helper()
+	return h.run(0, "sh", "-ec", line)
 }
 
 func (p *process) text() string { return p.host.read(p.log) }

@@ -3,13 +3,10 @@ package clustertest
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/gyre/gyre/internal/testenv"
 )
 
 // A pod is as much of one as it takes to run its container's command.
@@ -82,8 +79,9 @@ func TestKubernetes(t *testing.T) {
 	servers = append(servers, control.start("kube-controller-manager", "--kubeconfig", l.path("kubeconfig"), "--secure-port=0", "--leader-elect=false",
 		"--controllers=job,deployment,replicaset,statefulset,serviceaccount"))
 	control.run(0, "kubectl", "label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted", "pod-security.kubernetes.io/warn=restricted")
-	control.run(0, "kubectl", "create", "secret", "generic", "gyre", "--from-file=token="+l.path("token"))
-	control.run(0, "kubectl", "apply", "--validate=strict", "--warnings-as-errors", "-f", filepath.Join(testenv.Root(t), "deploy", "kubernetes"))
+	control.shell(`cp "$GYRE_TOKEN_FILE" token
+		kubectl create secret generic gyre --from-file=token
+		kubectl apply --validate=strict --warnings-as-errors -f deploy/kubernetes`)
 	var pods struct{ Items []pod }
 	l.until("the controllers have made the pods", func() bool {
 		l.must(json.Unmarshal([]byte(control.run(0, "kubectl", "get", "--raw", "/api/v1/namespaces/default/pods")), &pods))

@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -74,7 +75,9 @@ func TestTorchrun(t *testing.T) {
 	a.wantHash(text, "--workers", "4")
 
 	// On one machine there need be no token beforehand.
-	a.wantHash(a.run(0, append([]string{"GYRE_TOKEN_FILE="}, torchrun("--standalone")...)...), "--workers", "2")
+	t.Setenv("PATH", os.Getenv("PATH")+":"+filepath.Join(testenv.Peers(), "bin"))
+	l.match(a.shell(`unset GYRE_TOKEN_FILE
+		torchrun --no-python --standalone --nproc-per-node=2 gyre train examples/digits/train.csv --label digit --epochs 3`), "on 2 workers, on 2 nodes", "done: 3 epochs")
 	l.wantTidy(gyreLine)
 }
 
@@ -110,7 +113,8 @@ func TestSlurm(t *testing.T) {
 	}
 	l.until("both nodes are idle", func() bool { return control.run(0, "sinfo", "-h", "-o", "%D %t") == "2 idle\n" })
 
-	text := control.run(0, append([]string{"srun", "--nodes=2", "--ntasks=3"}, l.digits("--out", "run")...)...)
+	l.match(control.shell("srun --nodes=2 --ntasks=3 gyre train examples/digits/train.csv --label digit --epochs 3 --out run"), "done: 3 epochs")
+	text := control.run(0, append([]string{"srun", "--nodes=2", "--ntasks=3"}, l.digits()...)...)
 	if group := l.only(text, "group"); len(group.Workers) != 3 {
 		t.Errorf("the group is %+v", group)
 	}

@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -40,9 +43,10 @@ func nameOf(r io.Reader) (string, error) {
 // Path is where the file of a name is.
 func (d Depot) Path(name string) string { return filepath.Join(string(d), name) }
 
-// Use reports whether the depot has a file, which it then keeps for a while.
+// Use reports whether the depot has a file, which it then keeps for a while. Only the time of
+// access changes: decoded rows are cached by that of their program's last change.
 func (d Depot) Use(name string) bool {
-	return d != "" && IsName(name) && os.Chtimes(d.Path(name), time.Time{}, time.Now()) == nil
+	return d != "" && IsName(name) && os.Chtimes(d.Path(name), time.Now(), time.Time{}) == nil
 }
 
 // Add stores what r has, whole or not at all, and returns its name. The file can be run.
@@ -82,16 +86,16 @@ func (d Depot) Add(r io.Reader) (string, error) {
 // Sweep removes old files, but for those that are needed.
 func (d Depot) Sweep(needed []string) {
 	entries, _ := os.ReadDir(string(d))
-	var files []os.FileInfo
+	used := map[string]time.Time{}
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && !slices.Contains(needed, info.Name()) {
-			files = append(files, info)
+		var info unix.Stat_t
+		if unix.Stat(d.Path(entry.Name()), &info) == nil && !slices.Contains(needed, entry.Name()) {
+			used[entry.Name()] = time.Unix(max(int64(info.Atim.Sec), int64(info.Mtim.Sec)), 0) //nolint:unconvert // 32 bits on some systems
 		}
 	}
-	slices.SortFunc(files, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for i, file := range files {
-		if (i >= spareCount || !IsName(file.Name())) && time.Since(file.ModTime()) > spareAge {
-			_ = os.Remove(d.Path(file.Name()))
+	for i, name := range slices.SortedFunc(maps.Keys(used), func(a, b string) int { return used[b].Compare(used[a]) }) {
+		if (i >= spareCount || !IsName(name)) && time.Since(used[name]) > spareAge {
+			_ = os.Remove(d.Path(name))
 		}
 	}
 }

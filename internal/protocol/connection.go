@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	// VersionHeader and CallerHeader go with every call, in every version.
+	// VersionHeader goes with every call, in every version.
 	VersionHeader = "gyre-protocol"
-	CallerHeader  = "gyre-caller-bin"
+	// CallerHeader does too, so that a refusal can name the caller.
+	CallerHeader = "gyre-caller-bin"
 
 	// Redial is the pause between tries to reach a head.
 	Redial = 100 * time.Millisecond

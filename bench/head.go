@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"syscall"
+	"time"
+)
+
+const (
+	readyTarget      = 0.3 // seconds
+	headMemoryTarget = 50  // MiB
+	// headIdle is long enough for heartbeats and gossip to have run.
+	headIdle = 2 * time.Second
+)
+
+// A server is a running `gyre start`.
+type server struct {
+	*exec.Cmd
+	address string // of a head
+}
+
+var readyLine = regexp.MustCompile(`is ready(?: at (\S+),)?`)
+
+// startServer returns once a head or a node says that it is ready.
+func (b *bench) startServer(ctx context.Context, args ...string) (*server, error) {
+	s := &server{Cmd: exec.CommandContext(ctx, b.gyre, append([]string{"start"}, args...)...)}
+	s.Env = b.environ()
+	log, err := s.StderrPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Start(); err != nil {
+		return nil, err
+	}
+	said := ""
+	for lines := bufio.NewScanner(log); lines.Scan(); said += lines.Text() + "\n" {
+		if match := readyLine.FindStringSubmatch(lines.Text()); match != nil {
+			s.address = match[1]
+			go func() { _, _ = io.Copy(io.Discard, log) }()
+			return s, nil
+		}
+	}
+	return nil, errors.Join(s.Wait(), fmt.Errorf("%s: %s", s, said))
+}
+
+// startHead starts one with a new state folder and token.
+func (b *bench) startHead(ctx context.Context, args ...string) (*server, error) {
+	state, err := os.MkdirTemp(b.scratch, "state")
+	if err != nil {
+		return nil, err
+	}
+	return b.startServer(ctx, append(args, "--head", "--dashboard-port", "0", "--state", state)...)
+}
+
+func (s *server) stop() {
+	_ = s.Process.Signal(syscall.SIGTERM)
+	_ = s.Wait()
+}
+
+// head measures a first start, until the head's node can be given workers, and its memory once idle.
+func (b *bench) head(ctx context.Context) error {
+	var seconds, resident, own samples
+	for range b.rounds {
+		began := time.Now()
+		head, err := b.startHead(ctx)
+		if err != nil {
+			return err
+		}
+		seconds = append(seconds, time.Since(began).Seconds())
+		time.Sleep(headIdle / time.Duration(b.shrink))
+		resident, own = append(resident, memoryMiB(head.Process.Pid, "VmRSS")), append(own, memoryMiB(head.Process.Pid, "RssAnon"))
+		head.stop()
+	}
+	b.report.row("head, start to ready, s", seconds.show(3), "", "", fmt.Sprint("under ", readyTarget), seconds.median() < readyTarget)
+	b.report.row("head, idle, resident MiB", resident.show(0), "", "", fmt.Sprint("under ", headMemoryTarget), resident.median() < headMemoryTarget)
+	b.report.row("head, idle, MiB besides the program's own pages", own.show(0), "", "", "", true)
+	return nil
+}
