@@ -108,6 +108,8 @@ func (m mishap) strike(w *gyre.Worker, where string) error {
 		runtime.Goexit()
 	case "error":
 		return errors.New("out of cheese")
+	case "ramble":
+		return errors.New(strings.Repeat("out of cheese ", 1<<19))
 	case "return":
 		return errReturn
 	}
@@ -227,6 +229,7 @@ func TestAFaultyLoopFailsItsJob(t *testing.T) {
 		"panic":  {"rank 1, after step 7: panic: out of cheese"},
 		"crash":  {"rank 1 (pid", "crashed: panic: out of cheese"},
 		"error":  {"rank 1, after step 7: out of cheese"},
+		"ramble": {"rank 1, after step 7: out of cheese"},
 		"exit":   {"rank 1 (pid", "exited with status 3"},
 		"goexit": {"rank 1, after step 7", "goroutine exited"},
 		"return": {"mismatch"},

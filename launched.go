@@ -2,10 +2,12 @@ package gyre
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"sync/atomic"
@@ -43,20 +45,17 @@ func (s submission) runLaunched(ctx context.Context, f *follower) (end *proto.En
 		}
 	}
 	token = hex.EncodeToString(auth.Key(token, fmt.Sprint(g.ID, " run ", run)))
-	dir, err := os.MkdirTemp("", "gyre")
-	if err != nil {
-		return nil, err
-	}
+	dir := filepath.Join(os.TempDir(), "gyre-"+rand.Text()) // made only if the job has files
 	defer func() { _ = os.RemoveAll(dir) }()
 
-	node := worker.NodeConfig{Name: fmt.Sprint("task-", g.Rank), Resources: resource.Machine(), Files: depot.Depot(dir)}
+	node := worker.NodeConfig{Name: protocol.TaskName(g.Rank), Resources: resource.Machine(), Files: depot.Depot(dir)}
 	node.Resources[resource.CPU] = float64(max(1, runtime.GOMAXPROCS(0)/g.Local))
 	if cores, err := strconv.Atoi(os.Getenv("SLURM_CPUS_PER_TASK")); err == nil && cores > 0 && os.Getenv("LOCAL_WORLD_SIZE") == "" {
 		node.Resources[resource.CPU] = float64(min(cores, runtime.GOMAXPROCS(0)))
 	}
 	if g.Rank > 0 {
 		node.Head, node.Token, node.Log, node.Patience = g.Address(), token, f.log, launchedPatience
-		return s.assist(ctx, node, run)
+		return s.assist(ctx, node, run, f)
 	}
 
 	cfg := head.Config{Port: g.Port, Token: token, Files: node.Files, Log: f.log}
@@ -81,8 +80,8 @@ func (s submission) runLaunched(ctx context.Context, f *follower) (end *proto.En
 }
 
 // assist is the part of every process but rank 0.
-func (s submission) assist(ctx context.Context, node worker.NodeConfig, run int64) (*proto.End, error) {
-	if err := s.awaitHead(ctx, node, run); err != nil {
+func (s submission) assist(ctx context.Context, node worker.NodeConfig, run int64, f *follower) (*proto.End, error) {
+	if err := s.awaitHead(ctx, node, run, f); err != nil {
 		return nil, err
 	}
 	c, err := client.Dial(node.Head, node.Token)
@@ -111,17 +110,21 @@ func (s submission) assist(ctx context.Context, node worker.NodeConfig, run int6
 }
 
 // awaitHead waits for rank 0, which a launcher may start last.
-func (s submission) awaitHead(ctx context.Context, node worker.NodeConfig, run int64) error {
-	for began := time.Now(); ; protocol.Pause(ctx) {
+func (s submission) awaitHead(ctx context.Context, node worker.NodeConfig, run int64, f *follower) error {
+	for began, said := time.Now(), false; ; protocol.Pause(ctx) {
 		_, err := auth.Identify(ctx, node.Head, []string{node.Token})
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, auth.ErrToken) && run == 1: // later, it may still be the head of the run before
-			return fault.Inputf("process %d of %d has another token than the head at %s; give all the same one, in %s or %s",
+			return fault.Inputf("process %d of %d is not of the group whose head is at %s; all need one token, in %s or %s, and one WORLD_SIZE or Slurm step",
 				s.group.Rank, s.group.Size, node.Head, auth.TokenVar, auth.FileVar)
 		case time.Since(began) > protocol.LaunchLimit:
 			return fmt.Errorf("process %d of %d has waited %v for process 0 at %s: %w", s.group.Rank, s.group.Size, protocol.LaunchLimit, node.Head, err)
+		case time.Since(began) > launchedPatience && !said:
+			said = true
+			note := fmt.Sprintf("process %d of %d is waiting for process 0 at %s: %v", s.group.Rank, s.group.Size, node.Head, err)
+			f.handle(ctx)(&proto.JobEvent{Event: &proto.JobEvent_Note{Note: note}})
 		}
 	}
 }

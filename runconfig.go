@@ -24,8 +24,9 @@ const (
 	defaultMaxRestarts = 5
 	defaultStepTimeout = 10 * time.Minute
 
-	maxThreads = 1024
-	maxCount   = 1 << 30
+	maxThreads     = 1024
+	maxTenantBytes = 256
+	maxCount       = 1 << 30
 )
 
 // RunConfig says where and how a function runs. The zero value is one worker, and no checkpoints.
@@ -132,6 +133,8 @@ func (c RunConfig) check(v venue) error {
 		return fault.Inputf("step_timeout is %v; it must be positive", c.StepTimeout)
 	case c.Resume && c.StoragePath == "":
 		return fault.Inputf("resume needs the run's folder: give storage_path (--out)")
+	case len(c.Tenant) > maxTenantBytes:
+		return fault.Inputf("tenant_id has %d bytes; the limit is %d", len(c.Tenant), maxTenantBytes)
 	case c.Detach && v.address == "":
 		return fault.Inputf("detach needs a cluster for the job to go on in: give its address (--address)")
 	}

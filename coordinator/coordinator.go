@@ -38,7 +38,9 @@ type Config struct {
 	Dir      string
 	Files    depot.Depot
 	Provider Provider
-	Log      *slog.Logger
+	// AfterShutdown, if it is set, is called once the nodes have left. Whoever asked hears its error.
+	AfterShutdown func() error
+	Log           *slog.Logger
 }
 
 // A Server carries messages to and from the core, and stores its state.

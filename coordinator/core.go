@@ -15,6 +15,7 @@ type core struct {
 	standing      bool // it outlives its jobs, whose workers may be on any machine
 	provider      Provider
 	providerFault string // why it last failed to add a node
+	providerShort string // how its nodes fall short of its word
 	now           int64  // in Unix milliseconds; only recorded, never compared
 	uptime        time.Duration
 	closing       bool
@@ -119,6 +120,10 @@ type node struct {
 	id          string
 	total, used amounts
 	procs       map[uint64]*proc
+
+	// heir wanted this node's name when this one was out of touch, so it is likely the same machine,
+	// started again. It gets the name if this one turns out to be dead.
+	heir *node
 
 	gossipName string
 	attached   bool

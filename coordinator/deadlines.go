@@ -70,16 +70,15 @@ func (c *core) tick() {
 
 func (c *core) tickNode(n *node) {
 	n.silent, n.sinceClosed, n.idleFor = n.silent+protocol.Beat, n.sinceClosed+protocol.Beat, n.idleFor+protocol.Beat
-	connected := false
-	for _, p := range n.procs {
-		n.idleFor, connected = 0, connected || p.connected
+	if len(n.procs) > 0 {
+		n.idleFor = 0
 	}
 	switch {
 	case n.silent > silenceLimit:
 		c.bury(n, fmt.Sprintf("it sent no heartbeat for %v", silenceLimit))
 	case n.accused && n.silent > accusedLimit:
 		c.bury(n, fmt.Sprintf("the gossip pool gave up on it, and it sent no heartbeat for %v", accusedLimit))
-	case n.closed && !connected && n.sinceClosed > redialLimit:
+	case n.closed && n.sinceClosed > redialLimit && !n.hasConnected():
 		c.bury(n, "its connection closed")
 	case n.attached && !c.pool[n.gossipName] && c.uptime%rejoinEvery == 0:
 		c.toNode(n, &proto.NodeCommand{Command: &proto.NodeCommand_Rejoin{Rejoin: true}})
@@ -133,7 +132,7 @@ func (c *core) tickWait(j *job) {
 	}
 	switch {
 	case j.wait == forLauncher && j.waitFor > protocol.LaunchLimit:
-		c.fail(j, fmt.Sprintf("only %s within %v", j.why, protocol.LaunchLimit))
+		c.fail(j, fmt.Sprintf("after %v, only %s", protocol.LaunchLimit, j.why))
 	case j.wait == forNodes && j.waitFor > limit:
 		c.fail(j, fmt.Sprintf("%s, and no node has come for %v", j.reason(), limit))
 	case j.waitFor >= noteLimit && j.noted != j.wait:

@@ -1,12 +1,14 @@
 package coordinator
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -22,7 +24,8 @@ import (
 const (
 	// tidyLimit bounds each of the last calls to a job's folder, so that a bucket that is down does not
 	// hold back the job's result.
-	tidyLimit = 15 * time.Second
+	tidyLimit                  = 15 * time.Second
+	reclaimEvery, reclaimLimit = time.Second, 5 * time.Minute
 	// runsFolder, in the state folder, has the head's own folder for each job that cannot name one.
 	runsFolder = "runs"
 )
@@ -64,12 +67,7 @@ func (s *Server) openFolder(c claim) {
 		defer close(f.ready)
 		var err error
 		if f.path != "" {
-			f.store, err = checkpoint.Open(ctx, f.path, checkpoint.Options{
-				Resume: c.again || c.spec.GetResume(), Keep: int(c.spec.GetKeep()),
-				Notify: func(text string) {
-					s.decide(func(c *core) { c.note(c.jobs[id], text) })
-				},
-			})
+			f.store, err = s.claimStore(ctx, f.path, c)
 		}
 		if err == nil && c.spec.GetSeed() != "" && !c.again {
 			err = s.seed(ctx, f.store, c.spec.GetSeed())
@@ -78,6 +76,26 @@ func (s *Server) openFolder(c claim) {
 			s.decide(func(c *core) { c.opened(id, err) })
 		}
 	})
+}
+
+// claimStore opens a job's folder. For one that is training it keeps trying a while, since a head
+// that has just booted may not have its disks or network yet.
+func (s *Server) claimStore(ctx context.Context, path string, c claim) (*checkpoint.Store, error) {
+	notify := func(text string) { s.decide(func(core *core) { core.note(core.jobs[c.spec.GetId()], text) }) }
+	options := checkpoint.Options{Resume: c.again || c.spec.GetResume(), Keep: int(c.spec.GetKeep()), Notify: notify}
+	for waited := time.Duration(0); ; waited += reclaimEvery {
+		store, err := checkpoint.Open(ctx, path, options)
+		if err == nil || !c.again || waited >= reclaimLimit || ctx.Err() != nil {
+			return store, err
+		}
+		if waited == 0 {
+			notify(strings.ToValidUTF8(fmt.Sprintf("the restarted head will try for %v to open the job's folder: %v", reclaimLimit, err), "?"))
+		}
+		select {
+		case <-time.After(reclaimEvery):
+		case <-ctx.Done():
+		}
+	}
 }
 
 func (s *Server) seed(ctx context.Context, store *checkpoint.Store, name string) error {
@@ -188,6 +206,8 @@ func (f *folder) publish(ctx context.Context, r *proto.PublishRequest, c *checkp
 	switch <-f.ready; {
 	case f.store == nil:
 		err = errors.New("the job has no folder")
+	case r.GetRepeats() != nil && f.ends(ctx, r.GetRepeats()):
+		path, err = checkpoint.Latest(ctx, f.path)
 	case r.GetStaged() != "":
 		path, err = f.store.Publish(ctx, r.GetStaged())
 	default:
@@ -199,6 +219,12 @@ func (f *folder) publish(ctx context.Context, r *proto.PublishRequest, c *checkp
 		return nil, status.Error(codes.Internal, err.Error())
 	}
 	return &proto.Published{Path: path, Step: r.GetStep()}, nil
+}
+
+// ends reports whether the folder's latest checkpoint has this mark.
+func (f *folder) ends(ctx context.Context, mark []byte) bool {
+	latest, err := checkpoint.Load(ctx, f.path)
+	return err == nil && bytes.Equal(protocol.Mark(latest.State), mark)
 }
 
 func (s service) Fetch(r *proto.FetchRequest, stream proto.Control_FetchServer) error {

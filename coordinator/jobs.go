@@ -211,7 +211,7 @@ func (c *core) published(jobID string, what *proto.Published, scratch bool) {
 			j.Restarts = 0
 		}
 	}
-	if what != nil && !scratch {
+	if what != nil && !scratch && what.GetPath() != j.Checkpoint {
 		j.Checkpoint = what.GetPath()
 		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Published{Published: what}})
 	}

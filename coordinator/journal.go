@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -74,7 +75,8 @@ func openJournal(dir string) (_ *journal, state stored, err error) {
 		}
 	}()
 	db, err := bbolt.Open(path, 0o600, options)
-	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) || errors.Is(err, bolterrors.ErrVersionMismatch) {
+	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) || errors.Is(err, bolterrors.ErrVersionMismatch) ||
+		err != nil && strings.Contains(err.Error(), "file size too small") {
 		return nil, state, damaged(err.Error())
 	}
 	if errors.Is(err, bolterrors.ErrTimeout) {

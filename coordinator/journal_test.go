@@ -89,7 +89,7 @@ func TestAStateThatCannotBeUsedIsLeftAlone(t *testing.T) {
 	whole, err := os.ReadFile(filepath.Join(dir, journalFile))
 	must(t, err)
 	page := os.Getpagesize()
-	for _, damaged := range [][]byte{bytes.Repeat([]byte("x"), len(whole)), whole[:2*page], append(whole[:2*page:2*page], make([]byte, len(whole))...)} {
+	for _, damaged := range [][]byte{bytes.Repeat([]byte("x"), len(whole)), whole[:page+9], whole[:2*page], append(whole[:2*page:2*page], make([]byte, len(whole))...)} {
 		must(t, os.WriteFile(filepath.Join(dir, journalFile), damaged, 0o600))
 		refused("move it away")
 	}

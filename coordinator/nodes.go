@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	protobuf "google.golang.org/protobuf/proto"
+
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -18,6 +21,15 @@ func newNode(record *proto.NodeRecord) *node {
 
 func (n *node) name() string { return n.Info.GetName() }
 func (n *node) gone() bool   { return n.State == dead || n.State == left }
+
+func (n *node) hasConnected() bool {
+	for _, p := range n.procs {
+		if p.connected {
+			return true
+		}
+	}
+	return false
+}
 
 // compareNames puts node-2 before node-10.
 func compareNames(a, b *node) int {
@@ -71,9 +83,19 @@ func (c *core) attach(h *proto.NodeHello) string {
 	info := h.GetInfo()
 	n := c.nodes[info.GetId()]
 	if n == nil {
+		namesake := c.named(info.GetName())
+		if namesake != nil && !namesake.gone() && namesake.closed && !namesake.hasConnected() && namesake.Info.GetHost() == info.GetHost() {
+			namesake.heir = nil
+			c.bury(namesake, "it was started again")
+		}
 		info.Name = c.freeName(info.GetName())
 		n = newNode(&proto.NodeRecord{Info: info})
-		c.nodes[n.id] = n
+		if c.nodes[n.id] = n; namesake != nil && !namesake.gone() && c.doubt(namesake) != "" {
+			namesake.heir = n
+		}
+	}
+	if n.id == protocol.HeadNode && n.name() != info.GetName() && c.named(info.GetName()) == nil { // a new --name
+		n.Info = info
 	}
 	info.Name = n.name()
 	n.Info, n.total = info, amountsOf(info.GetResources())
@@ -81,8 +103,9 @@ func (c *core) attach(h *proto.NodeHello) string {
 	if h.GetFirst() || n.State != draining && n.State != left {
 		c.setState(n, alive, "")
 	}
-	n.admitted = false
+	n.admitted, n.heir = false, nil
 	c.admitNode(n)
+	c.measureProvided(n)
 	c.reconcile(n, h)
 	if n.State == left {
 		c.dismiss(n)
@@ -217,6 +240,12 @@ func (c *core) bury(n *node, reason string) {
 		c.setState(n, left, reason)
 	} else {
 		c.setState(n, dead, reason)
+	}
+	if heir := n.heir; heir != nil && !heir.gone() {
+		c.forgetNode(n)
+		heir.Info = protobuf.CloneOf(heir.Info)
+		heir.Info.Name = n.name()
+		c.storeNode(heir.id, heir)
 	}
 }
 

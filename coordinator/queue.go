@@ -4,19 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
 )
-
-// A Provider describes the nodes that something outside can add while jobs wait. The zero value adds none.
-type Provider struct {
-	Prefix    string // of their names
-	MaxNodes  int
-	Resources map[string]float64 // of each
-}
 
 // A waitKind is why a job has no workers, or too few.
 type waitKind int
@@ -30,7 +23,8 @@ const (
 )
 
 func (j *job) setWait(kind waitKind, why string) {
-	if kind == notWaiting || j.Phase != forming && kind != j.wait {
+	// A shortage of nodes has its own deadline, so the wait is counted from when that begins.
+	if kind == notWaiting || j.Phase != forming && kind == forNodes && j.wait != forNodes {
 		j.waitFor = 0
 	}
 	j.wait, j.why = kind, why
@@ -92,7 +86,9 @@ func (c *core) admit(j *job, nodes []*node) {
 	switch room := j.capacity(nodes) + c.providable(j, nodes); {
 	case j.opening:
 	case joined < awaited:
-		j.setWait(forLauncher, fmt.Sprintf("%d of the %d processes have joined", joined, awaited))
+		j.setWait(forLauncher, fmt.Sprintf("%d of the %d processes have joined, and not process %d", joined, awaited, c.firstAbsent(awaited)))
+	case c.writerOf(j) != nil:
+		c.refuse(j, fmt.Sprintf("another run is writing to %s: wait for %s, end it with `gyre job stop`, or choose another folder", j.spec.GetStoragePath(), c.writerOf(j).id))
 	case room >= j.least():
 		j.opening = true
 		j.setWait(notWaiting, "")
@@ -100,6 +96,28 @@ func (c *core) admit(j *job, nodes []*node) {
 	case !c.standing || c.uptime >= bootLimit:
 		c.refuse(j, "the job can never fit: "+c.shortage(j, nodes, room))
 	}
+}
+
+// firstAbsent is the lowest rank of a launcher's processes that has not joined.
+func (c *core) firstAbsent(size int) (rank int) {
+	present := map[string]bool{}
+	for _, n := range c.nodes {
+		present[n.name()] = n.admitted
+	}
+	for rank < size-1 && present[protocol.TaskName(rank)] {
+		rank++
+	}
+	return rank
+}
+
+// writerOf returns the job that has a new job's folder, or nil.
+func (c *core) writerOf(j *job) *job {
+	for _, other := range c.jobs { // at most one has it
+		if path := j.spec.GetStoragePath(); path != "" && other.Claimed && other.spec.GetStoragePath() == path {
+			return other
+		}
+	}
+	return nil
 }
 
 // fill launches workers until a job has want, or as near as it can, and reports whether it then has enough.
@@ -147,45 +165,6 @@ func (j *job) capacity(nodes []*node) (room int) {
 	return room
 }
 
-// providable is the number of a job's workers that the nodes which the provider may yet add could hold.
-func (c *core) providable(j *job, nodes []*node) int {
-	more := c.provider.MaxNodes
-	for _, n := range nodes {
-		if n.State == alive && strings.HasPrefix(n.name(), c.provider.Prefix) {
-			more--
-		}
-	}
-	return max(more, 0) * slots(j.demand, amountsOf(c.provider.Resources), nil)
-}
-
-// wantedNodes is the number of the provider's nodes that would let all waiting jobs run.
-func (c *core) wantedNodes() int {
-	nodes, reserved, wanted := byKey(c.nodes), map[*node]*job{}, 0.0
-	for _, j := range byOrder(c.jobs) {
-		each := slots(j.demand, amountsOf(c.provider.Resources), nil)
-		// A wait of a moment, as while a node joins, is not worth a machine.
-		if c.provider.MaxNodes == 0 || each == 0 || j.wait < forRoom || j.waitFor < noteLimit {
-			continue
-		}
-		offers, free := c.offers(j, nodes, reserved)
-		for _, o := range offers {
-			reserved[o.node] = j
-		}
-		wanted += float64(max(0, j.least()-free-len(j.where((*proc).staying)))) / float64(each)
-	}
-	return int(math.Ceil(wanted - 1e-9))
-}
-
-// setProviderFault tells the jobs that wait why no node comes.
-func (c *core) setProviderFault(fault string) {
-	for _, j := range byOrder(c.jobs) {
-		if j.wait >= forRoom && fault != "" {
-			c.note(j, fault)
-		}
-	}
-	c.providerFault = fault
-}
-
 func (j *job) needs() string {
 	if len(j.demand) == 0 {
 		return workers(j.least())
@@ -216,6 +195,9 @@ func (c *core) shortage(j *job, nodes []*node, room int) string {
 		} else if len(nodes) > 0 && most[name] < j.demand[name] {
 			why += fmt.Sprintf("; no node has more than %v", resource.Set{name: most.set()[name]})
 		}
+	}
+	if c.providerShort != "" {
+		why += "; " + c.providerShort
 	}
 	if len(j.Unfit) > 0 {
 		why += "; " + c.unfitNodes(j)

@@ -179,14 +179,14 @@ func (p *player) play(verb string, args []string) {
 		}
 	case "publish": // WORKER GENERATION
 		if id, ok := c.mayPublish(n(0), n(1)); ok {
-			c.published(id, &proto.Published{Step: c.jobs[id].SavedStep + 1}, false)
+			c.published(id, &proto.Published{Step: c.jobs[id].SavedStep + 1, Path: p.out.String()}, false)
 		} else {
 			p.out.WriteString("\trefused\n")
 		}
 	case "publishing": // WORKER GENERATION
 		c.mayPublish(n(0), n(1))
 	case "published": // JOB STEP
-		c.published(args[0], &proto.Published{Step: int64(n(1))}, false)
+		c.published(args[0], &proto.Published{Step: int64(n(1)), Path: p.out.String()}, false)
 	case "wait": // SECONDS
 		for range time.Duration(n(0)) * time.Second / protocol.Beat {
 			p.tick()

@@ -23,6 +23,9 @@ const (
 	exitLimit = 5 * time.Second
 )
 
+// noticeLimit is how much later than the head its nodes may be told to go, and still hand over.
+const noticeLimit = 3 * time.Second
+
 // A link is the stream of a node or a worker. A nil link drops what it is given.
 type link[Command any] struct {
 	ctx      context.Context
@@ -166,17 +169,20 @@ func (s *Server) Status() *proto.ClusterStatus {
 }
 
 func (s service) Drain(ctx context.Context, name *proto.Name) (*proto.Empty, error) {
-	var id string
+	var id, death string
 	var names []string
 	s.decide(func(c *core) {
 		for _, n := range byKey(c.nodes) {
 			if names = append(names, n.name()); n.name() == name.GetName() {
-				id = n.id
+				id, death = n.id, map[bool]string{true: n.Reason}[n.State == dead]
 			}
 		}
 	})
 	if id == "" {
 		return nil, status.Errorf(codes.NotFound, "there is no node %q%s", name.GetName(), suggest.Hint(name.GetName(), names))
+	}
+	if death != "" {
+		return nil, status.Errorf(codes.FailedPrecondition, "node %s is dead, and has no workers to move: %s", name.GetName(), death)
 	}
 	return new(proto.Empty), s.Dismiss(ctx, id)
 }
@@ -202,6 +208,19 @@ func (s *Server) Dismiss(ctx context.Context, ids ...string) error {
 	return s.sync(ctx)
 }
 
+// Retire is for a head that was told to go while its cluster stays. It dismisses its own node, and
+// then serves on while others are leaving: the same notice may reach them a moment later.
+func (s *Server) Retire(ctx context.Context) {
+	noticed, cancel := context.WithTimeout(ctx, noticeLimit)
+	defer cancel()
+	_ = s.Dismiss(ctx, protocol.HeadNode)
+	_ = s.await(noticed, func() bool { return len(s.core.procs) == 0 })
+	_ = s.await(ctx, func() bool {
+		return !slices.ContainsFunc(byKey(s.core.nodes), func(n *node) bool { return n.State == draining })
+	})
+	_ = s.sync(ctx)
+}
+
 // AwaitNode returns once the node with this id can be given workers.
 func (s *Server) AwaitNode(ctx context.Context, id string) error {
 	return s.await(ctx, func() bool { return s.core.nodes[id] != nil && s.core.usable(s.core.nodes[id]) })
@@ -210,13 +229,6 @@ func (s *Server) AwaitNode(ctx context.Context, id string) error {
 // SetProviderFault records why the provider last failed or, with "", that it works.
 func (s *Server) SetProviderFault(fault string) {
 	s.decide(func(c *core) { c.setProviderFault(fault) })
-}
-
-// WasShutDown reports whether the whole cluster was asked to stop.
-func (s *Server) WasShutDown() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.core.closing
 }
 
 func (s service) Shutdown(ctx context.Context, _ *proto.Empty) (*proto.Empty, error) {
@@ -241,9 +253,13 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	if err := s.Dismiss(ctx, ids...); err != nil {
 		return err
 	}
+	var err error
+	if s.cfg.AfterShutdown != nil {
+		err = s.cfg.AfterShutdown()
+	}
 	select {
 	case s.shutdownDone <- struct{}{}:
 	default:
 	}
-	return nil
+	return err
 }

@@ -329,7 +329,7 @@ func (w *world) publish(k *simWorker) {
 			w.t.Fatalf("generation %d published step %d, after generation %d began, step %d was published, or the job ended", generation, step, j.newest, j.disk)
 		}
 		j.disk, k.unsaved, k.publishing = step, k.unsaved[1:], false
-		w.core.published(id, &proto.Published{Step: step}, false)
+		w.core.published(id, &proto.Published{Step: step, Path: fmt.Sprint(step)}, false)
 	})
 }
 

@@ -369,6 +369,7 @@ type PublishRequest struct {
 	Staged        string                 `protobuf:"bytes,3,opt,name=staged,proto3" json:"staged,omitempty"`
 	Step          int64                  `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
 	Bytes         int64                  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Repeats       []byte                 `protobuf:"bytes,6,opt,name=repeats,proto3" json:"repeats,omitempty"` // the checkpoint's mark, if an earlier request for it may have taken effect
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +439,13 @@ func (x *PublishRequest) GetBytes() int64 {
 	return 0
 }
 
+func (x *PublishRequest) GetRepeats() []byte {
+	if x != nil {
+		return x.Repeats
+	}
+	return nil
+}
+
 var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
@@ -462,7 +470,7 @@ const file_control_proto_rawDesc = "" +
 	"checkpoint\"W\n" +
 	"\x0ePublishMessage\x121\n" +
 	"\arequest\x18\x01 \x01(\v2\x17.gyre.v1.PublishRequestR\arequest\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\x8a\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xa4\x01\n" +
 	"\x0ePublishRequest\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1e\n" +
 	"\n" +
@@ -470,7 +478,8 @@ const file_control_proto_rawDesc = "" +
 	"generation\x12\x16\n" +
 	"\x06staged\x18\x03 \x01(\tR\x06staged\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\x03R\x04step\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x03R\x05bytes2\xa1\x05\n" +
+	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x18\n" +
+	"\arepeats\x18\x06 \x01(\fR\arepeats2\xa1\x05\n" +
 	"\aControl\x12*\n" +
 	"\x06Submit\x12\x10.gyre.v1.JobSpec\x1a\x0e.gyre.v1.Empty\x125\n" +
 	"\x06Follow\x12\x16.gyre.v1.FollowRequest\x1a\x11.gyre.v1.JobEvent0\x01\x12(\n" +

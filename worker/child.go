@@ -69,6 +69,7 @@ func (c child) run(ctx context.Context, release <-chan *proto.Release, output fu
 	}
 	_ = cmd.Process.Kill() // a no-op if it has been waited for
 	<-waited
+	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever it started and left in its group
 	lines.flush()
 	return describeExit(c.boot.GetWorker(), cmd.ProcessState, text(string(lines.crash)))
 }
@@ -110,8 +111,13 @@ func describeExit(worker uint64, state *os.ProcessState, crash string) *proto.Wo
 	return exit
 }
 
-// text makes s fit for a protobuf string, which must be UTF-8.
-func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+// text makes s fit for a message: in UTF-8, and not so long that the head would refuse it.
+func text(s string) string {
+	if len(s) > maxLineBytes {
+		s = s[:maxLineBytes] + "…"
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}
 
 // lineWriter cuts a worker's output into lines, and remembers the Go runtime's last report of a crash.
 type lineWriter struct {

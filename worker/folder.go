@@ -33,17 +33,22 @@ func untilHeard(ctx context.Context, call func() error) error {
 // abort and a lost head: a state that was committed is worth saving.
 func (w *Worker) publish(c *checkpoint.Checkpoint) error {
 	ctx := context.WithoutCancel(w.ctx)
-	return untilHeard(ctx, func() error { return w.publishOnce(ctx, c) })
+	var repeats []byte
+	return untilHeard(ctx, func() error {
+		err := w.publishOnce(ctx, c, repeats)
+		repeats = protocol.Mark(c.State)
+		return err
+	})
 }
 
-func (w *Worker) publishOnce(ctx context.Context, c *checkpoint.Checkpoint) error {
+func (w *Worker) publishOnce(ctx context.Context, c *checkpoint.Checkpoint, repeats []byte) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := w.process.conn.Publish(ctx, grpc.WaitForReady(true))
 	if err != nil {
 		return err
 	}
-	request := &proto.PublishRequest{Worker: w.process.hello.GetWorker(), Generation: w.generation, Step: c.Step}
+	request := &proto.PublishRequest{Worker: w.process.hello.GetWorker(), Generation: w.generation, Step: c.Step, Repeats: repeats}
 	var content io.Reader
 	if w.begin.GetHeadStores() {
 		content, request.Bytes, err = protocol.Pack(c)

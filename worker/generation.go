@@ -35,6 +35,9 @@ func (e *panicError) Error() string { return "panic: " + e.value }
 func (w *Worker) run() {
 	end := &proto.End{Generation: w.generation}
 	err := w.train(end)
+	// This is settled first: closing the group makes the peers fail, and the abort that follows would
+	// make the function's own error look like a lost peer.
+	broken := err != nil && w.regroups(err)
 
 	// Peers that wait for this rank are let go before it waits for the disk.
 	if group := w.Group(); group != nil {
@@ -42,12 +45,12 @@ func (w *Worker) run() {
 	}
 	if w.writer != nil {
 		w.saving.Store(true)
-		if saveErr := w.writer.Flush(); saveErr != nil && (err == nil || w.regroups(err)) {
+		if saveErr := w.writer.Flush(); saveErr != nil && (err == nil || broken) {
 			err, end.Outcome = saveErr, proto.Outcome_OUTCOME_FAILED
 		}
 	}
 	if err != nil {
-		w.explain(err, end)
+		w.explain(err, broken, end)
 	}
 	w.closeData(err == nil && end.GetOutcome() == proto.Outcome_OUTCOME_FINISHED)
 	w.cancel(nil)
@@ -166,7 +169,7 @@ func (w *Worker) regroups(err error) bool {
 }
 
 // explain puts into end why the generation did not succeed.
-func (w *Worker) explain(err error, end *proto.End) {
+func (w *Worker) explain(err error, broken bool, end *proto.End) {
 	end.Error = text(fmt.Sprintf("rank %d, after step %d: %v", w.Rank(), w.at.Step, err))
 	var panicked *panicError
 	switch {
@@ -177,7 +180,7 @@ func (w *Worker) explain(err error, end *proto.End) {
 		end.Outcome, end.Error = proto.Outcome_OUTCOME_BAD_INPUT, text(err.Error())
 	case errors.Is(context.Cause(w.ctx), errCanceled):
 		end.Outcome, end.Error = proto.Outcome_OUTCOME_CANCELED, ""
-	case w.regroups(err):
+	case broken:
 		end.Outcome = proto.Outcome_OUTCOME_BROKEN
 	default:
 		end.Outcome = proto.Outcome_OUTCOME_FAILED

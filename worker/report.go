@@ -27,6 +27,9 @@ func (w *Worker) Report(rows int, metrics map[string]float64) (map[string]float6
 		return nil, w.fail(fmt.Errorf("reporting: %w", err))
 	}
 	report := average(parts)
+	if size := protobuf.Size(report); size > maxReportBytes {
+		return nil, w.fail(fmt.Errorf("reporting: the metrics of all ranks take %d bytes; the limit is %d", size, maxReportBytes))
+	}
 	if !w.loop.replaying {
 		report.Commit, report.Index, report.Progress = w.at.Commits, w.loop.reports, w.gauge.read()
 		if w.loop.inEpoch {

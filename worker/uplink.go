@@ -28,6 +28,7 @@ type uplink struct {
 	mu                        sync.Mutex
 	reports                   []*proto.WorkerMessage // the latest
 	reportBytes               int
+	welcomed                  bool // on the present stream
 	firstStep, signalled, end *proto.WorkerMessage
 }
 
@@ -41,7 +42,11 @@ func (u *uplink) send(message *proto.WorkerMessage) {
 	case *proto.WorkerMessage_Report:
 		u.reports, u.reportBytes = append(u.reports, message), u.reportBytes+protobuf.Size(message)
 		for len(u.reports) > maxBacklog || u.reportBytes > maxReplayBytes {
-			u.reports, u.reportBytes = u.reports[1:], u.reportBytes-protobuf.Size(u.reports[0])
+			u.reportBytes -= protobuf.Size(u.reports[0])
+			u.reports[0], u.reports = nil, u.reports[1:]
+		}
+		if !u.welcomed {
+			return // it will be replayed
 		}
 	case *proto.WorkerMessage_FirstStep:
 		u.firstStep, room = message, 0
@@ -59,6 +64,7 @@ func (u *uplink) send(message *proto.WorkerMessage) {
 func (u *uplink) replay(last *proto.Report) []*proto.WorkerMessage {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	u.welcomed = true
 	all := slices.Concat([]*proto.WorkerMessage{u.firstStep}, u.reports, []*proto.WorkerMessage{u.signalled, u.end})
 	return slices.DeleteFunc(all, func(m *proto.WorkerMessage) bool {
 		return m == nil || m.GetReport() != nil && !protocol.After(m.GetReport(), last)
@@ -70,6 +76,9 @@ func (u *uplink) replay(last *proto.Report) []*proto.WorkerMessage {
 func (u *uplink) run(obey func(*proto.WorkerCommand)) error {
 	for {
 		err := u.session(obey)
+		u.mu.Lock()
+		u.welcomed = false
+		u.mu.Unlock()
 		if code := status.Code(err); errors.Is(err, errDismissed) || code == codes.NotFound || code == codes.InvalidArgument {
 			return protocol.Plain(err)
 		}

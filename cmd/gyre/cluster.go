@@ -25,7 +25,7 @@ type headFlags struct{ address, tokenFile string }
 
 func addHeadFlags(command *cobra.Command) *headFlags {
 	h := new(headFlags)
-	command.Flags().StringVar(&h.address, "address", "", "the head's `URL` (default: GYRE_ADDRESS, or http://127.0.0.1:8265)")
+	command.Flags().StringVar(&h.address, "address", "", "the head's `URL` (default: GYRE_ADDRESS, or the head on this machine)")
 	command.Flags().StringVar(&h.tokenFile, "token-file", "", tokenFileUsage)
 	return h
 }
@@ -61,16 +61,17 @@ func stopCommand() *cobra.Command {
 	}
 	head := addHeadFlags(command)
 	state := command.Flags().String("state", "", "stop only the head or node on this machine that has this state `folder`, as SIGTERM would")
-	command.MarkFlagsMutuallyExclusive("state", "address")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx := command.Context()
-		if *state != "" {
+		if *state != "" && head.address != "" {
+			return fault.Inputf("give --state or --address, not both")
+		} else if *state != "" {
 			if _, err := os.Stat(*state); err != nil {
 				return fault.Input(err)
 			}
 			return errors.Join(pidfile.Stop(ctx, filepath.Join(*state, pidFile)), pidfile.Stop(ctx, filepath.Join(*state, nodePidFile)))
 		}
-		return head.call(ctx, func(c *client.Client) error {
+		err := head.call(ctx, func(c *client.Client) error {
 			_, err := c.Shutdown(ctx, new(proto.Empty))
 			if err == nil {
 				c.AwaitExit(ctx)
@@ -78,6 +79,10 @@ func stopCommand() *cobra.Command {
 			}
 			return err
 		})
+		if errors.As(err, new(*client.UnreachableError)) {
+			return fmt.Errorf("%w. If it was killed, `gyre stop --state FOLDER` ends what it left on its machine", err)
+		}
+		return err
 	}
 	return command
 }

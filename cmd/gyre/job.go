@@ -12,7 +12,12 @@ import (
 )
 
 func jobCommand() *cobra.Command {
-	command := &cobra.Command{Use: "job", Short: "Follow or stop a job on a cluster"}
+	command := &cobra.Command{
+		Use:   "job",
+		Short: "Follow or stop a job on a cluster",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
 	command.AddCommand(attachCommand(), stopJobCommand())
 	return command
 }
@@ -48,7 +53,10 @@ func stopJobCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return gyre.Stop(command.Context(), head.address, args[0], token)
+		if err = gyre.Stop(command.Context(), head.address, args[0], token); err == nil {
+			fmt.Fprintf(os.Stderr, "%s will save and stop, unless it has ended; `gyre job attach` waits for that\n", printable(args[0]))
+		}
+		return err
 	}
 	return command
 }

@@ -37,11 +37,7 @@ func execute() int {
 	}
 	// Whatever fails before a command's own work begins is a wrong use.
 	begun := false
-	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
-		err := command.ValidateFlagGroups() // which cobra does only later
-		begun = err == nil
-		return err
-	}
+	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
 	root.SetFlagErrorFunc(suggestFlag)
 	root.AddCommand(trainCommand(), predictCommand(), dataCommand(),
 		startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(), downCommand())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -44,7 +45,7 @@ var nodeName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.:@-]{0,252}$`)
 type startFlags struct {
 	head, noAuth, background, ifNeeded, forHead bool
 	join, host, advertise                       string
-	port                                        uint16
+	port                                        int
 	state, tokenFile, provider                  string
 	name, memory, resources                     string
 	cpus, gpus                                  float64
@@ -63,7 +64,7 @@ func startCommand() *cobra.Command {
 	f.SortFlags = false
 	f.BoolVar(&s.head, "head", false, "run the coordinator, and a node")
 	f.StringVar(&s.join, "join", "", "run a node of the head at this `address`")
-	f.Uint16Var(&s.port, "dashboard-port", 8265, "the head's one `port`, for clients and nodes; 0 for any that is free")
+	f.IntVar(&s.port, "dashboard-port", 8265, "the head's one `port`, for clients and nodes; 0 for any that is free")
 	f.StringVar(&s.host, "host", "", "the `address` to listen on, or 0.0.0.0 for all (default: loopback, or the one that leads to the head)")
 	f.StringVar(&s.advertise, "advertise", "", "the `address` at which other machines reach this one (default: --host)")
 	f.StringVar(&s.state, "state", "", "the `folder` for a head's state and token (default ~/.gyre), or for a node's files")
@@ -80,12 +81,19 @@ func startCommand() *cobra.Command {
 	f.BoolVar(&s.ifNeeded, "if-needed", false, "do nothing if one is running with this state folder")
 	f.BoolVar(&s.forHead, "for-head", false, "")
 	_ = f.MarkHidden("for-head")
-	command.MarkFlagsOneRequired("head", "join")
-	command.MarkFlagsMutuallyExclusive("head", "join")
-	command.MarkFlagsMutuallyExclusive("no-auth", "token-file")
-	command.MarkFlagsMutuallyExclusive("join", "dashboard-port")
-	command.MarkFlagsMutuallyExclusive("join", "provider")
-	command.RunE = func(*cobra.Command, []string) error { return s.run() }
+	command.RunE = func(*cobra.Command, []string) error {
+		switch {
+		case s.head == f.Changed("join"):
+			return fault.Inputf("give either --head, or --join and the head's address")
+		case s.noAuth && s.tokenFile != "":
+			return fault.Inputf("give --no-auth or --token-file, not both")
+		case !s.head && (f.Changed("dashboard-port") || s.provider != ""):
+			return fault.Inputf("--dashboard-port and --provider are for a head; a node finds the port in --join HOST:PORT")
+		case s.port < 0 || s.port > math.MaxUint16:
+			return fault.Inputf("--dashboard-port is %d; it must be from 0 to %d", s.port, math.MaxUint16)
+		}
+		return s.run()
+	}
 	return command
 }
 
@@ -125,9 +133,8 @@ func (s *startFlags) run() error {
 		defer func() { _ = lock.Close() }()
 	}
 
-	leave, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	leave, restoreSignals := untilSignal()
 	defer restoreSignals()
-	context.AfterFunc(leave, restoreSignals)                // a second signal ends the command at once
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log that nobody reads is no reason to end
 	if s.head {
 		return s.runHead(leave, node, ready)
@@ -180,8 +187,8 @@ func (s *startFlags) node() (node worker.NodeConfig, err error) {
 	switch {
 	case !nodeName.MatchString(node.Name):
 		return node, fault.Inputf("%q cannot name a node; use letters, digits and marks of _.:@-", node.Name)
-	case !ok:
-		return node, fault.Inputf("--memory is %q; it must be a size such as 64GiB", s.memory)
+	case !ok || offer[resource.Memory] > 0 && offer[resource.Memory] < 1e6:
+		return node, fault.Inputf("--memory is %q; it must be a size such as 64GiB, of at least 1MB", s.memory)
 	case s.headTimeout <= 0:
 		return node, fault.Inputf("--head-timeout must be more than 0")
 	case s.resources != "":

@@ -3,14 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
-	"sync"
 
 	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/client"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/fleet"
 	"github.com/gyre/gyre/internal/head"
@@ -21,19 +20,20 @@ import (
 )
 
 func (s *startFlags) runHead(leave context.Context, node worker.NodeConfig, ready *os.File) (err error) {
-	cfg := head.Config{Host: s.host, Port: strconv.Itoa(int(s.port)), Advertise: s.advertise, Dir: s.state, Files: node.Files, Log: node.Log}
+	cfg := head.Config{Host: s.host, Port: strconv.Itoa(s.port), Advertise: s.advertise, Dir: s.state, Files: node.Files, Log: node.Log}
 	if s.host == "" && s.advertise != "" && !network.IsLoopback(s.advertise) {
 		return fault.Inputf("the head advertises %s, but listens only on loopback; give --host too", s.advertise)
 	}
-	var provider *fleet.Provider
+	var scaler *fleet.Scaler
 	if s.provider != "" {
 		cluster, err := fleet.Read(s.provider)
 		if err != nil {
 			return err
-		} else if provider = cluster.Provider; provider == nil {
+		} else if cluster.Provider == nil {
 			return fault.Inputf("%s has no provider", s.provider)
 		}
-		cfg.Provider = provider.Offer()
+		scaler = fleet.NewScaler(cluster.Provider, s.state)
+		cfg.Provider, cfg.AfterShutdown = cluster.Provider.Offer(), scaler.RemoveAll
 	}
 	tokenFile, err := s.headToken(&cfg)
 	if err != nil {
@@ -43,15 +43,10 @@ func (s *startFlags) runHead(leave context.Context, node worker.NodeConfig, read
 	if err != nil {
 		return err
 	}
-	if tokenFile != "" {
-		defer auth.Point(h.Port, tokenFile)()
-	}
+	defer client.Point(h.Local, tokenFile)()
 	h.Go(func(ctx context.Context) error { return s.keepNode(ctx, h, h.Own(node)) })
-	var scaler *fleet.Scaler
-	var scaling sync.WaitGroup
-	if provider != nil {
-		scaler = fleet.NewScaler(provider, h)
-		scaling.Go(func() { scaler.Run(h.Context()) })
+	if scaler != nil {
+		h.Go(func(ctx context.Context) error { return scaler.Run(ctx, h) })
 	}
 
 	starting, cancel := context.WithTimeout(leave, joinLimit) // a node that an earlier head left may be frozen
@@ -63,14 +58,9 @@ func (s *startFlags) runHead(leave context.Context, node worker.NodeConfig, read
 	select {
 	case <-h.Context().Done():
 	case <-leave.Done():
-		// The other nodes' workers go on, for a head that comes back.
-		_ = h.Dismiss(h.Context(), protocol.HeadNode)
+		h.Retire(h.Context()) // the other nodes' workers go on, for a head that comes back
 	}
-	err = h.Close()
-	if scaling.Wait(); scaler != nil && h.WasShutDown() {
-		err = errors.Join(err, scaler.RemoveAll())
-	}
-	return err
+	return h.Close()
 }
 
 // headToken sets the head's token, and returns the file that holds it, if one does.

@@ -40,7 +40,9 @@ func (s *startFlags) keepNode(ctx context.Context, h *head.Head, node worker.Nod
 		"start", "--for-head", "--join", h.Local, "--state", s.state, "--host", h.Host, "--advertise", h.Advertise, "--name", node.Name,
 		"--head-timeout", s.headTimeout.String(), "--resources", resource.Set(node.Resources).Exact(),
 	}
-	path, note, signal := filepath.Join(s.state, nodePidFile), fmt.Sprintf("%q %x", args, auth.Key(h.Token, "note")[:8]), syscall.Signal(0)
+	// An earlier head's node that differs only in other flags goes on, until it has been idle for a while.
+	note := fmt.Sprintf("%s %s %s %s %x", protocol.Version, h.Local, h.Host, h.Advertise, auth.Key(h.Token, "note")[:8])
+	path, signal := filepath.Join(s.state, nodePidFile), syscall.Signal(0)
 	if _, was := pidfile.Holder(path); was != note {
 		signal = syscall.SIGKILL // an earlier head's node, if there is one, cannot serve this head
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -56,15 +57,26 @@ func trainCommand() *cobra.Command {
 	return command
 }
 
+// untilSignal returns a context that ends when the user, a service manager or a closed terminal asks
+// the command to. A second signal then ends it at once.
+func untilSignal() (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, restore := signal.NotifyContext(context.Background(), signals...)
+	context.AfterFunc(ctx, restore)
+	return ctx, restore
+}
+
 // follow shows a run. job is what is known here of its settings.
 func follow(job gyre.Job, tokenFile string, asJSON bool, run func(context.Context, ...gyre.Option) (gyre.Result, error)) error {
 	token, err := tokenOption(tokenFile)
 	if err != nil {
 		return err
 	}
-	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, restoreSignals := untilSignal()
 	defer restoreSignals()
-	context.AfterFunc(ctx, restoreSignals) // a second signal ends the command at once
 
 	screen := newDisplay(os.Stderr)
 	options := []gyre.Option{token, gyre.OnEvent(screen.event)}
@@ -101,6 +113,8 @@ func follow(job gyre.Job, tokenFile string, asJSON bool, run func(context.Contex
 			err = fmt.Errorf("%w after step %d", gyre.ErrStopped, result.Steps)
 		}
 		return fmt.Errorf("%w, and saved %s; to go on, add --out %s --resume to the same command", err, result.Checkpoint, shellWord(folder))
+	case errors.Is(err, gyre.ErrStopped) && ctx.Err() != nil:
+		return fmt.Errorf("%w%s", gyre.ErrStopped, strings.TrimSuffix(strings.TrimPrefix(err.Error(), gyre.ErrStopped.Error()), ": "+ctx.Err().Error()))
 	case result.Checkpoint != "" && !errors.Is(err, gyre.ErrBadInput):
 		return fmt.Errorf("%w (the last checkpoint is %s)", err, result.Checkpoint)
 	}

@@ -117,30 +117,3 @@ func Own(file string) (string, error) {
 	}
 	return Ensure(home)
 }
-
-// Point lets the user's clients on this machine find the token file of the head at a port. It is a
-// convenience, so it fails quietly. The returned function undoes it.
-func Point(port, file string) (undo func()) {
-	home, err := Home()
-	if err != nil {
-		return func() {}
-	}
-	link := filepath.Join(home, FileName+"-"+port)
-	_, _ = os.MkdirAll(home, 0o700), os.Remove(link)
-	_ = os.Symlink(file, link)
-	return func() { _ = os.Remove(link) }
-}
-
-// Stored returns the tokens that the user's folder has for a head at this port.
-func Stored(port string) (tokens []string) {
-	home, err := Home()
-	if err != nil {
-		return nil
-	}
-	for _, name := range []string{FileName + "-" + port, FileName} {
-		if token, err := Read(filepath.Join(home, name)); err == nil {
-			tokens = append(tokens, token)
-		}
-	}
-	return tokens
-}

@@ -28,9 +28,9 @@ const AddressVar = "GYRE_ADDRESS"
 type Client struct{ *protocol.Conn }
 
 // ParseAddress takes HOST, HOST:PORT or a URL to a host and port. For "" it takes the one in the
-// environment, or else the default port on this machine.
+// environment, or else that of the head that the user last started here, or else the default port.
 func ParseAddress(text string) (string, error) {
-	text = strings.TrimSpace(cmp.Or(text, os.Getenv(AddressVar), network.Loopback))
+	text = strings.TrimSpace(cmp.Or(text, os.Getenv(AddressVar), localHead(), network.Loopback))
 	full := text
 	if ip := net.ParseIP(text); ip != nil {
 		full = net.JoinHostPort(text, protocol.DefaultPort)
@@ -61,7 +61,7 @@ func FindToken(ctx context.Context, address, given string) (token string, err er
 	}
 	tokens := []string{given}
 	if given == "" {
-		tokens = auth.Stored(network.Port(address))
+		tokens = storedTokens(network.Port(address))
 	}
 	have := len(tokens) > 0
 	if network.IsLoopback(network.Host(address)) {

@@ -7,6 +7,12 @@ import (
 
 func TestAddressesAsPeopleWriteThem(t *testing.T) {
 	t.Setenv(AddressVar, "")
+	t.Setenv("HOME", t.TempDir())
+	undo := Point("10.0.0.1:9", "")
+	if got, _ := ParseAddress(""); got != "10.0.0.1:9" {
+		t.Errorf("the user's own head is not at %s", got)
+	}
+	undo()
 	for text, want := range map[string]string{
 		"": "127.0.0.1:8265", "head": "head:8265", " head:1 ": "head:1", "http://10.0.0.1:2/": "10.0.0.1:2", "HTTPS://a": "a:8265",
 		"::1": "[::1]:8265", "[::1]:3": "[::1]:3",

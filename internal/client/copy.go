@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/proto"
@@ -28,8 +31,9 @@ type Copy struct {
 	Dir string
 
 	store       *checkpoint.Store
+	detached    bool // its job goes on
 	lastStep    int64
-	lastState   []byte
+	lastMark    []byte
 	lastFetched string // its path on the head
 	err         error  // of the first save that failed
 }
@@ -52,7 +56,23 @@ func (c *Client) Place(ctx context.Context, spec *proto.JobSpec) (*Copy, error) 
 	}
 	spec.StoragePath, spec.CopyPath = "", absolute
 	cp := &Copy{Dir: dir}
-	last, err := cp.open(ctx, spec.GetId(), spec.GetResume(), spec.GetKeep())
+	earlier := cp.marked()
+	if err := c.checkEnded(ctx, earlier, dir); err != nil {
+		return nil, err
+	}
+	last, err := cp.open(ctx, spec.GetResume(), spec.GetKeep())
+	if newer := new(checkpoint.Checkpoint); err == nil && earlier != "" && spec.GetResume() {
+		// The job before may have gone on with no client to copy its checkpoints.
+		var found bool
+		if found, err = c.FetchInto(ctx, newer, earlier, ""); found && err == nil && cp.lacks(newer) {
+			last = newer
+			_, err = cp.save(ctx, newer)
+		}
+		err = c.Explain(err)
+	}
+	if err == nil {
+		cp.detached, err = spec.GetDetached(), cp.mark(spec.GetId())
+	}
 	if err == nil && last != nil {
 		content, _, packErr := protocol.Pack(last)
 		if err = packErr; err == nil {
@@ -81,7 +101,7 @@ func (c *Client) shares(ctx context.Context, dir string) (bool, error) {
 }
 
 // open claims the folder, and returns its latest checkpoint if it has one.
-func (cp *Copy) open(ctx context.Context, job string, resume bool, keep int32) (last *checkpoint.Checkpoint, err error) {
+func (cp *Copy) open(ctx context.Context, resume bool, keep int32) (last *checkpoint.Checkpoint, err error) {
 	if cp.store, err = checkpoint.Open(ctx, cp.Dir, checkpoint.Options{Resume: resume, Keep: int(keep)}); err != nil {
 		return nil, err
 	}
@@ -91,12 +111,42 @@ func (cp *Copy) open(ctx context.Context, job string, resume bool, keep int32) (
 	case err != nil:
 		return nil, err
 	default:
-		cp.lastStep, cp.lastState = last.Step, last.State
+		cp.lastStep, cp.lastMark = last.Step, protocol.Mark(last.State)
 	}
+	return last, nil
+}
+
+func (cp *Copy) mark(job string) error {
 	if storage.IsURL(cp.Dir) {
-		return last, nil
+		return nil
 	}
-	return last, os.WriteFile(filepath.Join(cp.Dir, markFile), []byte(job), 0o666)
+	return os.WriteFile(filepath.Join(cp.Dir, markFile), []byte(job), 0o666)
+}
+
+func (cp *Copy) marked() (job string) {
+	text, _ := os.ReadFile(filepath.Join(cp.Dir, markFile))
+	return strings.ToValidUTF8(string(text), "")
+}
+
+// checkEnded refuses a folder that is a copy of a job which is still going.
+func (c *Client) checkEnded(ctx context.Context, job, dir string) error {
+	if job == "" {
+		return nil
+	}
+	cluster, err := c.Status(ctx, new(proto.Empty))
+	if slices.ContainsFunc(cluster.GetJobs(), func(j *proto.JobStatus) bool { return j.GetId() == job && j.GetEndedMs() == 0 }) {
+		return fault.Inputf("another run is writing to %s: wait for %s, end it with `gyre job stop`, or choose another folder", dir, job)
+	}
+	return c.Explain(err)
+}
+
+func (cp *Copy) lacks(c *checkpoint.Checkpoint) bool {
+	return c.Step >= cp.lastStep && !bytes.Equal(protocol.Mark(c.State), cp.lastMark)
+}
+
+func (cp *Copy) save(ctx context.Context, c *checkpoint.Checkpoint) (string, error) {
+	cp.lastStep, cp.lastMark = c.Step, protocol.Mark(c.State)
+	return cp.store.Save(ctx, c)
 }
 
 // take copies the checkpoint that an event tells of, and makes the event name the copy.
@@ -104,10 +154,13 @@ func (cp *Copy) take(ctx context.Context, c *Client, job string, e *proto.JobEve
 	switch accepted, end := e.GetAccepted(), e.GetEnd(); {
 	case accepted != nil && cp.store == nil:
 		if cp.Dir = cmp.Or(cp.Dir, accepted.GetCopyPath()); cp.Dir != "" {
-			mark, _ := os.ReadFile(filepath.Join(cp.Dir, markFile))
-			if _, err := cp.open(ctx, job, string(mark) == job, accepted.GetKeep()); err != nil {
+			if latest, _ := checkpoint.Latest(ctx, cp.Dir); latest != "" && cp.marked() != job {
+				return fault.Inputf("%s holds the checkpoints of another run; choose another folder (--out)", cp.Dir)
+			}
+			if _, err := cp.open(ctx, true, accepted.GetKeep()); err != nil {
 				return err
 			}
+			return cp.mark(job)
 		}
 	case cp.store == nil:
 	case e.GetPublished() != nil:
@@ -136,11 +189,11 @@ func (cp *Copy) fetch(ctx context.Context, c *Client, job string, published *pro
 	case protocol.IsBreak(err):
 		return err
 	case err != nil:
-	case !found || got.Step < cp.lastStep || got.Step == cp.lastStep && bytes.Equal(got.State, cp.lastState):
+	case !found || !cp.lacks(got):
 		return errSkipped
 	default:
-		cp.lastStep, cp.lastState, cp.lastFetched = got.Step, got.State, published.GetPath()
-		published.Path, err = cp.store.Save(ctx, got)
+		cp.lastFetched = published.GetPath()
+		published.Path, err = cp.save(ctx, got)
 	}
 	if err != nil {
 		cp.err = fmt.Errorf("%w; the head has the checkpoints, and `gyre job attach %s --out FOLDER` copies them", protocol.Plain(err), job)
@@ -154,7 +207,7 @@ func (cp *Copy) Close() error {
 	if cp == nil || cp.store == nil {
 		return nil
 	}
-	if cp.lastStep < 0 { // with no checkpoint, there is nothing to tell from another run's
+	if cp.lastStep < 0 && !cp.detached { // with no checkpoint, there is nothing to tell from another run's
 		_ = os.Remove(filepath.Join(cp.Dir, markFile))
 	}
 	return errors.Join(cp.err, cp.store.Close(context.Background()))

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
@@ -61,6 +62,10 @@ func (c *Client) Follow(ctx context.Context, f Following) (*proto.End, error) {
 			return end, protocol.Plain(err)
 		case f.Lost != nil && f.Lost():
 			return nil, c.Explain(err)
+		case auth.IsRefusal(err) && f.Lost == nil:
+			return nil, fmt.Errorf("the head at %s is back with another token; with that, `gyre job attach %s` follows the job", c.Address, f.Job)
+		case !lost.IsZero() && ctx.Err() != nil && time.Since(lost) > stopLimit && f.Lost == nil:
+			return nil, fmt.Errorf("%s could not be stopped, and will save and stop soon after its head is back: %w", f.Job, c.Explain(err))
 		case lost.IsZero() && f.Patience > 0:
 			lost = time.Now()
 			f.Handle(note(fmt.Sprintf("lost the head at %s; waiting up to %v for it", c.Address, f.Patience)))

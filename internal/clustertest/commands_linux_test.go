@@ -59,6 +59,7 @@ func TestTheCommandOnACluster(t *testing.T) {
 	if status.Used["CPU"] != 2 || len(status.Nodes) != 3 || len(status.Jobs) != 4 || status.Jobs[3].Reason == "" {
 		t.Errorf("the status is %+v", status)
 	}
+	l.match(laptop.run(2, remote("--out", "long", "--resume")...), "wait for "+first)
 	p = laptop.start("gyre", "job", "attach", first, "--address", "head").await("epoch 2")
 	l.signal(p.Process.Pid, syscall.SIGINT)
 	l.match(p.wait(130), "the job goes on")
@@ -67,6 +68,11 @@ func TestTheCommandOnACluster(t *testing.T) {
 	text = nodes["b"].host.run(0, "gyre", "job", "attach", second, "--address", "head", "--json", "--out", "copy")
 	laptop.wantHash(text, "--workers", "2")
 	l.match(nodes["b"].host.run(0, "gyre", "predict", "copy", l.path("digits/test.csv")), "^prediction,")
+
+	// Nothing has copied the second job's checkpoints to the laptop, yet it resumes from them.
+	if g := l.only(laptop.run(0, remote("--out", "short", "--resume", "--epochs", "4")...), "group"); g.Step != 36 {
+		t.Errorf("it went on with %+v", g)
+	}
 
 	// Stopping the cluster saves what is running.
 	p = laptop.start(remote("--out", "last", "--epochs", "100000")...).await(`"epoch"`)
@@ -119,6 +125,6 @@ func TestMistakesAreNamed(t *testing.T) {
 
 	l.match(nowhere.wait(2), `the head at 10\.9\.0\.1 cannot reach node stranger at 10\.9\.0\.99.* came from 10\.9\.0\.6`)
 	l.match(misled.wait(2), `node stranger at 10\.9\.0\.6 cannot reach the head at 10\.9\.0\.98`)
-	l.match(laptop.status(), "4 nodes alive, 0 dead")
+	l.match(nodes["head"].host.run(0, "gyre", "status"), "4 nodes alive, 0 dead")
 	l.wantTidy(workerLine)
 }

@@ -60,8 +60,17 @@ func TestANoticeLosesNoStep(t *testing.T) {
 	nodes["b"].wait(0)
 	laptop.run(0, "gyre", "drain", "c", "--address", "head")
 	laptop.awaitStatus(`b +\S+ +left(?s:.*)PENDING +0 of 2 .*the whole cluster has room for 0`)
-	nodes["a"].host.join("--cpus", "2")
-	r.group(g.Generation, "a a")
+	last := nodes["a"].host.join("--cpus", "2")
+	g = r.group(g.Generation, "a a")
+
+	// The head hears of the end of the whole cluster first.
+	l.signal(nodes["head"].Process.Pid, syscall.SIGTERM)
+	l.train(2)
+	l.signal(last.Process.Pid, syscall.SIGTERM)
+	last.wait(0)
+	nodes["head"].wait(0)
+	nodes["head"].host.startHead("2")
+	r.group(g.Generation, "head head")
 	r.wantSameBits(0)
 }
 
@@ -81,7 +90,7 @@ func TestAKilledHead(t *testing.T) {
 	for range 2 {
 		head.kill()
 		l.train(60) // past several reports and checkpoints, on the head's own machine too
-		head = machine.startHead("1")
+		head = machine.startHead("1", "--head-timeout", "20m")
 		laptop.awaitStatus(`RUNNING +2 of 2(?s:.*)` + queued + ` +PENDING`)
 	}
 	r.wantSameBits(0)
@@ -172,7 +181,9 @@ func TestFrozenProcesses(t *testing.T) {
 		return
 	}
 	laptop, nodes := l.cluster("a", "b", "c", "d")
-	r := laptop.loop(workers(3))
+	o := workers(3)
+	o.Child = true
+	r := laptop.loop(o)
 	g := r.group(0, "a b c")
 
 	// One worker freezes, and so does the whole of another's machine.
@@ -188,6 +199,7 @@ func TestFrozenProcesses(t *testing.T) {
 	}
 	laptop.awaitStatus(`5 nodes alive`)
 	r.wantSameBits(2)
+	l.wantTidy(`^sleep\x00777`)
 }
 
 func TestAPartitionThatHeals(t *testing.T) {

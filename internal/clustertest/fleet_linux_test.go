@@ -45,7 +45,7 @@ func TestUpDownAndAProvider(t *testing.T) {
 		mkdir failed 2>/dev/null && echo "out of stock for $GYRE_TOKEN" && exit 1
 		exec nsenter -t `+cloud.pid+` -n -m -u `+bin+`/gyre start --join "$2" --name "$1" --resources "$GYRE_NODE_RESOURCES" --background --state "$HOME/$1"`), 0o700))
 	l.must(os.WriteFile(hosts[0].path("remove-node"), []byte(`#!/bin/sh
-		echo "$1" >>`+l.path("removed")), 0o700))
+		echo "$1" >>`+l.path("removed")+`; ! rmdir `+l.path("stuck")), 0o700))
 
 	// An unknown host key, or a changed one, starts nothing anywhere.
 	l.write("known_hosts", hosts[0].knownHost()+strings.Replace(hosts[0].knownHost(), hosts[0].ip, hosts[1].ip, 1))
@@ -83,4 +83,11 @@ func TestUpDownAndAProvider(t *testing.T) {
 	}
 	l.wantTidy(gyreLine)
 	laptop.run(0, "gyre", "down", file)
+
+	// A machine that cannot be removed is named.
+	laptop.run(0, "gyre", "up", file)
+	laptop.start(append(train, "--epochs", "100000")...).await(`"epoch"`)
+	l.must(os.Mkdir(l.path("stuck"), 0o700))
+	l.match(laptop.run(1, "gyre", "down", file), `machines may be left.*remove of auto-\w+ failed`)
+	l.wantTidy(gyreLine)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -30,9 +31,15 @@ type order struct {
 	Steps int64
 	Width int
 	Slow  string // the name of a host
+	Child bool   // each worker starts a process
 }
 
 var loop = gyre.Register("loop", func(ctx context.Context, w *gyre.Worker, o order) error {
+	if o.Child {
+		if err := exec.Command("sleep", "777").Start(); err != nil {
+			return err
+		}
+	}
 	var x, y []float32
 	for row := range loopRows {
 		x, y = append(x, float32(row%7)/7, float32(row%3)), append(y, float32(math.Sin(float64(row))))

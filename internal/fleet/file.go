@@ -106,13 +106,28 @@ func parse(text []byte) (*Cluster, error) {
 	c := &Cluster{text: text}
 	// Decoding comes first, since it refuses aliases that loop or multiply.
 	if err := document.Decode(c); err != nil {
-		return nil, errors.New(strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: unmarshal errors:")), " "))
+		return nil, reword(err)
 	}
 	if err := checkKeys(document.Content[0], reflect.TypeFor[Cluster]()); err != nil {
 		return nil, err
 	}
 	c.Name, c.Port = cmp.Or(c.Name, "default"), cmp.Or(c.Port, 8265)
 	return c, c.check()
+}
+
+var mismatch = regexp.MustCompile(`(line \d+): cannot unmarshal .* into (\S+)`)
+
+// reword says what a value should have been, in the user's terms and not in Go's.
+func reword(err error) error {
+	match := mismatch.FindStringSubmatch(err.Error())
+	if match == nil {
+		return err
+	}
+	want := map[string]string{
+		"uint16": "a port, from 1 to 65535", "int": "a whole number", "string": "text", "time.Duration": "a time such as 30s or 5m",
+		"[]fleet.Host": "a list of hosts", "fleet.fields": "a host, or a set of keys with values",
+	}
+	return fmt.Errorf("%s: this must be %s", match[1], cmp.Or(want[match[2]], "a set of keys with values"))
 }
 
 // UnmarshalYAML takes a name for a host that has nothing more to say.

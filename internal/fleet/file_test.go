@@ -14,7 +14,7 @@ var mistakes = map[string]string{
 	"nodes: [a]":                         "there is no head",
 	"head: a\nnode: [b]":                 `line 2: unknown key "node"; did you mean "nodes"`,
 	"head: {host: a, addrss: b}":         `did you mean "address"`,
-	"head: a\nssh: {port: 70000}":        "line 2",
+	"head: a\nssh: {port: 70000}":        "line 2: this must be a port",
 	"head: a\nnodes: [me@a]":             "listed twice",
 	"head: -oProxyCommand=x":             "is not a host's name",
 	"head: a;b":                          "is not a host's name",
@@ -23,7 +23,7 @@ var mistakes = map[string]string{
 	"head: &a [*a]":                      "line 1",
 	"head: {host: a, resources: {a: b}}": `the amount of "a"`,
 	"provider: {add: a}":                 "both commands",
-	provider + ", idle_timeout: 5}":      "line 1",
+	provider + ", idle_timeout: 5}":      "a time such as",
 	provider + ", idle_timeout: -5s}":    "must be positive",
 }
 

@@ -40,10 +40,12 @@ func (p *Provider) Offer() coordinator.Provider {
 
 // A Scaler adds nodes to a head while jobs wait, and removes those that are idle, dead or never came.
 type Scaler struct {
-	provider *Provider
-	head     *head.Head
-	ledger   string
-	tasks    sync.WaitGroup
+	provider      *Provider
+	head          *head.Head
+	ledger        string
+	tasks         sync.WaitGroup
+	stop, stopped chan struct{}
+	removeAll     func() error
 
 	mu       sync.Mutex
 	machines map[string]*machine
@@ -58,8 +60,12 @@ type machine struct {
 }
 
 // NewScaler takes up the machines that an earlier head added.
-func NewScaler(provider *Provider, h *head.Head) *Scaler {
-	s := &Scaler{provider: provider, head: h, ledger: filepath.Join(h.Dir, ledgerFolder), machines: map[string]*machine{}}
+func NewScaler(provider *Provider, state string) *Scaler {
+	s := &Scaler{
+		provider: provider, ledger: filepath.Join(state, ledgerFolder), machines: map[string]*machine{},
+		stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	s.removeAll = sync.OnceValue(s.removeEach)
 	entries, _ := os.ReadDir(s.ledger)
 	for _, entry := range entries {
 		s.machines[entry.Name()] = &machine{seen: time.Now()}
@@ -67,15 +73,21 @@ func NewScaler(provider *Provider, h *head.Head) *Scaler {
 	return s
 }
 
-// Run scales until ctx ends.
-func (s *Scaler) Run(ctx context.Context) {
+// Run scales a head's cluster until ctx ends or RemoveAll is called.
+func (s *Scaler) Run(ctx context.Context, h *head.Head) error {
+	s.head = h
+	defer close(s.stopped)
 	defer s.tasks.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	ticker := time.NewTicker(protocol.Beat)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
-			return
+			return nil
+		case <-s.stop:
+			return nil
 		case <-ticker.C:
 			s.step(ctx)
 		}
@@ -155,13 +167,20 @@ func (s *Scaler) remove(ctx context.Context, name, nodeID string) error {
 	return os.Remove(filepath.Join(s.ledger, name))
 }
 
-// RemoveAll removes every machine, once Run has returned.
-func (s *Scaler) RemoveAll() error {
+// RemoveAll ends Run, and removes every machine.
+func (s *Scaler) RemoveAll() error { return s.removeAll() }
+
+func (s *Scaler) removeEach() error {
+	close(s.stop)
+	<-s.stopped
 	var hosts []Host
 	for _, name := range slices.Sorted(maps.Keys(s.machines)) {
 		hosts = append(hosts, Host{Host: name})
 	}
-	return each(hosts, func(h Host) error { return s.remove(context.Background(), h.Host, "") })
+	if err := each(hosts, func(h Host) error { return s.remove(context.Background(), h.Host, "") }); err != nil {
+		return fmt.Errorf("the cluster has stopped, but machines may be left, which its next start will try again to remove: %w", err)
+	}
+	return nil
 }
 
 func (s *Scaler) command(ctx context.Context, verb, script, name string) error {
@@ -185,10 +204,15 @@ func (s *Scaler) command(ctx context.Context, verb, script, name string) error {
 	if s.head.Token != auth.Public {
 		command.Env = append(command.Env, auth.TokenVar+"="+s.head.Token)
 	}
-	if err = command.Run(); err == nil {
+	err = command.Run()
+	said, _ := os.ReadFile(path)
+	text := strings.ReplaceAll(string(said), s.head.Token, "TOKEN")
+	if text != string(said) {
+		_ = os.WriteFile(path, []byte(text), 0o600)
+	}
+	if err == nil {
 		return nil
 	}
-	said, _ := os.ReadFile(path)
-	text := strings.Join(strings.Fields(strings.ReplaceAll(string(said), s.head.Token, "TOKEN")), " ")
+	text = strings.Join(strings.Fields(text), " ")
 	return errors.New(strings.ToValidUTF8(fmt.Sprintf("the provider's %s of %s failed (%v): %s", verb, name, err, text[max(0, len(text)-300):]), ""))
 }

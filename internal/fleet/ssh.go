@@ -181,12 +181,17 @@ func (c *Cluster) Down(ctx context.Context, _ string, say func(string)) error {
 		return fault.Inputf("the file names no head")
 	}
 	// If the head is gone already, the rest is still to do.
-	_, _ = c.run(ctx, c.Head, `"$dir/gyre" stop --token-file "$dir/token" `+shell.Words("--address", c.headAddress()), nil)
+	_, stopErr := c.run(ctx, c.Head, `[ ! -x "$dir/gyre" ] || "$dir/gyre" stop --token-file "$dir/token" `+shell.Words("--address", c.headAddress()), nil)
+	if stopErr != nil && strings.Contains(stopErr.Error(), "no head answers") {
+		if stopErr = nil; c.Provider != nil {
+			say("the head was not running, so any machines of the provider's are left until it is")
+		}
+	}
 	err := each(c.hosts(), func(h Host) error {
 		_, err := c.run(ctx, h, `if [ -x "$dir/gyre" ]; then "$dir/gyre" stop --state "$dir"; fi`, nil)
 		return err
 	})
-	if err == nil {
+	if err = errors.Join(stopErr, err); err == nil {
 		say("the cluster is down")
 	}
 	return err

@@ -29,13 +29,14 @@ const HealthPath = "/api/gcs_healthz"
 // Config describes a head. The zero value, with a logger, is a private one: on a free loopback
 // port, with a token of its own, and with no state on disk.
 type Config struct {
-	Host, Port string // to listen on
-	Advertise  string // the IP address at which nodes reach it
-	Token      string
-	Dir        string // for its state
-	Files      depot.Depot
-	Provider   coordinator.Provider
-	Log        *slog.Logger
+	Host, Port    string // to listen on
+	Advertise     string // the IP address at which nodes reach it
+	Token         string
+	Dir           string // for its state
+	Files         depot.Depot
+	Provider      coordinator.Provider
+	AfterShutdown func() error
+	Log           *slog.Logger
 }
 
 // A Head is a running coordinator, which nodes can join.
@@ -75,7 +76,9 @@ func Start(cfg Config) (h *Head, err error) {
 	if h.pool, err = gossip.Start(gossip.Config{Host: cfg.Host, Advertise: cfg.Advertise, Token: cfg.Token, Logger: cfg.Log}); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	h.Server, err = coordinator.Open(coordinator.Config{Token: cfg.Token, Pool: h.pool, Dir: cfg.Dir, Files: cfg.Files, Provider: cfg.Provider, Log: cfg.Log})
+	h.Server, err = coordinator.Open(coordinator.Config{
+		Token: cfg.Token, Pool: h.pool, Dir: cfg.Dir, Files: cfg.Files, Provider: cfg.Provider, AfterShutdown: cfg.AfterShutdown, Log: cfg.Log,
+	})
 	if err != nil {
 		h.pool.Close()
 		return nil, errors.Join(err, listener.Close())

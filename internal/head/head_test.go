@@ -8,13 +8,16 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/client"
 	"github.com/gyre/gyre/internal/fault"
@@ -83,6 +86,60 @@ func TestANodeJoinsGetsRanksAndLeaves(t *testing.T) {
 	must(t, <-left)
 	if nodes := h.Status().GetNodes(); len(nodes) != 1 || nodes[0].GetState() != proto.NodeState_NODE_STATE_LEFT {
 		t.Errorf("the nodes are %v", nodes)
+	}
+}
+
+// TestARestartedHeadOutwaitsItsDiskAndPublishesOnce plays a node and a worker by hand.
+func TestARestartedHeadOutwaitsItsDiskAndPublishesOnce(t *testing.T) {
+	h, err := Start(Config{Dir: t.TempDir(), Log: quiet})
+	must(t, err)
+	defer func() { must(t, h.Close()) }()
+	c, err := client.Dial(h.Address, h.Token)
+	must(t, err)
+	defer c.Close()
+	ctx, folder := t.Context(), filepath.Join(t.TempDir(), "disk", "run")
+
+	node, err := c.Attach(ctx)
+	must(t, err)
+	must(t, node.Send(&proto.NodeMessage{Message: &proto.NodeMessage_Hello{Hello: &proto.NodeHello{Info: &proto.NodeInfo{Id: "a"}, GossipName: h.pool.Name()}}}))
+	_, err = c.Submit(ctx, &proto.JobSpec{Id: "j", Workers: 1, MinWorkers: 1, StoragePath: folder, Keep: 5, Detached: true})
+	var order *proto.NodeCommand
+	for err == nil && order.GetLaunch() == nil {
+		order, err = node.Recv()
+	}
+	must(t, err)
+	work, err := c.Work(ctx)
+	must(t, err)
+	must(t, work.Send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Hello{Hello: &proto.WorkerHello{Worker: order.GetLaunch().GetWorker()}}}))
+	for command := new(proto.WorkerCommand); command.GetBegin() == nil; must(t, err) {
+		command, err = work.Recv()
+	}
+	publish := func(state string, repeats []byte) {
+		content, size, err := protocol.Pack(&checkpoint.Checkpoint{Step: 1, State: []byte(state)})
+		must(t, err)
+		stream, err := c.Publish(ctx, grpc.WaitForReady(true))
+		must(t, err)
+		must(t, stream.Send(&proto.PublishMessage{Request: &proto.PublishRequest{Worker: order.GetLaunch().GetWorker(), Generation: 1, Step: 1, Bytes: size, Repeats: repeats}}))
+		must(t, protocol.SendAll(content, func(data []byte) error { return stream.Send(&proto.PublishMessage{Data: data}) }))
+		_, err = stream.CloseAndRecv()
+		must(t, err)
+	}
+	publish(`{"a":1}`, nil)
+
+	must(t, h.Close())
+	disk := filepath.Dir(folder)
+	must(t, errors.Join(os.Rename(disk, disk+".away"), os.WriteFile(disk, nil, 0o600)))
+	h, err = Start(h.Config)
+	must(t, err)
+	events, err := c.Conn.Follow(ctx, &proto.FollowRequest{Job: "j"}, grpc.WaitForReady(true))
+	for e := new(proto.JobEvent); err == nil && !strings.Contains(e.GetNote(), "will try for"); {
+		e, err = events.Recv()
+	}
+	must(t, errors.Join(err, os.Remove(disk), os.Rename(disk+".away", disk)))
+	publish(`{"a":1}`, protocol.Mark([]byte(`{"a":1}`)))
+	publish(`{"a":2}`, protocol.Mark([]byte(`{"a":2}`)))
+	if saved, _ := filepath.Glob(filepath.Join(folder, "step-*")); len(saved) != 2 {
+		t.Errorf("the checkpoints are %q", saved)
 	}
 }
 

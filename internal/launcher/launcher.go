@@ -71,6 +71,8 @@ func Detect(getenv func(string) string) (*Group, error) {
 		g, port = r.torch()
 	case getenv("SLURM_STEP_NUM_TASKS") != "" && getenv("SLURM_PROCID") != "": // srun, and not just a batch script
 		g, port = r.slurm()
+	case getenv("WORLD_SIZE") != "" && getenv("WORLD_SIZE") != "1" && getenv("MASTER_ADDR") != "":
+		return nil, fault.Inputf("WORLD_SIZE and MASTER_ADDR are set, but not RANK; set it, or give the address `local` to run alone")
 	default:
 		return nil, nil
 	}
@@ -82,6 +84,8 @@ func Detect(getenv func(string) string) (*Group, error) {
 		return nil, nil
 	case g.Host == "":
 		return nil, fault.Inputf("the launcher has started %d processes, but set no MASTER_ADDR for them to meet at", g.Size)
+	case strings.ContainsAny(g.Host, ":/") && net.ParseIP(g.Host) == nil:
+		return nil, fault.Inputf("MASTER_ADDR is %q; it must be a host alone, with its port in MASTER_PORT", g.Host)
 	}
 	return g, nil
 }

@@ -32,6 +32,8 @@ var cases = map[string]string{
 	srun + "SLURM_STEP_NODELIST=a RANK=0 WORLD_SIZE=8 MASTER_ADDR=b":                                       "0 of 8, 1 here, at b:29500",
 
 	"RANK=2 WORLD_SIZE=2 MASTER_ADDR=a":    `RANK is "2"; it must be a number from 0 to 1`,
+	"WORLD_SIZE=2 MASTER_ADDR=a":           "but not RANK",
+	"RANK=0 WORLD_SIZE=2 MASTER_ADDR=a:1":  "a host alone",
 	"RANK=0 WORLD_SIZE=many":               `WORLD_SIZE is "many"`,
 	"RANK=0 WORLD_SIZE=2":                  "no MASTER_ADDR",
 	srun + "SLURM_STEP_NUM_NODES=0":        "SLURM_STEP_NUM_NODES",

@@ -3,7 +3,9 @@ package protocol
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +29,13 @@ func Pack(c encoding.BinaryMarshaler) (io.Reader, int64, error) {
 		err = fmt.Errorf("the checkpoint takes %d bytes, and at most %d GiB can pass through the head; keep the run in a bucket", len(message), maxCheckpointBytes>>30)
 	}
 	return bytes.NewReader(message), int64(len(message)), err
+}
+
+// Mark tells a checkpoint from the others of its run, by its loop's state, however that is spaced.
+func Mark(state json.RawMessage) []byte {
+	compact, _ := json.Marshal(state)
+	sum := sha256.Sum256(compact)
+	return sum[:]
 }
 
 // Receive reads into c what Pack returned.

@@ -4,6 +4,7 @@ package protocol
 import (
 	"cmp"
 	"runtime"
+	"strconv"
 	"strings"
 	"time"
 
@@ -32,6 +33,9 @@ const (
 	// FilesVar names, in a worker's environment, the folder that has its job's files.
 	FilesVar = "GYRE_FILES"
 )
+
+// TaskName names the node of one of a launcher's processes.
+func TaskName(rank int) string { return "task-" + strconv.Itoa(rank) }
 
 // StateName words a node's state.
 func StateName(state proto.NodeState) string {
