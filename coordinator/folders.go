@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -115,6 +116,7 @@ func (s *Server) closeFolder(id string) {
 	delete(s.folders, id)
 	s.tasks.Go(func() {
 		var latest, best string
+		var idle bool
 		if f != nil {
 			f.cancel()
 			<-f.ready
@@ -126,7 +128,13 @@ func (s *Server) closeFolder(id string) {
 			}
 		}
 		if s.life.Err() == nil {
-			s.decide(func(c *core) { c.closed(id, latest, best) })
+			s.decide(func(c *core) {
+				c.closed(id, latest, best)
+				idle = c.standing && len(c.jobs) == 0
+			})
+		}
+		if idle {
+			debug.FreeOSMemory() // programs and checkpoints have passed through it, and nothing else would collect them
 		}
 	})
 }

@@ -39,7 +39,7 @@ const (
 	exitLimit = time.Second
 )
 
-var nodeName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.:@-]{0,252}$`)
+var nodeName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.:@-]*$`)
 
 // startFlags are those of `gyre start`.
 type startFlags struct {
@@ -185,8 +185,8 @@ func (s *startFlags) node() (node worker.NodeConfig, err error) {
 		offer[resource.Memory], ok = resource.ParseSize(s.memory)
 	}
 	switch {
-	case !nodeName.MatchString(node.Name):
-		return node, fault.Inputf("%q cannot name a node; use letters, digits and marks of _.:@-", node.Name)
+	case !nodeName.MatchString(node.Name) || len(node.Name) > 253:
+		return node, fault.Inputf("%q cannot name a node; use up to 253 letters, digits and marks of _.:@-", node.Name)
 	case !ok || offer[resource.Memory] > 0 && offer[resource.Memory] < 1e6:
 		return node, fault.Inputf("--memory is %q; it must be a size such as 64GiB, of at least 1MB", s.memory)
 	case s.headTimeout <= 0:

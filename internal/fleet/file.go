@@ -67,7 +67,7 @@ type Provider struct {
 
 var (
 	clusterName = regexp.MustCompile(`^\w[\w.-]{0,62}$`)
-	hostName    = regexp.MustCompile(`^(\w[\w.-]*@)?[\w:][\w.:-]{0,252}$`)
+	hostName    = regexp.MustCompile(`^(\w[\w.-]*@)?[\w:][\w.:-]*$`)
 )
 
 // Read reads a cluster file, and fills in its defaults.

@@ -30,7 +30,8 @@ const (
 	Grain = 0.001
 )
 
-var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.:/-]{0,62}$`)
+// A counted repeat of these classes would cost every process milliseconds at its start.
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN_.:/-]*$`)
 
 // A Set is amounts by name.
 type Set map[string]float64
@@ -50,7 +51,7 @@ func Clean(given map[string]float64) (Set, error) {
 		}
 		_, twice := set[name]
 		switch {
-		case !namePattern.MatchString(name):
+		case !namePattern.MatchString(name) || len(name) > 63:
 			return nil, fault.Inputf("%q cannot name a resource; use up to 63 letters, digits and marks of _.:/-", name)
 		case twice:
 			return nil, fault.Inputf("the resource %s is given twice", name)
