@@ -15,7 +15,7 @@ const (
 	freezeTarget = 10
 	keptTarget   = 0.9
 	killEvery    = 5 * time.Second
-	// healEpochs of "tabular" take some 20 s on two cores.
+	// healEpochs of "tabular" take 20 to 40 s on two cores.
 	healEpochs = 40
 )
 
