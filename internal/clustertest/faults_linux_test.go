@@ -135,12 +135,12 @@ func TestAHeadThatStaysLost(t *testing.T) {
 	if l == nil {
 		return
 	}
-	head := l.host("head").startHead("1", "--head-timeout", "2s")
-	node := l.host("b").join("--head-timeout", "2s")
+	head := l.host("head").startHead("1", "--head-timeout", "6s")
+	node := l.host("b").join("--head-timeout", "6s")
 	r := l.host("laptop").loop(workers(2))
 	r.group(0, "head b")
 	head.kill()
-	l.match(node.wait(1), "the head at head:8265 has been lost for 2s")
+	l.match(node.wait(1), "the head at head:8265 has been lost for 6s")
 	l.wantTidy(gyreLine)
 }
 
@@ -193,7 +193,7 @@ func TestFrozenProcesses(t *testing.T) {
 	}
 	r.group(g.Generation, "a b d")
 	l.match(r.text(), `rank [12] \(pid \d+\) on node [bc] (sent no heartbeat|was lost)`)
-	l.match(laptop.status(), `c +\S+ +dead .* heartbeat`)
+	laptop.awaitStatus(`\nc +\S+ +dead .* heartbeat`)
 	for _, pid := range machine {
 		l.signal(pid, syscall.SIGCONT)
 	}
@@ -250,13 +250,15 @@ func TestFullDisks(t *testing.T) {
 	}
 	laptop, nodes := l.cluster("a", "b")
 	o := workers(2)
-	o.Width = 256
+	o.Width, o.Keep = 256, 1000 // so each checkpoint needs more room
 	nodes["b"].host.fillDisk(100)
 	l.match(laptop.loop(o).wait(1), `error: rank 1 on node b could not start: .*no space left on device`)
 	nodes["b"].host.fillDisk(1 << 20)
 
 	r := laptop.loop(o).await(`"checkpoint"`)
+	l.signal(nodes["head"].Process.Pid, syscall.SIGSTOP) // or it could outgrow the size that has just been measured
 	nodes["head"].host.fillDisk(400)
+	l.signal(nodes["head"].Process.Pid, syscall.SIGCONT)
 	l.match(r.wait(1), `error: .*on the head: saving the checkpoint of step \d+ in .*no space left on device`)
 	l.wantTidy(workerLine)
 

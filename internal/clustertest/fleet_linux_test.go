@@ -62,8 +62,8 @@ func TestUpDownAndAProvider(t *testing.T) {
 
 	// No host of the file has room for these workers.
 	train := l.digits("--address", "head", "--workers", "2", "--resources", "CPU=4,memory=1MiB", "--threads", "1")
-	hosts[0].run(0, "GYRE_ADDRESS=head", "gyre", "drain", "10.9.0.2")
-	hosts[0].run(0, "GYRE_ADDRESS=head", "gyre", "drain", "10.9.0.1")
+	const drainLarge = "gyre drain 10.9.0.2; gyre drain 10.9.0.1"
+	hosts[0].shell(drainLarge)
 	l.match(laptop.run(2, append(train, "--workers", "3")...), "can never fit")
 	text := laptop.run(0, train...)
 	l.match(text, "the provider's add of auto-\\w+ failed .*out of stock for TOKEN")
@@ -86,6 +86,7 @@ func TestUpDownAndAProvider(t *testing.T) {
 
 	// A machine that cannot be removed is named.
 	laptop.run(0, "gyre", "up", file)
+	hosts[0].shell(drainLarge)
 	laptop.start(append(train, "--epochs", "100000")...).await(`"epoch"`)
 	l.must(os.Mkdir(l.path("stuck"), 0o700))
 	l.match(laptop.run(1, "gyre", "down", file), `machines may be left.*remove of auto-\w+ failed`)
