@@ -120,11 +120,7 @@ func (c *core) tickWait(j *job) {
 	if j.wait == notWaiting {
 		return
 	}
-	for _, n := range c.nodes {
-		if c.provider.MaxNodes > 0 && n.idleFor > 0 && j.room(n) > 0 {
-			n.idleFor = 0 // it may be part of what the job is gathering
-		}
-	}
+	c.spareFor(j)
 	j.waitFor += protocol.Beat
 	limit := nodesLimit
 	if !c.standing {

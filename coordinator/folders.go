@@ -249,8 +249,10 @@ func (s service) Fetch(r *proto.FetchRequest, stream proto.Control_FetchServer) 
 		path = storage.Join(path, name)
 	}
 	c, err := checkpoint.Load(stream.Context(), path)
-	if _, gone := checkpoint.Latest(stream.Context(), path); err != nil && errors.Is(gone, checkpoint.ErrNone) {
-		return status.Error(codes.NotFound, "there is no such checkpoint") // any longer
+	if err != nil {
+		if _, gone := checkpoint.Latest(stream.Context(), path); errors.Is(gone, checkpoint.ErrNone) {
+			return status.Error(codes.NotFound, "there is no such checkpoint") // any longer
+		}
 	}
 	var message io.Reader
 	var size int64

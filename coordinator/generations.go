@@ -21,7 +21,7 @@ func (j *job) spent() bool { return j.Restarts > j.spec.GetMaxRestarts() }
 
 // form takes a job between two generations on to the next, to the queue, or to its end.
 func (c *core) form(j *job) {
-	holders := j.where(func(p *proc) bool { return p.Began })
+	holders := j.group()
 	unsaved := j.Paused == nil && len(holders) > 0
 	for _, p := range j.where((*proc).leaving) {
 		if !p.Began || !unsaved && p.State == idle {
@@ -120,7 +120,7 @@ func rank(j *job, group []*proc) {
 	}
 }
 
-// group returns the workers of the running generation.
+// group returns the workers of the latest generation, which hold its state.
 func (j *job) group() []*proc { return j.where(func(p *proc) bool { return p.Began }) }
 
 // sendBegin tells some workers of the running generation.

@@ -55,17 +55,18 @@ func openJournal(dir string) (_ *journal, state stored, err error) {
 	path, options := filepath.Join(dir, journalFile), &bbolt.Options{Timeout: 200 * time.Millisecond, FreelistType: bbolt.FreelistMapType}
 	if dir == "" {
 		options.NoSync, options.NoGrowSync, options.NoFreelistSync = true, true, true
-		options.OpenFile = func(string, int, os.FileMode) (*os.File, error) { return namelessFile() }
 	}
 	damaged := func(cause string) error {
 		return fault.Inputf("the head's state, %s, is damaged (%s); move it away to start with no jobs, and resume them from their checkpoints", path, cause)
 	}
 	var file *os.File
-	if dir != "" {
-		options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+		if dir == "" {
+			file, err = namelessFile()
+		} else {
 			file, err = os.OpenFile(name, flag, mode)
-			return file, err
 		}
+		return file, err
 	}
 	// bbolt checks only its first two pages. Past them it panics, or reads beyond a file that was cut short.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))

@@ -28,11 +28,15 @@ func (c *core) providable(j *job, nodes []*node) int {
 
 // wantedNodes is the number of the provider's nodes that would let all waiting jobs run.
 func (c *core) wantedNodes() int {
+	if c.provider.MaxNodes == 0 {
+		return 0
+	}
+	shape := amountsOf(c.provider.Resources)
 	nodes, reserved, wanted := byKey(c.nodes), map[*node]*job{}, 0.0
 	for _, j := range byOrder(c.jobs) {
-		each := slots(j.demand, amountsOf(c.provider.Resources), nil)
+		each := slots(j.demand, shape, nil)
 		// A wait of a moment, as while a node joins, is not worth a machine.
-		if c.provider.MaxNodes == 0 || each == 0 || j.wait < forRoom || j.waitFor < noteLimit {
+		if each == 0 || j.wait < forRoom || j.waitFor < noteLimit {
 			continue
 		}
 		offers, free := c.offers(j, nodes, reserved)
@@ -42,6 +46,18 @@ func (c *core) wantedNodes() int {
 		wanted += float64(max(0, j.least()-free-len(j.where((*proc).staying)))) / float64(each)
 	}
 	return int(math.Ceil(wanted - 1e-9))
+}
+
+// spareFor keeps the provider from removing idle nodes that may be part of what a waiting job is gathering.
+func (c *core) spareFor(j *job) {
+	if c.provider.MaxNodes == 0 {
+		return
+	}
+	for _, n := range c.nodes {
+		if n.idleFor > 0 && j.room(n) > 0 {
+			n.idleFor = 0
+		}
+	}
 }
 
 // setProviderFault tells the jobs that wait why no node comes.

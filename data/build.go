@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/gyre/gyre/data/internal/store"
+	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/storage"
 )
 
@@ -59,10 +60,8 @@ func (in *input) cacheKey(settings string) (key [32]byte, ok bool) {
 	if !in.Cache || size < cacheBytes && !storage.IsURL(in.Path) {
 		return key, false
 	}
-	program, err := os.Stat("/proc/self/exe")
-	if path, pathErr := os.Executable(); err != nil && pathErr == nil {
-		program, err = os.Stat(path)
-	}
+	self, _ := depot.Self() // without one, Stat fails
+	program, err := os.Stat(self)
 	dir, dirErr := filepath.Abs(".")
 	if err != nil || dirErr != nil {
 		return key, false

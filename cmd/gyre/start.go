@@ -60,18 +60,18 @@ func startCommand() *cobra.Command {
 			"On Ctrl-C or SIGTERM, this machine's workers hand their work over first.",
 		Args: cobra.NoArgs,
 	}
-	s, machine, f := new(startFlags), resource.Machine(), command.Flags()
+	s, f := new(startFlags), command.Flags()
 	f.SortFlags = false
 	f.BoolVar(&s.head, "head", false, "run the coordinator, and a node")
 	f.StringVar(&s.join, "join", "", "run a node of the head at this `address`")
-	f.IntVar(&s.port, "dashboard-port", 8265, "the head's one `port`, for clients and nodes; 0 for any that is free")
+	f.IntVar(&s.port, "dashboard-port", protocol.DefaultPort, "the head's one `port`, for clients and nodes; 0 for any that is free")
 	f.StringVar(&s.host, "host", "", "the `address` to listen on, or 0.0.0.0 for all (default: loopback, or the one that leads to the head)")
 	f.StringVar(&s.advertise, "advertise", "", "the `address` at which other machines reach this one (default: --host)")
 	f.StringVar(&s.state, "state", "", "the `folder` for a head's state and token (default ~/.gyre), or for a node's files")
 	f.StringVar(&s.tokenFile, "token-file", "", tokenFileUsage)
 	f.BoolVar(&s.noAuth, "no-auth", false, "need no token; only on loopback")
 	f.StringVar(&s.name, "name", "", "the node's `name` (default: the machine's)")
-	f.Float64Var(&s.cpus, "cpus", machine[resource.CPU], "CPUs to offer")
+	f.Float64Var(&s.cpus, "cpus", resource.CPUs(), "CPUs to offer")
 	f.Float64Var(&s.gpus, "gpus", 0, "GPUs to offer")
 	f.StringVar(&s.memory, "memory", "", "memory to offer, as a `size` such as 64GiB (default: all)")
 	f.StringVar(&s.resources, "resources", "", "a `list` of other resources to offer, such as ssd=1,licence=4")

@@ -31,9 +31,9 @@ type Client struct{ *protocol.Conn }
 // environment, or else that of the head that the user last started here, or else the default port.
 func ParseAddress(text string) (string, error) {
 	text = strings.TrimSpace(cmp.Or(text, os.Getenv(AddressVar), localHead(), network.Loopback))
-	full := text
+	full, usual := text, strconv.Itoa(protocol.DefaultPort)
 	if ip := net.ParseIP(text); ip != nil {
-		full = net.JoinHostPort(text, protocol.DefaultPort)
+		full = net.JoinHostPort(text, usual)
 	}
 	if !strings.Contains(full, "://") {
 		full = "http://" + full
@@ -43,7 +43,7 @@ func ParseAddress(text string) (string, error) {
 		return "", fault.Inputf("a head's address holds no user or token; set %s or %s", auth.TokenVar, auth.FileVar)
 	}
 	if err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment == "" {
-		port := cmp.Or(u.Port(), protocol.DefaultPort)
+		port := cmp.Or(u.Port(), usual)
 		if n, err := strconv.ParseUint(port, 10, 16); err == nil && n > 0 {
 			return net.JoinHostPort(u.Hostname(), port), nil
 		}

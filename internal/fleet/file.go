@@ -18,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/internal/suggest"
 )
@@ -111,7 +112,7 @@ func parse(text []byte) (*Cluster, error) {
 	if err := checkKeys(document.Content[0], reflect.TypeFor[Cluster]()); err != nil {
 		return nil, err
 	}
-	c.Name, c.Port = cmp.Or(c.Name, "default"), cmp.Or(c.Port, 8265)
+	c.Name, c.Port = cmp.Or(c.Name, "default"), cmp.Or(c.Port, protocol.DefaultPort)
 	return c, c.check()
 }
 

@@ -16,11 +16,8 @@ type Mailbox[T any] struct {
 // New returns an empty mailbox.
 func New[T any]() *Mailbox[T] { return &Mailbox[T]{wake: make(chan struct{}, 1)} }
 
-// Put queues a message. A nil mailbox, whose reader has gone, drops it.
+// Put queues a message.
 func (m *Mailbox[T]) Put(message T) {
-	if m == nil {
-		return
-	}
 	m.mu.Lock()
 	m.queue = append(m.queue, message)
 	m.mu.Unlock()

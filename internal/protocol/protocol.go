@@ -17,7 +17,7 @@ const (
 	// Platform is what a program needs of a node.
 	Platform = runtime.GOOS + "/" + runtime.GOARCH
 	// DefaultPort is a standing head's one port.
-	DefaultPort = "8265"
+	DefaultPort = 8265
 
 	// Beat is the time between heartbeats, and between the ticks of the coordinator's clock.
 	Beat = 200 * time.Millisecond

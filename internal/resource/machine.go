@@ -8,5 +8,8 @@ import (
 
 // Machine is what this process may use, within its control group's limits.
 func Machine() Set {
-	return Set{CPU: float64(runtime.GOMAXPROCS(0)), Memory: float64(sysmem.Total())}
+	return Set{CPU: CPUs(), Memory: float64(sysmem.Total())}
 }
+
+// CPUs is the part of [Machine] that takes no reading of files.
+func CPUs() float64 { return float64(runtime.GOMAXPROCS(0)) }
