@@ -103,7 +103,7 @@ type Job struct {
 	// UseGPU and GPUsPerWorker are refused unless they are zero: Gyre trains on CPUs only.
 	UseGPU        bool    `json:"use_gpu,omitempty" resume:"own"`
 	GPUsPerWorker float64 `json:"gpus_per_worker,omitempty" resume:"own"`
-	// TenantID is RunConfig's Tenant. Checkpoints record it and Namespace.
+	// TenantID and Namespace are RunConfig's Tenant and Namespace. Checkpoints record them.
 	TenantID  string `json:"tenant_id,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 }
@@ -226,7 +226,7 @@ func (j Job) runConfig() (RunConfig, error) {
 		NumWorkers: j.NumWorkers, Threads: j.Threads, Transport: j.Transport,
 		StoragePath: j.StoragePath, Resume: j.Resume, Keep: j.Keep, MaxRestarts: j.MaxRestarts,
 		StepTimeout: time.Duration(j.StepTimeout * float64(time.Second)),
-		MinWorkers:  j.MinWorkers, Address: j.Address, Detach: j.Detach, Resources: j.ResourcesPerWorker, Placement: j.Placement, Tenant: j.TenantID,
+		MinWorkers:  j.MinWorkers, Address: j.Address, Detach: j.Detach, Resources: j.ResourcesPerWorker, Placement: j.Placement, Tenant: j.TenantID, Namespace: j.Namespace,
 		Inputs: slices.DeleteFunc([]string{j.TrainPath, j.ValidationPath}, func(path string) bool { return path == "" }),
 	}
 	if !(j.StepTimeout >= 0 && j.StepTimeout <= maxStepTimeout) {

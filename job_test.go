@@ -52,18 +52,18 @@ func TestThreadsAndCPUsFollowEachOther(t *testing.T) {
 
 func TestParseJobRefuses(t *testing.T) {
 	for text, says := range map[string]string{
-		"":                                 "the job is empty",
-		"- a":                              "a set of keys",
-		"label: a\nlearningrate: 1":        `line 2: unknown key "learningrate"; did you mean "learning_rate"?`,
-		"label: a\nlabel: b":               "line 2: label is given twice",
-		"epochs: many":                     "line 1: epochs must be a whole number",
-		"epochs: 2.5":                      "line 1: epochs must be a whole number",
-		"epochs: 0":                        "epochs must be more than 0",
-		"seed: -1":                         "seed must be a whole number, 0 or more",
-		"label: [a]":                       "label must be text",
-		"label: a\n---\nlabel: b":          "a file holds one job",
-		"label: 'a":                        "yaml",
-		strings.Repeat(" ", maxJobBytes+1): "larger than the limit",
+		"":                           "the job is empty",
+		"- a":                        "a set of keys",
+		"label: a\nlearningrate: 1":  `line 2: unknown key "learningrate"; did you mean "learning_rate"?`,
+		"label: a\nlabel: b":         "line 2: label is given twice",
+		"epochs: many":               "line 1: epochs must be a whole number",
+		"epochs: 2.5":                "line 1: epochs must be a whole number",
+		"epochs: 0":                  "epochs must be more than 0",
+		"seed: -1":                   "seed must be a whole number, 0 or more",
+		"label: [a]":                 "label must be text",
+		"label: a\n---\nlabel: b":    "a file holds one job",
+		"label: 'a":                  "yaml",
+		strings.Repeat(" ", 1<<20+1): "larger than the limit",
 	} {
 		if _, err := ParseJob([]byte(text)); !errors.Is(err, ErrBadInput) || !strings.Contains(err.Error(), says) {
 			t.Errorf("%.40q gave %v, want %q", text, err, says)

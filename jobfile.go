@@ -2,11 +2,13 @@ package gyre
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"iter"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,9 +17,21 @@ import (
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/internal/yamlfile"
 )
 
-const maxJobBytes = 1 << 20
+// JSON may write a character as two escapes, which the YAML reader refuses.
+var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
+
+func joinSurrogates(text []byte) []byte {
+	return escapes.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var char string
+		if len(escape) == 2 || json.Unmarshal(slices.Concat([]byte(`"`), escape, []byte(`"`)), &char) != nil {
+			return escape
+		}
+		return []byte(char)
+	})
+}
 
 // A setting is one field of a Job.
 type setting struct {
@@ -40,8 +54,10 @@ func (j *Job) settings() iter.Seq[setting] {
 // ParseJob reads a job from YAML or JSON of at most 1 MiB. An unknown key is an error that suggests
 // the nearest.
 func ParseJob(text []byte) (Job, error) {
-	if len(text) > maxJobBytes {
-		return Job{}, fault.Inputf("the job is larger than the limit of %d bytes", maxJobBytes)
+	if len(text) > yamlfile.MaxBytes {
+		return Job{}, fault.Inputf("the job is larger than the limit of %d bytes", yamlfile.MaxBytes)
+	} else if json.Valid(text) {
+		text = joinSurrogates(text)
 	}
 	var document yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))

@@ -16,6 +16,7 @@ import (
 	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/internal/tenant"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -24,9 +25,8 @@ const (
 	defaultMaxRestarts = 5
 	defaultStepTimeout = 10 * time.Minute
 
-	maxThreads     = 1024
-	maxTenantBytes = 256
-	maxCount       = 1 << 30
+	maxThreads = 1024
+	maxCount   = 1 << 30
 )
 
 // RunConfig says where and how a function runs. The zero value is one worker, and no checkpoints.
@@ -69,6 +69,8 @@ type RunConfig struct {
 	Placement string
 	// Tenant names whose job it is. A cluster's queue serves first the tenant that has the fewest workers.
 	Tenant string
+	// Namespace is a label that groups a cluster's jobs.
+	Namespace string
 	// Inputs are the paths, globs or URLs that every worker will read. A node that does not find one is
 	// named before training begins.
 	Inputs []string
@@ -94,7 +96,7 @@ func (c RunConfig) submission() (s submission, err error) {
 	if s.private() {
 		c.Inputs = nil // reading them gives a better error
 	}
-	for _, text := range slices.Concat([]string{dir, c.StoragePath, c.Tenant}, c.Inputs) {
+	for _, text := range slices.Concat([]string{dir, c.StoragePath}, c.Inputs) {
 		if !utf8.ValidString(text) {
 			return s, fault.Inputf("%q must be named in UTF-8", text)
 		}
@@ -114,7 +116,7 @@ func (c RunConfig) submission() (s submission, err error) {
 	}
 	count := func(n, otherwise int) int32 { return int32(min(max(cmp.Or(n, otherwise), 0), maxCount)) }
 	s.spec = &proto.JobSpec{
-		Id: "job-" + strings.ToLower(rand.Text()[:10]), Tenant: c.Tenant, Detached: c.Detach,
+		Id: "job-" + strings.ToLower(rand.Text()[:10]), Tenant: c.Tenant, Namespace: c.Namespace, Parent: s.parent(dir), Detached: c.Detach,
 		Workers: int32(c.NumWorkers), MinWorkers: count(c.MinWorkers, c.NumWorkers), Threads: int32(c.Threads),
 		Resources: resources, Spread: c.Placement == "spread", GrpcOnly: c.Transport == "grpc",
 		WorkingDir: dir, Inputs: c.Inputs, StoragePath: c.StoragePath, Resume: c.Resume,
@@ -133,8 +135,6 @@ func (c RunConfig) check(v venue) error {
 		return fault.Inputf("step_timeout is %v; it must be positive", c.StepTimeout)
 	case c.Resume && c.StoragePath == "":
 		return fault.Inputf("resume needs the run's folder: give storage_path (--out)")
-	case len(c.Tenant) > maxTenantBytes:
-		return fault.Inputf("tenant_id has %d bytes; the limit is %d", len(c.Tenant), maxTenantBytes)
 	case c.Detach && v.address == "":
 		return fault.Inputf("detach needs a cluster for the job to go on in: give its address (--address)")
 	}
@@ -142,6 +142,8 @@ func (c RunConfig) check(v venue) error {
 		within("num_workers", c.NumWorkers, protocol.MaxWorkers),
 		within("min_workers", c.MinWorkers, c.NumWorkers),
 		within("threads", c.Threads, maxThreads),
+		tenant.CheckName("tenant_id", c.Tenant),
+		tenant.CheckName("namespace", c.Namespace),
 		oneOf("transport", c.Transport, "auto", "grpc"),
 		oneOf("placement", c.Placement, "pack", "spread"),
 	)

@@ -31,7 +31,7 @@ func findVenue(address string) (v venue, err error) {
 		if v.group, err = launcher.Detect(os.Getenv); v.group != nil || err != nil {
 			return v, err
 		}
-		address = os.Getenv(client.AddressVar)
+		address = os.Getenv(protocol.AddressVar)
 	}
 	if address != "" && address != localAddress {
 		v.address, err = client.ParseAddress(address)
@@ -40,6 +40,15 @@ func findVenue(address string) (v venue, err error) {
 }
 
 func (v venue) private() bool { return v == venue{} }
+
+// parent describes the submitted command that this process is a part of, if the job goes to the same cluster.
+func (v venue) parent(workingDir string) *proto.Parent {
+	own, _ := client.ParseAddress(os.Getenv(protocol.AddressVar))
+	if id := os.Getenv(protocol.JobVar); id != "" && own == v.address {
+		return &proto.Parent{Job: id, Folder: client.InWorkspace(workingDir)}
+	}
+	return nil
+}
 
 // A submission is a job on its way to a head.
 type submission struct {

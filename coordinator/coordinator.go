@@ -10,16 +10,18 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/gossip"
+	"github.com/gyre/gyre/internal/joblog"
 	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/tenant"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -32,7 +34,10 @@ const (
 
 // Config describes a coordinator. Its fields are of Gyre's internal types.
 type Config struct {
-	Token string
+	Keys    *auth.Keyring
+	Tenants tenant.Set
+	// HTTPS is set if the job routes, which commands are told of, need it.
+	HTTPS bool
 	Pool  *gossip.Pool
 	// Dir is where a standing coordinator keeps its state. Without it, all ends with the process.
 	Dir      string
@@ -60,6 +65,7 @@ type Server struct {
 	workers      map[uint64]*link[*proto.WorkerCommand]
 	feeds        map[string]*feed
 	folders      map[string]*folder
+	logs         map[uint64]*joblog.Log // by their jobs' orders
 	followers    int
 	shutdownDone chan struct{}
 }
@@ -76,7 +82,7 @@ func Open(cfg Config) (*Server, error) {
 	s := &Server{
 		cfg: cfg, journal: journal, wake: make(chan struct{}, 1), changed: make(chan struct{}), shutdownDone: make(chan struct{}, 1),
 		nodes: map[string]*link[*proto.NodeCommand]{}, workers: map[uint64]*link[*proto.WorkerCommand]{},
-		feeds: map[string]*feed{}, folders: map[string]*folder{},
+		feeds: map[string]*feed{}, folders: map[string]*folder{}, logs: map[uint64]*joblog.Log{},
 		// Nodes may still have the workers of a coordinator whose state was deleted, so no id repeats.
 		core: newCore(cfg.Dir != "", cfg.Provider, uint64(time.Now().UnixMicro())),
 	}
@@ -84,6 +90,7 @@ func Open(cfg Config) (*Server, error) {
 	for _, j := range state.jobs {
 		s.feeds[j.spec.GetId()] = &feed{last: j.record.GetEvents()}
 	}
+	s.core.tenants = cfg.Tenants
 	s.decide(func(c *core) { c.restore(state) })
 	return s, nil
 }
@@ -91,9 +98,10 @@ func Open(cfg Config) (*Server, error) {
 // Serve runs the coordinator until ctx ends, a caller shuts the cluster down, or its state cannot be
 // stored. It closes listener. Jobs that are running then go on without it.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) (err error) {
-	rpc := protocol.NewServer(s.cfg.Token, func(err error) { s.cfg.Log.Warn("refused a caller", "error", err) })
+	rpc := protocol.NewServer(s.cfg.Keys, s.allow, func(err error) { s.cfg.Log.Warn("refused a caller", "error", err) })
 	proto.RegisterControlServer(rpc, service{Server: s})
 	failed := make(chan error, 2)
+	s.emptyTrash()
 	s.tasks.Go(func() { failed <- rpc.Serve(listener) })
 	s.tasks.Go(func() { failed <- s.commit() })
 	defer func() {
@@ -163,6 +171,7 @@ func (s *Server) commit() error {
 		s.mu.Lock()
 		work := s.core.take()
 		s.logChanges(work)
+		entries := s.entries(work)
 		b, err := seal(work)
 		s.taken++
 		s.mu.Unlock()
@@ -174,6 +183,7 @@ func (s *Server) commit() error {
 			s.end(status.Errorf(codes.DataLoss, "%v; its jobs go on for %v, so mend that and start it again", err, protocol.HeadLimit))
 			return err
 		}
+		s.write(entries)
 		s.mu.Lock()
 		for _, a := range b.actions {
 			s.carryOut(a)
@@ -181,7 +191,7 @@ func (s *Server) commit() error {
 		for id, record := range b.jobs {
 			if record == nil {
 				delete(s.feeds, id)
-				s.tasks.Go(func() { _ = os.RemoveAll(s.ownFolder(id)) })
+				s.discard(s.ownFolder(id))
 			}
 		}
 		s.done++
@@ -216,6 +226,9 @@ func (s *Server) carryOut(a action) {
 			s.nodes[a.node].cut()
 		}
 	case a.toWorker != nil:
+		if begin := a.toWorker.GetBegin(); begin.GetSeat() != nil { // the core knows no secrets
+			begin.Seat.Token, begin.Seat.Https = s.cfg.Keys.Token(begin.GetJob().GetTenant()), s.cfg.HTTPS
+		}
 		s.workers[a.worker].put(a.toWorker)
 	case a.event != nil:
 		s.feed(a.job).add(a.event)
@@ -223,6 +236,8 @@ func (s *Server) carryOut(a action) {
 		s.openFolder(*a.open)
 	case a.close:
 		s.closeFolder(a.job)
+	case a.dropLog != 0:
+		s.dropLog(a.dropLog)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gyre/gyre/internal/tenant"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -14,6 +15,7 @@ import (
 type core struct {
 	standing      bool // it outlives its jobs, whose workers may be on any machine
 	provider      Provider
+	tenants       tenant.Set
 	providerFault string // why it last failed to add a node
 	providerShort string // how its nodes fall short of its word
 	now           int64  // in Unix milliseconds; only recorded, never compared
@@ -26,6 +28,9 @@ type core struct {
 	ended  []*job          // the oldest first
 	procs  map[uint64]*proc
 	lastID uint64
+
+	endedByID map[string]*job
+	held      map[string]amounts // by tenant, for those that have a quota
 
 	touched map[string]*job // those whose state may call for something
 	replan  bool
@@ -55,6 +60,8 @@ type action struct {
 	event *proto.JobEvent
 	open  *claim // the job's folder, and then call opened
 	close bool   // it, and then call closed
+
+	dropLog uint64 // of the job of this order
 }
 
 // A claim asks for a job's folder.
@@ -90,6 +97,9 @@ type job struct {
 	spec   *proto.JobSpec
 	demand amounts // of one worker
 	procs  []*proc // that have not exited, by rank
+
+	parent   *job // the live command that submitted it
+	children []*job
 
 	opening, closing bool // its folder
 	publishing       int  // checkpoints that are on their way into view
@@ -139,6 +149,7 @@ func newCore(standing bool, provider Provider, lastID uint64) *core {
 	return &core{
 		standing: standing, provider: provider, lastID: lastID,
 		nodes: map[string]*node{}, jobs: map[string]*job{}, procs: map[uint64]*proc{}, touched: map[string]*job{},
+		endedByID: map[string]*job{}, held: map[string]amounts{},
 	}
 }
 

@@ -21,11 +21,12 @@ const (
 	startLimit   = time.Minute      // for a worker to call in
 	fetchLimit   = 10 * time.Minute // in its place, if its node must fetch files first
 
-	noteLimit   = time.Second      // before a job says why it waits
-	holdLimit   = 5 * time.Second  // for a job that has lost workers to keep the others
-	nodesLimit  = 15 * time.Minute // for a cluster that has become too small for a job to grow
-	clientLimit = 30 * time.Second // for the client of an attached job to come back
-	pauseLimit  = 10 * time.Second // for a job to reach a step when one of its workers must go
+	noteLimit   = time.Second       // before a job says why it waits
+	holdLimit   = 5 * time.Second   // for a job that has lost workers to keep the others
+	nodesLimit  = 15 * time.Minute  // for a cluster that has become too small for a job to grow
+	torchxLimit = 100 * time.Second // in its place, as TorchX's own driver has it
+	clientLimit = 30 * time.Second  // for the client of an attached job to come back
+	pauseLimit  = 10 * time.Second  // for a job to reach a step when one of its workers must go
 
 	regroupLimit = 30 * time.Second // for a survivor to leave the lost generation
 	stopLimit    = 30 * time.Second // for a job to reach a step, save and end
@@ -93,7 +94,7 @@ func (c *core) tickProc(p *proc) {
 	switch {
 	case p.State == starting:
 		limit := startLimit
-		if j.spec.GetProgram() != "" || len(j.spec.GetFiles()) > 0 {
+		if len(filesOf(j.spec)) > 0 {
 			limit = fetchLimit
 		}
 		if p.silent > limit {
@@ -125,6 +126,8 @@ func (c *core) tickWait(j *job) {
 	limit := nodesLimit
 	if !c.standing {
 		limit = startLimit
+	} else if len(j.spec.GetCommand().GetReplicas()) > 0 {
+		limit = torchxLimit
 	}
 	switch {
 	case j.wait == forLauncher && j.waitFor > protocol.LaunchLimit:

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/joblog"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/proto"
@@ -40,6 +42,8 @@ type folder struct {
 	ready chan struct{} // closed when store is set, or has failed to open
 	store *checkpoint.Store
 	swept bool // opening it may have removed what a worker had staged
+
+	assembling sync.Mutex // a script's checkpoint from its parts; such a folder has no store
 }
 
 func (s *Server) ownFolder(id string) string {
@@ -60,21 +64,30 @@ func (s *Server) openFolder(c claim) {
 	ctx, cancel := context.WithCancel(s.life)
 	id := c.spec.GetId()
 	f := &folder{
-		path: s.folderPath(c.spec), scratch: c.spec.GetStoragePath() == "" && c.spec.GetCopyPath() == "",
+		path: s.folderPath(c.spec), scratch: c.spec.GetStoragePath() == "" && c.spec.GetCopyPath() == "" && c.spec.GetCommand() == nil,
 		cancel: cancel, ready: make(chan struct{}), swept: c.again,
 	}
 	s.folders[id] = f
 	s.tasks.Go(func() {
 		defer close(f.ready)
 		var err error
-		if f.path != "" {
+		var resumed string
+		switch command := c.spec.GetCommand(); {
+		case command == nil && f.path != "":
 			f.store, err = s.claimStore(ctx, f.path, c)
+		case command.GetResumeFrom() != "" && !c.again:
+			resumed, err = f.resume(command.GetResumeFrom())
 		}
 		if err == nil && c.spec.GetSeed() != "" && !c.again {
 			err = s.seed(ctx, f.store, c.spec.GetSeed())
 		}
 		if s.life.Err() == nil {
-			s.decide(func(c *core) { c.opened(id, err) })
+			s.decide(func(c *core) {
+				if resumed != "" && err == nil {
+					c.jobs[id].Checkpoint = resumed
+				}
+				c.opened(id, err)
+			})
 		}
 	})
 }
@@ -112,8 +125,12 @@ func (s *Server) seed(ctx context.Context, store *checkpoint.Store, name string)
 }
 
 func (s *Server) closeFolder(id string) {
-	f := s.folders[id]
+	f, j := s.folders[id], s.core.jobs[id]
 	delete(s.folders, id)
+	var log *joblog.Log
+	if s.core.standing {
+		log = s.logOf(j)
+	}
 	s.tasks.Go(func() {
 		var latest, best string
 		var idle bool
@@ -125,12 +142,19 @@ func (s *Server) closeFolder(id string) {
 			}
 			if s.closeStore(f.store); f.scratch && f.path != "" {
 				_ = os.RemoveAll(f.path)
+			} else if j.isCommand() {
+				s.discard(filepath.Join(f.path, stagingFolder))
 			}
+		}
+		var logBytes int64
+		if log != nil {
+			logBytes = log.Bytes()
 		}
 		if s.life.Err() == nil {
 			s.decide(func(c *core) {
+				j.LogBytes = logBytes
 				c.closed(id, latest, best)
-				idle = c.standing && len(c.jobs) == 0
+				idle = c.standing && len(c.jobs) == 0 && !j.isCommand()
 			})
 		}
 		if idle {
@@ -174,7 +198,12 @@ func (s service) Publish(stream proto.Control_PublishServer) error {
 		return err
 	}
 	r, c := first.GetRequest(), new(checkpoint.Checkpoint)
-	if r.GetStaged() == "" {
+	if r.GetNumber() > 0 {
+		if err := s.publishPart(stream.Context(), r, protocol.Reader(stream.Recv)); err != nil {
+			return err
+		}
+		return stream.SendAndClose(new(proto.Empty))
+	} else if r.GetStaged() == "" {
 		if err := protocol.Receive(c, r.GetBytes(), protocol.Reader(stream.Recv)); err != nil {
 			return err
 		}
@@ -191,7 +220,7 @@ func (s service) Publish(stream proto.Control_PublishServer) error {
 		f = s.folders[id]
 	})
 	if !allowed {
-		return status.Errorf(codes.FailedPrecondition, "generation %d may not publish a checkpoint", r.GetGeneration())
+		return notCurrent(r)
 	}
 	// This waits for the disk or the network, so it is outside the lock. It goes on if the worker
 	// dies, since a request that is abandoned may still take effect later.
@@ -206,6 +235,10 @@ func (s service) Publish(stream proto.Control_PublishServer) error {
 		return err
 	}
 	return stream.SendAndClose(new(proto.Empty))
+}
+
+func notCurrent(r *proto.PublishRequest) error {
+	return status.Errorf(codes.FailedPrecondition, "generation %d may not publish a checkpoint", r.GetGeneration())
 }
 
 func (f *folder) publish(ctx context.Context, r *proto.PublishRequest, c *checkpoint.Checkpoint) (*proto.Published, error) {
@@ -236,12 +269,18 @@ func (f *folder) ends(ctx context.Context, mark []byte) bool {
 }
 
 func (s service) Fetch(r *proto.FetchRequest, stream proto.Control_FetchServer) error {
-	path := ""
-	s.decide(func(c *core) {
-		if j := c.find(r.GetJob()); j != nil {
-			path = s.folderPath(j.spec)
+	v := s.view(stream.Context())
+	j, err := v.Job(r.GetJob())
+	if err != nil {
+		return err
+	} else if j.Spec.GetCommand() != nil {
+		pack, err := v.PackCheckpoint(r.GetJob())
+		if err != nil {
+			return err
 		}
-	})
+		return pack(protocol.Writer(func(data []byte) error { return stream.Send(&proto.Chunk{Data: data}) }))
+	}
+	path := s.folderPath(j.Spec)
 	if name := r.GetCheckpoint(); name != "" && path != "" {
 		if !filepath.IsLocal(name) {
 			return status.Errorf(codes.InvalidArgument, "%q is not the name of a checkpoint", name)

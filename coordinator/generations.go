@@ -22,7 +22,7 @@ func (j *job) spent() bool { return j.Restarts > j.spec.GetMaxRestarts() }
 // form takes a job between two generations on to the next, to the queue, or to its end.
 func (c *core) form(j *job) {
 	holders := j.group()
-	unsaved := j.Paused == nil && len(holders) > 0
+	unsaved := j.Paused == nil && len(holders) > 0 && !j.isCommand()
 	for _, p := range j.where((*proc).leaving) {
 		if !p.Began || !unsaved && p.State == idle {
 			c.release(p, p.State == starting)
@@ -36,7 +36,7 @@ func (c *core) form(j *job) {
 	case len(j.in(busy)) > 0:
 		// A rank that has not answered yet may know the real cause, such as a panic.
 	case j.spent():
-		c.fail(j, fmt.Sprintf("%s; giving up after %d restarts with no new checkpoint", j.Setback, j.spec.GetMaxRestarts()))
+		c.giveUp(j)
 	case j.publishing > 0:
 		// A generation that began now might load an older checkpoint than the one that is about to appear.
 	case unsaved && (j.stopping() || starved || slices.ContainsFunc(holders, (*proc).leaving)):
@@ -78,7 +78,7 @@ func (c *core) unfitNodes(j *job) string {
 // begin starts a generation of some of the job's workers.
 func (c *core) begin(j *job, group []*proc, saveOnly bool) {
 	j.Generation++
-	j.SaveOnly, j.steady = saveOnly, false
+	j.SaveOnly, j.steady, j.Failure, j.Finishing = saveOnly, false, nil, false
 	c.enter(j, running)
 	if !saveOnly {
 		if j.Setback != "" {
@@ -92,7 +92,7 @@ func (c *core) begin(j *job, group []*proc, saveOnly bool) {
 	}
 	rank(j, group)
 	for _, p := range group {
-		p.State, p.Began, p.beat, p.waited, p.waitedBefore, p.namedSlow = busy, true, nil, 0, 0, false
+		p.State, p.Began, p.Finished, p.beat, p.waited, p.waitedBefore, p.namedSlow = busy, true, false, nil, 0, 0, false
 	}
 	c.sendBegin(j, group)
 	c.instruct(j)
@@ -125,6 +125,10 @@ func (j *job) group() []*proc { return j.where(func(p *proc) bool { return p.Beg
 
 // sendBegin tells some workers of the running generation.
 func (c *core) sendBegin(j *job, to []*proc) {
+	if j.isCommand() {
+		c.sendCommand(j, to)
+		return
+	}
 	path := j.spec.GetStoragePath()
 	headStores := !storage.IsURL(path) && (c.standing || path != "" && j.spec.GetAwaitNodes() > 1)
 	var peers []string
@@ -170,16 +174,24 @@ func (c *core) resize(j *job) {
 		return
 	}
 	switch leavers, spares := j.where((*proc).leaving), j.where(func(p *proc) bool { return !p.Began }); {
-	case len(leavers) > 0 && leavers[0].node.State == draining:
-		j.Setback = fmt.Sprintf("node %s is leaving", leavers[0].node.name())
+	case j.isCommand():
+		c.resizeCommand(j)
 	case len(leavers) > 0:
-		j.Setback = c.name(leavers[0]) + " got a signal"
+		c.pause(j, c.whyLeaving(leavers[0]))
 	case len(spares) > 0 && len(j.in(starting)) == 0:
-		j.Setback = "there is room for more workers"
-	default:
-		return
+		c.pause(j, "there is room for more workers")
 	}
-	j.Pausing = true
+}
+
+func (c *core) whyLeaving(p *proc) string {
+	if p.node.State == draining {
+		return fmt.Sprintf("node %s is leaving", p.node.name())
+	}
+	return c.name(p) + " got a signal"
+}
+
+func (c *core) pause(j *job, why string) {
+	j.Pausing, j.Setback = true, why
 	c.storeJob(j.id, j)
 	c.instruct(j)
 }
@@ -189,6 +201,7 @@ func (c *core) regroup(j *job) {
 	if j.Phase == running {
 		c.enter(j, forming)
 		c.instruct(j)
+		c.stopChildren(j)
 	}
 }
 

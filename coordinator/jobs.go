@@ -1,21 +1,18 @@
 package coordinator
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	protobuf "google.golang.org/protobuf/proto"
 
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/proto"
 )
 
-const (
-	maxLiveJobs = 10_000
-	// maxEndedJobs is how many are remembered, with their events and the head's copies of their checkpoints.
-	maxEndedJobs = 200
-)
+const maxLiveJobs = 10_000
 
 func newJob(spec *proto.JobSpec, record *proto.JobRecord) *job {
 	return &job{JobRecord: record, id: spec.GetId(), spec: spec, demand: amountsOf(spec.GetResources())}
@@ -48,29 +45,27 @@ func (c *core) enter(j *job, phase proto.Phase) {
 }
 
 // find returns a job that is live or remembered, or nil.
-func (c *core) find(id string) *job {
-	if j := c.jobs[id]; j != nil {
-		return j
-	}
-	if i := slices.IndexFunc(c.ended, func(j *job) bool { return j.id == id }); i >= 0 {
-		return c.ended[i]
-	}
-	return nil
-}
+func (c *core) find(id string) *job { return cmp.Or(c.jobs[id], c.endedByID[id]) }
 
-// submit adds a job, unless it has one of that id.
+// submit adds a job.
 func (c *core) submit(spec *proto.JobSpec) error {
+	_, forgetting := c.pending.jobs[spec.GetId()] // the store must lose the old one first
 	switch {
-	case c.find(spec.GetId()) != nil:
-		return nil
+	case c.find(spec.GetId()) != nil || forgetting:
+		return status.Errorf(codes.AlreadyExists, "there is a job %s already", spec.GetId())
 	case c.closing:
-		return errors.New("the cluster is stopping")
+		return status.Error(codes.FailedPrecondition, "the cluster is stopping")
 	case len(c.jobs) >= maxLiveJobs:
-		return fmt.Errorf("the cluster has %d jobs, which is its limit", maxLiveJobs)
+		return status.Errorf(codes.ResourceExhausted, "the cluster has %d jobs, which is its limit", maxLiveJobs)
+	case c.atJobLimit(spec.GetTenant()):
+		return status.Errorf(codes.ResourceExhausted, "tenant %s has %d jobs that wait or run, which is its limit", spec.GetTenant(), c.tenants[spec.GetTenant()].MaxJobs)
 	}
 	j := newJob(spec, &proto.JobRecord{Order: c.nextID(), SubmittedMs: c.now})
 	c.jobs[j.id] = j
 	c.enter(j, claiming)
+	if c.adopt(j); j.parent != nil && (j.parent.stopping() || j.parent.Phase == ending) {
+		c.stopChildren(j.parent)
+	}
 	return nil
 }
 
@@ -107,6 +102,7 @@ func (c *core) stop(id, reason string) {
 	if j.Phase == running {
 		c.instruct(j)
 	}
+	c.stopChildren(j)
 	c.touch(j)
 	c.replan = true
 }
@@ -138,6 +134,8 @@ func (c *core) advance(j *job) {
 // stopped is the end of a job that was stopped when none of its workers held anything to save.
 func (j *job) stopped() *proto.End {
 	switch {
+	case j.isCommand():
+		return &proto.End{Outcome: proto.Outcome_OUTCOME_STOPPED}
 	case j.Paused != nil:
 		return protobuf.CloneOf(j.Paused)
 	case j.Generation == 0:
@@ -168,7 +166,7 @@ func (c *core) wrapUp(j *job) {
 		c.release(p, p.State == starting)
 	}
 	// The client hears of the end only after this, so that no worker outlives its call, and it may resume at once.
-	if len(j.procs) == 0 && j.publishing == 0 && !j.closing {
+	if waiting := c.stopChildren(j); !waiting && len(j.procs) == 0 && j.publishing == 0 && !j.closing {
 		j.closing = true
 		c.act(action{job: j.id, close: true})
 	}
@@ -184,10 +182,8 @@ func (c *core) closed(id, latest, best string) {
 	j.Phase, j.EndedMs, j.Paused = ended, c.now, nil
 	c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_End{End: j.End}})
 	delete(c.jobs, id)
-	if c.ended = append(c.ended, j); len(c.ended) > maxEndedJobs {
-		c.storeJob(c.ended[0].id, nil)
-		c.ended = slices.Delete(c.ended, 0, 1)
-	}
+	c.disown(j)
+	c.remember(j)
 }
 
 // mayPublish reports whether a worker speaks for its job's current generation, and for which job.
@@ -202,10 +198,10 @@ func (c *core) mayPublish(worker, generation uint64) (jobID string, ok bool) {
 }
 
 // published records a new checkpoint, or with nil that it failed. One of a later step is progress for
-// good, so restarts count afresh. The client does not hear of a scratch one.
+// good, so a function's restarts count afresh. The client does not hear of a scratch one.
 func (c *core) published(jobID string, what *proto.Published, scratch bool) {
 	j := c.jobs[jobID]
-	if j.publishing--; what.GetStep() > j.SavedStep {
+	if j.publishing--; what.GetStep() > j.SavedStep && !j.isCommand() {
 		// A restart that is under way comes after it.
 		if j.SavedStep, j.Restarts = what.GetStep(), min(j.Restarts, 1); j.Phase == running && !j.SaveOnly {
 			j.Restarts = 0

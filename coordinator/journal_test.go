@@ -61,7 +61,7 @@ func TestStoredFormat1(t *testing.T) {
 	p.core.restore(state)
 	p.flush()
 	p.status()
-	for _, j := range p.core.status().GetJobs() {
+	for _, j := range p.core.status("").GetJobs() {
 		spec, events := p.core.find(j.GetId()).spec, jl.all(t, j.GetId())
 		p.say(fmt.Sprintf("%s of %d bytes has %d events, in generation %d", spec.GetFunction(), len(spec.GetSettings()), len(events), j.GetGeneration()))
 	}

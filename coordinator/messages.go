@@ -1,6 +1,9 @@
 package coordinator
 
 import (
+	"cmp"
+	"maps"
+
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
@@ -14,7 +17,11 @@ func (c *core) hello(h *proto.WorkerHello) bool {
 	}
 	j := p.job
 	p.connected, p.silent = true, 0
-	c.command(p, &proto.WorkerCommand{Command: &proto.WorkerCommand_Welcome{Welcome: &proto.WorkerWelcome{LastReport: j.LastReport}}})
+	var last *proto.Report
+	if r := j.LastReport; r != nil {
+		last = &proto.Report{Commit: r.GetCommit(), Index: r.GetIndex()}
+	}
+	c.command(p, &proto.WorkerCommand{Command: &proto.WorkerCommand_Welcome{Welcome: &proto.WorkerWelcome{LastReport: last}}})
 	switch p.State {
 	case starting:
 		p.State, p.Pid, p.Ring = idle, h.GetPid(), h.GetRingAddress()
@@ -97,7 +104,7 @@ func (c *core) firstStep(j *job, first *proto.GroupStarted) {
 	if j.Phase != running || first.GetGeneration() != j.Generation || j.Announced == j.Generation {
 		return
 	}
-	j.Announced, j.Progress = j.Generation, first.GetProgress()
+	j.Announced, j.Progress = j.Generation, cmp.Or(first.GetProgress(), j.Progress)
 	group := &proto.GroupStarted{Generation: j.Generation, Step: first.GetStep(), Progress: first.GetProgress()}
 	for _, p := range j.group() {
 		group.Pids, group.Nodes = append(group.Pids, p.Pid), append(group.Nodes, p.node.name())
@@ -106,10 +113,19 @@ func (c *core) firstStep(j *job, first *proto.GroupStarted) {
 	c.replan = c.replan || j.Size < j.spec.GetWorkers() // it may grow now
 }
 
+// maxMetrics bounds those of a script whose last values are kept.
+const maxMetrics = 1000
+
 // report passes each report on once, whichever rank and generation sends it first.
 func (c *core) report(j *job, r *proto.Report) {
 	if protocol.After(r, j.LastReport) {
-		j.LastReport, j.Progress = &proto.Report{Commit: r.GetCommit(), Index: r.GetIndex()}, r.GetProgress()
+		last := r
+		if earlier := j.LastReport.GetMetrics(); j.isCommand() && len(earlier) <= maxMetrics { // a script reports some at a time
+			last = &proto.Report{Commit: r.GetCommit(), Index: r.GetIndex(), Epoch: r.GetEpoch(), Metrics: map[string]float64{}}
+			maps.Copy(last.Metrics, earlier)
+			maps.Copy(last.Metrics, r.GetMetrics())
+		}
+		j.LastReport, j.Progress = last, r.GetProgress()
 		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Report{Report: r}})
 	}
 }
@@ -121,7 +137,10 @@ func (c *core) returned(p *proc, end *proto.End) {
 		return
 	}
 	p.State, p.beat = idle, nil
-	c.touch(j)
+	if c.touch(j); j.isCommand() {
+		c.commandReturned(p, end)
+		return
+	}
 	// Rank 0 answers once the last checkpoint is published. Until then the others keep their state,
 	// in case it dies.
 	switch outcome := end.GetOutcome(); outcome {

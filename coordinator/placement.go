@@ -12,6 +12,12 @@ import (
 // amounts are resources in whole grains, so that sums do not drift. None is zero.
 type amounts map[string]int64
 
+const (
+	wholeUnit = int64(1 / resource.Grain)
+	// maxUnits bounds the CPUs or GPUs of a node that are told apart.
+	maxUnits = 4096
+)
+
 func amountsOf(set resource.Set) amounts {
 	a := amounts{}
 	for name, amount := range set {
@@ -54,7 +60,7 @@ func (j *job) room(n *node) int {
 	if platform := j.spec.GetPlatform(); n.State != alive || unfit || platform != "" && platform != n.Info.GetPlatform() {
 		return 0
 	}
-	return slots(j.demand, n.total, nil)
+	return slots(j.demand, n.total, j.heldAbove(n))
 }
 
 // An offer is what a node can do for a job now.
@@ -71,7 +77,8 @@ func (c *core) offers(j *job, nodes []*node, reserved map[*node]*job) (offers []
 		mine[p.node]++
 	}
 	for _, n := range nodes {
-		if reserved[n] != nil || !c.usable(n) || j.room(n) == 0 {
+		// A job that has reserved a node may be waiting for the very command that waits for this one.
+		if reserved[n] != nil && j.parent == nil || !c.usable(n) || j.room(n) == 0 {
 			continue
 		}
 		o := &offer{node: n, slots: slots(j.demand, n.total, n.used), mine: mine[n]}
@@ -108,4 +115,28 @@ func choose(offers []*offer, count int, spread bool) (nodes []*node) {
 		offers = slices.DeleteFunc(offers, func(o *offer) bool { return o.slots == 0 })
 	}
 	return nodes
+}
+
+// share chooses which of a node's CPUs or GPUs a new worker gets. of returns those of another worker.
+func (n *node) share(name string, grains int64, of func(*proc) []int32) (units []int32) {
+	count := (n.total[name] + wholeUnit - 1) / wholeUnit
+	if grains == 0 || count > maxUnits {
+		return nil
+	}
+	load, each := make([]int64, count), min(grains, wholeUnit)
+	for _, p := range n.procs {
+		for _, unit := range of(p) {
+			if p.State != released && int(unit) < len(load) {
+				load[unit] += min(p.job.demand[name], wholeUnit)
+			}
+		}
+	}
+	for unit := range load {
+		units = append(units, int32(unit))
+	}
+	// The fullest that it fits into, which leaves whole ones free; else the emptiest.
+	slices.SortStableFunc(units, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(max(load[a]+each, wholeUnit), max(load[b]+each, wholeUnit)), cmp.Compare(load[b], load[a]))
+	})
+	return slices.Clone(units[:(grains+wholeUnit-1)/wholeUnit])
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -12,9 +13,20 @@ func (c *core) addProc(j *job, n *node, record *proto.WorkerRecord) *proc {
 	p := &proc{WorkerRecord: record, job: j, node: n}
 	c.procs[p.Id], n.procs[p.Id], j.procs = p, p, append(j.procs, p)
 	if p.State != released {
-		n.used.add(j.demand, 1)
+		c.account(p, 1)
 	}
 	return p
+}
+
+// account counts a worker's resources in or out.
+func (c *core) account(p *proc, times int64) {
+	p.node.used.add(p.job.demand, times)
+	if id := p.job.spec.GetTenant(); c.tenants[id].Quota != nil {
+		if c.held[id] == nil {
+			c.held[id] = amounts{}
+		}
+		c.held[id].add(p.job.demand, times)
+	}
 }
 
 // launch starts a worker of a job on each of some nodes, in the first ranks that are free.
@@ -29,7 +41,12 @@ func (c *core) launch(j *job, nodes []*node) {
 			rank++
 		}
 		taken[rank] = true
-		c.sendLaunch(c.addProc(j, n, &proto.WorkerRecord{Id: c.nextID(), Node: n.id, Rank: rank, State: starting}))
+		record := &proto.WorkerRecord{Id: c.nextID(), Node: n.id, Rank: rank, State: starting}
+		record.Gpus = n.share(resource.GPU, j.demand[resource.GPU], (*proc).GetGpus)
+		if cpus := j.demand[resource.CPU]; j.isGroup() && cpus%wholeUnit == 0 {
+			record.Cpus = n.share(resource.CPU, cpus, (*proc).GetCpus)
+		}
+		c.sendLaunch(c.addProc(j, n, record))
 	}
 	slices.SortStableFunc(j.procs, func(a, b *proc) int { return cmp.Compare(a.Rank, b.Rank) })
 	c.touch(j)
@@ -39,6 +56,7 @@ func (c *core) sendLaunch(p *proc) {
 	spec := p.job.spec
 	c.toNode(p.node, &proto.NodeCommand{Command: &proto.NodeCommand_Launch{Launch: &proto.Launch{
 		Worker: p.Id, WorkingDir: spec.GetWorkingDir(), Program: spec.GetProgram(), Files: spec.GetFiles(), Inputs: spec.GetInputs(),
+		Supervisor: p.job.isCommand(), Workspace: workspaceOf(spec, p.job.Order), Folder: spec.GetParent().GetFolder(), EnvVars: spec.GetParent().GetEnvVars(),
 	}}})
 }
 
@@ -46,7 +64,7 @@ func (c *core) sendLaunch(p *proc) {
 func (c *core) vacate(p *proc) {
 	if p.State != released {
 		p.State = released
-		p.node.used.add(p.job.demand, -1)
+		c.account(p, -1)
 	}
 	c.touch(p.job)
 	c.replan = true
@@ -67,7 +85,7 @@ func (c *core) lose(p *proc, how string) {
 	j := p.job
 	if why := c.name(p) + " " + how; j.Phase == forming && j.Paused == nil {
 		j.Setback = why // it says more than a survivor's error
-	} else if p.Began {
+	} else if p.Began && !p.Finished {
 		c.recover(j, why)
 	}
 }
@@ -89,7 +107,7 @@ func (c *core) exited(exit *proto.WorkerExit) {
 	j, expected := p.job, p.State == released
 	c.forget(p)
 	switch why := c.name(p) + " " + exit.GetCause(); {
-	case expected:
+	case expected || p.Finished && j.Phase == running:
 	case exit.GetKilled() && !p.Began:
 		j.Restarts++ // or a worker that is killed whenever it starts would be started for ever
 		j.Setback = why
@@ -98,7 +116,7 @@ func (c *core) exited(exit *proto.WorkerExit) {
 	case !p.Began && c.standing && j.Generation > 0:
 		c.avoid(p, "a worker "+exit.GetCause())
 	default:
-		c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_FAILED, Error: why, Stack: exit.GetStack()})
+		c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_FAILED, Error: why, Stack: exit.GetStack(), SetupFailed: j.isCommand() && !p.Began})
 	}
 }
 
@@ -120,7 +138,9 @@ func (c *core) spansNodes() bool { return c.standing || len(c.nodes) > 1 }
 
 func (c *core) name(p *proc) string {
 	name := fmt.Sprintf("rank %d", p.Rank)
-	if p.Pid != 0 {
+	if p.job.isCommand() && !p.job.isGroup() {
+		name = "the command"
+	} else if p.Pid != 0 && !p.job.isCommand() {
 		name += fmt.Sprintf(" (pid %d)", p.Pid)
 	}
 	if c.spansNodes() {

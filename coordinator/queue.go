@@ -9,6 +9,7 @@ import (
 
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/proto"
 )
 
 // A waitKind is why a job has no workers, or too few.
@@ -17,6 +18,7 @@ type waitKind int
 const (
 	notWaiting waitKind = iota
 	forLauncher
+	forQuota
 	forRoom  // other jobs have it
 	forTurn  // it would fit, but an earlier job does not yet
 	forNodes // the cluster is too small
@@ -39,7 +41,13 @@ func (c *core) schedule() {
 	reserved := map[*node]*job{}
 	held := map[string]int{} // workers, by tenant
 	queues := map[string][]*job{}
-	jobs := byOrder(c.jobs)
+	jobs, landing := byOrder(c.jobs), c.landing(nodes)
+	fill := func(j *job, want int32) bool {
+		if j.spec.GetCommand().GetOnHead() {
+			return c.land(j, &landing)
+		}
+		return c.fill(j, int(want), nodes, reserved)
+	}
 	for _, j := range jobs {
 		switch tenant := j.spec.GetTenant(); {
 		case j.stopping():
@@ -48,7 +56,7 @@ func (c *core) schedule() {
 		case j.Phase == queued:
 			queues[tenant] = append(queues[tenant], j)
 		case j.Phase == forming && !j.spent() && (j.Generation > 0 || len(j.Unfit) == 0):
-			c.fill(j, int(j.Size), nodes, reserved)
+			fill(j, j.Size)
 		}
 		held[j.spec.GetTenant()] += len(j.members())
 	}
@@ -60,15 +68,15 @@ func (c *core) schedule() {
 		if queues[tenant] = queues[tenant][1:]; len(queues[tenant]) == 0 {
 			delete(queues, tenant)
 		}
-		if c.fill(j, int(j.spec.GetWorkers()), nodes, reserved) {
+		if fill(j, j.spec.GetWorkers()) {
 			j.Size = int32(len(j.members()))
 			held[tenant] += int(j.Size)
 			c.enter(j, forming)
 		}
 	}
 	for _, j := range jobs {
-		if j.Phase == running && j.Announced == j.Generation && !j.Pausing && !j.stopping() && !j.spent() && len(j.members()) < int(j.spec.GetWorkers()) {
-			if c.fill(j, int(j.spec.GetWorkers()), nodes, reserved) {
+		if j.Phase == running && j.Announced == j.Generation && !j.Pausing && !j.Finishing && !j.stopping() && !j.spent() && len(j.members()) < int(j.spec.GetWorkers()) {
+			if fill(j, j.spec.GetWorkers()) {
 				j.Size = max(j.Size, int32(len(j.where((*proc).staying))))
 			}
 		}
@@ -85,11 +93,15 @@ func (c *core) admit(j *job, nodes []*node) {
 	}
 	switch room := j.capacity(nodes) + c.providable(j, nodes); {
 	case j.opening:
+	case j.spec.GetCommand().GetUnusable() != "":
+		c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_BAD_INPUT, Error: j.spec.GetCommand().GetUnusable(), SetupFailed: true})
+	case c.allowance(j, j.heldAbove(nil)) < j.least():
+		c.refuse(j, "the job can never fit: "+c.overQuota(j, j.heldAbove(nil)))
 	case joined < awaited:
 		j.setWait(forLauncher, fmt.Sprintf("%d of the %d processes have joined, and not process %d", joined, awaited, c.firstAbsent(awaited)))
 	case c.writerOf(j) != nil:
-		c.refuse(j, fmt.Sprintf("another run is writing to %s: wait for %s, end it with `gyre job stop`, or choose another folder", j.spec.GetStoragePath(), c.writerOf(j).id))
-	case room >= j.least():
+		c.refuse(j, fmt.Sprintf("another run is writing to %s: wait for %s, end it with `gyre job stop`, or choose another folder", j.spec.GetStoragePath(), c.nameFor(j, c.writerOf(j))))
+	case room >= j.least() || j.isCommand(): // as on Ray, a command waits for the cluster to grow
 		j.opening = true
 		j.setWait(notWaiting, "")
 		c.act(action{job: j.id, open: &claim{spec: j.spec}})
@@ -112,9 +124,11 @@ func (c *core) firstAbsent(size int) (rank int) {
 
 // writerOf returns the job that has a new job's folder, or nil.
 func (c *core) writerOf(j *job) *job {
-	for _, other := range c.jobs { // at most one has it
-		if path := j.spec.GetStoragePath(); path != "" && other.Claimed && other.spec.GetStoragePath() == path {
-			return other
+	if path := j.spec.GetStoragePath(); path != "" {
+		for _, other := range c.jobs { // at most one has it
+			if other.Claimed && other.spec.GetStoragePath() == path {
+				return other
+			}
 		}
 	}
 	return nil
@@ -127,8 +141,14 @@ func (c *core) fill(j *job, want int, nodes []*node, reserved map[*node]*job) bo
 		j.setWait(notWaiting, "")
 		return true
 	}
+	held := c.held[j.spec.GetTenant()]
+	allowed := c.allowance(j, held)
+	if have+allowed < j.least() && j.Phase != running {
+		j.setWait(forQuota, c.overQuota(j, held))
+		return false
+	}
 	offers, free := c.offers(j, nodes, reserved)
-	if have+free >= j.least() {
+	if free = min(free, allowed); have+free >= j.least() {
 		if j.setWait(notWaiting, ""); free > 0 {
 			c.launch(j, choose(offers, min(free, want-have), j.spec.GetSpread()))
 		}
@@ -151,7 +171,7 @@ func (c *core) fill(j *job, want int, nodes []*node, reserved map[*node]*job) bo
 		case first == nil:
 			reserved[n] = j
 		default:
-			j.setWait(forTurn, "it is behind job "+first.id)
+			j.setWait(forTurn, "it is behind "+c.nameFor(j, first))
 		}
 	}
 	return false
@@ -195,6 +215,9 @@ func (c *core) shortage(j *job, nodes []*node, room int) string {
 		} else if len(nodes) > 0 && most[name] < j.demand[name] {
 			why += fmt.Sprintf("; no node has more than %v", resource.Set{name: most.set()[name]})
 		}
+	}
+	if held := j.heldAbove(nil); len(held) > 0 {
+		why += fmt.Sprintf("; job %s, which waits for it, holds %v", j.parent.id, held.set())
 	}
 	if c.providerShort != "" {
 		why += "; " + c.providerShort

@@ -46,7 +46,7 @@ func (c *core) restore(state stored) {
 	for _, s := range state.jobs {
 		j := newJob(s.spec, s.record)
 		if c.lastID = max(c.lastID, j.Order); j.Phase == ended {
-			c.ended = append(c.ended, j)
+			c.ended, c.endedByID[j.id] = append(c.ended, j), j
 			continue
 		}
 		c.jobs[j.id], c.touched[j.id] = j, j
@@ -57,6 +57,9 @@ func (c *core) restore(state stored) {
 		if j.Claimed {
 			c.act(action{job: j.id, open: &claim{j.spec, true}})
 		}
+	}
+	for _, j := range byOrder(c.jobs) {
+		c.adopt(j)
 	}
 	c.replan = true
 }

@@ -89,7 +89,7 @@ func (w *world) finish() {
 	}
 	for turns := 0; len(w.core.jobs)+len(w.workers) > 0; turns++ {
 		if w.turn(); turns > 2000 {
-			w.t.Fatalf("it does not end: %v", w.core.status())
+			w.t.Fatalf("it does not end: %v", w.core.status(""))
 		}
 	}
 	w.commit()
@@ -186,7 +186,7 @@ func TestAThousandNodes(t *testing.T) {
 	stepsOn := func() {
 		for before, turns := whole.taken, 0; whole.taken < before+3; turns++ {
 			if w.turn(); turns > 100 {
-				t.Fatalf("it does not go on: %v", w.core.status().GetJobs()[0].GetReason())
+				t.Fatalf("it does not go on: %v", w.core.status("").GetJobs()[0].GetReason())
 			}
 		}
 	}

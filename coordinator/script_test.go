@@ -215,7 +215,7 @@ func (p *player) tick() {
 }
 
 func (p *player) status() {
-	s := p.core.status()
+	s := p.core.status("")
 	for _, n := range s.GetNodes() {
 		p.say(fmt.Sprintf("%s is %s, uses %v %s", n.GetInfo().GetName(), protocol.StateName(n.GetState()), resource.Set(n.GetUsed()), n.GetReason()))
 	}

@@ -2,15 +2,12 @@ package coordinator
 
 import (
 	"context"
-	"fmt"
-	"regexp"
-	"slices"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
-	"github.com/gyre/gyre/internal/protocol"
-	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -19,8 +16,6 @@ type service struct {
 	proto.UnimplementedControlServer
 	*Server
 }
-
-var jobID = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,127}$`)
 
 // A feed is what a job's followers can be sent.
 type feed struct {
@@ -44,76 +39,65 @@ func (f *feed) add(e *proto.JobEvent) {
 	}
 }
 
+// tenantMethods are those that a tenant's token may call, and whether each is a part of running a program.
+var tenantMethods = map[string]bool{
+	proto.Control_Status_FullMethodName: false, proto.Control_Follow_FullMethodName: false,
+	proto.Control_StopJob_FullMethodName: false, proto.Control_Fetch_FullMethodName: false,
+	proto.Control_Submit_FullMethodName: true, proto.Control_Sees_FullMethodName: true,
+	proto.Control_Has_FullMethodName: true, proto.Control_Upload_FullMethodName: true,
+}
+
+// view is that of a call's token.
+func (s *Server) view(ctx context.Context) View {
+	caller, _ := peer.FromContext(ctx)
+	state := caller.AuthInfo.(credentials.TLSInfo).State
+	tenant, _ := s.cfg.Keys.Holder(&state) // a caller that names none has proved the cluster's
+	return s.View(tenant)
+}
+
+func (s *Server) allow(ctx context.Context, method string) error {
+	v := s.view(ctx)
+	switch runs, listed := tenantMethods[method]; {
+	case v.Tenant != "" && !listed:
+		return status.Errorf(codes.PermissionDenied, "that takes the cluster's token, and this is tenant %s's", v.Tenant)
+	case runs:
+		return v.MayRun()
+	}
+	return nil
+}
+
 func (s service) Submit(ctx context.Context, spec *proto.JobSpec) (*proto.Empty, error) {
-	if err := s.check(spec); err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
+	err := s.view(ctx).Submit(ctx, spec)
+	if status.Code(err) == codes.AlreadyExists {
+		err = s.sync(ctx)
 	}
-	var err error
-	var needed []string
-	s.decide(func(c *core) {
-		err = c.submit(spec)
-		for _, j := range c.jobs {
-			needed = append(needed, filesOf(j.spec)...)
-		}
-	})
-	if err != nil {
-		return nil, status.Error(codes.FailedPrecondition, err.Error())
-	}
-	s.cfg.Files.Sweep(needed)
-	return new(proto.Empty), s.sync(ctx)
-}
-
-func filesOf(spec *proto.JobSpec) []string {
-	return slices.DeleteFunc(append([]string{spec.GetProgram(), spec.GetSeed()}, spec.GetFiles()...), func(name string) bool { return name == "" })
-}
-
-func (s *Server) check(spec *proto.JobSpec) (err error) {
-	switch least, most := spec.GetMinWorkers(), spec.GetWorkers(); {
-	case !jobID.MatchString(spec.GetId()):
-		return fmt.Errorf("%q cannot be a job's id", spec.GetId())
-	case least < 1 || least > most || most > protocol.MaxWorkers:
-		return fmt.Errorf("a job has 1 to %d workers, not %d to %d", protocol.MaxWorkers, least, most)
-	case spec.GetSeed() != "" && (s.cfg.Dir == "" || spec.GetStoragePath() != ""):
-		return fmt.Errorf("only a folder of the head's own can be seeded")
-	}
-	for _, name := range filesOf(spec) {
-		if !s.cfg.Files.Use(name) {
-			return fmt.Errorf("the file %q has not been uploaded", name)
-		}
-	}
-	spec.Resources, err = resource.Clean(spec.GetResources())
-	return err
-}
-
-func noSuchJob(id string) error {
-	return status.Errorf(codes.NotFound, "there is no job %q; gyre status lists the jobs", id)
+	return new(proto.Empty), err
 }
 
 func (s service) StopJob(ctx context.Context, id *proto.Name) (*proto.Empty, error) {
-	known := false
-	s.decide(func(c *core) {
-		known = c.find(id.GetName()) != nil
-		c.stop(id.GetName(), "it was asked to stop")
-	})
-	if !known {
-		return nil, noSuchJob(id.GetName())
-	}
-	return new(proto.Empty), s.sync(ctx)
+	_, err := s.view(ctx).Stop(ctx, id.GetName())
+	return new(proto.Empty), err
 }
 
 func (s service) Follow(r *proto.FollowRequest, stream proto.Control_FollowServer) error {
-	ctx, id, known := stream.Context(), r.GetJob(), false
+	ctx, id, viewer := stream.Context(), r.GetJob(), s.view(stream.Context()).Tenant
+	var j *job
+	known := false
 	err := s.await(ctx, func() bool {
-		if known = s.core.find(id) != nil; known {
+		j = s.core.find(id)
+		if known = j != nil && j.seenBy(viewer); known && !j.isCommand() {
 			s.followers++
 			s.core.follow(id, 1)
 		}
 		return known || !r.GetAwait()
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if !known {
+	case !known:
 		return noSuchJob(id)
+	case j.isCommand():
+		return status.Errorf(codes.InvalidArgument, "job %s is a command: `gyre job logs --follow` follows it, and `gyre job checkpoint` fetches what it saved", id)
 	}
 	defer s.decide(func(c *core) {
 		s.followers--
@@ -128,7 +112,7 @@ func (s service) Follow(r *proto.FollowRequest, stream proto.Control_FollowServe
 	var now, sent feed
 	for sent.last = r.GetAfter(); ; {
 		err := s.await(ctx, func() bool {
-			if known = s.core.find(id) != nil; known {
+			if known = s.core.find(id) == j; known {
 				now = *s.feed(id)
 			}
 			return !known || now.last > sent.last || now.progress != sent.progress

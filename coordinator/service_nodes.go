@@ -155,17 +155,8 @@ func (s service) Work(stream proto.Control_WorkServer) error {
 	return carry(s.Server, l, stream.Send, stream.Recv, func(c *core, m *proto.WorkerMessage) { c.heard(id, m) })
 }
 
-func (s service) Status(context.Context, *proto.Empty) (*proto.ClusterStatus, error) {
-	return s.Server.Status(), nil
-}
-
-// Status describes the cluster.
-func (s *Server) Status() *proto.ClusterStatus {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	state := s.core.status()
-	state.Host = network.Host(s.cfg.Pool.Addr())
-	return state
+func (s service) Status(ctx context.Context, _ *proto.Empty) (*proto.ClusterStatus, error) {
+	return s.view(ctx).Status(), nil
 }
 
 func (s service) Drain(ctx context.Context, name *proto.Name) (*proto.Empty, error) {

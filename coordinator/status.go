@@ -3,12 +3,16 @@ package coordinator
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/gyre/gyre/proto"
 )
 
-// status describes the cluster. What it shares with the core is replaced there, never changed.
-func (c *core) status() *proto.ClusterStatus {
+// shownBytes is how much of an entrypoint a status has, so that one of all jobs fits in a message.
+const shownBytes = 200
+
+// status describes the cluster to a viewer. What it shares with the core is replaced there, never changed.
+func (c *core) status(viewer string) *proto.ClusterStatus {
 	s := &proto.ClusterStatus{WantedNodes: int32(c.wantedNodes())}
 	for _, n := range slices.SortedFunc(slices.Values(byKey(c.nodes)), compareNames) {
 		status := &proto.NodeStatus{Info: n.Info, State: n.State, Reason: n.Reason, Used: n.used.set(), Workers: int32(len(n.procs))}
@@ -17,28 +21,32 @@ func (c *core) status() *proto.ClusterStatus {
 		}
 		s.Nodes = append(s.Nodes, status)
 	}
-	jobs := slices.Concat(c.ended, byOrder(c.jobs))
-	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Compare(a.Order, b.Order) })
-	for _, j := range jobs {
-		status := &proto.JobStatus{
-			Id: j.id, Function: j.spec.GetFunction(), Tenant: j.spec.GetTenant(), State: j.state(), Reason: j.reason(),
-			MinWorkers: j.spec.GetMinWorkers(), MaxWorkers: j.spec.GetWorkers(), Generation: j.Generation,
-			Progress: cmp.Or(j.End.GetProgress(), j.Paused.GetProgress(), j.Progress), SubmittedMs: j.SubmittedMs, EndedMs: j.EndedMs, Checkpoint: j.Checkpoint,
-		}
-		if j.wait >= forRoom && c.providerFault != "" {
-			status.Reason += "; " + c.providerFault
-		}
-		for _, p := range j.members() {
-			status.Nodes = append(status.Nodes, p.node.name())
-		}
-		s.Jobs = append(s.Jobs, status)
+	for _, j := range c.visible(viewer) {
+		s.Jobs = append(s.Jobs, c.jobStatus(j))
 	}
 	return s
 }
 
+func (c *core) jobStatus(j *job) *proto.JobStatus {
+	entrypoint := j.spec.GetCommand().GetEntrypoint()
+	status := &proto.JobStatus{
+		Id: j.id, Function: j.spec.GetFunction(), Tenant: j.spec.GetTenant(), State: j.state(), Reason: j.reason(),
+		MinWorkers: j.spec.GetMinWorkers(), MaxWorkers: j.spec.GetWorkers(), Generation: j.Generation,
+		Progress: cmp.Or(j.End.GetProgress(), j.Paused.GetProgress(), j.Progress), SubmittedMs: j.SubmittedMs, EndedMs: j.EndedMs, Checkpoint: j.Checkpoint,
+		Namespace: j.spec.GetNamespace(), Parent: j.spec.GetParent().GetJob(), Entrypoint: strings.ToValidUTF8(entrypoint[:min(len(entrypoint), shownBytes)], ""),
+	}
+	if j.wait >= forRoom && c.providerFault != "" {
+		status.Reason += "; " + c.providerFault
+	}
+	for _, p := range j.members() {
+		status.Nodes = append(status.Nodes, p.node.name())
+	}
+	return status
+}
+
 func (j *job) state() string {
 	switch outcome := j.End.GetOutcome(); {
-	case j.Phase <= queued || j.Phase != ended && (j.Generation == 0 || j.wait != notWaiting):
+	case j.Phase <= queued || j.Phase != ended && (j.Generation == 0 || j.isCommand() && j.Announced == 0 || j.wait != notWaiting):
 		return "PENDING"
 	case j.Phase != ended:
 		return "RUNNING"

@@ -701,6 +701,10 @@ type Launch struct {
 	Program       string                 `protobuf:"bytes,3,opt,name=program,proto3" json:"program,omitempty"`
 	Files         []string               `protobuf:"bytes,4,rep,name=files,proto3" json:"files,omitempty"`
 	Inputs        []string               `protobuf:"bytes,5,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	Supervisor    bool                   `protobuf:"varint,6,opt,name=supervisor,proto3" json:"supervisor,omitempty"` // of a command
+	Workspace     *Workspace             `protobuf:"bytes,7,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Folder        string                 `protobuf:"bytes,9,opt,name=folder,proto3" json:"folder,omitempty"`                                                                                            // in the workspace's working directory, where a function runs
+	EnvVars       map[string]string      `protobuf:"bytes,8,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // of a function whose job a command submitted
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -766,6 +770,34 @@ func (x *Launch) GetFiles() []string {
 func (x *Launch) GetInputs() []string {
 	if x != nil {
 		return x.Inputs
+	}
+	return nil
+}
+
+func (x *Launch) GetSupervisor() bool {
+	if x != nil {
+		return x.Supervisor
+	}
+	return false
+}
+
+func (x *Launch) GetWorkspace() *Workspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+func (x *Launch) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *Launch) GetEnvVars() map[string]string {
+	if x != nil {
+		return x.EnvVars
 	}
 	return nil
 }
@@ -990,6 +1022,9 @@ type JobStatus struct {
 	SubmittedMs   int64                  `protobuf:"varint,11,opt,name=submitted_ms,json=submittedMs,proto3" json:"submitted_ms,omitempty"`
 	EndedMs       int64                  `protobuf:"varint,12,opt,name=ended_ms,json=endedMs,proto3" json:"ended_ms,omitempty"`
 	Checkpoint    string                 `protobuf:"bytes,13,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Namespace     string                 `protobuf:"bytes,14,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Entrypoint    string                 `protobuf:"bytes,15,opt,name=entrypoint,proto3" json:"entrypoint,omitempty"` // of a command, perhaps cut short
+	Parent        string                 `protobuf:"bytes,16,opt,name=parent,proto3" json:"parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1115,6 +1150,27 @@ func (x *JobStatus) GetCheckpoint() string {
 	return ""
 }
 
+func (x *JobStatus) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *JobStatus) GetEntrypoint() string {
+	if x != nil {
+		return x.Entrypoint
+	}
+	return ""
+}
+
+func (x *JobStatus) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
 var File_cluster_proto protoreflect.FileDescriptor
 
 const file_cluster_proto_rawDesc = "" +
@@ -1164,14 +1220,23 @@ const file_cluster_proto_rawDesc = "" +
 	"\acommand\"H\n" +
 	"\vNodeWelcome\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
-	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\x89\x01\n" +
+	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\xe8\x02\n" +
 	"\x06Launch\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1f\n" +
 	"\vworking_dir\x18\x02 \x01(\tR\n" +
 	"workingDir\x12\x18\n" +
 	"\aprogram\x18\x03 \x01(\tR\aprogram\x12\x14\n" +
 	"\x05files\x18\x04 \x03(\tR\x05files\x12\x16\n" +
-	"\x06inputs\x18\x05 \x03(\tR\x06inputs\"5\n" +
+	"\x06inputs\x18\x05 \x03(\tR\x06inputs\x12\x1e\n" +
+	"\n" +
+	"supervisor\x18\x06 \x01(\bR\n" +
+	"supervisor\x120\n" +
+	"\tworkspace\x18\a \x01(\v2\x12.gyre.v1.WorkspaceR\tworkspace\x12\x16\n" +
+	"\x06folder\x18\t \x01(\tR\x06folder\x127\n" +
+	"\benv_vars\x18\b \x03(\v2\x1c.gyre.v1.Launch.EnvVarsEntryR\aenvVars\x1a:\n" +
+	"\fEnvVarsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"5\n" +
 	"\aRelease\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x12\n" +
 	"\x04kill\x18\x02 \x01(\bR\x04kill\"\x99\x01\n" +
@@ -1190,7 +1255,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\aidle_ms\x18\x06 \x01(\x03R\x06idleMs\x1a7\n" +
 	"\tUsedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\x82\x03\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xd8\x03\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bfunction\x18\x02 \x01(\tR\bfunction\x12\x16\n" +
@@ -1211,7 +1276,12 @@ const file_cluster_proto_rawDesc = "" +
 	"\bended_ms\x18\f \x01(\x03R\aendedMs\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\r \x01(\tR\n" +
-	"checkpoint*\x80\x01\n" +
+	"checkpoint\x12\x1c\n" +
+	"\tnamespace\x18\x0e \x01(\tR\tnamespace\x12\x1e\n" +
+	"\n" +
+	"entrypoint\x18\x0f \x01(\tR\n" +
+	"entrypoint\x12\x16\n" +
+	"\x06parent\x18\x10 \x01(\tR\x06parent*\x80\x01\n" +
 	"\tNodeState\x12\x1a\n" +
 	"\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10NODE_STATE_ALIVE\x10\x01\x12\x17\n" +
@@ -1232,7 +1302,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),        // 0: gyre.v1.NodeState
 	(*NodeInfo)(nil),      // 1: gyre.v1.NodeInfo
@@ -1248,8 +1318,10 @@ var file_cluster_proto_goTypes = []any{
 	(*NodeStatus)(nil),    // 11: gyre.v1.NodeStatus
 	(*JobStatus)(nil),     // 12: gyre.v1.JobStatus
 	nil,                   // 13: gyre.v1.NodeInfo.ResourcesEntry
-	nil,                   // 14: gyre.v1.NodeStatus.UsedEntry
-	(*Progress)(nil),      // 15: gyre.v1.Progress
+	nil,                   // 14: gyre.v1.Launch.EnvVarsEntry
+	nil,                   // 15: gyre.v1.NodeStatus.UsedEntry
+	(*Workspace)(nil),     // 16: gyre.v1.Workspace
+	(*Progress)(nil),      // 17: gyre.v1.Progress
 }
 var file_cluster_proto_depIdxs = []int32{
 	13, // 0: gyre.v1.NodeInfo.resources:type_name -> gyre.v1.NodeInfo.ResourcesEntry
@@ -1261,17 +1333,19 @@ var file_cluster_proto_depIdxs = []int32{
 	8,  // 6: gyre.v1.NodeCommand.launch:type_name -> gyre.v1.Launch
 	9,  // 7: gyre.v1.NodeCommand.release:type_name -> gyre.v1.Release
 	7,  // 8: gyre.v1.NodeCommand.welcome:type_name -> gyre.v1.NodeWelcome
-	11, // 9: gyre.v1.ClusterStatus.nodes:type_name -> gyre.v1.NodeStatus
-	12, // 10: gyre.v1.ClusterStatus.jobs:type_name -> gyre.v1.JobStatus
-	1,  // 11: gyre.v1.NodeStatus.info:type_name -> gyre.v1.NodeInfo
-	0,  // 12: gyre.v1.NodeStatus.state:type_name -> gyre.v1.NodeState
-	14, // 13: gyre.v1.NodeStatus.used:type_name -> gyre.v1.NodeStatus.UsedEntry
-	15, // 14: gyre.v1.JobStatus.progress:type_name -> gyre.v1.Progress
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	16, // 9: gyre.v1.Launch.workspace:type_name -> gyre.v1.Workspace
+	14, // 10: gyre.v1.Launch.env_vars:type_name -> gyre.v1.Launch.EnvVarsEntry
+	11, // 11: gyre.v1.ClusterStatus.nodes:type_name -> gyre.v1.NodeStatus
+	12, // 12: gyre.v1.ClusterStatus.jobs:type_name -> gyre.v1.JobStatus
+	1,  // 13: gyre.v1.NodeStatus.info:type_name -> gyre.v1.NodeInfo
+	0,  // 14: gyre.v1.NodeStatus.state:type_name -> gyre.v1.NodeState
+	15, // 15: gyre.v1.NodeStatus.used:type_name -> gyre.v1.NodeStatus.UsedEntry
+	17, // 16: gyre.v1.JobStatus.progress:type_name -> gyre.v1.Progress
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1301,7 +1375,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

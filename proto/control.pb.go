@@ -363,13 +363,16 @@ func (x *PublishMessage) GetData() []byte {
 }
 
 type PublishRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Worker        uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
-	Staged        string                 `protobuf:"bytes,3,opt,name=staged,proto3" json:"staged,omitempty"`
-	Step          int64                  `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
-	Bytes         int64                  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	Repeats       []byte                 `protobuf:"bytes,6,opt,name=repeats,proto3" json:"repeats,omitempty"` // the checkpoint's mark, if an earlier request for it may have taken effect
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Worker     uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Staged     string                 `protobuf:"bytes,3,opt,name=staged,proto3" json:"staged,omitempty"`
+	Step       int64                  `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	Bytes      int64                  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Repeats    []byte                 `protobuf:"bytes,6,opt,name=repeats,proto3" json:"repeats,omitempty"` // the checkpoint's mark, if an earlier request for it may have taken effect
+	// A command's checkpoint travels as a zip.
+	Number        int64 `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"`   // among the worker's checkpoints of this kind in this generation, from 1
+	Sharded       bool  `protobuf:"varint,8,opt,name=sharded,proto3" json:"sharded,omitempty"` // each rank sends a part
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -446,6 +449,80 @@ func (x *PublishRequest) GetRepeats() []byte {
 	return nil
 }
 
+func (x *PublishRequest) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *PublishRequest) GetSharded() bool {
+	if x != nil {
+		return x.Sharded
+	}
+	return false
+}
+
+type LogPiece struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Worker        uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Number        uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"` // among the worker's pieces, from 1
+	Data          []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogPiece) Reset() {
+	*x = LogPiece{}
+	mi := &file_control_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogPiece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogPiece) ProtoMessage() {}
+
+func (x *LogPiece) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogPiece.ProtoReflect.Descriptor instead.
+func (*LogPiece) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LogPiece) GetWorker() uint64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *LogPiece) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *LogPiece) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
@@ -470,7 +547,7 @@ const file_control_proto_rawDesc = "" +
 	"checkpoint\"W\n" +
 	"\x0ePublishMessage\x121\n" +
 	"\arequest\x18\x01 \x01(\v2\x17.gyre.v1.PublishRequestR\arequest\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xa4\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xd6\x01\n" +
 	"\x0ePublishRequest\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1e\n" +
 	"\n" +
@@ -479,7 +556,13 @@ const file_control_proto_rawDesc = "" +
 	"\x06staged\x18\x03 \x01(\tR\x06staged\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\x03R\x04step\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x18\n" +
-	"\arepeats\x18\x06 \x01(\fR\arepeats2\xa1\x05\n" +
+	"\arepeats\x18\x06 \x01(\fR\arepeats\x12\x16\n" +
+	"\x06number\x18\a \x01(\x03R\x06number\x12\x18\n" +
+	"\asharded\x18\b \x01(\bR\asharded\"N\n" +
+	"\bLogPiece\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data2\xcb\x05\n" +
 	"\aControl\x12*\n" +
 	"\x06Submit\x12\x10.gyre.v1.JobSpec\x1a\x0e.gyre.v1.Empty\x125\n" +
 	"\x06Follow\x12\x16.gyre.v1.FollowRequest\x1a\x11.gyre.v1.JobEvent0\x01\x12(\n" +
@@ -494,7 +577,8 @@ const file_control_proto_rawDesc = "" +
 	"\bShutdown\x12\x0e.gyre.v1.Empty\x1a\x0e.gyre.v1.Empty\x128\n" +
 	"\x06Attach\x12\x14.gyre.v1.NodeMessage\x1a\x14.gyre.v1.NodeCommand(\x010\x01\x12:\n" +
 	"\x04Work\x12\x16.gyre.v1.WorkerMessage\x1a\x16.gyre.v1.WorkerCommand(\x010\x01\x124\n" +
-	"\aPublish\x12\x17.gyre.v1.PublishMessage\x1a\x0e.gyre.v1.Empty(\x01B%Z#github.com/gyre/gyre/protob\x06proto3"
+	"\aPublish\x12\x17.gyre.v1.PublishMessage\x1a\x0e.gyre.v1.Empty(\x01\x12(\n" +
+	"\x03Log\x12\x11.gyre.v1.LogPiece\x1a\x0e.gyre.v1.EmptyB%Z#github.com/gyre/gyre/protob\x06proto3"
 
 var (
 	file_control_proto_rawDescOnce sync.Once
@@ -508,7 +592,7 @@ func file_control_proto_rawDescGZIP() []byte {
 	return file_control_proto_rawDescData
 }
 
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_control_proto_goTypes = []any{
 	(*Empty)(nil),          // 0: gyre.v1.Empty
 	(*Name)(nil),           // 1: gyre.v1.Name
@@ -518,17 +602,18 @@ var file_control_proto_goTypes = []any{
 	(*FetchRequest)(nil),   // 5: gyre.v1.FetchRequest
 	(*PublishMessage)(nil), // 6: gyre.v1.PublishMessage
 	(*PublishRequest)(nil), // 7: gyre.v1.PublishRequest
-	(*JobSpec)(nil),        // 8: gyre.v1.JobSpec
-	(*NodeMessage)(nil),    // 9: gyre.v1.NodeMessage
-	(*WorkerMessage)(nil),  // 10: gyre.v1.WorkerMessage
-	(*JobEvent)(nil),       // 11: gyre.v1.JobEvent
-	(*ClusterStatus)(nil),  // 12: gyre.v1.ClusterStatus
-	(*NodeCommand)(nil),    // 13: gyre.v1.NodeCommand
-	(*WorkerCommand)(nil),  // 14: gyre.v1.WorkerCommand
+	(*LogPiece)(nil),       // 8: gyre.v1.LogPiece
+	(*JobSpec)(nil),        // 9: gyre.v1.JobSpec
+	(*NodeMessage)(nil),    // 10: gyre.v1.NodeMessage
+	(*WorkerMessage)(nil),  // 11: gyre.v1.WorkerMessage
+	(*JobEvent)(nil),       // 12: gyre.v1.JobEvent
+	(*ClusterStatus)(nil),  // 13: gyre.v1.ClusterStatus
+	(*NodeCommand)(nil),    // 14: gyre.v1.NodeCommand
+	(*WorkerCommand)(nil),  // 15: gyre.v1.WorkerCommand
 }
 var file_control_proto_depIdxs = []int32{
 	7,  // 0: gyre.v1.PublishMessage.request:type_name -> gyre.v1.PublishRequest
-	8,  // 1: gyre.v1.Control.Submit:input_type -> gyre.v1.JobSpec
+	9,  // 1: gyre.v1.Control.Submit:input_type -> gyre.v1.JobSpec
 	4,  // 2: gyre.v1.Control.Follow:input_type -> gyre.v1.FollowRequest
 	1,  // 3: gyre.v1.Control.StopJob:input_type -> gyre.v1.Name
 	5,  // 4: gyre.v1.Control.Fetch:input_type -> gyre.v1.FetchRequest
@@ -539,25 +624,27 @@ var file_control_proto_depIdxs = []int32{
 	0,  // 9: gyre.v1.Control.Status:input_type -> gyre.v1.Empty
 	1,  // 10: gyre.v1.Control.Drain:input_type -> gyre.v1.Name
 	0,  // 11: gyre.v1.Control.Shutdown:input_type -> gyre.v1.Empty
-	9,  // 12: gyre.v1.Control.Attach:input_type -> gyre.v1.NodeMessage
-	10, // 13: gyre.v1.Control.Work:input_type -> gyre.v1.WorkerMessage
+	10, // 12: gyre.v1.Control.Attach:input_type -> gyre.v1.NodeMessage
+	11, // 13: gyre.v1.Control.Work:input_type -> gyre.v1.WorkerMessage
 	6,  // 14: gyre.v1.Control.Publish:input_type -> gyre.v1.PublishMessage
-	0,  // 15: gyre.v1.Control.Submit:output_type -> gyre.v1.Empty
-	11, // 16: gyre.v1.Control.Follow:output_type -> gyre.v1.JobEvent
-	0,  // 17: gyre.v1.Control.StopJob:output_type -> gyre.v1.Empty
-	3,  // 18: gyre.v1.Control.Fetch:output_type -> gyre.v1.Chunk
-	2,  // 19: gyre.v1.Control.Sees:output_type -> gyre.v1.Answer
-	2,  // 20: gyre.v1.Control.Has:output_type -> gyre.v1.Answer
-	1,  // 21: gyre.v1.Control.Upload:output_type -> gyre.v1.Name
-	3,  // 22: gyre.v1.Control.Download:output_type -> gyre.v1.Chunk
-	12, // 23: gyre.v1.Control.Status:output_type -> gyre.v1.ClusterStatus
-	0,  // 24: gyre.v1.Control.Drain:output_type -> gyre.v1.Empty
-	0,  // 25: gyre.v1.Control.Shutdown:output_type -> gyre.v1.Empty
-	13, // 26: gyre.v1.Control.Attach:output_type -> gyre.v1.NodeCommand
-	14, // 27: gyre.v1.Control.Work:output_type -> gyre.v1.WorkerCommand
-	0,  // 28: gyre.v1.Control.Publish:output_type -> gyre.v1.Empty
-	15, // [15:29] is the sub-list for method output_type
-	1,  // [1:15] is the sub-list for method input_type
+	8,  // 15: gyre.v1.Control.Log:input_type -> gyre.v1.LogPiece
+	0,  // 16: gyre.v1.Control.Submit:output_type -> gyre.v1.Empty
+	12, // 17: gyre.v1.Control.Follow:output_type -> gyre.v1.JobEvent
+	0,  // 18: gyre.v1.Control.StopJob:output_type -> gyre.v1.Empty
+	3,  // 19: gyre.v1.Control.Fetch:output_type -> gyre.v1.Chunk
+	2,  // 20: gyre.v1.Control.Sees:output_type -> gyre.v1.Answer
+	2,  // 21: gyre.v1.Control.Has:output_type -> gyre.v1.Answer
+	1,  // 22: gyre.v1.Control.Upload:output_type -> gyre.v1.Name
+	3,  // 23: gyre.v1.Control.Download:output_type -> gyre.v1.Chunk
+	13, // 24: gyre.v1.Control.Status:output_type -> gyre.v1.ClusterStatus
+	0,  // 25: gyre.v1.Control.Drain:output_type -> gyre.v1.Empty
+	0,  // 26: gyre.v1.Control.Shutdown:output_type -> gyre.v1.Empty
+	14, // 27: gyre.v1.Control.Attach:output_type -> gyre.v1.NodeCommand
+	15, // 28: gyre.v1.Control.Work:output_type -> gyre.v1.WorkerCommand
+	0,  // 29: gyre.v1.Control.Publish:output_type -> gyre.v1.Empty
+	0,  // 30: gyre.v1.Control.Log:output_type -> gyre.v1.Empty
+	16, // [16:31] is the sub-list for method output_type
+	1,  // [1:16] is the sub-list for method input_type
 	1,  // [1:1] is the sub-list for extension type_name
 	1,  // [1:1] is the sub-list for extension extendee
 	0,  // [0:1] is the sub-list for field type_name
@@ -577,7 +664,7 @@ func file_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,13 +33,14 @@ const (
 	Control_Attach_FullMethodName   = "/gyre.v1.Control/Attach"
 	Control_Work_FullMethodName     = "/gyre.v1.Control/Work"
 	Control_Publish_FullMethodName  = "/gyre.v1.Control/Publish"
+	Control_Log_FullMethodName      = "/gyre.v1.Control/Log"
 )
 
 // ControlClient is the client API for Control service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Control is the coordinator's service. Its TLS admits only callers that have the cluster's token.
+// Control is the coordinator's service. Its TLS admits only callers that have the cluster's token, or a tenant's.
 type ControlClient interface {
 	// Submit returns once the job is stored. Submitting one id twice does no harm.
 	Submit(ctx context.Context, in *JobSpec, opts ...grpc.CallOption) (*Empty, error)
@@ -47,7 +48,7 @@ type ControlClient interface {
 	Follow(ctx context.Context, in *FollowRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobEvent], error)
 	// StopJob asks for a checkpoint at the next step, and an end.
 	StopJob(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Empty, error)
-	// Fetch sends a checkpoint that the head keeps for a job.
+	// Fetch sends a checkpoint that the head keeps for a job. A command's is a zip.
 	Fetch(ctx context.Context, in *FetchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	// Sees says whether the head finds a file at this path, and may write beside it.
 	Sees(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Answer, error)
@@ -66,6 +67,8 @@ type ControlClient interface {
 	Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerMessage, WorkerCommand], error)
 	// Publish makes a checkpoint visible, if it comes from the current generation.
 	Publish(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Empty], error)
+	// Log adds a command's output to its job's log. Sending the last piece again does no harm.
+	Log(ctx context.Context, in *LogPiece, opts ...grpc.CallOption) (*Empty, error)
 }
 
 type controlClient struct {
@@ -255,11 +258,21 @@ func (c *controlClient) Publish(ctx context.Context, opts ...grpc.CallOption) (g
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Control_PublishClient = grpc.ClientStreamingClient[PublishMessage, Empty]
 
+func (c *controlClient) Log(ctx context.Context, in *LogPiece, opts ...grpc.CallOption) (*Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Empty)
+	err := c.cc.Invoke(ctx, Control_Log_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ControlServer is the server API for Control service.
 // All implementations must embed UnimplementedControlServer
 // for forward compatibility.
 //
-// Control is the coordinator's service. Its TLS admits only callers that have the cluster's token.
+// Control is the coordinator's service. Its TLS admits only callers that have the cluster's token, or a tenant's.
 type ControlServer interface {
 	// Submit returns once the job is stored. Submitting one id twice does no harm.
 	Submit(context.Context, *JobSpec) (*Empty, error)
@@ -267,7 +280,7 @@ type ControlServer interface {
 	Follow(*FollowRequest, grpc.ServerStreamingServer[JobEvent]) error
 	// StopJob asks for a checkpoint at the next step, and an end.
 	StopJob(context.Context, *Name) (*Empty, error)
-	// Fetch sends a checkpoint that the head keeps for a job.
+	// Fetch sends a checkpoint that the head keeps for a job. A command's is a zip.
 	Fetch(*FetchRequest, grpc.ServerStreamingServer[Chunk]) error
 	// Sees says whether the head finds a file at this path, and may write beside it.
 	Sees(context.Context, *Name) (*Answer, error)
@@ -286,6 +299,8 @@ type ControlServer interface {
 	Work(grpc.BidiStreamingServer[WorkerMessage, WorkerCommand]) error
 	// Publish makes a checkpoint visible, if it comes from the current generation.
 	Publish(grpc.ClientStreamingServer[PublishMessage, Empty]) error
+	// Log adds a command's output to its job's log. Sending the last piece again does no harm.
+	Log(context.Context, *LogPiece) (*Empty, error)
 	mustEmbedUnimplementedControlServer()
 }
 
@@ -337,6 +352,9 @@ func (UnimplementedControlServer) Work(grpc.BidiStreamingServer[WorkerMessage, W
 }
 func (UnimplementedControlServer) Publish(grpc.ClientStreamingServer[PublishMessage, Empty]) error {
 	return status.Error(codes.Unimplemented, "method Publish not implemented")
+}
+func (UnimplementedControlServer) Log(context.Context, *LogPiece) (*Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Log not implemented")
 }
 func (UnimplementedControlServer) mustEmbedUnimplementedControlServer() {}
 func (UnimplementedControlServer) testEmbeddedByValue()                 {}
@@ -546,6 +564,24 @@ func _Control_Publish_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Control_PublishServer = grpc.ClientStreamingServer[PublishMessage, Empty]
 
+func _Control_Log_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LogPiece)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Log(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Log_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Log(ctx, req.(*LogPiece))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Control_ServiceDesc is the grpc.ServiceDesc for Control service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -580,6 +616,10 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Shutdown",
 			Handler:    _Control_Shutdown_Handler,
+		},
+		{
+			MethodName: "Log",
+			Handler:    _Control_Log_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

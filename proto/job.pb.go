@@ -111,6 +111,9 @@ type JobSpec struct {
 	Platform      string   `protobuf:"bytes,22,opt,name=platform,proto3" json:"platform,omitempty"`                 // of the program, such as linux/amd64
 	Inputs        []string `protobuf:"bytes,23,rep,name=inputs,proto3" json:"inputs,omitempty"`                     // paths, globs or URLs that each worker must find
 	CopyPath      string   `protobuf:"bytes,24,opt,name=copy_path,json=copyPath,proto3" json:"copy_path,omitempty"` // where the client keeps a copy of the head's own folder
+	Namespace     string   `protobuf:"bytes,25,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Command       *Command `protobuf:"bytes,26,opt,name=command,proto3" json:"command,omitempty"` // in place of a function
+	Parent        *Parent  `protobuf:"bytes,27,opt,name=parent,proto3" json:"parent,omitempty"`   // set if a command submitted this job
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +316,494 @@ func (x *JobSpec) GetCopyPath() string {
 	return ""
 }
 
+func (x *JobSpec) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *JobSpec) GetCommand() *Command {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *JobSpec) GetParent() *Parent {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+// A Command is a job that runs a shell's command line. Each of its workers supervises one copy.
+type Command struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Entrypoint     string                 `protobuf:"bytes,1,opt,name=entrypoint,proto3" json:"entrypoint,omitempty"`
+	Ranks          bool                   `protobuf:"varint,2,opt,name=ranks,proto3" json:"ranks,omitempty"`                       // the copies get torchrun's variables
+	TfConfig       bool                   `protobuf:"varint,3,opt,name=tf_config,json=tfConfig,proto3" json:"tf_config,omitempty"` // and TensorFlow's
+	Replicas       []*Replica             `protobuf:"bytes,4,rep,name=replicas,proto3" json:"replicas,omitempty"`                  // by rank; TorchX's, which run in place of the entrypoint
+	OnHead         bool                   `protobuf:"varint,5,opt,name=on_head,json=onHead,proto3" json:"on_head,omitempty"`
+	AsksResources  bool                   `protobuf:"varint,6,opt,name=asks_resources,json=asksResources,proto3" json:"asks_resources,omitempty"` // so it sees only its own GPUs
+	Metadata       map[string]string      `protobuf:"bytes,7,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	RuntimeEnv     string                 `protobuf:"bytes,8,opt,name=runtime_env,json=runtimeEnv,proto3" json:"runtime_env,omitempty"` // in JSON, as it was submitted
+	Unusable       string                 `protobuf:"bytes,9,opt,name=unusable,proto3" json:"unusable,omitempty"`                       // why that cannot be honoured; the next fields say the rest of it
+	EnvVars        map[string]string      `protobuf:"bytes,10,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	WorkingDir     string                 `protobuf:"bytes,11,opt,name=working_dir,json=workingDir,proto3" json:"working_dir,omitempty"` // a zip, by its SHA-256
+	Modules        []*Module              `protobuf:"bytes,12,rep,name=modules,proto3" json:"modules,omitempty"`
+	Pip            *Pip                   `protobuf:"bytes,13,opt,name=pip,proto3" json:"pip,omitempty"`
+	SetupTimeoutMs int64                  `protobuf:"varint,14,opt,name=setup_timeout_ms,json=setupTimeoutMs,proto3" json:"setup_timeout_ms,omitempty"` // 0 for none
+	ResumeFrom     string                 `protobuf:"bytes,15,opt,name=resume_from,json=resumeFrom,proto3" json:"resume_from,omitempty"`                // a job, and once it is admitted the path of that job's last checkpoint
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Command) Reset() {
+	*x = Command{}
+	mi := &file_job_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Command) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Command) ProtoMessage() {}
+
+func (x *Command) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Command.ProtoReflect.Descriptor instead.
+func (*Command) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Command) GetEntrypoint() string {
+	if x != nil {
+		return x.Entrypoint
+	}
+	return ""
+}
+
+func (x *Command) GetRanks() bool {
+	if x != nil {
+		return x.Ranks
+	}
+	return false
+}
+
+func (x *Command) GetTfConfig() bool {
+	if x != nil {
+		return x.TfConfig
+	}
+	return false
+}
+
+func (x *Command) GetReplicas() []*Replica {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+func (x *Command) GetOnHead() bool {
+	if x != nil {
+		return x.OnHead
+	}
+	return false
+}
+
+func (x *Command) GetAsksResources() bool {
+	if x != nil {
+		return x.AsksResources
+	}
+	return false
+}
+
+func (x *Command) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *Command) GetRuntimeEnv() string {
+	if x != nil {
+		return x.RuntimeEnv
+	}
+	return ""
+}
+
+func (x *Command) GetUnusable() string {
+	if x != nil {
+		return x.Unusable
+	}
+	return ""
+}
+
+func (x *Command) GetEnvVars() map[string]string {
+	if x != nil {
+		return x.EnvVars
+	}
+	return nil
+}
+
+func (x *Command) GetWorkingDir() string {
+	if x != nil {
+		return x.WorkingDir
+	}
+	return ""
+}
+
+func (x *Command) GetModules() []*Module {
+	if x != nil {
+		return x.Modules
+	}
+	return nil
+}
+
+func (x *Command) GetPip() *Pip {
+	if x != nil {
+		return x.Pip
+	}
+	return nil
+}
+
+func (x *Command) GetSetupTimeoutMs() int64 {
+	if x != nil {
+		return x.SetupTimeoutMs
+	}
+	return 0
+}
+
+func (x *Command) GetResumeFrom() string {
+	if x != nil {
+		return x.ResumeFrom
+	}
+	return ""
+}
+
+type Replica struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Role          string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	Argv          []string               `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
+	Env           map[string]string      `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replica) Reset() {
+	*x = Replica{}
+	mi := &file_job_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replica) ProtoMessage() {}
+
+func (x *Replica) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replica.ProtoReflect.Descriptor instead.
+func (*Replica) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Replica) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Replica) GetArgv() []string {
+	if x != nil {
+		return x.Argv
+	}
+	return nil
+}
+
+func (x *Replica) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+type Module struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	File          string                 `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`   // a zip, by its SHA-256
+	Wheel         string                 `protobuf:"bytes,2,opt,name=wheel,proto3" json:"wheel,omitempty"` // the name that pip must see, if it is one
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Module) Reset() {
+	*x = Module{}
+	mi := &file_job_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Module) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Module) ProtoMessage() {}
+
+func (x *Module) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Module.ProtoReflect.Descriptor instead.
+func (*Module) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Module) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *Module) GetWheel() string {
+	if x != nil {
+		return x.Wheel
+	}
+	return ""
+}
+
+type Pip struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Packages      []string               `protobuf:"bytes,1,rep,name=packages,proto3" json:"packages,omitempty"`
+	Options       []string               `protobuf:"bytes,2,rep,name=options,proto3" json:"options,omitempty"`
+	Version       string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	Check         bool                   `protobuf:"varint,4,opt,name=check,proto3" json:"check,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pip) Reset() {
+	*x = Pip{}
+	mi := &file_job_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pip) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pip) ProtoMessage() {}
+
+func (x *Pip) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pip.ProtoReflect.Descriptor instead.
+func (*Pip) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Pip) GetPackages() []string {
+	if x != nil {
+		return x.Packages
+	}
+	return nil
+}
+
+func (x *Pip) GetOptions() []string {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+func (x *Pip) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Pip) GetCheck() bool {
+	if x != nil {
+		return x.Check
+	}
+	return false
+}
+
+// A Workspace is a folder that a job's workers on one node share, with its packages unpacked.
+type Workspace struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"` // its order
+	WorkingDir    string                 `protobuf:"bytes,2,opt,name=working_dir,json=workingDir,proto3" json:"working_dir,omitempty"`
+	Modules       []*Module              `protobuf:"bytes,3,rep,name=modules,proto3" json:"modules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Workspace) Reset() {
+	*x = Workspace{}
+	mi := &file_job_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Workspace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Workspace) ProtoMessage() {}
+
+func (x *Workspace) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Workspace.ProtoReflect.Descriptor instead.
+func (*Workspace) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Workspace) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Workspace) GetWorkingDir() string {
+	if x != nil {
+		return x.WorkingDir
+	}
+	return ""
+}
+
+func (x *Workspace) GetModules() []*Module {
+	if x != nil {
+		return x.Modules
+	}
+	return nil
+}
+
+type Parent struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Job    string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Folder string                 `protobuf:"bytes,2,opt,name=folder,proto3" json:"folder,omitempty"` // the working directory, from the root of the parent's uploaded one; or empty
+	// The head fills these in, since the parent may end first.
+	Workspace     *Workspace        `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	EnvVars       map[string]string `protobuf:"bytes,4,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parent) Reset() {
+	*x = Parent{}
+	mi := &file_job_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parent) ProtoMessage() {}
+
+func (x *Parent) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parent.ProtoReflect.Descriptor instead.
+func (*Parent) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Parent) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Parent) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *Parent) GetWorkspace() *Workspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+func (x *Parent) GetEnvVars() map[string]string {
+	if x != nil {
+		return x.EnvVars
+	}
+	return nil
+}
+
 type JobEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Event:
@@ -333,7 +824,7 @@ type JobEvent struct {
 
 func (x *JobEvent) Reset() {
 	*x = JobEvent{}
-	mi := &file_job_proto_msgTypes[1]
+	mi := &file_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +836,7 @@ func (x *JobEvent) String() string {
 func (*JobEvent) ProtoMessage() {}
 
 func (x *JobEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[1]
+	mi := &file_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +849,7 @@ func (x *JobEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
 func (*JobEvent) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{1}
+	return file_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobEvent) GetEvent() isJobEvent_Event {
@@ -510,7 +1001,7 @@ type Accepted struct {
 
 func (x *Accepted) Reset() {
 	*x = Accepted{}
-	mi := &file_job_proto_msgTypes[2]
+	mi := &file_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +1013,7 @@ func (x *Accepted) String() string {
 func (*Accepted) ProtoMessage() {}
 
 func (x *Accepted) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[2]
+	mi := &file_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +1026,7 @@ func (x *Accepted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepted.ProtoReflect.Descriptor instead.
 func (*Accepted) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{2}
+	return file_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Accepted) GetCopyPath() string {
@@ -566,7 +1057,7 @@ type GroupStarted struct {
 
 func (x *GroupStarted) Reset() {
 	*x = GroupStarted{}
-	mi := &file_job_proto_msgTypes[3]
+	mi := &file_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +1069,7 @@ func (x *GroupStarted) String() string {
 func (*GroupStarted) ProtoMessage() {}
 
 func (x *GroupStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[3]
+	mi := &file_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +1082,7 @@ func (x *GroupStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupStarted.ProtoReflect.Descriptor instead.
 func (*GroupStarted) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{3}
+	return file_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GroupStarted) GetGeneration() uint64 {
@@ -641,7 +1132,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_job_proto_msgTypes[4]
+	mi := &file_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +1144,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[4]
+	mi := &file_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +1157,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{4}
+	return file_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Progress) GetStep() int64 {
@@ -713,7 +1204,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_job_proto_msgTypes[5]
+	mi := &file_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +1216,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[5]
+	mi := &file_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +1229,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{5}
+	return file_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Report) GetCommit() int64 {
@@ -793,7 +1284,7 @@ type Published struct {
 
 func (x *Published) Reset() {
 	*x = Published{}
-	mi := &file_job_proto_msgTypes[6]
+	mi := &file_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +1296,7 @@ func (x *Published) String() string {
 func (*Published) ProtoMessage() {}
 
 func (x *Published) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[6]
+	mi := &file_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +1309,7 @@ func (x *Published) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Published.ProtoReflect.Descriptor instead.
 func (*Published) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{6}
+	return file_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Published) GetPath() string {
@@ -846,7 +1337,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_job_proto_msgTypes[7]
+	mi := &file_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1349,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[7]
+	mi := &file_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1362,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{7}
+	return file_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Output) GetRank() int32 {
@@ -902,13 +1393,17 @@ type End struct {
 	LatestCheckpoint string                 `protobuf:"bytes,9,opt,name=latest_checkpoint,json=latestCheckpoint,proto3" json:"latest_checkpoint,omitempty"`
 	BestCheckpoint   string                 `protobuf:"bytes,10,opt,name=best_checkpoint,json=bestCheckpoint,proto3" json:"best_checkpoint,omitempty"`
 	StopReason       string                 `protobuf:"bytes,11,opt,name=stop_reason,json=stopReason,proto3" json:"stop_reason,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// These are for a command.
+	ExitCode      *int32 `protobuf:"varint,12,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"` // negative for a signal
+	LastLines     string `protobuf:"bytes,13,opt,name=last_lines,json=lastLines,proto3" json:"last_lines,omitempty"`
+	SetupFailed   bool   `protobuf:"varint,14,opt,name=setup_failed,json=setupFailed,proto3" json:"setup_failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_job_proto_msgTypes[8]
+	mi := &file_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1415,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[8]
+	mi := &file_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1428,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{8}
+	return file_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *End) GetGeneration() uint64 {
@@ -1013,11 +1508,32 @@ func (x *End) GetStopReason() string {
 	return ""
 }
 
+func (x *End) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
+func (x *End) GetLastLines() string {
+	if x != nil {
+		return x.LastLines
+	}
+	return ""
+}
+
+func (x *End) GetSetupFailed() bool {
+	if x != nil {
+		return x.SetupFailed
+	}
+	return false
+}
+
 var File_job_proto protoreflect.FileDescriptor
 
 const file_job_proto_rawDesc = "" +
 	"\n" +
-	"\tjob.proto\x12\agyre.v1\"\xfd\x05\n" +
+	"\tjob.proto\x12\agyre.v1\"\xf0\x06\n" +
 	"\aJobSpec\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
@@ -1046,10 +1562,69 @@ const file_job_proto_rawDesc = "" +
 	"\x04seed\x18\x15 \x01(\tR\x04seed\x12\x1a\n" +
 	"\bplatform\x18\x16 \x01(\tR\bplatform\x12\x16\n" +
 	"\x06inputs\x18\x17 \x03(\tR\x06inputs\x12\x1b\n" +
-	"\tcopy_path\x18\x18 \x01(\tR\bcopyPath\x1a<\n" +
+	"\tcopy_path\x18\x18 \x01(\tR\bcopyPath\x12\x1c\n" +
+	"\tnamespace\x18\x19 \x01(\tR\tnamespace\x12*\n" +
+	"\acommand\x18\x1a \x01(\v2\x10.gyre.v1.CommandR\acommand\x12'\n" +
+	"\x06parent\x18\x1b \x01(\v2\x0f.gyre.v1.ParentR\x06parent\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xfe\x02\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xad\x05\n" +
+	"\aCommand\x12\x1e\n" +
+	"\n" +
+	"entrypoint\x18\x01 \x01(\tR\n" +
+	"entrypoint\x12\x14\n" +
+	"\x05ranks\x18\x02 \x01(\bR\x05ranks\x12\x1b\n" +
+	"\ttf_config\x18\x03 \x01(\bR\btfConfig\x12,\n" +
+	"\breplicas\x18\x04 \x03(\v2\x10.gyre.v1.ReplicaR\breplicas\x12\x17\n" +
+	"\aon_head\x18\x05 \x01(\bR\x06onHead\x12%\n" +
+	"\x0easks_resources\x18\x06 \x01(\bR\rasksResources\x12:\n" +
+	"\bmetadata\x18\a \x03(\v2\x1e.gyre.v1.Command.MetadataEntryR\bmetadata\x12\x1f\n" +
+	"\vruntime_env\x18\b \x01(\tR\n" +
+	"runtimeEnv\x12\x1a\n" +
+	"\bunusable\x18\t \x01(\tR\bunusable\x128\n" +
+	"\benv_vars\x18\n" +
+	" \x03(\v2\x1d.gyre.v1.Command.EnvVarsEntryR\aenvVars\x12\x1f\n" +
+	"\vworking_dir\x18\v \x01(\tR\n" +
+	"workingDir\x12)\n" +
+	"\amodules\x18\f \x03(\v2\x0f.gyre.v1.ModuleR\amodules\x12\x1e\n" +
+	"\x03pip\x18\r \x01(\v2\f.gyre.v1.PipR\x03pip\x12(\n" +
+	"\x10setup_timeout_ms\x18\x0e \x01(\x03R\x0esetupTimeoutMs\x12\x1f\n" +
+	"\vresume_from\x18\x0f \x01(\tR\n" +
+	"resumeFrom\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
+	"\fEnvVarsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x96\x01\n" +
+	"\aReplica\x12\x12\n" +
+	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
+	"\x04argv\x18\x02 \x03(\tR\x04argv\x12+\n" +
+	"\x03env\x18\x03 \x03(\v2\x19.gyre.v1.Replica.EnvEntryR\x03env\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"2\n" +
+	"\x06Module\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\tR\x04file\x12\x14\n" +
+	"\x05wheel\x18\x02 \x01(\tR\x05wheel\"k\n" +
+	"\x03Pip\x12\x1a\n" +
+	"\bpackages\x18\x01 \x03(\tR\bpackages\x12\x18\n" +
+	"\aoptions\x18\x02 \x03(\tR\aoptions\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12\x14\n" +
+	"\x05check\x18\x04 \x01(\bR\x05check\"i\n" +
+	"\tWorkspace\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x1f\n" +
+	"\vworking_dir\x18\x02 \x01(\tR\n" +
+	"workingDir\x12)\n" +
+	"\amodules\x18\x03 \x03(\v2\x0f.gyre.v1.ModuleR\amodules\"\xd9\x01\n" +
+	"\x06Parent\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x16\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\x120\n" +
+	"\tworkspace\x18\x03 \x01(\v2\x12.gyre.v1.WorkspaceR\tworkspace\x127\n" +
+	"\benv_vars\x18\x04 \x03(\v2\x1c.gyre.v1.Parent.EnvVarsEntryR\aenvVars\x1a:\n" +
+	"\fEnvVarsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfe\x02\n" +
 	"\bJobEvent\x12-\n" +
 	"\x05group\x18\x01 \x01(\v2\x15.gyre.v1.GroupStartedH\x00R\x05group\x12/\n" +
 	"\bprogress\x18\x02 \x01(\v2\x11.gyre.v1.ProgressH\x00R\bprogress\x12)\n" +
@@ -1094,7 +1669,7 @@ const file_job_proto_rawDesc = "" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\"0\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x12\n" +
-	"\x04line\x18\x02 \x01(\fR\x04line\"\xd3\x03\n" +
+	"\x04line\x18\x02 \x01(\fR\x04line\"\xc5\x04\n" +
 	"\x03End\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1110,10 +1685,16 @@ const file_job_proto_rawDesc = "" +
 	"\x0fbest_checkpoint\x18\n" +
 	" \x01(\tR\x0ebestCheckpoint\x12\x1f\n" +
 	"\vstop_reason\x18\v \x01(\tR\n" +
-	"stopReason\x1a:\n" +
+	"stopReason\x12 \n" +
+	"\texit_code\x18\f \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"last_lines\x18\r \x01(\tR\tlastLines\x12!\n" +
+	"\fsetup_failed\x18\x0e \x01(\bR\vsetupFailed\x1a:\n" +
 	"\fMetricsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01*\xa2\x01\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01B\f\n" +
+	"\n" +
+	"_exit_code*\xa2\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10OUTCOME_FINISHED\x10\x01\x12\x13\n" +
@@ -1136,42 +1717,63 @@ func file_job_proto_rawDescGZIP() []byte {
 }
 
 var file_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_job_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_job_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_job_proto_goTypes = []any{
 	(Outcome)(0),         // 0: gyre.v1.Outcome
 	(*JobSpec)(nil),      // 1: gyre.v1.JobSpec
-	(*JobEvent)(nil),     // 2: gyre.v1.JobEvent
-	(*Accepted)(nil),     // 3: gyre.v1.Accepted
-	(*GroupStarted)(nil), // 4: gyre.v1.GroupStarted
-	(*Progress)(nil),     // 5: gyre.v1.Progress
-	(*Report)(nil),       // 6: gyre.v1.Report
-	(*Published)(nil),    // 7: gyre.v1.Published
-	(*Output)(nil),       // 8: gyre.v1.Output
-	(*End)(nil),          // 9: gyre.v1.End
-	nil,                  // 10: gyre.v1.JobSpec.ResourcesEntry
-	nil,                  // 11: gyre.v1.Report.MetricsEntry
-	nil,                  // 12: gyre.v1.End.MetricsEntry
+	(*Command)(nil),      // 2: gyre.v1.Command
+	(*Replica)(nil),      // 3: gyre.v1.Replica
+	(*Module)(nil),       // 4: gyre.v1.Module
+	(*Pip)(nil),          // 5: gyre.v1.Pip
+	(*Workspace)(nil),    // 6: gyre.v1.Workspace
+	(*Parent)(nil),       // 7: gyre.v1.Parent
+	(*JobEvent)(nil),     // 8: gyre.v1.JobEvent
+	(*Accepted)(nil),     // 9: gyre.v1.Accepted
+	(*GroupStarted)(nil), // 10: gyre.v1.GroupStarted
+	(*Progress)(nil),     // 11: gyre.v1.Progress
+	(*Report)(nil),       // 12: gyre.v1.Report
+	(*Published)(nil),    // 13: gyre.v1.Published
+	(*Output)(nil),       // 14: gyre.v1.Output
+	(*End)(nil),          // 15: gyre.v1.End
+	nil,                  // 16: gyre.v1.JobSpec.ResourcesEntry
+	nil,                  // 17: gyre.v1.Command.MetadataEntry
+	nil,                  // 18: gyre.v1.Command.EnvVarsEntry
+	nil,                  // 19: gyre.v1.Replica.EnvEntry
+	nil,                  // 20: gyre.v1.Parent.EnvVarsEntry
+	nil,                  // 21: gyre.v1.Report.MetricsEntry
+	nil,                  // 22: gyre.v1.End.MetricsEntry
 }
 var file_job_proto_depIdxs = []int32{
-	10, // 0: gyre.v1.JobSpec.resources:type_name -> gyre.v1.JobSpec.ResourcesEntry
-	4,  // 1: gyre.v1.JobEvent.group:type_name -> gyre.v1.GroupStarted
-	5,  // 2: gyre.v1.JobEvent.progress:type_name -> gyre.v1.Progress
-	6,  // 3: gyre.v1.JobEvent.report:type_name -> gyre.v1.Report
-	7,  // 4: gyre.v1.JobEvent.published:type_name -> gyre.v1.Published
-	8,  // 5: gyre.v1.JobEvent.output:type_name -> gyre.v1.Output
-	9,  // 6: gyre.v1.JobEvent.end:type_name -> gyre.v1.End
-	3,  // 7: gyre.v1.JobEvent.accepted:type_name -> gyre.v1.Accepted
-	5,  // 8: gyre.v1.GroupStarted.progress:type_name -> gyre.v1.Progress
-	11, // 9: gyre.v1.Report.metrics:type_name -> gyre.v1.Report.MetricsEntry
-	5,  // 10: gyre.v1.Report.progress:type_name -> gyre.v1.Progress
-	0,  // 11: gyre.v1.End.outcome:type_name -> gyre.v1.Outcome
-	5,  // 12: gyre.v1.End.progress:type_name -> gyre.v1.Progress
-	12, // 13: gyre.v1.End.metrics:type_name -> gyre.v1.End.MetricsEntry
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	16, // 0: gyre.v1.JobSpec.resources:type_name -> gyre.v1.JobSpec.ResourcesEntry
+	2,  // 1: gyre.v1.JobSpec.command:type_name -> gyre.v1.Command
+	7,  // 2: gyre.v1.JobSpec.parent:type_name -> gyre.v1.Parent
+	3,  // 3: gyre.v1.Command.replicas:type_name -> gyre.v1.Replica
+	17, // 4: gyre.v1.Command.metadata:type_name -> gyre.v1.Command.MetadataEntry
+	18, // 5: gyre.v1.Command.env_vars:type_name -> gyre.v1.Command.EnvVarsEntry
+	4,  // 6: gyre.v1.Command.modules:type_name -> gyre.v1.Module
+	5,  // 7: gyre.v1.Command.pip:type_name -> gyre.v1.Pip
+	19, // 8: gyre.v1.Replica.env:type_name -> gyre.v1.Replica.EnvEntry
+	4,  // 9: gyre.v1.Workspace.modules:type_name -> gyre.v1.Module
+	6,  // 10: gyre.v1.Parent.workspace:type_name -> gyre.v1.Workspace
+	20, // 11: gyre.v1.Parent.env_vars:type_name -> gyre.v1.Parent.EnvVarsEntry
+	10, // 12: gyre.v1.JobEvent.group:type_name -> gyre.v1.GroupStarted
+	11, // 13: gyre.v1.JobEvent.progress:type_name -> gyre.v1.Progress
+	12, // 14: gyre.v1.JobEvent.report:type_name -> gyre.v1.Report
+	13, // 15: gyre.v1.JobEvent.published:type_name -> gyre.v1.Published
+	14, // 16: gyre.v1.JobEvent.output:type_name -> gyre.v1.Output
+	15, // 17: gyre.v1.JobEvent.end:type_name -> gyre.v1.End
+	9,  // 18: gyre.v1.JobEvent.accepted:type_name -> gyre.v1.Accepted
+	11, // 19: gyre.v1.GroupStarted.progress:type_name -> gyre.v1.Progress
+	21, // 20: gyre.v1.Report.metrics:type_name -> gyre.v1.Report.MetricsEntry
+	11, // 21: gyre.v1.Report.progress:type_name -> gyre.v1.Progress
+	0,  // 22: gyre.v1.End.outcome:type_name -> gyre.v1.Outcome
+	11, // 23: gyre.v1.End.progress:type_name -> gyre.v1.Progress
+	22, // 24: gyre.v1.End.metrics:type_name -> gyre.v1.End.MetricsEntry
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_job_proto_init() }
@@ -1179,7 +1781,7 @@ func file_job_proto_init() {
 	if File_job_proto != nil {
 		return
 	}
-	file_job_proto_msgTypes[1].OneofWrappers = []any{
+	file_job_proto_msgTypes[7].OneofWrappers = []any{
 		(*JobEvent_Group)(nil),
 		(*JobEvent_Progress)(nil),
 		(*JobEvent_Report)(nil),
@@ -1189,13 +1791,14 @@ func file_job_proto_init() {
 		(*JobEvent_End)(nil),
 		(*JobEvent_Accepted)(nil),
 	}
+	file_job_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_job_proto_rawDesc), len(file_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -222,13 +222,17 @@ type JobRecord struct {
 	Unfit         map[string]string      `protobuf:"bytes,13,rep,name=unfit,proto3" json:"unfit,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // why it cannot run on a node, by the node's id
 	Events        uint64                 `protobuf:"varint,14,opt,name=events,proto3" json:"events,omitempty"`                                                                        // the number of the last
 	Announced     uint64                 `protobuf:"varint,15,opt,name=announced,proto3" json:"announced,omitempty"`                                                                  // the last generation whose first step is among them
-	LastReport    *Report                `protobuf:"bytes,16,opt,name=last_report,json=lastReport,proto3" json:"last_report,omitempty"`                                               // only its commit and index
+	LastReport    *Report                `protobuf:"bytes,16,opt,name=last_report,json=lastReport,proto3" json:"last_report,omitempty"`
 	Progress      *Progress              `protobuf:"bytes,17,opt,name=progress,proto3" json:"progress,omitempty"`
 	Checkpoint    string                 `protobuf:"bytes,18,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"` // the last that was published
 	SubmittedMs   int64                  `protobuf:"varint,19,opt,name=submitted_ms,json=submittedMs,proto3" json:"submitted_ms,omitempty"`
 	EndedMs       int64                  `protobuf:"varint,20,opt,name=ended_ms,json=endedMs,proto3" json:"ended_ms,omitempty"`
 	Claimed       bool                   `protobuf:"varint,21,opt,name=claimed,proto3" json:"claimed,omitempty"`                      // its folder
 	SavedStep     int64                  `protobuf:"varint,22,opt,name=saved_step,json=savedStep,proto3" json:"saved_step,omitempty"` // of the last checkpoint
+	Failure       *End                   `protobuf:"bytes,23,opt,name=failure,proto3" json:"failure,omitempty"`                       // of the command that ended the last generation
+	Finishing     bool                   `protobuf:"varint,24,opt,name=finishing,proto3" json:"finishing,omitempty"`                  // a command has succeeded in this generation
+	LogBytes      int64                  `protobuf:"varint,25,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`    // once it has ended
+	LogDropped    bool                   `protobuf:"varint,26,opt,name=log_dropped,json=logDropped,proto3" json:"log_dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -417,16 +421,48 @@ func (x *JobRecord) GetSavedStep() int64 {
 	return 0
 }
 
+func (x *JobRecord) GetFailure() *End {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *JobRecord) GetFinishing() bool {
+	if x != nil {
+		return x.Finishing
+	}
+	return false
+}
+
+func (x *JobRecord) GetLogBytes() int64 {
+	if x != nil {
+		return x.LogBytes
+	}
+	return 0
+}
+
+func (x *JobRecord) GetLogDropped() bool {
+	if x != nil {
+		return x.LogDropped
+	}
+	return false
+}
+
 type WorkerRecord struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Node          string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
-	Rank          int32                  `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
-	State         WorkerState            `protobuf:"varint,4,opt,name=state,proto3,enum=gyre.v1.WorkerState" json:"state,omitempty"`
-	Began         bool                   `protobuf:"varint,5,opt,name=began,proto3" json:"began,omitempty"` // it has been in a generation, so it may hold state
-	Signalled     bool                   `protobuf:"varint,6,opt,name=signalled,proto3" json:"signalled,omitempty"`
-	Pid           int32                  `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
-	Ring          string                 `protobuf:"bytes,8,opt,name=ring,proto3" json:"ring,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Node      string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	Rank      int32                  `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
+	State     WorkerState            `protobuf:"varint,4,opt,name=state,proto3,enum=gyre.v1.WorkerState" json:"state,omitempty"`
+	Began     bool                   `protobuf:"varint,5,opt,name=began,proto3" json:"began,omitempty"` // it has been in a generation, so it may hold state
+	Signalled bool                   `protobuf:"varint,6,opt,name=signalled,proto3" json:"signalled,omitempty"`
+	Pid       int32                  `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
+	Ring      string                 `protobuf:"bytes,8,opt,name=ring,proto3" json:"ring,omitempty"`
+	// Its shares of its node, by their places among those that the node offers.
+	Cpus          []int32 `protobuf:"varint,9,rep,packed,name=cpus,proto3" json:"cpus,omitempty"`
+	Gpus          []int32 `protobuf:"varint,10,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
+	Finished      bool    `protobuf:"varint,11,opt,name=finished,proto3" json:"finished,omitempty"` // its command has succeeded in this generation
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -517,6 +553,27 @@ func (x *WorkerRecord) GetRing() string {
 	return ""
 }
 
+func (x *WorkerRecord) GetCpus() []int32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return nil
+}
+
+func (x *WorkerRecord) GetGpus() []int32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *WorkerRecord) GetFinished() bool {
+	if x != nil {
+		return x.Finished
+	}
+	return false
+}
+
 var File_state_proto protoreflect.FileDescriptor
 
 const file_state_proto_rawDesc = "" +
@@ -527,7 +584,7 @@ const file_state_proto_rawDesc = "" +
 	"\x04info\x18\x01 \x01(\v2\x11.gyre.v1.NodeInfoR\x04info\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.gyre.v1.NodeStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
-	"\x05order\x18\x04 \x01(\x04R\x05order\"\x9d\x06\n" +
+	"\x05order\x18\x04 \x01(\x04R\x05order\"\xa1\a\n" +
 	"\tJobRecord\x12\x14\n" +
 	"\x05order\x18\x01 \x01(\x04R\x05order\x12$\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0e.gyre.v1.PhaseR\x05phase\x12\x1e\n" +
@@ -558,11 +615,16 @@ const file_state_proto_rawDesc = "" +
 	"\bended_ms\x18\x14 \x01(\x03R\aendedMs\x12\x18\n" +
 	"\aclaimed\x18\x15 \x01(\bR\aclaimed\x12\x1d\n" +
 	"\n" +
-	"saved_step\x18\x16 \x01(\x03R\tsavedStep\x1a8\n" +
+	"saved_step\x18\x16 \x01(\x03R\tsavedStep\x12&\n" +
+	"\afailure\x18\x17 \x01(\v2\f.gyre.v1.EndR\afailure\x12\x1c\n" +
+	"\tfinishing\x18\x18 \x01(\bR\tfinishing\x12\x1b\n" +
+	"\tlog_bytes\x18\x19 \x01(\x03R\blogBytes\x12\x1f\n" +
+	"\vlog_dropped\x18\x1a \x01(\bR\n" +
+	"logDropped\x1a8\n" +
 	"\n" +
 	"UnfitEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcc\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x02\n" +
 	"\fWorkerRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x12\n" +
@@ -571,7 +633,11 @@ const file_state_proto_rawDesc = "" +
 	"\x05began\x18\x05 \x01(\bR\x05began\x12\x1c\n" +
 	"\tsignalled\x18\x06 \x01(\bR\tsignalled\x12\x10\n" +
 	"\x03pid\x18\a \x01(\x05R\x03pid\x12\x12\n" +
-	"\x04ring\x18\b \x01(\tR\x04ring*\x8d\x01\n" +
+	"\x04ring\x18\b \x01(\tR\x04ring\x12\x12\n" +
+	"\x04cpus\x18\t \x03(\x05R\x04cpus\x12\x12\n" +
+	"\x04gpus\x18\n" +
+	" \x03(\x05R\x04gpus\x12\x1a\n" +
+	"\bfinished\x18\v \x01(\bR\bfinished*\x8d\x01\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0ePHASE_CLAIMING\x10\x01\x12\x10\n" +
@@ -624,12 +690,13 @@ var file_state_proto_depIdxs = []int32{
 	5,  // 6: gyre.v1.JobRecord.unfit:type_name -> gyre.v1.JobRecord.UnfitEntry
 	9,  // 7: gyre.v1.JobRecord.last_report:type_name -> gyre.v1.Report
 	10, // 8: gyre.v1.JobRecord.progress:type_name -> gyre.v1.Progress
-	1,  // 9: gyre.v1.WorkerRecord.state:type_name -> gyre.v1.WorkerState
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	8,  // 9: gyre.v1.JobRecord.failure:type_name -> gyre.v1.End
+	1,  // 10: gyre.v1.WorkerRecord.state:type_name -> gyre.v1.WorkerState
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_state_proto_init() }

@@ -30,6 +30,9 @@ type Bootstrap struct {
 	Host           string                 `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`           // where the worker listens for its peers
 	Advertise      string                 `protobuf:"bytes,5,opt,name=advertise,proto3" json:"advertise,omitempty"` // where they reach it
 	Inputs         []string               `protobuf:"bytes,6,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	Supervisor     bool                   `protobuf:"varint,7,opt,name=supervisor,proto3" json:"supervisor,omitempty"`       // of a command, in place of running a function
+	Workspace      string                 `protobuf:"bytes,8,opt,name=workspace,proto3" json:"workspace,omitempty"`          // its path
+	MayPin         bool                   `protobuf:"varint,9,opt,name=may_pin,json=mayPin,proto3" json:"may_pin,omitempty"` // the node offers just the cores that it runs on
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -104,6 +107,27 @@ func (x *Bootstrap) GetInputs() []string {
 		return x.Inputs
 	}
 	return nil
+}
+
+func (x *Bootstrap) GetSupervisor() bool {
+	if x != nil {
+		return x.Supervisor
+	}
+	return false
+}
+
+func (x *Bootstrap) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *Bootstrap) GetMayPin() bool {
+	if x != nil {
+		return x.MayPin
+	}
+	return false
 }
 
 type WorkerMessage struct {
@@ -613,6 +637,7 @@ type Begin struct {
 	NodeThreads   int32                  `protobuf:"varint,5,opt,name=node_threads,json=nodeThreads,proto3" json:"node_threads,omitempty"` // of all the job's ranks on this node
 	SaveOnly      bool                   `protobuf:"varint,6,opt,name=save_only,json=saveOnly,proto3" json:"save_only,omitempty"`          // save the state that the ranks hold, and take no step
 	HeadStores    bool                   `protobuf:"varint,7,opt,name=head_stores,json=headStores,proto3" json:"head_stores,omitempty"`    // checkpoints pass through the head, whose disk the worker may not share
+	Seat          *Seat                  `protobuf:"bytes,8,opt,name=seat,proto3" json:"seat,omitempty"`                                   // of a command
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -696,18 +721,139 @@ func (x *Begin) GetHeadStores() bool {
 	return false
 }
 
+func (x *Begin) GetSeat() *Seat {
+	if x != nil {
+		return x.Seat
+	}
+	return nil
+}
+
+// A Seat is one copy's place in its job and on its node.
+type Seat struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	LocalRank     int32                  `protobuf:"varint,1,opt,name=local_rank,json=localRank,proto3" json:"local_rank,omitempty"`
+	LocalSize     int32                  `protobuf:"varint,2,opt,name=local_size,json=localSize,proto3" json:"local_size,omitempty"`
+	NodeRank      int32                  `protobuf:"varint,3,opt,name=node_rank,json=nodeRank,proto3" json:"node_rank,omitempty"`
+	NodeCount     int32                  `protobuf:"varint,4,opt,name=node_count,json=nodeCount,proto3" json:"node_count,omitempty"`
+	Cpus          []int32                `protobuf:"varint,5,rep,packed,name=cpus,proto3" json:"cpus,omitempty"`
+	Gpus          []int32                `protobuf:"varint,6,rep,packed,name=gpus,proto3" json:"gpus,omitempty"` // that it sees
+	HasCheckpoint bool                   `protobuf:"varint,7,opt,name=has_checkpoint,json=hasCheckpoint,proto3" json:"has_checkpoint,omitempty"`
+	Token         string                 `protobuf:"bytes,8,opt,name=token,proto3" json:"token,omitempty"`  // its tenant's, or else the cluster's
+	Https         bool                   `protobuf:"varint,9,opt,name=https,proto3" json:"https,omitempty"` // the head's job routes need it
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seat) Reset() {
+	*x = Seat{}
+	mi := &file_worker_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seat) ProtoMessage() {}
+
+func (x *Seat) ProtoReflect() protoreflect.Message {
+	mi := &file_worker_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seat.ProtoReflect.Descriptor instead.
+func (*Seat) Descriptor() ([]byte, []int) {
+	return file_worker_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Seat) GetLocalRank() int32 {
+	if x != nil {
+		return x.LocalRank
+	}
+	return 0
+}
+
+func (x *Seat) GetLocalSize() int32 {
+	if x != nil {
+		return x.LocalSize
+	}
+	return 0
+}
+
+func (x *Seat) GetNodeRank() int32 {
+	if x != nil {
+		return x.NodeRank
+	}
+	return 0
+}
+
+func (x *Seat) GetNodeCount() int32 {
+	if x != nil {
+		return x.NodeCount
+	}
+	return 0
+}
+
+func (x *Seat) GetCpus() []int32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return nil
+}
+
+func (x *Seat) GetGpus() []int32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *Seat) GetHasCheckpoint() bool {
+	if x != nil {
+		return x.HasCheckpoint
+	}
+	return false
+}
+
+func (x *Seat) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Seat) GetHttps() bool {
+	if x != nil {
+		return x.Https
+	}
+	return false
+}
+
 var File_worker_proto protoreflect.FileDescriptor
 
 const file_worker_proto_rawDesc = "" +
 	"\n" +
-	"\fworker.proto\x12\agyre.v1\x1a\tjob.proto\"\xac\x01\n" +
+	"\fworker.proto\x12\agyre.v1\x1a\tjob.proto\"\x83\x02\n" +
 	"\tBootstrap\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12'\n" +
 	"\x0fcontrol_address\x18\x02 \x01(\tR\x0econtrolAddress\x12\x14\n" +
 	"\x05token\x18\x03 \x01(\tR\x05token\x12\x12\n" +
 	"\x04host\x18\x04 \x01(\tR\x04host\x12\x1c\n" +
 	"\tadvertise\x18\x05 \x01(\tR\tadvertise\x12\x16\n" +
-	"\x06inputs\x18\x06 \x03(\tR\x06inputs\"\xb7\x02\n" +
+	"\x06inputs\x18\x06 \x03(\tR\x06inputs\x12\x1e\n" +
+	"\n" +
+	"supervisor\x18\a \x01(\bR\n" +
+	"supervisor\x12\x1c\n" +
+	"\tworkspace\x18\b \x01(\tR\tworkspace\x12\x17\n" +
+	"\amay_pin\x18\t \x01(\bR\x06mayPin\"\xb7\x02\n" +
 	"\rWorkerMessage\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x14.gyre.v1.WorkerHelloH\x00R\x05hello\x122\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x12.gyre.v1.HeartbeatH\x00R\theartbeat\x126\n" +
@@ -744,7 +890,7 @@ const file_worker_proto_rawDesc = "" +
 	"\acommand\"A\n" +
 	"\rWorkerWelcome\x120\n" +
 	"\vlast_report\x18\x01 \x01(\v2\x0f.gyre.v1.ReportR\n" +
-	"lastReport\"\xd0\x01\n" +
+	"lastReport\"\xf3\x01\n" +
 	"\x05Begin\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.gyre.v1.JobSpecR\x03job\x12\x12\n" +
 	"\x04rank\x18\x02 \x01(\x05R\x04rank\x12\x14\n" +
@@ -753,7 +899,21 @@ const file_worker_proto_rawDesc = "" +
 	"\fnode_threads\x18\x05 \x01(\x05R\vnodeThreads\x12\x1b\n" +
 	"\tsave_only\x18\x06 \x01(\bR\bsaveOnly\x12\x1f\n" +
 	"\vhead_stores\x18\a \x01(\bR\n" +
-	"headStoresB%Z#github.com/gyre/gyre/protob\x06proto3"
+	"headStores\x12!\n" +
+	"\x04seat\x18\b \x01(\v2\r.gyre.v1.SeatR\x04seat\"\xfb\x01\n" +
+	"\x04Seat\x12\x1d\n" +
+	"\n" +
+	"local_rank\x18\x01 \x01(\x05R\tlocalRank\x12\x1d\n" +
+	"\n" +
+	"local_size\x18\x02 \x01(\x05R\tlocalSize\x12\x1b\n" +
+	"\tnode_rank\x18\x03 \x01(\x05R\bnodeRank\x12\x1d\n" +
+	"\n" +
+	"node_count\x18\x04 \x01(\x05R\tnodeCount\x12\x12\n" +
+	"\x04cpus\x18\x05 \x03(\x05R\x04cpus\x12\x12\n" +
+	"\x04gpus\x18\x06 \x03(\x05R\x04gpus\x12%\n" +
+	"\x0ehas_checkpoint\x18\a \x01(\bR\rhasCheckpoint\x12\x14\n" +
+	"\x05token\x18\b \x01(\tR\x05token\x12\x14\n" +
+	"\x05https\x18\t \x01(\bR\x05httpsB%Z#github.com/gyre/gyre/protob\x06proto3"
 
 var (
 	file_worker_proto_rawDescOnce sync.Once
@@ -767,7 +927,7 @@ func file_worker_proto_rawDescGZIP() []byte {
 	return file_worker_proto_rawDescData
 }
 
-var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_worker_proto_goTypes = []any{
 	(*Bootstrap)(nil),     // 0: gyre.v1.Bootstrap
 	(*WorkerMessage)(nil), // 1: gyre.v1.WorkerMessage
@@ -776,28 +936,30 @@ var file_worker_proto_goTypes = []any{
 	(*WorkerCommand)(nil), // 4: gyre.v1.WorkerCommand
 	(*WorkerWelcome)(nil), // 5: gyre.v1.WorkerWelcome
 	(*Begin)(nil),         // 6: gyre.v1.Begin
-	(*GroupStarted)(nil),  // 7: gyre.v1.GroupStarted
-	(*Report)(nil),        // 8: gyre.v1.Report
-	(*End)(nil),           // 9: gyre.v1.End
-	(*Progress)(nil),      // 10: gyre.v1.Progress
-	(*JobSpec)(nil),       // 11: gyre.v1.JobSpec
+	(*Seat)(nil),          // 7: gyre.v1.Seat
+	(*GroupStarted)(nil),  // 8: gyre.v1.GroupStarted
+	(*Report)(nil),        // 9: gyre.v1.Report
+	(*End)(nil),           // 10: gyre.v1.End
+	(*Progress)(nil),      // 11: gyre.v1.Progress
+	(*JobSpec)(nil),       // 12: gyre.v1.JobSpec
 }
 var file_worker_proto_depIdxs = []int32{
 	2,  // 0: gyre.v1.WorkerMessage.hello:type_name -> gyre.v1.WorkerHello
 	3,  // 1: gyre.v1.WorkerMessage.heartbeat:type_name -> gyre.v1.Heartbeat
-	7,  // 2: gyre.v1.WorkerMessage.first_step:type_name -> gyre.v1.GroupStarted
-	8,  // 3: gyre.v1.WorkerMessage.report:type_name -> gyre.v1.Report
-	9,  // 4: gyre.v1.WorkerMessage.end:type_name -> gyre.v1.End
-	10, // 5: gyre.v1.Heartbeat.progress:type_name -> gyre.v1.Progress
+	8,  // 2: gyre.v1.WorkerMessage.first_step:type_name -> gyre.v1.GroupStarted
+	9,  // 3: gyre.v1.WorkerMessage.report:type_name -> gyre.v1.Report
+	10, // 4: gyre.v1.WorkerMessage.end:type_name -> gyre.v1.End
+	11, // 5: gyre.v1.Heartbeat.progress:type_name -> gyre.v1.Progress
 	6,  // 6: gyre.v1.WorkerCommand.begin:type_name -> gyre.v1.Begin
 	5,  // 7: gyre.v1.WorkerCommand.welcome:type_name -> gyre.v1.WorkerWelcome
-	8,  // 8: gyre.v1.WorkerWelcome.last_report:type_name -> gyre.v1.Report
-	11, // 9: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	9,  // 8: gyre.v1.WorkerWelcome.last_report:type_name -> gyre.v1.Report
+	12, // 9: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
+	7,  // 10: gyre.v1.Begin.seat:type_name -> gyre.v1.Seat
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_worker_proto_init() }
@@ -828,7 +990,7 @@ func file_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_worker_proto_rawDesc), len(file_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -8,14 +8,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
-	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/proctree"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
@@ -34,6 +33,7 @@ const (
 // A child is a worker process that is ready to start.
 type child struct {
 	program, dir, files string
+	envVars             map[string]string
 	boot                *proto.Bootstrap
 }
 
@@ -67,11 +67,25 @@ func (c child) run(ctx context.Context, release <-chan *proto.Release, output fu
 			}
 		}
 	}
-	_ = cmd.Process.Kill() // a no-op if it has been waited for
-	<-waited
+	select {
+	case <-waited:
+	default:
+		c.killCommand(cmd.Process.Pid) // first, while its supervisor still holds all of it together
+		_ = cmd.Process.Kill()
+		<-waited
+	}
+	if !cmd.ProcessState.Success() {
+		c.killCommand(cmd.Process.Pid)
+	}
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever it started and left in its group
 	lines.flush()
 	return describeExit(c.boot.GetWorker(), cmd.ProcessState, text(string(lines.crash)))
+}
+
+func (c child) killCommand(supervisor int) {
+	if c.boot.GetSupervisor() {
+		proctree.KillBelow(supervisor)
+	}
 }
 
 func (c child) start(output *lineWriter) (*exec.Cmd, *os.File, error) {
@@ -80,13 +94,18 @@ func (c child) start(output *lineWriter) (*exec.Cmd, *os.File, error) {
 		return nil, nil, err
 	}
 	defer func() { _ = theirs.Close() }()
-	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, auth.TokenVar+"=") })
+	env := nodeEnvironment()
+	env.add(c.envVars)
+	env[markerVar], env[protocol.FilesVar] = "1", c.files
 	cmd := &exec.Cmd{
 		Path: c.program, Args: []string{filepath.Base(os.Args[0]) + "-worker"}, Dir: c.dir,
-		Env:    append(env, markerVar+"=1", protocol.FilesVar+"="+c.files),
+		Env:    env.list(),
 		Stdout: output, Stderr: output, ExtraFiles: []*os.File{theirs},
 		SysProcAttr: childAttributes(),
 		WaitDelay:   exitGrace, // a process that the worker started may hold its output open
+	}
+	if c.boot.GetSupervisor() { // it must outlive a killed node, to end the command
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	}
 	if err := cmd.Start(); err != nil {
 		_ = ours.Close()

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -29,6 +32,8 @@ type crew struct {
 
 	mu      sync.Mutex
 	members map[uint64]*member
+	spaces  map[uint64]*workspace // by their jobs' orders
+	swept   sync.Once
 	exits   []*proto.WorkerExit
 }
 
@@ -39,7 +44,7 @@ type member struct {
 }
 
 func newCrew(n *node) *crew {
-	return &crew{node: n, fetching: make(chan struct{}, 1), members: map[uint64]*member{}}
+	return &crew{node: n, fetching: make(chan struct{}, 1), members: map[uint64]*member{}, spaces: map[uint64]*workspace{}}
 }
 
 func (c *crew) size() int {
@@ -65,10 +70,12 @@ func (c *crew) launch(ctx context.Context, launch *proto.Launch) {
 	wanted, giveUp := context.WithCancel(ctx)
 	m := &member{launch, make(chan *proto.Release, 1), giveUp}
 	c.members[id] = m
+	space := c.enter(launch.GetWorkspace())
 	n.tasks.Go(func() {
 		defer giveUp()
+		defer c.leave(launch.GetWorkspace())
 		var exit *proto.WorkerExit
-		if child, err := c.prepare(wanted, launch); err != nil {
+		if child, err := c.prepare(wanted, launch, space); err != nil {
 			exit = &proto.WorkerExit{Worker: id, Cause: "could not start: " + text(err.Error())}
 		} else {
 			exit = child.run(ctx, m.release, func(line []byte) {
@@ -90,6 +97,36 @@ func (c *crew) launch(ctx context.Context, launch *proto.Launch) {
 	})
 }
 
+// enter counts a worker into its workspace, if it has one. It is called under the lock.
+func (c *crew) enter(wanted *proto.Workspace) *workspace {
+	if wanted == nil {
+		return nil
+	}
+	c.swept.Do(func() { c.node.tasks.Go(func() { sweepWorkspaces(c.node.Files) }) })
+	if c.spaces[wanted.GetJob()] == nil {
+		c.spaces[wanted.GetJob()] = new(workspace)
+	}
+	c.spaces[wanted.GetJob()].users++
+	return c.spaces[wanted.GetJob()]
+}
+
+func (c *crew) leave(wanted *proto.Workspace) {
+	if wanted == nil {
+		return
+	}
+	c.mu.Lock()
+	space := c.spaces[wanted.GetJob()]
+	space.users--
+	last := space.users == 0
+	if last {
+		delete(c.spaces, wanted.GetJob())
+	}
+	c.mu.Unlock()
+	if last {
+		space.remove()
+	}
+}
+
 func (c *crew) release(r *proto.Release) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -103,15 +140,17 @@ func (c *crew) release(r *proto.Release) {
 }
 
 // prepare fetches what a worker needs.
-func (c *crew) prepare(ctx context.Context, launch *proto.Launch) (ch child, err error) {
+func (c *crew) prepare(ctx context.Context, launch *proto.Launch, space *workspace) (ch child, err error) {
 	n := c.node
-	ch = child{dir: launch.GetWorkingDir(), files: string(n.Files), boot: &proto.Bootstrap{
+	ch = child{dir: launch.GetWorkingDir(), files: string(n.Files), envVars: launch.GetEnvVars(), boot: &proto.Bootstrap{
 		Worker: launch.GetWorker(), ControlAddress: n.Head, Token: n.Token, Host: n.Host, Advertise: n.Advertise, Inputs: launch.GetInputs(),
+		// A node that offers a part of the machine does not know which part is its own.
+		Supervisor: launch.GetSupervisor(), MayPin: n.Resources[resource.CPU] == float64(runtime.NumCPU()),
 	}}
 	if info, err := os.Stat(ch.dir); err != nil || !info.IsDir() {
 		ch.dir = "" // the client's is on another machine, so the node's own must do
 	}
-	needed := launch.GetFiles()
+	needed := slices.Concat(launch.GetFiles(), protocol.Packages(launch.GetWorkspace()))
 	if program := launch.GetProgram(); program == "" || !n.Files.Use(program) && isSelf(program) {
 		ch.program, err = depot.Self()
 	} else {
@@ -120,6 +159,14 @@ func (c *crew) prepare(ctx context.Context, launch *proto.Launch) (ch child, err
 	for _, name := range needed {
 		if err == nil {
 			err = c.fetch(ctx, name)
+		}
+	}
+	if space != nil && err == nil {
+		var path layout
+		path, err = space.fill(ctx, n.Files, launch.GetWorkspace())
+		if ch.boot.Workspace = string(path); launch.GetFolder() != "" && err == nil {
+			ch.dir = filepath.Join(path.workingDir(), launch.GetFolder())
+			err = os.MkdirAll(ch.dir, 0o777) // the command may have made it, on another node
 		}
 	}
 	return ch, err
@@ -144,7 +191,7 @@ func (c *crew) fetch(ctx context.Context, name string) error {
 		switch {
 		case protocol.IsBreak(err) && protocol.Pause(ctx):
 		case err != nil:
-			return fmt.Errorf("fetching the job's program or rows into %s: %w", files, protocol.Plain(err))
+			return fmt.Errorf("fetching the job's files into %s: %w", files, protocol.Plain(err))
 		case got != name:
 			return fmt.Errorf("the head's copy of the file %s is damaged", name)
 		}
@@ -166,7 +213,7 @@ func (c *crew) needed() (names []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, m := range c.members {
-		names = append(append(names, m.launch.GetProgram()), m.launch.GetFiles()...)
+		names = slices.Concat(names, []string{m.launch.GetProgram()}, m.launch.GetFiles(), protocol.Packages(m.launch.GetWorkspace()))
 	}
 	return names
 }

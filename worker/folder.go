@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -42,25 +43,45 @@ func (w *Worker) publish(c *checkpoint.Checkpoint) error {
 }
 
 func (w *Worker) publishOnce(ctx context.Context, c *checkpoint.Checkpoint, repeats []byte) error {
+	return publish(ctx, w.process.conn, func(send sender) (err error) {
+		request := &proto.PublishRequest{Worker: w.process.hello.GetWorker(), Generation: w.generation, Step: c.Step, Repeats: repeats}
+		var content io.Reader = new(bytes.Reader)
+		if w.begin.GetHeadStores() {
+			content, request.Bytes, err = protocol.Pack(c)
+		} else {
+			request.Staged, err = checkpoint.Stage(ctx, w.begin.GetJob().GetStoragePath(), c)
+		}
+		if err == nil {
+			_, err = io.Copy(send(request), content)
+		}
+		return err
+	})
+}
+
+// A sender sends a request to publish, and returns where the checkpoint's content goes.
+type sender func(*proto.PublishRequest) io.Writer
+
+// publish makes one call, once there is a head to take it. If write fails, the head publishes nothing.
+func publish(ctx context.Context, conn *protocol.Conn, write func(sender) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := w.process.conn.Publish(ctx, grpc.WaitForReady(true))
+	stream, err := conn.Publish(ctx, grpc.WaitForReady(true))
 	if err != nil {
 		return err
 	}
-	request := &proto.PublishRequest{Worker: w.process.hello.GetWorker(), Generation: w.generation, Step: c.Step, Repeats: repeats}
-	var content io.Reader
-	if w.begin.GetHeadStores() {
-		content, request.Bytes, err = protocol.Pack(c)
-	} else {
-		request.Staged, err = checkpoint.Stage(ctx, w.begin.GetJob().GetStoragePath(), c)
+	var broken error // when a Send fails, CloseAndRecv has the reason
+	send := func(message *proto.PublishMessage) error {
+		if broken == nil {
+			broken = stream.Send(message)
+		}
+		return broken
 	}
-	if err != nil {
+	err = write(func(request *proto.PublishRequest) io.Writer {
+		_ = send(&proto.PublishMessage{Request: request})
+		return protocol.Writer(func(data []byte) error { return send(&proto.PublishMessage{Data: data}) })
+	})
+	if err != nil && broken == nil {
 		return errors.New(err.Error()) // not a break, whatever a bucket's error wraps
-	}
-	// When a Send fails, CloseAndRecv has the reason.
-	if stream.Send(&proto.PublishMessage{Request: request}) == nil && content != nil {
-		_ = protocol.SendAll(content, func(data []byte) error { return stream.Send(&proto.PublishMessage{Data: data}) })
 	}
 	_, err = stream.CloseAndRecv()
 	return err

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/mailbox"
 	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/proctree"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/registry"
 	"github.com/gyre/gyre/internal/storage"
@@ -35,10 +35,9 @@ type Func func(ctx context.Context, w *Worker, settings []byte) error
 
 // process is a worker process: what lasts from one generation to the next.
 type process struct {
-	uplink
+	*uplink
 	functions *registry.Registry[Func]
 	endpoint  *allreduce.Endpoint
-	current   atomic.Pointer[Worker]
 
 	// held is the state of the last whole step, between generations.
 	held *checkpoint.Checkpoint
@@ -63,17 +62,19 @@ func Main(functions *registry.Registry[Func]) {
 	if err == nil {
 		go func() {
 			_, _ = io.Copy(io.Discard, parent)
-			exit(0)
+			exit(0, boot)
 		}()
 		err = serve(boot, functions)
 	}
 	fmt.Fprintf(os.Stderr, "this process was started as a Gyre worker (%s is set), and cannot go on: %v\n", markerVar, err)
-	exit(1)
+	exit(1, boot)
 }
 
-// exit ends the process, and sweeps up any that the training function left in its group.
-func exit(code int) {
-	if syscall.Getpgrp() == os.Getpid() {
+// exit ends the process, and sweeps up a command's or any that the training function left in its group.
+func exit(code int, boot *proto.Bootstrap) {
+	if boot.GetSupervisor() {
+		proctree.KillOwn()
+	} else if syscall.Getpgrp() == os.Getpid() {
 		signal.Ignore(syscall.SIGTERM)
 		_ = syscall.Kill(0, syscall.SIGTERM)
 	}
@@ -85,21 +86,42 @@ func serve(boot *proto.Bootstrap, functions *registry.Registry[Func]) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 
-	endpoint, err := allreduce.Listen(net.JoinHostPort(boot.GetHost(), "0"), boot.GetToken())
+	conn, err := protocol.Dial(boot.GetControlAddress(), boot.GetToken(), "the job's program")
 	if err != nil {
 		return err
 	}
-	p := &process{functions: functions, endpoint: endpoint}
-	if p.conn, err = protocol.Dial(boot.GetControlAddress(), boot.GetToken(), "the job's program"); err != nil {
-		return err
+	u := &uplink{conn: conn, out: mailbox.New[*proto.WorkerMessage]()}
+	g, port := &generations{uplink: u}, ""
+	if boot.GetSupervisor() {
+		s, err := newSupervisor(u, boot)
+		if err != nil {
+			return err
+		}
+		g.start, port = s.start, network.Port(s.port.Addr().String())
+	} else {
+		endpoint, err := allreduce.Listen(net.JoinHostPort(boot.GetHost(), "0"), boot.GetToken())
+		if err != nil {
+			return err
+		}
+		g.start, port = (&process{uplink: u, functions: functions, endpoint: endpoint}).start, network.Port(endpoint.Addr())
 	}
-	p.out = mailbox.New[*proto.WorkerMessage]()
-	p.hello = &proto.WorkerHello{
-		Worker: boot.GetWorker(), Pid: int32(os.Getpid()), Unseen: text(unseen(boot.GetInputs())),
-		RingAddress: net.JoinHostPort(boot.GetAdvertise(), network.Port(endpoint.Addr())),
+	u.hello = &proto.WorkerHello{
+		Worker: boot.GetWorker(), Pid: int32(os.Getpid()), Unseen: text(unseen(boot.GetInputs())), RingAddress: net.JoinHostPort(boot.GetAdvertise(), port),
 	}
-	go p.beat(signals)
-	return p.run(p.obey)
+	go g.beat(signals)
+	return u.run(g.obey)
+}
+
+func (p *process) start(generation uint64, begin *proto.Begin) *running {
+	w := newWorker(p, generation, begin)
+	go w.run()
+	return &running{generation, w.askToStop, func() { w.cancel(errAborted) }, func(beat *proto.Heartbeat) {
+		beat.Progress, beat.Saving = w.gauge.read(), w.saving.Load()
+		if group := w.group.Load(); group != nil {
+			beat.Collectives, beat.Waiting = group.Entered()
+			beat.WaitedMs = group.Waited().Milliseconds()
+		}
+	}}
 }
 
 // unseen says which of a job's inputs cannot be found from here, or returns "".
@@ -121,46 +143,6 @@ func unseen(inputs []string) string {
 		}
 	}
 	return ""
-}
-
-func (p *process) obey(command *proto.WorkerCommand) {
-	w, generation := p.current.Load(), command.GetGeneration()
-	switch current := w != nil && w.generation == generation; {
-	case w != nil && w.generation > generation:
-	case current && command.GetStop():
-		w.askToStop()
-	case current && command.GetAbort():
-		w.cancel(errAborted)
-	case current:
-	case command.GetBegin() != nil:
-		// The coordinator begins a generation only after this worker has ended the last.
-		w = newWorker(p, generation, command.GetBegin())
-		p.current.Store(w)
-		go w.run()
-	case command.GetAbort(): // of a generation that ended before this worker heard of it
-		p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_End{End: &proto.End{Generation: generation, Outcome: proto.Outcome_OUTCOME_BROKEN}}})
-	}
-}
-
-// beat sends heartbeats, and news of signals, for as long as the process lives.
-func (p *process) beat(signals <-chan os.Signal) {
-	ticks := time.Tick(protocol.Beat)
-	for {
-		select {
-		case <-signals:
-			p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Signalled{Signalled: true}})
-		case <-ticks:
-			beat := new(proto.Heartbeat)
-			if w := p.current.Load(); w != nil {
-				beat.Generation, beat.Progress, beat.Saving = w.generation, w.gauge.read(), w.saving.Load()
-				if group := w.group.Load(); group != nil {
-					beat.Collectives, beat.Waiting = group.Entered()
-					beat.WaitedMs = group.Waited().Milliseconds()
-				}
-			}
-			p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Heartbeat{Heartbeat: beat}})
-		}
-	}
 }
 
 // gauge shows the training goroutine's progress to the heartbeat's.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/storage"
 )
 
 const (
@@ -137,6 +140,10 @@ func (d *display) summary(job gyre.Job, r gyre.Result) {
 	d.linef("checkpoint: %s", r.Checkpoint)
 	if r.Best != r.Checkpoint && r.Best != "" {
 		d.linef("lowest loss: %s", r.Best)
+	}
+	if path, _ := filepath.Abs(r.Checkpoint); r.JobID != "" && !storage.IsURL(r.Checkpoint) && client.InWorkspace(path) != "" {
+		d.linef("that folder ends with this command; to fetch the head's copy: gyre job checkpoint %s FOLDER", r.JobID)
+		return
 	}
 	d.linef("to predict: %s predict %s %s", invocation(), shellWord(r.Checkpoint), shellWord(cmp.Or(job.ValidationPath, job.TrainPath, "DATA")))
 }

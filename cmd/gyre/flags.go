@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/yamlfile"
 )
 
 // jobFlags binds a flag to each setting of job, and leaves the settings as they are.
@@ -78,6 +78,7 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	})
 	text(&job.Placement, "placement", "pack, on as few nodes as possible, or spread (default pack)")
 	text(&job.TenantID, "tenant", "whose job it is; a cluster's queue is fair between tenants")
+	text(&job.Namespace, "namespace", "a label that groups a cluster's jobs")
 
 	text(&job.StoragePath, "out", "the run's `folder` (default: a new one under runs)")
 	f.BoolVar(&job.Resume, "resume", job.Resume, "go on from the latest checkpoint in --out")
@@ -114,9 +115,9 @@ func addColumnFlags(f *pflag.FlagSet, exclude, categorical *[]string) {
 func readJob(file string, given []givenFlag) (gyre.Job, error) {
 	var job gyre.Job
 	if file != "" {
-		text, err := readStart(file, 2<<20) // past the job's own limit, so that it can refuse
+		text, err := yamlfile.Read(file)
 		if err != nil {
-			return job, fault.Input(err)
+			return job, err
 		}
 		if job, err = gyre.ParseJob(text); err != nil {
 			return job, fmt.Errorf("%s: %w", file, err)
@@ -138,15 +139,6 @@ func readJob(file string, given []givenFlag) (gyre.Job, error) {
 		}
 	}
 	return job, nil
-}
-
-func readStart(path string, limit int64) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	return io.ReadAll(io.LimitReader(f, limit))
 }
 
 // A givenFlag is a job's flag as it was typed, to be applied once the job's file has been read.

@@ -14,19 +14,19 @@ import (
 func jobCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "job",
-		Short: "Follow or stop a job on a cluster",
+		Short: "Submit commands to a head of Gyre or Ray, and follow, stop and delete its jobs",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(attachCommand(), stopJobCommand())
+	command.AddCommand(submitCommand(), jobStatusCommand(), logsCommand(), listCommand(), stopJobCommand(), deleteCommand(), checkpointCommand(), attachCommand())
 	return command
 }
 
 func attachCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "attach ID",
-		Short: "Follow a job from its start to its end, and fetch its checkpoints",
-		Long:  "Follow a job from its start to its end, and fetch its checkpoints. Ctrl-C leaves the job running.",
+		Short: "Follow a training job from its start to its end, and fetch its checkpoints",
+		Long:  "Follow a training job from its start to its end, and fetch its checkpoints. Ctrl-C leaves the job running.",
 		Args:  cobra.ExactArgs(1),
 	}
 	head := addHeadFlags(command)
@@ -39,22 +39,6 @@ func attachCommand() *cobra.Command {
 		if errors.Is(err, context.Canceled) && !errors.Is(err, gyre.ErrStopped) {
 			fmt.Fprintln(os.Stderr, "gyre: the job goes on")
 			return exitStatus(exitStopped)
-		}
-		return err
-	}
-	return command
-}
-
-func stopJobCommand() *cobra.Command {
-	command := &cobra.Command{Use: "stop ID", Short: "Have a job save a checkpoint at its next step, and end", Args: cobra.ExactArgs(1)}
-	head := addHeadFlags(command)
-	command.RunE = func(command *cobra.Command, args []string) error {
-		token, err := tokenOption(head.tokenFile)
-		if err != nil {
-			return err
-		}
-		if err = gyre.Stop(command.Context(), head.address, args[0], token); err == nil {
-			fmt.Fprintf(os.Stderr, "%s will save and stop, unless it has ended; `gyre job attach` waits for that\n", printable(args[0]))
 		}
 		return err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,14 +14,16 @@ import (
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/fleet"
 	"github.com/gyre/gyre/internal/head"
+	"github.com/gyre/gyre/internal/jobserver"
 	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/tenant"
 	"github.com/gyre/gyre/worker"
 )
 
 func (s *startFlags) runHead(leave context.Context, node worker.NodeConfig, ready *os.File) (err error) {
-	cfg := head.Config{Host: s.host, Port: strconv.Itoa(s.port), Advertise: s.advertise, Dir: s.state, Files: node.Files, Log: node.Log}
+	cfg := head.Config{Host: s.host, Port: strconv.Itoa(s.port), Advertise: s.advertise, Dir: s.state, Files: node.Files, Log: node.Log, Routes: jobserver.New}
 	if s.host == "" && s.advertise != "" && !network.IsLoopback(s.advertise) {
 		return fault.Inputf("the head advertises %s, but listens only on loopback; give --host too", s.advertise)
 	}
@@ -38,6 +41,18 @@ func (s *startFlags) runHead(leave context.Context, node worker.NodeConfig, read
 	tokenFile, err := s.headToken(&cfg)
 	if err != nil {
 		return err
+	}
+	if s.tenants != "" {
+		if cfg.Tenants, err = tenant.Read(s.tenants, cfg.Token); err != nil {
+			return err
+		}
+	}
+	if s.tlsCert != "" {
+		certificate, err := tls.LoadX509KeyPair(s.tlsCert, cmp.Or(s.tlsKey, s.tlsCert))
+		if err != nil {
+			return fault.Inputf("reading --tls-cert and --tls-key: %w", err)
+		}
+		cfg.Certificate = &certificate
 	}
 	h, err := head.Start(cfg)
 	if err != nil {
@@ -83,12 +98,13 @@ func (s *startFlags) headToken(cfg *head.Config) (file string, err error) {
 }
 
 func greet(h *head.Head, node worker.NodeConfig, tokenFile string) {
-	text := fmt.Sprintf("the head is ready at http://%s, and offers %v\n", h.Address, resource.Set(node.Resources))
+	text := fmt.Sprintf("the head is ready at %s, and offers %v\n", h.URL(), resource.Set(node.Resources))
 	if tokenFile != "" {
 		text += fmt.Sprintf("  its token is in %s; other machines need a copy, as ~/.gyre/token or in --token-file\n", tokenFile)
 	}
 	text += fmt.Sprintf("  to add a node: %s start --join %s\n", invocation(), shellWord(h.Address))
-	text += fmt.Sprintf("  to train:      %s train DATA --label COLUMN --address %s\n", invocation(), shellWord("http://"+h.Address))
+	text += fmt.Sprintf("  to train:      %s train DATA --label COLUMN --address %s\n", invocation(), shellWord(h.URL()))
+	text += fmt.Sprintf("  to submit:     %s job submit --address %s -- COMMAND\n", invocation(), shellWord(h.URL()))
 	if network.IsLoopback(h.Host) {
 		text += "  only this machine can reach it; for others, start it with --host\n"
 	}

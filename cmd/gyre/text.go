@@ -2,9 +2,11 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"time"
 	"unicode"
 
@@ -22,6 +24,27 @@ func printable(s string) string {
 		}
 	}
 	return b.String()
+}
+
+// A table is rows of users' text, in columns.
+type table []string
+
+func (t *table) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = strings.Join(strings.Fields(printable(cell)), " ")
+	}
+	*t = append(*t, strings.Join(cells, "\t")+"\n")
+}
+
+func (t table) String() string {
+	var padded, text strings.Builder
+	columns := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
+	_, _ = io.WriteString(columns, strings.Join(t, "")) // a Builder takes all
+	_ = columns.Flush()
+	for line := range strings.Lines(padded.String()) {
+		text.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return text.String()
 }
 
 // shellWord quotes a path, so that a command that holds it can be pasted into a shell.

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,13 +31,19 @@ import (
 const Public = "no-auth"
 
 const (
-	serverName = "gyre.invalid"
+	domain = ".gyre.invalid"
 	// identifyLimit allows for a head whose cores are all busy.
 	identifyLimit = 10 * time.Second
 )
 
-// ErrToken means that the other side has another token.
-var ErrToken = errors.New("the two sides have different tokens")
+var (
+	// ErrToken means that the other side has another token.
+	ErrToken = errors.New("the two sides have different tokens")
+	// ErrStranger means that it is some other server.
+	ErrStranger = errors.New("what listens there does not answer as a Gyre head")
+
+	forever = time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)
+)
 
 // IsRefusal reports whether a gRPC call failed with [ErrToken], of which gRPC keeps only the text.
 func IsRefusal(err error) bool { return err != nil && strings.Contains(err.Error(), ErrToken.Error()) }
@@ -58,6 +65,9 @@ func Key(token, purpose string) []byte {
 
 func keyOf(token string) ed25519.PrivateKey { return ed25519.NewKeyFromSeed(Key(token, "tls")) }
 
+// serverName tells a server that has several tokens which one a caller means, and nobody anything else.
+func serverName(token string) string { return hex.EncodeToString(Key(token, "name")[:16]) + domain }
+
 // holds reports whether a connection's peer has key. TLS has already made it prove that it owns the
 // certificate that it showed.
 func holds(state tls.ConnectionState, key ed25519.PrivateKey) bool {
@@ -67,13 +77,13 @@ func holds(state tls.ConnectionState, key ed25519.PrivateKey) bool {
 // config is for both sides. With an empty token it refuses every peer.
 func config(token string) *tls.Config {
 	key := keyOf(token)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)}
+	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: time.Unix(0, 0), NotAfter: forever}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		panic(err) // the template is fixed, and every seed gives a valid key
 	}
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, ServerName: serverName, SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
+		MinVersion: tls.VersionTLS13, ServerName: serverName(token), SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
 		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
 		ClientAuth:   tls.RequireAnyClientCert, InsecureSkipVerify: true, // VerifyConnection takes their place
 		VerifyConnection: func(state tls.ConnectionState) error {
@@ -86,9 +96,10 @@ func config(token string) *tls.Config {
 }
 
 // ServerOption makes a server refuse every connection that does not prove token.
-func ServerOption(token string) grpc.ServerOption {
-	return grpc.Creds(credentials.NewTLS(config(token)))
-}
+func ServerOption(token string) grpc.ServerOption { return NewKeyring(token, nil).ServerOption() }
+
+// HTTPConfig is for a client of a head's HTTP routes that proves token, and so need not send it.
+func HTTPConfig(token string) *tls.Config { return config(token) }
 
 // NewClient returns a client that proves token, and demands the same of its server. It contacts
 // only the address it is given: it uses no proxy and looks up no service configuration in DNS.
@@ -105,19 +116,30 @@ func NewClient(address, token string, options ...grpc.DialOption) (*grpc.ClientC
 func Identify(ctx context.Context, address string, tokens []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, identifyLimit)
 	defer cancel()
-	conn, err := network.Dial(ctx, address)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = conn.Close() }()
-	secure := tls.Client(conn, &tls.Config{MinVersion: tls.VersionTLS13, ServerName: serverName, InsecureSkipVerify: true})
-	if err := secure.HandshakeContext(ctx); err != nil {
-		return "", fmt.Errorf("what listens there does not answer as a Gyre head: %w", err)
-	}
-	for _, token := range tokens {
-		if holds(secure.ConnectionState(), keyOf(token)) {
-			return token, nil
+	for _, asked := range append(slices.Clone(tokens), "")[:max(1, len(tokens))] {
+		shown, err := handshake(ctx, address, serverName(asked))
+		if err != nil {
+			return "", err
+		}
+		if i := slices.IndexFunc(tokens, func(token string) bool { return holds(shown, keyOf(token)) }); i >= 0 {
+			return tokens[i], nil
 		}
 	}
 	return "", ErrToken
+}
+
+func handshake(ctx context.Context, address, name string) (tls.ConnectionState, error) {
+	conn, err := network.Dial(ctx, address)
+	if err != nil {
+		return tls.ConnectionState{}, err
+	}
+	defer func() { _ = conn.Close() }()
+	secure := tls.Client(conn, &tls.Config{MinVersion: tls.VersionTLS13, ServerName: name, InsecureSkipVerify: true})
+	if err := secure.HandshakeContext(ctx); err != nil {
+		return tls.ConnectionState{}, fmt.Errorf("%w: %w", ErrStranger, err)
+	}
+	if shown := secure.ConnectionState(); len(shown.PeerCertificates) > 0 && shown.PeerCertificates[0].NotAfter.Equal(forever) {
+		return shown, nil
+	}
+	return tls.ConnectionState{}, ErrStranger
 }

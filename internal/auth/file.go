@@ -34,8 +34,8 @@ func Home() (string, error) {
 	return filepath.Join(home, ".gyre"), nil
 }
 
-// check returns a token without the spaces around it, or says why it is not one.
-func check(token, source string) (string, error) {
+// Check returns a token without the spaces around it, or says why it is not one.
+func Check(token, source string) (string, error) {
 	token = strings.TrimSpace(strings.TrimPrefix(token, "\uFEFF"))
 	switch {
 	case len(token) < minTokenBytes || len(token) > maxTokenBytes:
@@ -61,7 +61,7 @@ func Read(path string) (string, error) {
 	if err != nil {
 		return "", fault.Inputf("reading the token: %w", err)
 	}
-	return check(string(text), path)
+	return Check(string(text), path)
 }
 
 // Given returns the token in file or else in the environment, or "" if the user has given none.
@@ -70,7 +70,7 @@ func Given(file string) (string, error) {
 	case file != "":
 		return Read(file)
 	case token != "":
-		return check(token, TokenVar)
+		return Check(token, TokenVar)
 	case os.Getenv(FileVar) != "":
 		return Read(os.Getenv(FileVar))
 	}

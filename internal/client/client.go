@@ -21,16 +21,13 @@ import (
 	"github.com/gyre/gyre/proto"
 )
 
-// AddressVar holds the address of the head to use when none is given.
-const AddressVar = "GYRE_ADDRESS"
-
 // A Client is a connection to a head.
 type Client struct{ *protocol.Conn }
 
 // ParseAddress takes HOST, HOST:PORT or a URL to a host and port. For "" it takes the one in the
 // environment, or else that of the head that the user last started here, or else the default port.
 func ParseAddress(text string) (string, error) {
-	text = strings.TrimSpace(cmp.Or(text, os.Getenv(AddressVar), localHead(), network.Loopback))
+	text = strings.TrimSpace(cmp.Or(text, os.Getenv(protocol.AddressVar), localHead(), network.Loopback))
 	full, usual := text, strconv.Itoa(protocol.DefaultPort)
 	if ip := net.ParseIP(text); ip != nil {
 		full = net.JoinHostPort(text, usual)

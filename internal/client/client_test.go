@@ -6,7 +6,7 @@ import (
 )
 
 func TestAddressesAsPeopleWriteThem(t *testing.T) {
-	t.Setenv(AddressVar, "")
+	t.Setenv("GYRE_ADDRESS", "")
 	t.Setenv("HOME", t.TempDir())
 	undo := Point("10.0.0.1:9", "")
 	if got, _ := ParseAddress(""); got != "10.0.0.1:9" {

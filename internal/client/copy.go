@@ -50,9 +50,11 @@ func (c *Client) Place(ctx context.Context, spec *proto.JobSpec) (*Copy, error) 
 	if err != nil {
 		return nil, err
 	}
-	if shared, err := c.shares(ctx, absolute); err != nil || shared {
-		spec.StoragePath = absolute
-		return nil, err
+	if InWorkspace(absolute) == "" { // a folder in there ends with the command
+		if shared, err := c.shares(ctx, absolute); err != nil || shared {
+			spec.StoragePath = absolute
+			return nil, err
+		}
 	}
 	spec.StoragePath, spec.CopyPath = "", absolute
 	cp := &Copy{Dir: dir}
@@ -84,6 +86,17 @@ func (c *Client) Place(ctx context.Context, spec *proto.JobSpec) (*Copy, error) 
 		return nil, err
 	}
 	return cp, nil
+}
+
+// InWorkspace returns a path as it starts from the uploaded working directory of the command that this
+// process is a part of, or "" if it is not in there.
+func InWorkspace(absolute string) string {
+	if root := os.Getenv(protocol.WorkingDirVar); root != "" {
+		if path, err := filepath.Rel(root, absolute); err == nil && filepath.IsLocal(path) {
+			return path
+		}
+	}
+	return ""
 }
 
 // shares reports whether the head sees this machine's folder at the same path, and may write to it.

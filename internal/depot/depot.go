@@ -51,6 +51,11 @@ func (d Depot) Use(name string) bool {
 
 // Add stores what r has, whole or not at all, and returns its name. The file can be run.
 func (d Depot) Add(r io.Reader) (string, error) {
+	return d.AddChecked(r, func(*os.File) error { return nil })
+}
+
+// AddChecked is [Depot.Add] for a file that check must accept first.
+func (d Depot) AddChecked(r io.Reader, check func(*os.File) error) (string, error) {
 	if d == "" {
 		return "", errors.New("there is no folder for it")
 	}
@@ -67,6 +72,9 @@ func (d Depot) Add(r io.Reader) (string, error) {
 	name, err := nameOf(io.TeeReader(limited, file))
 	if limited.N == 0 {
 		err = fmt.Errorf("the file is larger than the limit of %d GiB", MaxBytes>>30)
+	}
+	if err == nil {
+		err = check(file)
 	}
 	if err == nil {
 		err = errors.Join(file.Chmod(0o700), file.Sync())

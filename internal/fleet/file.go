@@ -2,16 +2,11 @@
 package fleet
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,13 +15,10 @@ import (
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
-	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/internal/yamlfile"
 )
 
-const (
-	maxFileBytes = 1 << 20
-	maxNodes     = 10_000
-)
+const maxNodes = 10_000
 
 // A Cluster is a cluster file.
 type Cluster struct {
@@ -73,14 +65,9 @@ var (
 
 // Read reads a cluster file, and fills in its defaults.
 func Read(path string) (*Cluster, error) {
-	file, err := os.Open(path)
+	text, err := yamlfile.Read(path)
 	if err != nil {
-		return nil, fault.Input(err)
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return nil, fault.Input(err)
+		return nil, err
 	}
 	c, err := parse(text)
 	if err != nil {
@@ -95,40 +82,14 @@ func Read(path string) (*Cluster, error) {
 }
 
 func parse(text []byte) (*Cluster, error) {
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxFileBytes)
-	}
-	var document yaml.Node
-	if err := yaml.NewDecoder(bytes.NewReader(text)).Decode(&document); errors.Is(err, io.EOF) {
-		return nil, errors.New("it is empty; it needs at least a head")
-	} else if err != nil {
-		return nil, err
-	}
 	c := &Cluster{text: text}
-	// Decoding comes first, since it refuses aliases that loop or multiply.
-	if err := document.Decode(c); err != nil {
-		return nil, reword(err)
-	}
-	if err := checkKeys(document.Content[0], reflect.TypeFor[Cluster]()); err != nil {
+	if err := yamlfile.Decode(text, c); errors.Is(err, yamlfile.ErrEmpty) {
+		return nil, fmt.Errorf("%w; it needs at least a head", err)
+	} else if err != nil {
 		return nil, err
 	}
 	c.Name, c.Port = cmp.Or(c.Name, "default"), cmp.Or(c.Port, protocol.DefaultPort)
 	return c, c.check()
-}
-
-var mismatch = regexp.MustCompile(`(line \d+): cannot unmarshal .* into (\S+)`)
-
-// reword says what a value should have been, in the user's terms and not in Go's.
-func reword(err error) error {
-	match := mismatch.FindStringSubmatch(err.Error())
-	if match == nil {
-		return err
-	}
-	want := map[string]string{
-		"uint16": "a port, from 1 to 65535", "int": "a whole number", "string": "text", "time.Duration": "a time such as 30s or 5m",
-		"[]fleet.Host": "a list of hosts", "fleet.fields": "a host, or a set of keys with values",
-	}
-	return fmt.Errorf("%s: this must be %s", match[1], cmp.Or(want[match[2]], "a set of keys with values"))
 }
 
 // UnmarshalYAML takes a name for a host that has nothing more to say.
@@ -138,37 +99,6 @@ func (h *Host) UnmarshalYAML(node *yaml.Node) error {
 	}
 	type fields Host
 	return node.Decode((*fields)(h))
-}
-
-// checkKeys refuses a key that a type does not have, at any depth, and suggests the nearest.
-func checkKeys(node *yaml.Node, t reflect.Type) error {
-	switch {
-	case t.Kind() == reflect.Pointer:
-		return checkKeys(node, t.Elem())
-	case t.Kind() == reflect.Slice:
-		for _, item := range node.Content {
-			if err := checkKeys(item, t.Elem()); err != nil {
-				return err
-			}
-		}
-	case t.Kind() == reflect.Struct && node.Kind == yaml.MappingNode:
-		var keys []string
-		for field := range t.Fields() {
-			keys = append(keys, field.Tag.Get("yaml"))
-		}
-		for pair := range slices.Chunk(node.Content, 2) {
-			switch i := slices.Index(keys, pair[0].Value); {
-			case pair[0].Tag == "!!merge":
-			case i < 0 || keys[i] == "":
-				return fmt.Errorf("line %d: unknown key %q%s", pair[0].Line, pair[0].Value, suggest.Hint(pair[0].Value, keys))
-			default:
-				if err := checkKeys(pair[1], t.Field(i).Type); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }
 
 func (c *Cluster) hosts() []Host { return append([]Host{c.Head}, c.Nodes...) }

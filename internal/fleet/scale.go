@@ -97,7 +97,7 @@ func (s *Scaler) Run(ctx context.Context, h *head.Head) error {
 func (s *Scaler) step(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	cluster, nodes := s.head.Status(), map[string]*proto.NodeStatus{}
+	cluster, nodes := s.head.View("").Status(), map[string]*proto.NodeStatus{}
 	for _, n := range cluster.GetNodes() {
 		nodes[n.GetInfo().GetName()] = n
 	}

@@ -4,6 +4,7 @@ package head
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -20,11 +21,9 @@ import (
 	"github.com/gyre/gyre/internal/gossip"
 	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/tenant"
 	"github.com/gyre/gyre/worker"
 )
-
-// HealthPath answers "success" over plain HTTP, to anyone.
-const HealthPath = "/api/gcs_healthz"
 
 // Config describes a head. The zero value, with a logger, is a private one: on a free loopback
 // port, with a token of its own, and with no state on disk.
@@ -36,7 +35,13 @@ type Config struct {
 	Files         depot.Depot
 	Provider      coordinator.Provider
 	AfterShutdown func() error
+	Tenants       tenant.Set
 	Log           *slog.Logger
+
+	// Routes, if it is set, returns the handler of all HTTP requests but those for health.
+	Routes func(*Head) http.Handler
+	// Certificate, if it is set, is for HTTPS, without which only the route for health then answers.
+	Certificate *tls.Certificate
 }
 
 // A Head is a running coordinator, which nodes can join.
@@ -45,6 +50,7 @@ type Head struct {
 	Config
 	// Local is the head's address from its own machine, and Address from others.
 	Local, Address string
+	Keys           *auth.Keyring
 
 	pool  *gossip.Pool
 	life  context.Context
@@ -73,11 +79,13 @@ func Start(cfg Config) (h *Head, err error) {
 	}
 	cfg.Port = network.Port(listener.Addr().String())
 	h = &Head{Config: cfg, Local: net.JoinHostPort(local, cfg.Port), Address: net.JoinHostPort(cfg.Advertise, cfg.Port)}
+	h.Keys = auth.NewKeyring(cfg.Token, cfg.Tenants.Tokens())
 	if h.pool, err = gossip.Start(gossip.Config{Host: cfg.Host, Advertise: cfg.Advertise, Token: cfg.Token, Logger: cfg.Log}); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	h.Server, err = coordinator.Open(coordinator.Config{
-		Token: cfg.Token, Pool: h.pool, Dir: cfg.Dir, Files: cfg.Files, Provider: cfg.Provider, AfterShutdown: cfg.AfterShutdown, Log: cfg.Log,
+		Keys: h.Keys, Tenants: cfg.Tenants, HTTPS: cfg.Certificate != nil,
+		Pool: h.pool, Dir: cfg.Dir, Files: cfg.Files, Provider: cfg.Provider, AfterShutdown: cfg.AfterShutdown, Log: cfg.Log,
 	})
 	if err != nil {
 		h.pool.Close()
@@ -86,20 +94,34 @@ func Start(cfg Config) (h *Head, err error) {
 
 	h.life, h.stop = context.WithCancel(context.Background())
 	h.parts, h.life = errgroup.WithContext(h.life) // a fault of any part is the end of all
-	secure, plain, wait := network.Split(h.life, listener)
+	rpc, web, wait := network.Split(h.life, listener, auth.IsRPC, h.Keys.WebConfig(cfg.Certificate))
 	h.Go(func(ctx context.Context) error {
 		defer wait()
 		defer h.stop()
-		return h.Serve(ctx, secure)
+		return h.Serve(ctx, rpc)
 	})
-	h.Go(func(ctx context.Context) error { return serveHTTP(ctx, plain) })
+	h.Go(func(ctx context.Context) error { return h.serveHTTP(ctx, web) })
 	return h, nil
 }
 
-func serveHTTP(ctx context.Context, listener net.Listener) error {
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET "+HealthPath, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "success") })
-	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 64 << 10}
+func (h *Head) serveHTTP(ctx context.Context, listener net.Listener) error {
+	routes := http.NotFoundHandler()
+	if h.Routes != nil {
+		routes = h.Routes(h)
+	}
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if w.Header().Set("Server", protocol.ServerName); r.URL.Path == protocol.HealthPath && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+				_, _ = io.WriteString(w, "success")
+			} else {
+				routes.ServeHTTP(w, r)
+			}
+		}),
+		// A route that takes or gives much moves these deadlines on as it goes.
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(h.Log.Handler(), slog.LevelDebug),
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -122,6 +144,14 @@ func (h *Head) Own(node worker.NodeConfig) worker.NodeConfig {
 	node.ID, node.Head, node.Token, node.Host, node.Advertise = protocol.HeadNode, h.Local, h.Token, h.Host, h.Advertise
 	node.Pool, node.Files, node.Log, node.Patience = h.pool, h.Files, h.Log, protocol.HeadLimit
 	return node
+}
+
+// URL is the address of the head's HTTP routes.
+func (h *Head) URL() string {
+	if h.Certificate != nil {
+		return "https://" + h.Address
+	}
+	return "http://" + h.Address
 }
 
 // Context ends when the head does.

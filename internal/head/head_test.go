@@ -84,7 +84,7 @@ func TestANodeJoinsGetsRanksAndLeaves(t *testing.T) {
 	}
 	close(leave)
 	must(t, <-left)
-	if nodes := h.Status().GetNodes(); len(nodes) != 1 || nodes[0].GetState() != proto.NodeState_NODE_STATE_LEFT {
+	if nodes := h.View("").Status().GetNodes(); len(nodes) != 1 || nodes[0].GetState() != proto.NodeState_NODE_STATE_LEFT {
 		t.Errorf("the nodes are %v", nodes)
 	}
 }
@@ -157,7 +157,7 @@ func TestNothingWorksWithoutTheToken(t *testing.T) {
 	must(t, err)
 	defer pool.Close()
 	err = pool.Join(h.pool.Addr())
-	if members, _ := h.pool.Members(); err == nil || len(members) != 1 || len(h.Status().GetNodes()) != 0 {
+	if members, _ := h.pool.Members(); err == nil || len(members) != 1 || len(h.View("").Status().GetNodes()) != 0 {
 		t.Errorf("the pool has %v", members)
 	}
 
@@ -166,7 +166,7 @@ func TestNothingWorksWithoutTheToken(t *testing.T) {
 	must(t, err)
 	defer func() { _ = silent.Close() }()
 	web := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	for path, want := range map[string]string{HealthPath: "success", "/gyre.v1.Control/Status": "404 page not found\n"} {
+	for path, want := range map[string]string{protocol.HealthPath: "success", "/gyre.v1.Control/Status": "404 page not found\n"} {
 		reply, err := web.Get("http://" + h.Address + path)
 		must(t, err)
 		body, err := io.ReadAll(reply.Body)

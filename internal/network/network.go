@@ -72,6 +72,20 @@ func Resolve(host string) (string, error) {
 	return address.IP.String(), nil
 }
 
+// Interface returns the name of the interface that has an IP address, or "".
+func Interface(ip string) string {
+	interfaces, _ := net.Interfaces()
+	for _, i := range interfaces {
+		addresses, _ := i.Addrs()
+		for _, a := range addresses {
+			if a, ok := a.(*net.IPNet); ok && a.IP.Equal(net.ParseIP(ip)) {
+				return i.Name
+			}
+		}
+	}
+	return ""
+}
+
 // Own guesses the address by which other machines reach this one: that of the first name that
 // leads to one of its interfaces, or else of its host name, or else of its first interface.
 func Own(names ...string) (string, error) {

@@ -2,6 +2,7 @@ package network
 
 import (
 	"errors"
+	"net"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,4 +19,13 @@ func limitSilence(_, _ string, conn syscall.RawConn) error {
 		err = nil
 	}
 	return errors.Join(controlErr, err)
+}
+
+// allowPauses undoes limitSilence, which also ends a connection whose peer has stopped reading.
+func allowPauses(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 0) })
+		}
+	}
 }

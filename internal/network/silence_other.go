@@ -2,6 +2,11 @@
 
 package network
 
-import "syscall"
+import (
+	"net"
+	"syscall"
+)
 
 func limitSilence(_, _ string, _ syscall.RawConn) error { return nil }
+
+func allowPauses(net.Conn) {}

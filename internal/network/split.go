@@ -1,7 +1,9 @@
 package network
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -11,27 +13,32 @@ import (
 
 const (
 	tlsHandshake = 0x16 // the first byte of a TLS connection
-	// firstByteLimit is how long a caller may say nothing.
-	firstByteLimit = 10 * time.Second
-	acceptPause    = 50 * time.Millisecond
+	// helloLimit is how long a caller may take to show what it speaks.
+	helloLimit  = 10 * time.Second
+	acceptPause = 50 * time.Millisecond
 )
 
-// Split shares one port between callers that speak TLS and those that do not. It stops listening
-// when ctx ends, and wait returns after that.
-func Split(ctx context.Context, listener net.Listener) (secure, plain net.Listener, wait func()) {
+// Split shares one port between the TLS callers whose hello belongs to rpc, and all others, which
+// are for the web: they may speak TLS or not, and stop reading for as long as they like. It stops
+// listening when ctx ends, and wait returns after that.
+func Split(ctx context.Context, listener net.Listener, isRPC func(*tls.ClientHelloInfo) bool, webTLS *tls.Config) (rpc, web net.Listener, wait func()) {
 	halves := map[bool]*half{true: newHalf(listener), false: newHalf(listener)}
 	var busy sync.WaitGroup
 	sort := func(conn net.Conn) {
 		stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-		first := make([]byte, 1)
-		_ = conn.SetReadDeadline(time.Now().Add(firstByteLimit))
-		_, err := io.ReadFull(conn, first)
+		_ = conn.SetReadDeadline(time.Now().Add(helloLimit))
+		read, hello, err := peek(conn)
 		if stop() && err == nil && conn.SetReadDeadline(time.Time{}) == nil {
-			h := halves[first[0] == tlsHandshake]
+			toRPC, sorted := hello != nil && isRPC(hello), net.Conn(&peeked{conn, read})
+			if !toRPC {
+				if allowPauses(conn); hello != nil {
+					sorted = tls.Server(sorted, webTLS)
+				}
+			}
 			select {
-			case h.conns <- &peeked{conn, first}:
+			case halves[toRPC].conns <- sorted:
 				return
-			case <-h.closed:
+			case <-halves[toRPC].closed:
 			case <-ctx.Done():
 			}
 		}
@@ -56,6 +63,34 @@ func Split(ctx context.Context, listener net.Listener) (secure, plain net.Listen
 	})
 	return halves[true], halves[false], busy.Wait
 }
+
+// peek returns what it has read of a connection and, if that speaks TLS, its hello.
+func peek(conn net.Conn) (read []byte, hello *tls.ClientHelloInfo, err error) {
+	first := make([]byte, 1)
+	if _, err := io.ReadFull(conn, first); err != nil || first[0] != tlsHandshake {
+		return first, nil, err
+	}
+	var record bytes.Buffer
+	err = tls.Server(eavesdropper{conn, io.TeeReader(&peeked{conn, first}, &record)}, &tls.Config{
+		GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
+			hello = h
+			return nil, io.EOF // which ends the handshake
+		},
+	}).Handshake()
+	if hello != nil {
+		err = nil
+	}
+	return record.Bytes(), hello, err
+}
+
+// An eavesdropper is a connection that says nothing.
+type eavesdropper struct {
+	net.Conn
+	from io.Reader
+}
+
+func (e eavesdropper) Read(b []byte) (int, error) { return e.from.Read(b) }
+func (eavesdropper) Write(b []byte) (int, error)  { return len(b), nil }
 
 // A half is a listener for one kind of caller.
 type half struct {
@@ -89,6 +124,14 @@ func (h *half) Close() error {
 type peeked struct {
 	net.Conn
 	unread []byte
+}
+
+// CloseWrite lets an HTTP server's refusal arrive before the connection is reset.
+func (p *peeked) CloseWrite() error {
+	if tcp, ok := p.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
 }
 
 func (p *peeked) Read(b []byte) (int, error) {

@@ -6,9 +6,9 @@ import (
 	"crypto/sha256"
 	"encoding"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -68,22 +68,22 @@ func (c *Conn) FetchInto(ctx context.Context, into encoding.BinaryUnmarshaler, j
 	return true, Receive(into, first.GetBytes(), io.MultiReader(bytes.NewReader(first.GetData()), Reader(stream.Recv)))
 }
 
-// SendAll hands all that r has to send, in pieces that send may keep.
-func SendAll(r io.Reader, send func([]byte) error) error {
-	for {
-		piece := make([]byte, chunkBytes)
-		n, err := io.ReadFull(r, piece)
-		if n > 0 {
-			if err := send(piece[:n]); err != nil {
-				return err
-			}
-		}
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return nil
-		} else if err != nil {
-			return err
+// A Writer hands what it is given to a stream, in pieces that the stream may keep.
+type Writer func(piece []byte) error
+
+func (send Writer) Write(b []byte) (int, error) {
+	for piece := range slices.Chunk(b, chunkBytes) {
+		if err := send(bytes.Clone(piece)); err != nil {
+			return 0, err
 		}
 	}
+	return len(b), nil
+}
+
+// SendAll hands all that r has to send.
+func SendAll(r io.Reader, send Writer) error {
+	_, err := io.CopyBuffer(send, struct{ io.Reader }{r}, make([]byte, chunkBytes)) // which hides a file's smaller pieces
+	return err
 }
 
 // Reader joins the pieces of a stream.

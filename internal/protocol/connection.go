@@ -66,28 +66,28 @@ func (h headers) GetRequestMetadata(context.Context, ...string) (map[string]stri
 }
 func (headers) RequireTransportSecurity() bool { return true }
 
-// NewServer returns a coordinator's server. It tells refused of callers of another version.
-func NewServer(token string, refused func(error)) *grpc.Server {
-	check := func(ctx context.Context) error {
+// NewServer returns a coordinator's server. It asks allow of each call, and tells refused of callers of another version.
+func NewServer(keys *auth.Keyring, allow func(ctx context.Context, method string) error, refused func(error)) *grpc.Server {
+	check := func(ctx context.Context, method string) error {
 		header := func(name string) string { return strings.Join(metadata.ValueFromIncomingContext(ctx, name), ",") }
 		if header(VersionHeader) == Version {
-			return nil
+			return allow(ctx, method)
 		}
 		err := status.Errorf(codes.InvalidArgument, "%s speaks version %q of Gyre's protocol, and the head version %q; build both from one release",
 			strings.ToValidUTF8(header(CallerHeader), "?"), header(VersionHeader), Version)
 		refused(Plain(err))
 		return err
 	}
-	return grpc.NewServer(auth.ServerOption(token), grpc.WaitForHandlers(true), grpc.ConnectionTimeout(pingAfter),
+	return grpc.NewServer(keys.ServerOption(), grpc.WaitForHandlers(true), grpc.ConnectionTimeout(pingAfter),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2, PermitWithoutStream: true}),
-		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			if err := check(ctx); err != nil {
+		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			if err := check(ctx, info.FullMethod); err != nil {
 				return nil, err
 			}
 			return next(ctx, request)
 		}),
-		grpc.StreamInterceptor(func(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			if err := check(stream.Context()); err != nil {
+		grpc.StreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			if err := check(stream.Context(), info.FullMethod); err != nil {
 				return err
 			}
 			return next(server, stream)
@@ -100,14 +100,24 @@ func IsBreak(err error) bool {
 	return code == codes.Unavailable || code == codes.Canceled || errors.Is(err, io.EOF)
 }
 
+// ErrFull matches the error of a call that may succeed when the head has less to do.
+var ErrFull = errors.New("full")
+
+type fullError string
+
+func (e fullError) Error() string      { return string(e) }
+func (fullError) Is(target error) bool { return target == ErrFull }
+
 // Plain words a call's error without gRPC's preamble, and marks the caller's mistakes as bad input.
 func Plain(err error) error {
 	s, ok := status.FromError(err)
 	switch {
 	case err == nil || !ok:
 		return err
-	case s.Code() == codes.InvalidArgument || s.Code() == codes.NotFound:
+	case s.Code() == codes.InvalidArgument || s.Code() == codes.NotFound || s.Code() == codes.PermissionDenied:
 		return fault.Input(errors.New(s.Message()))
+	case s.Code() == codes.ResourceExhausted:
+		return fullError(s.Message())
 	}
 	message := s.Message()
 	if _, cause, ok := strings.Cut(message, `desc = "transport: `); ok {

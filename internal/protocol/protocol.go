@@ -19,6 +19,11 @@ const (
 	// DefaultPort is a standing head's one port.
 	DefaultPort = 8265
 
+	// HealthPath answers "success" to anyone, with ServerName in its Server header.
+	HealthPath, ServerName = "/api/gcs_healthz", "gyre"
+	// MaxPackageBytes bounds an uploaded zip, as Ray does.
+	MaxPackageBytes = 100 << 20
+
 	// Beat is the time between heartbeats, and between the ticks of the coordinator's clock.
 	Beat = 200 * time.Millisecond
 	// HeadLimit is how long nodes, their workers and clients wait for a lost head.
@@ -32,6 +37,10 @@ const (
 	HeadNode = "head"
 	// FilesVar names, in a worker's environment, the folder that has its job's files.
 	FilesVar = "GYRE_FILES"
+	// AddressVar holds the address of the head to use when none is given.
+	AddressVar = "GYRE_ADDRESS"
+	// JobVar holds, in a command's environment, its job's id, and WorkingDirVar the path of its uploaded folder.
+	JobVar, WorkingDirVar = "GYRE_JOB_ID", "GYRE_WORKING_DIR"
 )
 
 // TaskName names the node of one of a launcher's processes.
@@ -45,4 +54,15 @@ func StateName(state proto.NodeState) string {
 // After reports whether report a comes after b, which may be nil.
 func After(a, b *proto.Report) bool {
 	return b == nil || cmp.Or(cmp.Compare(a.GetCommit(), b.GetCommit()), cmp.Compare(a.GetIndex(), b.GetIndex())) > 0
+}
+
+// Packages returns the names of a workspace's files in a depot.
+func Packages(w *proto.Workspace) (names []string) {
+	if w.GetWorkingDir() != "" {
+		names = append(names, w.GetWorkingDir())
+	}
+	for _, module := range w.GetModules() {
+		names = append(names, module.GetFile())
+	}
+	return names
 }

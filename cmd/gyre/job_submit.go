@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/shell"
+	"github.com/gyre/gyre/internal/yamlfile"
+	"github.com/gyre/gyre/jobs"
+)
+
+// submitFlags are those of `gyre job submit`. Where Ray has one, it has the same name.
+type submitFlags struct {
+	*pflag.FlagSet
+	request                      jobs.Request
+	workingDir, envFile, envJSON string
+	metadata, memory, resources  string
+	variables                    []string
+	maxRestarts                  int
+	noWait                       bool
+}
+
+func submitCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "submit [flags] -- COMMAND [ARG...]",
+		Short: "Run a command on a cluster, alone or as several ranks",
+		Long: "Run a command on a cluster, and print its log until it ends. Ctrl-C leaves it running.\n" +
+			"Several words are run as they are; a single one is a line for the shell.",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("there is no command to run; put it after --")
+			}
+			return nil
+		},
+	}
+	f := &submitFlags{FlagSet: command.Flags()}
+	r := &f.request
+	f.SortFlags = false
+	f.SetInterspersed(false)
+	f.StringVar(&f.workingDir, "working-dir", "", "a `folder` to upload and run in (default: with --workers, this one if the command names a file in it)")
+	f.IntVar(&r.Workers, "workers", 0, "run so many ranks, with torchrun's variables")
+	f.IntVar(&f.maxRestarts, "max-restarts", 0, "how often to start all ranks again after one fails (default 3 with --workers)")
+	f.BoolVar(&r.TFConfig, "tf-config", false, "give the ranks TensorFlow's TF_CONFIG")
+	f.StringVar(&r.Placement, "placement", "", "pack, for as few nodes as possible, or spread")
+	f.StringVar(&r.ResumeFrom, "resume-from", "", "begin with the last checkpoint of the job of this `ID`")
+	f.StringVar(&f.resources, "resources", "", "what each rank needs, as a `list` such as CPU=4,GPU=1,memory=8GiB")
+	f.Float64Var(&r.CPUs, "entrypoint-num-cpus", 0, "the CPUs among them")
+	f.Float64Var(&r.GPUs, "entrypoint-num-gpus", 0, "the GPUs")
+	f.StringVar(&f.memory, "entrypoint-memory", "", "the memory, as a `size`")
+	f.StringVar(&f.resources, "entrypoint-resources", "", "the same as --resources, which takes `JSON` too")
+	f.StringArrayVarP(&f.variables, "env", "e", nil, "a variable, as `NAME=VALUE`; may be repeated")
+	f.StringVar(&f.envFile, "runtime-env", "", "a YAML or JSON `file` with Ray's runtime_env")
+	f.StringVar(&f.envJSON, "runtime-env-json", "", "the same as `JSON` text")
+	f.StringVar(&f.metadata, "metadata-json", "", "names with text, as a `JSON` object")
+	f.StringVar(&r.ID, "submission-id", "", "the job's `ID` (default: a new one)")
+	f.StringVar(&r.TenantID, "tenant", "", "the `tenant` whose job it is (default: the token's)")
+	f.StringVar(&r.Namespace, "namespace", "", "a `label` that groups jobs")
+	f.BoolVar(&f.noWait, "no-wait", false, "print the job's id, and leave it running")
+	return clientCommand(command, f.run)
+}
+
+func (f *submitFlags) run(ctx context.Context, c *jobs.Client, args []string) error {
+	if err := f.complete(args); err != nil {
+		return err
+	}
+	id, err := c.Submit(ctx, f.request)
+	if err != nil {
+		return err
+	} else if f.noWait {
+		_, err = fmt.Println(printable(id))
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "submitted job %s\n", printable(id))
+	if f.request.Workers == 0 { // a group's log says it
+		defer time.AfterFunc(2*time.Second, func() {
+			if job, _ := c.Get(ctx, id); job.Status == jobs.Pending {
+				fmt.Fprintln(os.Stderr, "waiting:", printable(job.Message))
+			}
+		}).Stop()
+	}
+	job, err := followLog(ctx, c, id)
+	if job.Checkpoint != "" {
+		fmt.Fprintf(os.Stderr, "to fetch its last checkpoint: %s job checkpoint %s FOLDER\n", invocation(), printable(shellWord(id)))
+	}
+	if status, bad := map[jobs.Status]int{jobs.Failed: exitFailed, jobs.Stopped: exitStopped}[job.Status]; bad {
+		return exitStatus(status)
+	}
+	return err
+}
+
+// complete fills in the request from the flags that are not a part of it.
+func (f *submitFlags) complete(args []string) (err error) {
+	r := &f.request
+	if r.Entrypoint = args[0]; len(args) > 1 {
+		r.Entrypoint = shell.Words(args...)
+	}
+	if f.Changed("workers") && r.Workers < 1 {
+		return fault.Inputf("--workers must be more than 0")
+	} else if f.Changed("max-restarts") {
+		r.MaxRestarts = &f.maxRestarts
+	}
+	if r.Metadata, err = jsonFlag[string]("--metadata-json", f.metadata, "text"); err != nil {
+		return err
+	}
+	if err := errors.Join(f.readResources(), f.readRuntimeEnv()); err != nil {
+		return err
+	}
+	namesFile := func(word string) bool {
+		info, err := os.Stat(word)
+		return err == nil && filepath.IsLocal(word) && info.Mode().IsRegular()
+	}
+	if r.Workers > 0 && r.RuntimeEnv.WorkingDir == "" && slices.ContainsFunc(append(strings.Fields(args[0]), args...), namesFile) {
+		r.RuntimeEnv.WorkingDir = "."
+		fmt.Fprintln(os.Stderr, "uploading this folder, since the command names a file in it")
+	}
+	return nil
+}
+
+func (f *submitFlags) readResources() (err error) {
+	r, set := &f.request, resource.Set{}
+	if f.resources != "" {
+		if set, err = resource.Parse(f.resources); err != nil {
+			return err
+		}
+	}
+	if f.memory != "" {
+		var ok bool
+		if set[resource.Memory], ok = resource.ParseSize(f.memory); !ok {
+			return fault.Inputf("--entrypoint-memory is %q; it must be a size such as 8GiB, or a number of bytes", f.memory)
+		}
+	}
+	for flag, name := range map[string]string{"entrypoint-num-cpus": resource.CPU, "entrypoint-num-gpus": resource.GPU} {
+		if f.Changed(flag) {
+			set[name], _ = f.GetFloat64(flag)
+		}
+	}
+	if set, err = resource.Clean(set); err != nil {
+		return err
+	}
+	// Ray takes these three only in fields of their own. A rank that needs no CPU must say so among the others.
+	r.CPUs, r.GPUs, r.Memory, r.Resources = set[resource.CPU], set[resource.GPU], int64(set[resource.Memory]), set
+	maps.DeleteFunc(set, func(name string, amount float64) bool {
+		return name == resource.GPU || name == resource.Memory || name == resource.CPU && (amount > 0 || r.Workers == 0)
+	})
+	return nil
+}
+
+func (f *submitFlags) readRuntimeEnv() (err error) {
+	env, text, source := &f.request.RuntimeEnv, []byte(f.envJSON), "--runtime-env-json"
+	if f.envFile != "" && f.envJSON != "" {
+		return fault.Inputf("give --runtime-env or --runtime-env-json, not both")
+	} else if f.envFile != "" {
+		source = f.envFile
+		if text, err = yamlfile.Read(f.envFile); err == nil {
+			text, err = yamlfile.ToJSON(text)
+		}
+	}
+	if err == nil && len(text) > 0 {
+		err = json.Unmarshal(text, env)
+	}
+	if err != nil {
+		return fault.Inputf("%s: %w", source, err)
+	}
+	if f.workingDir != "" {
+		env.WorkingDir = f.workingDir
+	}
+	for _, variable := range f.variables {
+		name, value, ok := strings.Cut(variable, "=")
+		if !ok || name == "" {
+			return fault.Inputf("--env is %q; write it as NAME=VALUE", variable)
+		} else if env.EnvVars == nil {
+			env.EnvVars = map[string]string{}
+		}
+		env.EnvVars[name] = value
+	}
+	return nil
+}

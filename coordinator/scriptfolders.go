@@ -1,0 +1,187 @@
+package coordinator
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gyre/gyre/internal/archive"
+	"github.com/gyre/gyre/internal/storage"
+	"github.com/gyre/gyre/proto"
+)
+
+// A script's checkpoint is a folder of its own files, in the head's folder for its job. It is
+// gathered under stagingFolder, and appears whole by a rename.
+const (
+	stagingFolder = ".staging"
+	resumedName   = "checkpoint-0-0"
+)
+
+// A part is what one rank sends of a checkpoint.
+type part struct {
+	name         string // of the checkpoint
+	index, among int
+}
+
+func partOf(r *proto.PublishRequest, p *proc) part {
+	name := fmt.Sprintf("checkpoint-%d-%d", r.GetGeneration(), r.GetNumber())
+	if r.GetSharded() {
+		return part{name + "-sharded", int(p.Rank), int(p.job.Size)}
+	}
+	return part{name, 0, 1}
+}
+
+// publishPart is Publish for a command. Sending a part again does no harm.
+func (s *Server) publishPart(ctx context.Context, r *proto.PublishRequest, content io.Reader) error {
+	if err := s.sync(ctx); err != nil { // after a restart, the folder is now being opened
+		return err
+	}
+	var id, previous string
+	var allowed bool
+	var f *folder
+	var p part
+	s.decide(func(c *core) {
+		if id, allowed = c.mayPublish(r.GetWorker(), r.GetGeneration()); allowed {
+			f, p, previous = s.folders[id], partOf(r, c.procs[r.GetWorker()]), c.jobs[id].Checkpoint
+		}
+	})
+	if !allowed {
+		return notCurrent(r)
+	}
+	var what *proto.Published
+	path, err := f.addPart(ctx, p, content)
+	if path != "" && err == nil {
+		what = &proto.Published{Path: path, Step: r.GetStep()}
+	}
+	s.decide(func(c *core) { c.published(id, what, false) })
+	if _, broken := status.FromError(err); !broken && ctx.Err() == nil {
+		return status.Errorf(codes.Internal, "on the head: %v", err)
+	} else if err != nil {
+		return err
+	}
+	if err = s.sync(ctx); err == nil && what != nil && path != previous {
+		s.prune(f.path, path, previous) // someone may still be fetching the one before
+	}
+	return err
+}
+
+// addPart returns the checkpoint's path if it is now whole.
+func (f *folder) addPart(ctx context.Context, p part, content io.Reader) (string, error) {
+	final, parts := filepath.Join(f.path, p.name), filepath.Join(f.path, stagingFolder, p.name)
+	if err := os.MkdirAll(filepath.Dir(parts), 0o777); err != nil {
+		return "", err
+	}
+	temporary, err := os.MkdirTemp(filepath.Dir(parts), "part")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(temporary) }()
+	received, merged := filepath.Join(temporary, "received"), filepath.Join(temporary, "merged")
+	if err := archive.Receive(ctx, content, received, archive.Checkpoint); err != nil {
+		return "", err
+	}
+
+	f.assembling.Lock()
+	defer f.assembling.Unlock()
+	if _, err := os.Stat(final); err == nil {
+		return final, nil
+	}
+	own := filepath.Join(parts, strconv.Itoa(p.index))
+	if err := errors.Join(os.MkdirAll(parts, 0o777), os.RemoveAll(own), os.Rename(received, own)); err != nil {
+		return "", err
+	}
+	if all, err := os.ReadDir(parts); err != nil || len(all) < p.among {
+		return "", err
+	}
+	for index := range p.among {
+		if err := linkInto(merged, filepath.Join(parts, strconv.Itoa(index))); err != nil {
+			return "", err
+		}
+	}
+	if err := show(merged, final); err != nil {
+		return "", err
+	}
+	return final, os.RemoveAll(parts)
+}
+
+// linkInto gives a folder those of another's files that it lacks.
+func linkInto(to, from string) error {
+	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		} else if entry.IsDir() {
+			return os.MkdirAll(filepath.Join(to, name), 0o777)
+		} else if err := os.Link(filepath.Join(from, name), filepath.Join(to, name)); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		return nil
+	})
+}
+
+// show makes a folder durable, and then gives it its name.
+func show(staged, final string) error {
+	flush := func(path string) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		return errors.Join(file.Sync(), file.Close())
+	}
+	err := filepath.WalkDir(staged, func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, flush(path)) })
+	if err == nil {
+		err = os.Rename(staged, final)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(flush(filepath.Dir(final)), flush(filepath.Dir(filepath.Dir(final))))
+}
+
+// prune removes a script's checkpoints but two.
+func (s *Server) prune(dir, latest, previous string) {
+	entries, _ := os.ReadDir(dir)
+	newest, err := os.Stat(latest)
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if info, _ := entry.Info(); err == nil && info != nil && !info.ModTime().After(newest.ModTime()) && path != latest && path != previous && !strings.HasPrefix(entry.Name(), ".") {
+			s.discard(path)
+		}
+	}
+}
+
+// resume gives a new job's folder an earlier job's checkpoint, and returns its path there.
+func (f *folder) resume(from string) (string, error) {
+	staged, final := filepath.Join(f.path, stagingFolder, resumedName), filepath.Join(f.path, resumedName)
+	if err := errors.Join(os.RemoveAll(f.path), linkInto(staged, from)); err != nil {
+		return "", fmt.Errorf("taking the checkpoint to resume from: %w", err)
+	}
+	return final, show(staged, final)
+}
+
+// PackCheckpoint returns a function that writes a zip of a job's last checkpoint.
+func (v View) PackCheckpoint(id string) (func(io.Writer) error, error) {
+	j, err := v.Job(id)
+	switch path := j.GetCheckpoint(); {
+	case err != nil:
+		return nil, err
+	case path == "":
+		return nil, status.Errorf(codes.InvalidArgument, "job %s has no checkpoint", id)
+	case storage.IsURL(path):
+		return nil, status.Errorf(codes.InvalidArgument, "the checkpoint of job %s is not on the head, but at %s", id, path)
+	}
+	entries, err := archive.List(j.GetCheckpoint(), nil, archive.Checkpoint)
+	if err != nil {
+		return nil, status.Errorf(codes.Internal, "on the head: %v", err)
+	}
+	return func(w io.Writer) error { return archive.Pack(w, entries, zip.Store) }, nil
+}

@@ -1,0 +1,32 @@
+package coordinator
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// trashFolder, in the state folder, has what is being removed.
+const trashFolder = "trash"
+
+// discard frees a folder's name at once, and its room in the background.
+func (s *Server) discard(dir string) {
+	if _, err := os.Lstat(dir); err != nil || s.cfg.Dir == "" {
+		return
+	}
+	trash := filepath.Join(s.cfg.Dir, trashFolder)
+	_ = os.MkdirAll(trash, 0o700)
+	if bin, err := os.MkdirTemp(trash, ""); err == nil && os.Rename(dir, filepath.Join(bin, "old")) == nil {
+		dir = bin
+	}
+	s.tasks.Go(func() { _ = os.RemoveAll(dir) })
+}
+
+// emptyTrash finishes what a head that was killed had begun.
+func (s *Server) emptyTrash() {
+	if s.cfg.Dir != "" {
+		bins, _ := os.ReadDir(filepath.Join(s.cfg.Dir, trashFolder))
+		for _, bin := range bins {
+			s.tasks.Go(func() { _ = os.RemoveAll(filepath.Join(s.cfg.Dir, trashFolder, bin.Name())) })
+		}
+	}
+}

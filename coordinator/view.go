@@ -1,0 +1,211 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/tenant"
+	"github.com/gyre/gyre/proto"
+)
+
+// A View is the jobs that one caller may see and change, over gRPC or HTTP. Its errors have gRPC's codes.
+type View struct {
+	s *Server
+	// Tenant is the one whose token the caller has, or "" for the cluster's token.
+	Tenant string
+}
+
+// View returns that of a tenant or, for "", that of all jobs.
+func (s *Server) View(tenant string) View { return View{s, tenant} }
+
+// A Job is all that is known of one. Its parts must not be changed.
+type Job struct {
+	*proto.JobStatus
+	Spec       *proto.JobSpec
+	End        *proto.End // nil until it has ended
+	LastReport *proto.Report
+}
+
+func (c *core) describe(j *job) Job {
+	d := Job{JobStatus: c.jobStatus(j), Spec: j.spec, LastReport: j.LastReport}
+	if j.Phase == ended {
+		d.End = j.End
+	}
+	return d
+}
+
+func noSuchJob(id string) error {
+	return status.Errorf(codes.NotFound, "there is no job %q; gyre job list shows the jobs", id)
+}
+
+// with calls f with a job, under the lock.
+func (v View) with(id string, f func(*core, *job) error) (err error) {
+	v.s.decide(func(c *core) {
+		if j := c.find(id); j == nil || !j.seenBy(v.Tenant) {
+			err = noSuchJob(id)
+		} else {
+			err = f(c, j)
+		}
+	})
+	return err
+}
+
+// Status describes the cluster.
+func (v View) Status() (state *proto.ClusterStatus) {
+	v.s.decide(func(c *core) { state = c.status(v.Tenant) })
+	state.Host = network.Host(v.s.cfg.Pool.Addr())
+	return state
+}
+
+// Jobs returns all, in the order of their submission.
+func (v View) Jobs() (jobs []Job) {
+	v.s.decide(func(c *core) {
+		for _, j := range c.visible(v.Tenant) {
+			jobs = append(jobs, c.describe(j))
+		}
+	})
+	return jobs
+}
+
+// Job returns one.
+func (v View) Job(id string) (d Job, err error) {
+	err = v.with(id, func(c *core, j *job) error {
+		d = c.describe(j)
+		return nil
+	})
+	return d, err
+}
+
+// Stop asks a job to end, and reports whether it had not.
+func (v View) Stop(ctx context.Context, id string) (live bool, err error) {
+	err = v.with(id, func(c *core, j *job) error {
+		live = j.Phase != ended
+		c.stop(id, "it was asked to stop")
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	return live, v.s.sync(ctx)
+}
+
+// Delete forgets a job that has ended, with its log and the head's own copies of its checkpoints.
+func (v View) Delete(ctx context.Context, id string) error {
+	if err := v.with(id, (*core).delete); err != nil {
+		return err
+	}
+	return v.s.sync(ctx)
+}
+
+// MayRun refuses a tenant that may run only declared jobs.
+func (v View) MayRun() error {
+	if v.s.cfg.Tenants[v.Tenant].DeclaredOnly {
+		return status.Errorf(codes.PermissionDenied, "tenant %s may run no command or program, only the declared jobs of POST /api/v1/ray/training", v.Tenant)
+	}
+	return nil
+}
+
+// Owner returns the tenant of a new job that asks for one, or for none.
+func (v View) Owner(asked string) (string, error) {
+	if v.Tenant != "" && asked != "" && asked != v.Tenant {
+		return "", status.Errorf(codes.PermissionDenied, "the token is that of tenant %s, so the job's tenant_id cannot be %q", v.Tenant, asked)
+	}
+	return cmp.Or(v.Tenant, asked), nil
+}
+
+// Submit returns once a job is stored. It keeps the spec.
+func (v View) Submit(ctx context.Context, spec *proto.JobSpec) (err error) {
+	if spec.Tenant, err = v.Owner(spec.GetTenant()); err != nil {
+		return err
+	}
+	if err := cmp.Or(v.MayRun(), v.inherit(spec), v.findResumed(spec.GetCommand())); err != nil {
+		return err
+	}
+	if err := v.s.check(spec); err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	if v.s.decide(func(c *core) { err = c.submit(spec) }); err != nil {
+		return err
+	}
+	if len(filesOf(spec)) > 0 {
+		v.s.SweepFiles()
+	}
+	return v.s.sync(ctx)
+}
+
+// inherit gives a job what it takes from the command that submits it.
+func (v View) inherit(spec *proto.JobSpec) error {
+	p := spec.GetParent()
+	if p == nil {
+		return nil
+	} else if p.GetFolder() != "" && !filepath.IsLocal(p.GetFolder()) {
+		return status.Errorf(codes.InvalidArgument, "%q is not inside a working directory", p.GetFolder())
+	}
+	return v.with(p.GetJob(), func(_ *core, parent *job) error {
+		p.Workspace, p.EnvVars = workspaceOf(parent.spec, parent.Order), parent.spec.GetCommand().GetEnvVars()
+		spec.Tenant, spec.Namespace = cmp.Or(spec.GetTenant(), parent.spec.GetTenant()), cmp.Or(spec.GetNamespace(), parent.spec.GetNamespace())
+		return nil
+	})
+}
+
+func (v View) findResumed(command *proto.Command) error {
+	if command.GetResumeFrom() == "" {
+		return nil
+	}
+	earlier, _ := v.Job(command.GetResumeFrom())
+	if earlier.End == nil || earlier.Spec.GetCommand() == nil || earlier.GetCheckpoint() == "" {
+		return status.Errorf(codes.InvalidArgument, "there is no job %q that has ended and whose script reported a checkpoint", command.GetResumeFrom())
+	}
+	command.ResumeFrom = earlier.GetCheckpoint()
+	return nil
+}
+
+// SweepFiles removes the old uploads that no live job needs.
+func (s *Server) SweepFiles() {
+	var needed []string
+	s.decide(func(c *core) {
+		for _, j := range c.jobs {
+			needed = append(needed, filesOf(j.spec)...)
+		}
+	})
+	s.cfg.Files.Sweep(needed)
+}
+
+func filesOf(spec *proto.JobSpec) []string {
+	names := slices.Concat([]string{spec.GetProgram(), spec.GetSeed()}, spec.GetFiles(), protocol.Packages(workspaceOf(spec, 0)))
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+var jobID = regexp.MustCompile(`^\w[\w.:@+=-]*$`)
+
+const maxIDBytes = 200
+
+func (s *Server) check(spec *proto.JobSpec) (err error) {
+	switch least, most := spec.GetMinWorkers(), spec.GetWorkers(); {
+	case !jobID.MatchString(spec.GetId()) || len(spec.GetId()) > maxIDBytes:
+		return fmt.Errorf("%.300q cannot be a job's id; use up to %d of the letters A to Z, digits and _, and after the first also the marks .:@+=-", spec.GetId(), maxIDBytes)
+	case least < 1 || least > most || most > protocol.MaxWorkers:
+		return fmt.Errorf("a job has 1 to %d workers, not %d to %d", protocol.MaxWorkers, least, most)
+	case spec.GetSeed() != "" && (s.cfg.Dir == "" || spec.GetStoragePath() != ""):
+		return fmt.Errorf("only a folder of the head's own can be seeded")
+	case spec.GetCommand() != nil && (s.cfg.Dir == "" || spec.GetStoragePath() != ""):
+		return fmt.Errorf("a command needs a standing head, and keeps its checkpoints there")
+	}
+	for _, name := range filesOf(spec) {
+		if !s.cfg.Files.Use(name) {
+			return fmt.Errorf("the file %q has not been uploaded", name)
+		}
+	}
+	spec.Resources, err = resource.Clean(spec.GetResources())
+	return cmp.Or(err, tenant.CheckName("tenant_id", spec.GetTenant()), tenant.CheckName("namespace", spec.GetNamespace()))
+}

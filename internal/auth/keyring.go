@@ -1,0 +1,77 @@
+package auth
+
+import (
+	"crypto/tls"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+)
+
+// A Keyring is the tokens that a server admits: the cluster's, whose tenant is "", and each tenant's.
+type Keyring struct {
+	tokens  map[string]string // by tenant
+	tenants map[string]string // by their tokens' server names
+}
+
+// NewKeyring takes the cluster's token, and the tenants' by their names.
+func NewKeyring(cluster string, tenants map[string]string) *Keyring {
+	k := &Keyring{map[string]string{"": cluster}, map[string]string{serverName(cluster): ""}}
+	for name, token := range tenants {
+		k.tokens[name], k.tenants[serverName(token)] = token, name
+	}
+	return k
+}
+
+// Token returns a tenant's own token if it has one, and otherwise the cluster's.
+func (k *Keyring) Token(tenant string) string {
+	if token, ok := k.tokens[tenant]; ok {
+		return token
+	}
+	return k.tokens[""]
+}
+
+// Find returns whose a token is. It compares only keyed hashes, so its time tells nothing of the tokens.
+func (k *Keyring) Find(token string) (tenant string, ok bool) {
+	tenant, ok = k.tenants[serverName(token)]
+	return tenant, ok
+}
+
+// Holder returns whose token the caller has proved in a finished handshake, if it has proved one.
+func (k *Keyring) Holder(state *tls.ConnectionState) (tenant string, ok bool) {
+	if state == nil || !strings.HasSuffix(state.ServerName, domain) {
+		return "", false
+	}
+	return k.tenants[state.ServerName], true
+}
+
+// config demands the token that a caller names, or else the cluster's.
+func (k *Keyring) config(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	return config(k.tokens[k.tenants[hello.ServerName]]), nil
+}
+
+// ServerOption makes a server refuse every connection that proves none of the tokens.
+func (k *Keyring) ServerOption() grpc.ServerOption {
+	return grpc.Creds(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: k.config}))
+}
+
+// WebConfig is for a head's HTTP routes. A caller with [HTTPConfig] proves a token, and any other
+// is shown the certificate, which may be nil.
+func (k *Keyring) WebConfig(certificate *tls.Certificate) *tls.Config {
+	c := &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if strings.HasSuffix(hello.ServerName, domain) {
+			return k.config(hello)
+		}
+		return nil, nil
+	}}
+	if certificate != nil {
+		c.Certificates = []tls.Certificate{*certificate}
+	}
+	return c
+}
+
+// IsRPC reports whether a hello is that of [NewClient]. The HTTP routes speak only HTTP/1.
+func IsRPC(hello *tls.ClientHelloInfo) bool {
+	return strings.HasSuffix(hello.ServerName, domain) && slices.Contains(hello.SupportedProtos, "h2")
+}

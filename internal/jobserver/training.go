@@ -1,0 +1,60 @@
+package jobserver
+
+import (
+	"cmp"
+	"crypto/rand"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/fault"
+)
+
+// modelsFolder, in the state folder, has the runs of the declared jobs that name no folder. Nothing removes them.
+const modelsFolder = "models"
+
+// train submits a declared job as a client on the head's machine would.
+func (s *server) train(c call) error {
+	text, err := c.object()
+	if err != nil {
+		return err
+	}
+	job, err := gyre.ParseJob(text)
+	if err != nil {
+		return err
+	} else if job.Address != "" {
+		return fault.Inputf("a job that is sent to a head runs there, so it takes no address")
+	}
+	if job.TenantID, err = c.Owner(job.TenantID); err != nil {
+		return err
+	}
+	if !job.Resume {
+		job.StoragePath = cmp.Or(job.StoragePath, filepath.Join(s.Dir, modelsFolder, time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:8])))
+	}
+	job.Address, job.Detach = s.Local, true
+	result, err := gyre.Train(c.Context(), job, gyre.WithToken(s.Token))
+	if err != nil {
+		return err
+	}
+	return reply(c, map[string]string{"job_id": result.JobID})
+}
+
+func getTraining(c call) error {
+	j, err := c.Job(c.id())
+	if err != nil {
+		return err
+	}
+	d := detailsOf(j)
+	d.JobID = &d.ID
+	return reply(c, d)
+}
+
+func getCheckpoint(c call) error {
+	pack, err := c.PackCheckpoint(c.id())
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", "application/zip")
+	return abortOn(pack(patient(c.w)))
+}

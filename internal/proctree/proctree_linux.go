@@ -1,0 +1,97 @@
+package proctree
+
+import (
+	"bytes"
+	"os"
+	"runtime"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// onOwnThread runs f on a thread that ends with it. A child inherits the cores of the thread that
+// forked it, and gets its death signal when that thread ends.
+func onOwnThread(f func()) {
+	runtime.LockOSThread()
+	if syscall.Gettid() != os.Getpid() {
+		f()
+		return
+	}
+	defer runtime.UnlockOSThread() // the main thread never ends, so it is held while another is found
+	done := make(chan struct{})
+	go onOwnThread(func() {
+		defer close(done)
+		f()
+	})
+	<-done
+}
+
+func attributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// adopt makes this process the parent of its orphaned descendants, whatever group or session they have made.
+func adopt() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+func pin(places []int32) {
+	var allowed, wanted unix.CPUSet
+	if len(places) == 0 || unix.SchedGetaffinity(0, &allowed) != nil {
+		return
+	}
+	var cpus []int
+	for cpu := 0; len(cpus) < allowed.Count(); cpu++ {
+		if allowed.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	for _, place := range places {
+		wanted.Set(cpus[int(place)%len(cpus)])
+	}
+	_ = unix.SchedSetaffinity(0, &wanted)
+}
+
+func signalAll(_ int, signal syscall.Signal) {
+	for _, pid := range below(os.Getpid()) {
+		_ = syscall.Kill(pid, signal)
+	}
+}
+
+func sweepGroup(int) {}
+
+// KillBelow kills the descendants of a process that leads a session and, if it has died, what is
+// left of that session.
+func KillBelow(leader int) {
+	killed := map[int]bool{}
+	for known := -1; len(killed) > known; { // until none has been forked meanwhile
+		known = len(killed)
+		for _, pid := range below(leader) {
+			killed[pid], _ = true, syscall.Kill(pid, syscall.SIGKILL)
+		}
+	}
+}
+
+func below(root int) (pids []int) {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid == root {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		// The name, which may hold anything, is followed by the state, parent, group and session.
+		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 3 {
+			parent, _ := strconv.Atoi(string(fields[1]))
+			if string(fields[3]) == strconv.Itoa(root) {
+				parent = root
+			}
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	pids = children[root]
+	for i := 0; i < len(pids); i++ {
+		pids = append(pids, children[pids[i]]...)
+	}
+	return pids
+}

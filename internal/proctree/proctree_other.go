@@ -1,0 +1,17 @@
+//go:build !linux
+
+package proctree
+
+import "syscall"
+
+// Here only a command's process group is held on to, and nothing is pinned.
+
+func onOwnThread(f func())                     { f() }
+func attributes() *syscall.SysProcAttr         { return &syscall.SysProcAttr{Setpgid: true} }
+func adopt()                                   {}
+func pin([]int32)                              {}
+func signalAll(pid int, signal syscall.Signal) { _ = syscall.Kill(-pid, signal) }
+func sweepGroup(pid int)                       { signalAll(pid, syscall.SIGKILL) }
+
+// KillBelow does nothing.
+func KillBelow(int) {}

@@ -1,0 +1,214 @@
+// Package jobs is a client of Ray's job interface, for a head of Gyre or of Ray. It submits commands,
+// and follows, stops and deletes jobs of every kind.
+package jobs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/protocol"
+)
+
+// answerLimit bounds the wait for a reply to begin.
+const answerLimit = 2 * time.Minute
+
+// Config says which head to talk to. The zero value finds it as the gyre command does.
+type Config struct {
+	// Address is a URL, or HOST:PORT. Without it the address comes from GYRE_ADDRESS, RAY_API_SERVER_ADDRESS
+	// or an HTTP one in RAY_ADDRESS, or is that of the head on this machine.
+	Address string
+	// Token is by default found as for gyre.WithToken, or else as by Ray's client.
+	Token string
+	// TLS is for an https address that is Ray's or a proxy's. A head of Gyre proves itself by the token.
+	TLS *tls.Config
+	// Header goes with every request.
+	Header http.Header
+	// Notify, if it is set, is told when a call begins to wait for a lost head.
+	Notify func(text string)
+}
+
+// A Client talks to one head. Several goroutines may use it at once.
+type Client struct {
+	address string // as it is shown
+	base    string
+	header  http.Header
+	http    *http.Client
+	notify  func(string)
+}
+
+// Connect finds a head and its token. With a head of Gyre all traffic is then encrypted, and the token
+// is proved and not sent. To any other server, it sends only a token that was given or is Ray's.
+func Connect(ctx context.Context, cfg Config) (*Client, error) {
+	u, err := parseAddress(cfg.Address)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return network.Dial(ctx, address) },
+		TLSClientConfig: cfg.TLS, TLSHandshakeTimeout: answerLimit, ResponseHeaderTimeout: answerLimit, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 64,
+	}
+	c := &Client{address: u.String(), base: u.String(), header: http.Header{}, notify: cfg.Notify, http: &http.Client{
+		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	maps.Copy(c.header, cfg.Header.Clone())
+
+	token, err := c.identify(ctx, u, strings.TrimSpace(cfg.Token))
+	switch {
+	case err == nil:
+		c.base, transport.TLSClientConfig = "https://"+u.Host, auth.HTTPConfig(token)
+		return c, nil
+	case !errors.Is(err, auth.ErrStranger):
+		return nil, err
+	}
+	if token = cmp.Or(strings.TrimSpace(cfg.Token), rayToken()); token == "" {
+		if token, err = auth.Given(""); err != nil {
+			return nil, err
+		}
+	}
+	if token != "" && c.header.Get("Authorization") == "" {
+		c.header.Set("Authorization", "Bearer "+token)
+	} else if token != "" { // the caller's is for a proxy
+		c.header.Set("X-Ray-Authorization", "Bearer "+token)
+	}
+	return c, nil
+}
+
+// Close frees the client's idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+func parseAddress(text string) (*url.URL, error) {
+	text = strings.TrimSpace(cmp.Or(text, os.Getenv(protocol.AddressVar), os.Getenv("RAY_API_SERVER_ADDRESS")))
+	if rays := os.Getenv("RAY_ADDRESS"); text == "" && strings.HasPrefix(rays, "http") {
+		text = rays
+	}
+	u, err := url.Parse(strings.TrimRight(text, "/"))
+	if err != nil || u.Host == "" {
+		u = &url.URL{Scheme: "http"}
+	} else { // a proxy may serve the head below a path, and at the usual port of HTTPS
+		bare := url.URL{Scheme: u.Scheme, User: u.User, Host: u.Host, RawQuery: u.RawQuery, Fragment: u.Fragment}
+		if u.Scheme == "https" && u.Port() == "" {
+			bare.Host += ":443"
+		}
+		text = bare.String()
+	}
+	u.Host, err = client.ParseAddress(text)
+	return u, err
+}
+
+// identify returns the token of a head of Gyre, or an error that wraps auth.ErrStranger for another server.
+func (c *Client) identify(ctx context.Context, u *url.URL, given string) (string, error) {
+	if u.Scheme == "http" { // Ray would log a handshake as an error
+		reply, err := c.send(ctx, http.MethodGet, protocol.HealthPath, nil, nil)
+		if err != nil {
+			return "", err
+		}
+		if _ = reply.Body.Close(); reply.Header.Get("Server") != protocol.ServerName {
+			return "", auth.ErrStranger
+		}
+		c.Close()
+	}
+	token, err := client.FindToken(ctx, u.Host, given)
+	if rays := rayToken(); errors.Is(err, fault.ErrInput) && given == "" && rays != "" {
+		if token, err := client.FindToken(ctx, u.Host, rays); err == nil {
+			return token, nil
+		}
+	}
+	return token, err
+}
+
+// rayToken returns the token that Ray's client would send, or "".
+func rayToken() string {
+	path := os.Getenv("RAY_AUTH_TOKEN_PATH")
+	if home, err := os.UserHomeDir(); path == "" && err == nil && strings.EqualFold(os.Getenv("RAY_AUTH_MODE"), "token") {
+		path = filepath.Join(home, ".ray", "auth_token")
+	}
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(cmp.Or(os.Getenv("RAY_AUTH_TOKEN"), string(text)))
+}
+
+// send makes a request, whatever the status of its reply.
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, body *io.SectionReader) (*http.Response, error) {
+	r, err := http.NewRequestWithContext(ctx, method, c.base+path, nil)
+	if err != nil {
+		return nil, fault.Input(err)
+	}
+	if body != nil {
+		r.Body, r.ContentLength = io.NopCloser(body), body.Size()
+	}
+	maps.Copy(r.Header, c.header)
+	maps.Copy(r.Header, header)
+	reply, err := c.http.Do(r)
+	return reply, c.explain(ctx, err)
+}
+
+func (c *Client) explain(ctx context.Context, err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return cmp.Or(ctx.Err(), err)
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return fault.Inputf("the certificate of %s is not trusted: %w", c.address, err)
+	}
+	return &client.UnreachableError{Address: c.address, Err: err}
+}
+
+// open is send for a request that must succeed.
+func (c *Client) open(ctx context.Context, method, path string, header http.Header, body *io.SectionReader) (*http.Response, error) {
+	reply, err := c.send(ctx, method, path, header, body)
+	if err == nil && reply.StatusCode != http.StatusOK {
+		return nil, refusal(reply)
+	}
+	return reply, err
+}
+
+func refusal(reply *http.Response) error {
+	defer func() { _ = reply.Body.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(reply.Body, 64<<10))
+	message := strings.TrimSpace(strings.ToValidUTF8(string(text), "?"))
+	if strings.HasPrefix(message, "Traceback") { // Ray's, whose last line is the error
+		message = message[strings.LastIndexByte(message, '\n')+1:]
+	}
+	return &Error{reply.StatusCode, cmp.Or(message, http.StatusText(reply.StatusCode))}
+}
+
+// call sends JSON, which may be nil, and returns the reply's.
+func call[Reply any](ctx context.Context, c *Client, method, path string, body []byte) (result Reply, err error) {
+	var header http.Header
+	var content *io.SectionReader
+	if body != nil {
+		header, content = http.Header{"Content-Type": {"application/json"}}, io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body)))
+	}
+	reply, err := c.open(ctx, method, path, header, content)
+	if err != nil {
+		return result, err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	text, err := io.ReadAll(reply.Body)
+	if err != nil {
+		return result, c.explain(ctx, err)
+	}
+	if err := json.Unmarshal(text, &result); err != nil {
+		return result, fmt.Errorf("%s does not answer as a head of Gyre or Ray: %w", c.address, err)
+	}
+	return result, nil
+}

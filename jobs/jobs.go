@@ -1,0 +1,200 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/gyre/gyre/internal/archive"
+	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/protocol"
+)
+
+const jobsPath = "/api/jobs/"
+
+// segment makes an id one part of a path, whatever it holds.
+func segment(id string) string {
+	return strings.ReplaceAll(url.PathEscape(cmp.Or(id, " ")), ".", "%2E")
+}
+
+// Submit uploads what a request names on this machine, and returns the job's id once the head has it.
+func (c *Client) Submit(ctx context.Context, r Request) (id string, err error) {
+	if r.RuntimeEnv, err = c.upload(ctx, r.RuntimeEnv); err != nil {
+		return "", err
+	}
+	body, err := json.Marshal(r)
+	if err != nil {
+		return "", fault.Input(err)
+	}
+	reply, err := call[Job](ctx, c, http.MethodPost, jobsPath, body)
+	if refused, ok := errors.AsType[*Error](err); ok && strings.Contains(refused.Message, "unexpected keyword") {
+		err = fmt.Errorf("%s is a head of Ray, which lacks Gyre's workers, restarts, tenants and namespaces: %w", c.address, err)
+	}
+	return reply.ID, err
+}
+
+// Get returns a job.
+func (c *Client) Get(ctx context.Context, id string) (Job, error) {
+	return call[Job](ctx, c, http.MethodGet, jobsPath+segment(id), nil)
+}
+
+// List returns the jobs that the token may see, the oldest first.
+func (c *Client) List(ctx context.Context) ([]Job, error) {
+	all, err := call[[]Job](ctx, c, http.MethodGet, jobsPath, nil)
+	slices.SortStableFunc(all, func(a, b Job) int { return cmp.Compare(a.StartTime, b.StartTime) })
+	return all, err
+}
+
+// Stop asks a job to end, and reports whether it had not. [Client.Wait] waits for that.
+func (c *Client) Stop(ctx context.Context, id string) (bool, error) {
+	reply, err := call[struct{ Stopped bool }](ctx, c, http.MethodPost, jobsPath+segment(id)+"/stop", nil)
+	return reply.Stopped, err
+}
+
+// Delete forgets a job that has ended, with its log and the checkpoints that only the head kept.
+func (c *Client) Delete(ctx context.Context, id string) error {
+	_, err := call[struct{}](ctx, c, http.MethodDelete, jobsPath+segment(id), nil)
+	return err
+}
+
+// patiently repeats a call while the head is lost, for as long as its jobs would go on. A call
+// that has heard from it says so.
+func (c *Client) patiently(ctx context.Context, try func(heard func()) error) error {
+	for lost := (time.Time{}); ; {
+		err := try(func() { lost = time.Time{} })
+		if !errors.As(err, new(*client.UnreachableError)) {
+			return err
+		}
+		if lost.IsZero() {
+			if lost = time.Now(); c.notify != nil {
+				c.notify(fmt.Sprintf("lost the head at %s; waiting up to %v for it", c.address, protocol.HeadLimit))
+			}
+		}
+		if time.Since(lost) > protocol.HeadLimit || !protocol.Pause(ctx) {
+			return cmp.Or(ctx.Err(), err)
+		}
+	}
+}
+
+// Wait returns a job once it has ended. It waits out a restart of the head.
+func (c *Client) Wait(ctx context.Context, id string) (job Job, err error) {
+	for pause := time.Millisecond; ; pause = min(pause+pause/4, time.Second) {
+		err := c.patiently(ctx, func(func()) (err error) {
+			job, err = c.Get(ctx, id)
+			return err
+		})
+		if err != nil || job.Status.Ended() {
+			return job, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Logs writes a job's log so far.
+func (c *Client) Logs(ctx context.Context, id string, w io.Writer) error {
+	reply, err := c.open(ctx, http.MethodGet, jobsPath+segment(id)+"/logs", http.Header{"Accept": {"text/plain, application/json"}}, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	var text io.Reader = reply.Body
+	if !strings.HasPrefix(reply.Header.Get("Content-Type"), "text/plain") {
+		var whole struct{ Logs string }
+		err = json.NewDecoder(reply.Body).Decode(&whole)
+		text = strings.NewReader(whole.Logs)
+	}
+	if err == nil {
+		_, err = io.Copy(w, text)
+	}
+	return err
+}
+
+// Follow writes a job's log from its start as it grows, and returns the job once it has ended. It
+// waits out a restart of the head, and writes nothing twice.
+func (c *Client) Follow(ctx context.Context, id string, w io.Writer) (Job, error) {
+	out := &resumingWriter{to: w}
+	if err := c.patiently(ctx, func(heard func()) error { return c.tail(ctx, id, out, heard) }); err != nil {
+		return Job{}, err
+	}
+	return c.Wait(ctx, id)
+}
+
+// A resumingWriter skips what it has written before.
+type resumingWriter struct {
+	to          io.Writer
+	at, written int64
+	err         error
+}
+
+func (w *resumingWriter) Write(b []byte) (int, error) {
+	if fresh := b[min(max(w.written-w.at, 0), int64(len(b))):]; len(fresh) > 0 {
+		_, w.err = w.to.Write(fresh)
+	}
+	w.at += int64(len(b))
+	w.written = max(w.written, w.at)
+	return len(b), w.err
+}
+
+func (c *Client) tail(ctx context.Context, id string, out *resumingWriter, heard func()) error {
+	conn, reply, err := websocket.Dial(ctx, c.base+jobsPath+segment(id)+"/logs/tail", &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header})
+	if err != nil && reply != nil {
+		return refusal(reply)
+	} else if err != nil {
+		return c.explain(ctx, err)
+	}
+	defer func() { _ = conn.CloseNow() }()
+	heard()
+	conn.SetReadLimit(-1) // a frame is never held whole
+	buffer := make([]byte, 256<<10)
+	for out.at = 0; ; {
+		_, frame, err := conn.Reader(ctx)
+		if err == nil {
+			_, err = io.CopyBuffer(out, frame, buffer)
+		}
+		switch code := websocket.CloseStatus(err); {
+		case out.err != nil || code == websocket.StatusNormalClosure:
+			return out.err
+		case code == websocket.StatusInternalError:
+			return fmt.Errorf("the head cannot read the log: %w", err)
+		case err != nil:
+			return c.explain(ctx, err)
+		}
+	}
+}
+
+// Checkpoint copies a job's last checkpoint from a head of Gyre to a folder, which must be new or empty.
+func (c *Client) Checkpoint(ctx context.Context, id, dir string) error {
+	dir, err := filepath.Abs(dir)
+	if entries, _ := os.ReadDir(dir); err != nil || len(entries) > 0 {
+		return fault.Input(cmp.Or(err, fmt.Errorf("%s is not empty; choose another folder", dir)))
+	}
+	reply, err := c.open(ctx, http.MethodGet, "/api/v1/ray/training/"+segment(id)+"/checkpoint", nil, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	staged := fmt.Sprintf("%s.part-%d", dir, os.Getpid())
+	defer func() { _ = os.RemoveAll(staged) }()
+	if err := archive.Receive(ctx, reply.Body, staged, archive.Checkpoint); err != nil {
+		return err
+	}
+	_ = syscall.Rmdir(dir)
+	return os.Rename(staged, dir)
+}

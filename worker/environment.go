@@ -1,0 +1,239 @@
+package worker
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/venv"
+)
+
+const (
+	reportVar     = "GYRE_REPORT"
+	checkpointVar = "GYRE_CHECKPOINT"
+	gpusVar       = "CUDA_VISIBLE_DEVICES"
+
+	defaultGrace, maxGrace = 3 * time.Second, 5 * time.Minute
+	// maxVariableBytes is a little less than Linux allows.
+	maxVariableBytes = 127 << 10
+)
+
+// notInherited is what a node's own environment may say that is not true of a command.
+var notInherited = []string{
+	protocol.FilesVar, protocol.WorkingDirVar, checkpointVar, auth.FileVar, "RANK", "WORLD_SIZE", "SLURM_PROCID", "TF_CONFIG",
+	"RAY_API_SERVER_ADDRESS", "RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "TORCHELASTIC_USE_AGENT_STORE",
+}
+
+// An environment is variables by name.
+type environment map[string]string
+
+func nodeEnvironment() environment {
+	env := environment{}
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); name != auth.TokenVar {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+func (e environment) list() (variables []string) {
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		variables = append(variables, name+"="+e[name])
+	}
+	return variables
+}
+
+func (e environment) fallBack(name, value string) {
+	if e[name] == "" && value != "" {
+		e[name] = value
+	}
+}
+
+func (e environment) prepend(name, path string) {
+	e[name] = strings.TrimSuffix(path+string(os.PathListSeparator)+e[name], string(os.PathListSeparator))
+}
+
+var reference = regexp.MustCompile(`\$(\w+|\{\w+\})`)
+
+// add sets a runtime_env's variables. As on Ray, $X and ${X} stand for what was there before; if
+// that is nothing, $X stays and ${X} goes.
+func (e environment) add(variables map[string]string) {
+	before := maps.Clone(e)
+	for name, value := range variables {
+		e[name] = reference.ReplaceAllStringFunc(value, func(ref string) string {
+			if value, set := before[strings.Trim(ref, "${}")]; set || ref[1] == '{' {
+				return value
+			}
+			return ref
+		})
+	}
+}
+
+func (e environment) activate(dir string) {
+	e.prepend("PATH", filepath.Join(dir, "bin"))
+	e["VIRTUAL_ENV"] = dir
+	e["PYTHON_EXEC"] = filepath.Join(dir, "bin", "python") // for torchrun, which runs on the Python that installed it
+}
+
+// stopping returns how a command is to be stopped.
+func (e environment) stopping() (syscall.Signal, time.Duration, error) {
+	const signalVar, graceVar = "RAY_JOB_STOP_SIGNAL", "RAY_JOB_STOP_WAIT_TIME_S"
+	signal, known := map[string]syscall.Signal{"": syscall.SIGTERM, "SIGTERM": syscall.SIGTERM, "SIGINT": syscall.SIGINT}[e[signalVar]]
+	seconds, err := strconv.ParseFloat(e[graceVar], 64)
+	switch {
+	case !known:
+		return 0, 0, fmt.Errorf("%s is %q; it must be SIGTERM or SIGINT", signalVar, e[signalVar])
+	case e[graceVar] == "":
+		return signal, defaultGrace, nil
+	case err != nil || !(seconds >= 0 && seconds <= maxGrace.Seconds()):
+		return 0, 0, fmt.Errorf("%s is %q; it must be from 0 to %v seconds", graceVar, e[graceVar], maxGrace.Seconds())
+	}
+	return signal, time.Duration(seconds * float64(time.Second)), nil
+}
+
+// argv is what this copy runs.
+func (a *attempt) argv() []string {
+	replicas := a.command.GetReplicas()
+	if len(replicas) == 0 {
+		return []string{"/bin/sh", "-c", a.command.GetEntrypoint()}
+	}
+	// Every job of dist.ddp asks for one port by default, so two on a node would meet each other.
+	const rendezvous = "${TORCHX_RANK0_HOST:=localhost}:"
+	argv := slices.Clone(replicas[a.begin.GetRank()].GetArgv())
+	for i, arg := range argv {
+		argv[i] = strings.ReplaceAll(arg, rendezvous+"29500 ", rendezvous+network.Port(a.begin.GetPeers()[0])+" ")
+	}
+	return argv
+}
+
+// environment returns the command's variables, and makes the files that they name.
+func (a *attempt) environment() (environment, error) {
+	env := nodeEnvironment()
+	for _, name := range notInherited {
+		delete(env, name)
+	}
+	env["PYTHONUNBUFFERED"] = "1"
+	env.fallBack("PATH", "/usr/local/bin:/usr/bin:/bin")
+	env.fallBack("OMP_NUM_THREADS", strconv.Itoa(int(a.begin.GetThreads())))
+	a.describeJob(env)
+	a.describeSeat(env)
+	if err := a.describeCluster(env); err != nil {
+		return env, err
+	}
+	env.add(a.command.GetEnvVars())
+	if replicas := a.command.GetReplicas(); len(replicas) > 0 {
+		maps.Copy(env, replicas[a.begin.GetRank()].GetEnv())
+	}
+	if a.command.GetWorkingDir() != "" {
+		env.prepend("PYTHONPATH", a.workspace.workingDir())
+	}
+	for i, m := range slices.Backward(a.command.GetModules()) {
+		if m.GetWheel() == "" {
+			env.prepend("PYTHONPATH", a.workspace.module(i, m))
+		}
+	}
+	env.prepend("PATH", a.own.join("bin"))
+	return env, nil
+}
+
+func (a *attempt) describeJob(env environment) {
+	id := a.begin.GetJob().GetId()
+	env[protocol.JobVar], env[reportVar] = id, a.reportPath()
+	if dir := a.workspace.workingDir(); a.command.GetWorkingDir() != "" {
+		env[protocol.WorkingDirVar], env[venv.DirVar], env["PWD"] = dir, dir, dir
+	}
+	config := struct {
+		RuntimeEnv json.RawMessage   `json:"runtime_env"`
+		Metadata   map[string]string `json:"metadata"`
+	}{json.RawMessage(a.command.GetRuntimeEnv()), map[string]string{"job_submission_id": id, "job_name": id}}
+	maps.Copy(config.Metadata, a.command.GetMetadata())
+	if encoded, err := json.Marshal(config); err == nil && len(encoded) <= maxVariableBytes {
+		env["RAY_JOB_CONFIG_JSON_ENV_VAR"] = string(encoded)
+	}
+}
+
+// describeCluster lets the command be a client. The token is in a file, so that printing the
+// environment does not put it in the log.
+func (a *attempt) describeCluster(env environment) error {
+	seat, scheme := a.begin.GetSeat(), "http://"
+	if seat.GetHttps() {
+		scheme = "https://"
+	}
+	env[protocol.AddressVar], env["RAY_ADDRESS"] = scheme+a.boot.GetControlAddress(), scheme+a.boot.GetControlAddress()
+	self, err := os.Executable()
+	if runtime.GOOS == "linux" { // which holds even if the file has been replaced
+		self, err = fmt.Sprintf("/proc/%d/exe", os.Getpid()), nil
+	}
+	if removeTree(string(a.own)); err == nil {
+		err = os.MkdirAll(a.own.join("bin"), 0o700)
+	}
+	if err == nil {
+		err = os.Symlink(self, a.own.join("bin/gyre"))
+	}
+	if file := a.own.join(auth.FileName); err == nil && seat.GetToken() != auth.Public {
+		env[auth.FileVar], env["RAY_AUTH_MODE"], env["RAY_AUTH_TOKEN_PATH"] = file, "token", file
+		err = os.WriteFile(file, []byte(seat.GetToken()), 0o600)
+	}
+	return err
+}
+
+func (a *attempt) describeSeat(env environment) {
+	seat, rank, peers := a.begin.GetSeat(), a.begin.GetRank(), a.begin.GetPeers()
+	if a.command.GetAsksResources() {
+		env[gpusVar] = visibleGPUs(env[gpusVar], seat.GetGpus())
+	}
+	host, port, _ := net.SplitHostPort(peers[0])
+	if a.command.GetRanks() || len(a.command.GetReplicas()) > 0 {
+		// Gloo would listen where the machine's name leads, which is often to loopback.
+		env.fallBack("GLOO_SOCKET_IFNAME", network.Interface(a.boot.GetAdvertise()))
+	}
+	if len(a.command.GetReplicas()) > 0 {
+		if env["TORCHX_RANK0_HOST"] = host; rank == 0 {
+			env["TORCHX_RANK0_HOST"] = "localhost"
+		}
+	}
+	if !a.command.GetRanks() {
+		return
+	}
+	size := int32(len(peers))
+	for name, number := range map[string]int32{
+		"RANK": rank, "WORLD_SIZE": size, "ROLE_RANK": rank, "ROLE_WORLD_SIZE": size,
+		"LOCAL_RANK": seat.GetLocalRank(), "LOCAL_WORLD_SIZE": seat.GetLocalSize(),
+		"GROUP_RANK": seat.GetNodeRank(), "NODE_RANK": seat.GetNodeRank(), "GROUP_WORLD_SIZE": seat.GetNodeCount(),
+		"TORCHELASTIC_RESTART_COUNT": int32(a.generation - 1), "TORCHELASTIC_MAX_RESTARTS": a.begin.GetJob().GetMaxRestarts(),
+	} {
+		env[name] = strconv.Itoa(int(number))
+	}
+	env["MASTER_ADDR"], env["MASTER_PORT"], env["ROLE_NAME"], env["TORCHELASTIC_RUN_ID"] = host, port, "default", a.begin.GetJob().GetId()
+	if a.command.GetTfConfig() {
+		workers, _ := json.Marshal(peers)
+		env["TF_CONFIG"] = fmt.Sprintf(`{"cluster":{"worker":%s},"task":{"type":"worker","index":%d}}`, workers, rank)
+	}
+}
+
+// visibleGPUs names some GPUs by their places among those that the node's own variable lists, if it does.
+func visibleGPUs(nodes string, places []int32) string {
+	all, names := strings.Split(nodes, ","), []string{}
+	for _, place := range places {
+		if nodes == "" {
+			names = append(names, strconv.Itoa(int(place)))
+		} else if int(place) < len(all) {
+			names = append(names, strings.TrimSpace(all[place]))
+		}
+	}
+	return strings.Join(names, ",")
+}

@@ -1,0 +1,171 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"github.com/gyre/gyre/internal/joblog"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/proto"
+)
+
+const (
+	// maxUnsentPieces is how much of a command's output waits for the head before the command does.
+	maxUnsentPieces = 16
+	// A failure's message has so much of the end of the output.
+	tailBytes, tailLines = 4 << 10, 10
+)
+
+// A logSender takes a supervisor's output to its job's log, whole and once, across breaks.
+type logSender struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	pieces  [][]byte
+	sending bool
+}
+
+func newLogSender(conn *protocol.Conn, worker uint64) *logSender {
+	l := new(logSender)
+	l.changed.L = &l.mu
+	go func() { // for the life of the process
+		for number := uint64(1); ; number++ {
+			piece := &proto.LogPiece{Worker: worker, Number: number, Data: l.take()}
+			// A head whose disk is full says so in its own log.
+			_ = untilHeard(context.Background(), func() error {
+				_, err := conn.Log(context.Background(), piece, grpc.WaitForReady(true))
+				return err
+			})
+		}
+	}()
+	return l
+}
+
+func (l *logSender) take() (piece []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sending = false
+	for l.changed.Broadcast(); len(l.pieces) == 0; {
+		l.changed.Wait()
+	}
+	piece, l.pieces[0], l.pieces, l.sending = l.pieces[0], nil, l.pieces[1:], true
+	l.changed.Broadcast()
+	return piece
+}
+
+// add queues some text, which stays in one piece.
+func (l *logSender) add(text []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.pieces) > maxUnsentPieces {
+		l.changed.Wait()
+	}
+	if n := len(l.pieces); n == 0 {
+		l.pieces = append(l.pieces, nil)
+	} else if len(l.pieces[n-1])+len(text) > joblog.MaxPiece {
+		l.pieces = append(l.pieces, make([]byte, 0, joblog.MaxPiece))
+	}
+	l.pieces[len(l.pieces)-1] = append(l.pieces[len(l.pieces)-1], text...)
+	l.changed.Broadcast()
+}
+
+// flush returns when the head has all.
+func (l *logSender) flush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.pieces) > 0 || l.sending {
+		l.changed.Wait()
+	}
+}
+
+// A tail is a writer that keeps only the end.
+type tail []byte
+
+func (t *tail) Write(b []byte) (int, error) {
+	*t = append(*t, b[max(0, len(b)-tailBytes):]...)
+	*t = append((*t)[:0], (*t)[max(0, len(*t)-tailBytes):]...)
+	return len(b), nil
+}
+
+// output is one attempt's. That of a group is sent in whole lines, each marked if there are several copies.
+type output struct {
+	log     *logSender
+	byLines bool
+	mark    string
+
+	partial, marked []byte
+	end             tail
+}
+
+func newOutput(log *logSender, begin *proto.Begin) *output {
+	command, rank := begin.GetJob().GetCommand(), begin.GetRank()
+	replicas := command.GetReplicas()
+	o := &output{log: log, byLines: command.GetRanks() || len(replicas) > 0}
+	if len(replicas) > 1 {
+		o.mark = fmt.Sprintf("[%s %d] ", replicas[rank].GetRole(), rank)
+	} else if command.GetRanks() {
+		o.mark = fmt.Sprintf("[rank %d] ", rank)
+	}
+	return o
+}
+
+// Write takes at most maxLineBytes at a time.
+func (o *output) Write(b []byte) (int, error) {
+	if _, _ = o.end.Write(b); !o.byLines {
+		o.log.add(b)
+		return len(b), nil
+	}
+	for rest := b; len(rest) > 0; {
+		// A progress bar's lines end in a carriage return alone.
+		end := bytes.IndexAny(rest, "\r\n") + 1
+		if end > 0 && rest[end-1] == '\r' && bytes.HasPrefix(rest[end:], []byte("\n")) {
+			end++
+		}
+		if end == 0 {
+			if o.partial = append(o.partial, rest...); len(o.partial) >= maxLineBytes {
+				o.endLine([]byte("\n"))
+			}
+			break
+		}
+		o.endLine(rest[:end])
+		rest = rest[end:]
+	}
+	o.sendMarked()
+	return len(b), nil
+}
+
+func (o *output) endLine(last []byte) {
+	o.marked, o.partial = append(append(append(o.marked, o.mark...), o.partial...), last...), o.partial[:0]
+	if len(o.marked) >= maxLineBytes {
+		o.sendMarked()
+	}
+}
+
+func (o *output) sendMarked() {
+	if len(o.marked) > 0 {
+		o.log.add(o.marked)
+		o.marked = o.marked[:0]
+	}
+}
+
+// notef adds a line of Gyre's own. Any goroutine may call it.
+func (o *output) notef(format string, args ...any) {
+	o.log.add([]byte(o.mark + "gyre: " + text(fmt.Sprintf(format, args...)) + "\n"))
+}
+
+func (o *output) flush() {
+	if len(o.partial) > 0 {
+		o.endLine([]byte("\n"))
+		o.sendMarked()
+	}
+	o.log.flush()
+}
+
+func (o *output) lastLines() string {
+	lines := strings.Split(strings.TrimRight(text(string(o.end)), "\r\n"), "\n")
+	return strings.Join(lines[max(0, len(lines)-tailLines):], "\n")
+}

@@ -1,0 +1,213 @@
+package worker
+
+import (
+	"archive/zip"
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gyre/gyre/internal/archive"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/proto"
+)
+
+const (
+	// maxComplaints bounds the notes about one attempt's bad lines.
+	maxComplaints = 10
+	// maxQueued is how many checkpoints may wait to be sent before the script's reports do.
+	maxQueued = 64
+	// lastLine is what the supervisor writes after all of the command's.
+	lastLine = "\x00end\n"
+)
+
+// A scriptReport is one line that a script has written to its pipe.
+type scriptReport struct {
+	step, epoch *int64
+	metrics     map[string]float64
+	checkpoint  string
+	sharded     bool
+}
+
+// Python writes these three, which JSON lacks.
+var stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
+
+const nanStandIn = "0e999"
+
+func parseReport(line []byte) (r scriptReport, err error) {
+	line = stringOrNonFinite.ReplaceAllFunc(line, func(token []byte) []byte {
+		if token[0] == '"' {
+			return token
+		}
+		return []byte(strings.NewReplacer("NaN", nanStandIn, "Infinity", "1e999").Replace(string(token)))
+	})
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(line, &fields); err != nil || fields == nil {
+		return r, errors.New("it is not a JSON object")
+	}
+	r.metrics = map[string]float64{}
+	for name, value := range fields {
+		number, err := strconv.ParseFloat(string(value), 64)
+		isNumber, whole := err == nil || errors.Is(err, strconv.ErrRange), new(int64(min(max(number, 0), 1<<62)))
+		if string(value) == nanStandIn {
+			number = math.NaN()
+		}
+		switch err = nil; {
+		case string(value) == "null":
+		case name == "checkpoint":
+			err = json.Unmarshal(value, &r.checkpoint)
+		case name == "sharded":
+			err = json.Unmarshal(value, &r.sharded)
+		case name == "step" && isNumber:
+			r.step = whole
+		case name == "epoch" && isNumber:
+			r.epoch = whole
+		case isNumber:
+			r.metrics[name] = number
+		}
+		if err != nil {
+			return r, errors.New("checkpoint must be a folder's path, and sharded true or false")
+		}
+	}
+	return r, nil
+}
+
+// A reportPipe is a named pipe from which an attempt's reports and checkpoints go to the head.
+type reportPipe struct {
+	*attempt
+	dir   string // the command's
+	file  *os.File
+	queue chan saved
+	tasks sync.WaitGroup
+
+	report  proto.Report   // the latest index, epoch and progress
+	numbers map[bool]int64 // of the checkpoints so far, by whether they are sharded
+	lost    error          // why the last was not stored
+}
+
+// saved is a checkpoint as it was when the script reported it.
+type saved struct {
+	request *proto.PublishRequest
+	dir     string
+	entries []archive.Entry
+	err     error
+}
+
+func (a *attempt) reportPath() string { return a.own.join("report") }
+
+func (a *attempt) openReports(dir string) (p *reportPipe, err error) {
+	p = &reportPipe{attempt: a, dir: dir, queue: make(chan saved, maxQueued), numbers: map[bool]int64{}}
+	if err := syscall.Mkfifo(a.reportPath(), 0o600); err != nil {
+		return nil, fmt.Errorf("making the pipe %s: %w", a.reportPath(), err)
+	}
+	// As a writer too, it sees no end when the script closes the pipe between two lines.
+	if p.file, err = os.OpenFile(a.reportPath(), os.O_RDWR, 0); err != nil {
+		return nil, err
+	}
+	p.tasks.Go(p.read)
+	p.tasks.Go(p.store)
+	return p, nil
+}
+
+// close returns when all that was written has been handled. Its error is that of the last checkpoint.
+func (p *reportPipe) close() error {
+	_, _ = p.file.WriteString("\n" + lastLine)
+	p.tasks.Wait()
+	_ = p.file.Close()
+	return p.lost
+}
+
+func (p *reportPipe) read() {
+	defer close(p.queue)
+	for lines, complaints := bufio.NewReaderSize(p.file, maxLineBytes), 0; ; {
+		line, err := lines.ReadSlice('\n')
+		start := fmt.Sprintf("%.80q", line)
+		var r scriptReport
+		switch {
+		case errors.Is(err, bufio.ErrBufferFull):
+			for errors.Is(err, bufio.ErrBufferFull) {
+				_, err = lines.ReadSlice('\n')
+			}
+			err = fmt.Errorf("it is longer than the limit of %d bytes", maxLineBytes)
+		case err != nil || string(line) == lastLine:
+			return
+		case len(bytes.TrimSpace(line)) == 0:
+			continue
+		default:
+			r, err = parseReport(line)
+		}
+		if err == nil {
+			p.handle(r)
+		} else if complaints++; complaints <= maxComplaints {
+			p.output.notef("the line %s in %s was skipped: %v", start, reportVar, err)
+		}
+	}
+}
+
+func (p *reportPipe) handle(r scriptReport) {
+	last, first := &p.report, p.begin.GetRank() == 0
+	if r.step != nil {
+		last.Progress = &proto.Progress{Step: *r.step}
+	}
+	if r.epoch != nil {
+		last.Epoch = *r.epoch
+	}
+	if first && (len(r.metrics) > 0 || r.step != nil) {
+		for p.out.Backlog() >= maxBacklog/2 {
+			protocol.Pause(context.Background())
+		}
+		last.Index++
+		p.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Report{Report: &proto.Report{
+			Commit: int64(p.generation), Index: last.GetIndex(), Epoch: last.GetEpoch(), Metrics: r.metrics,
+			Progress: &proto.Progress{Step: last.GetProgress().GetStep(), UnixNanos: time.Now().UnixNano()},
+		}}})
+	}
+	if r.checkpoint == "" || !first && !r.sharded {
+		return
+	}
+	p.numbers[r.sharded]++
+	s := saved{dir: r.checkpoint, request: &proto.PublishRequest{
+		Worker: p.boot.GetWorker(), Generation: p.generation, Step: last.GetProgress().GetStep(), Number: p.numbers[r.sharded], Sharded: r.sharded,
+	}}
+	if !filepath.IsAbs(s.dir) {
+		s.dir = filepath.Join(p.dir, s.dir)
+	}
+	s.entries, s.err = archive.List(s.dir, nil, archive.Checkpoint)
+	p.queue <- s
+}
+
+func (p *reportPipe) store() {
+	for s := range p.queue {
+		if s.err == nil && len(p.queue) > 1 && !s.request.GetSharded() {
+			continue // the script is well ahead
+		}
+		if p.lost = s.err; p.lost == nil {
+			p.lost = untilHeard(context.Background(), func() error { return p.upload(s) })
+		}
+		if p.lost != nil {
+			p.output.notef("the checkpoint %s was not stored: %v", s.dir, p.lost)
+		}
+	}
+}
+
+func (p *reportPipe) upload(s saved) error {
+	return publish(context.Background(), p.conn, func(send sender) error {
+		err := archive.Pack(send(s.request), s.entries, zip.Store)
+		if now, _ := archive.List(s.dir, nil, archive.Checkpoint); !slices.EqualFunc(now, s.entries, archive.Entry.Same) {
+			return errors.New("it was changed or removed after it was reported; use a new folder for each, and leave it there")
+		}
+		return err
+	})
+}

@@ -1,0 +1,123 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gyre/gyre/internal/archive"
+	"github.com/gyre/gyre/internal/depot"
+	"github.com/gyre/gyre/proto"
+)
+
+// These are beside a node's depot.
+const workFolder, envsFolder = "work", "envs"
+
+// A workspace is a folder that one job's workers on a node share, and that goes with the last of them.
+type workspace struct {
+	users int // under the crew's lock
+
+	mu   sync.Mutex
+	path layout   // empty until it is filled
+	lock *os.File // tells it from that of a node which was killed
+}
+
+// A layout is a workspace's path.
+type layout string
+
+func (l layout) join(name string) string { return filepath.Join(string(l), name) }
+func (l layout) workingDir() string      { return l.join("dir") }
+
+// module is the path of a module's folder, or of its wheel.
+func (l layout) module(i int, m *proto.Module) string {
+	return filepath.Join(l.join("module-"+strconv.Itoa(i)), m.GetWheel())
+}
+
+// fill unpacks the packages, unless another worker has.
+func (w *workspace) fill(ctx context.Context, files depot.Depot, wanted *proto.Workspace) (_ layout, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.path != "" {
+		return w.path, nil
+	}
+	root := filepath.Join(filepath.Dir(string(files)), workFolder)
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return "", err
+	}
+	dir, err := os.MkdirTemp(root, "")
+	if err == nil {
+		w.path = layout(dir)
+		w.lock, _ = lockFolder(dir) // where folders cannot be locked, none is swept
+	}
+	if name := wanted.GetWorkingDir(); name != "" && err == nil {
+		err = archive.Unpack(ctx, files.Path(name), w.path.workingDir(), archive.Package)
+	}
+	for i, m := range wanted.GetModules() {
+		switch to := w.path.module(i, m); {
+		case err != nil:
+		case m.GetWheel() == "":
+			err = archive.Unpack(ctx, files.Path(m.GetFile()), to, archive.Package)
+		default:
+			if err = os.Mkdir(filepath.Dir(to), 0o700); err == nil {
+				err = os.Link(files.Path(m.GetFile()), to)
+			}
+		}
+	}
+	if err != nil {
+		w.remove()
+		return "", fmt.Errorf("unpacking the job's files in %s: %w", root, err)
+	}
+	return w.path, nil
+}
+
+// lockFolder returns the open folder, and whether it has got its lock.
+func lockFolder(dir string) (*os.File, bool) {
+	file, err := os.Open(dir)
+	return file, err == nil && syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil
+}
+
+func (w *workspace) remove() {
+	if w.path != "" {
+		removeTree(string(w.path))
+		_ = w.lock.Close()
+	}
+	w.path, w.lock = "", nil
+}
+
+// removeTree also removes folders that a command has made read-only, as Go's module cache is.
+func removeTree(dir string) {
+	if os.RemoveAll(dir) == nil {
+		return
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(dir)
+}
+
+// sweepWorkspaces removes those that killed nodes have left.
+func sweepWorkspaces(files depot.Depot) {
+	root := filepath.Join(filepath.Dir(string(files)), workFolder)
+	entries, _ := os.ReadDir(root)
+	for _, entry := range entries {
+		dir := filepath.Join(root, entry.Name())
+		// A new one, of a node that shares the folder, may not have its lock yet.
+		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < time.Minute {
+			continue
+		}
+		file, abandoned := lockFolder(dir)
+		if abandoned {
+			removeTree(dir)
+		}
+		_ = file.Close()
+	}
+}
