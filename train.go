@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/shell"
 	"github.com/gyre/gyre/model"
 )
 
@@ -31,6 +32,9 @@ func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
 	s, err := cfg.submission()
 	if err != nil {
 		return Result{}, err
+	}
+	if job.TrainPath != "" {
+		s.spec.Title = strings.ToValidUTF8(shell.Words("gyre", "train", job.TrainPath, "--label", job.Label), "?")
 	}
 	d := declaration{Job: job}
 	defer d.removeRows()

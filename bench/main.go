@@ -1,4 +1,4 @@
-// Bench measures the gyre command beside PyTorch DDP and pyarrow, and holds each figure against its target.
+// Bench measures the gyre command beside PyTorch DDP, pyarrow and Ray, and holds each figure against its target.
 // Run it from the root of the repository, on Linux, after bench/peers/install. It exits with 1 if a
 // target is missed.
 package main
@@ -39,12 +39,12 @@ func run(args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.IntVar(&b.rounds, "rounds", 5, "times that each contestant runs")
 	flags.IntVar(&b.shrink, "shrink", 1, "divide the rows by this, to try the harness; targets are then not enforced")
-	only := flags.String("only", "start,tabular,wide,read,stream,scale,heal,head", "what to measure")
+	only := flags.String("only", "start,tabular,wide,read,stream,scale,heal,head,jobs", "what to measure")
 	_ = flags.Parse(args) // it exits on an error
 	if b.rounds < 1 || b.shrink < 1 || flags.NArg() > 0 {
 		return errors.New("-rounds and -shrink must be positive, and there are no arguments")
 	}
-	named := map[string]func(context.Context) error{"start": b.start, "read": b.read, "stream": b.stream, "scale": b.scale, "heal": b.heal, "head": b.head}
+	named := map[string]func(context.Context) error{"start": b.start, "read": b.read, "stream": b.stream, "scale": b.scale, "heal": b.heal, "head": b.head, "jobs": b.jobs}
 	for _, w := range workloads {
 		named[w.name] = func(ctx context.Context) error { return b.race(ctx, w) }
 	}

@@ -21,7 +21,8 @@ func TestHarness(t *testing.T) {
 	}
 	for _, figure := range []string{"start to first step", "peak memory", "tabular, workers: 1", "tabular, workers: 2", "wide, workers: 2",
 		"Parquet to a matrix", "CSV to a matrix", "streamed", "peak of a worker", "ten times the rows, s",
-		"SIGKILL to the next step, s", "on a cluster", "SIGSTOP", "a kill every", "start to ready", "idle, resident"} {
+		"SIGKILL to the next step, s", "on a cluster", "SIGSTOP", "a kill every", "start to ready", "idle, resident",
+		"POST to SUCCEEDED", "50 clients", "tailed, MiB a second", "while it is tailed"} {
 		if !regexp.MustCompile(figure + `[^|]*\| [\d.]*[1-9]`).MatchString(out.String()) {
 			t.Errorf("no figure for %q in:\n%s", figure, &out)
 		}

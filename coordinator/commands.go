@@ -22,10 +22,7 @@ const (
 
 func (j *job) isCommand() bool { return j.spec.GetCommand() != nil }
 
-// isGroup reports whether a command's copies work together, as ranks or replicas.
-func (j *job) isGroup() bool {
-	return j.spec.GetCommand().GetRanks() || len(j.spec.GetCommand().GetReplicas()) > 0
-}
+func (j *job) isGroup() bool { return protocol.IsGroup(j.spec.GetCommand()) }
 
 // workspaceOf returns the workspace of the job of an order, or nil if it has none.
 func workspaceOf(spec *proto.JobSpec, order uint64) *proto.Workspace {
@@ -64,6 +61,9 @@ func (c *core) land(j *job, l *landing) bool {
 	case len(j.members()) > 0:
 	case l.node == nil:
 		j.setWait(forNodes, "the head's node takes no work")
+		return false
+	case len(j.Unfit) > 0:
+		c.fail(j, c.unfitNodes(j))
 		return false
 	case l.free <= 0:
 		j.setWait(forTurn, "the head is starting or running as many commands as it can")
@@ -117,9 +117,13 @@ func (c *core) sendCommand(j *job, to []*proc) {
 
 // resizeCommand starts the replicas that have found room late, and ends the generation if a copy must go.
 func (c *core) resizeCommand(j *job) {
-	if leavers := j.where(func(p *proc) bool { return p.State == busy && p.leaving() }); len(leavers) > 0 {
-		if j.spec.GetMaxRestarts() == 0 {
-			j.Restarts++ // it may not be safe to run twice
+	for _, p := range j.where(func(p *proc) bool { return p.Finished && p.leaving() }) {
+		c.release(p, false)
+	}
+	if leavers := j.where((*proc).leaving); len(leavers) > 0 {
+		// A node's notice is no restart, unless the command may not run twice.
+		if j.spec.GetMaxRestarts() == 0 || leavers[0].node.State != draining {
+			j.Restarts++
 		}
 		c.pause(j, c.whyLeaving(leavers[0]))
 		return
@@ -159,53 +163,11 @@ func (c *core) giveUp(j *job) {
 	if j.Failure != nil {
 		end = protobuf.CloneOf(j.Failure)
 	}
-	switch end.Outcome, end.Error = proto.Outcome_OUTCOME_FAILED, j.Setback; {
-	case !j.isCommand():
-		end.Error += fmt.Sprintf("; giving up after %d restarts with no new checkpoint", j.spec.GetMaxRestarts())
-	case j.spec.GetMaxRestarts() > 0:
-		end.Error += fmt.Sprintf("; giving up after %d restarts", j.spec.GetMaxRestarts())
+	end.Outcome, end.Error = proto.Outcome_OUTCOME_FAILED, j.Setback
+	if n := int(j.spec.GetMaxRestarts()); !j.isCommand() {
+		end.Error += fmt.Sprintf("; giving up after %s with no new checkpoint", counted(n, "restart"))
+	} else if n > 0 {
+		end.Error += "; giving up after " + counted(n, "restart")
 	}
 	c.finish(j, end)
-}
-
-// adopt links a job to the command that submitted it, if that is still live.
-func (c *core) adopt(j *job) {
-	if parent := c.jobs[j.spec.GetParent().GetJob()]; parent != nil && parent.Order == j.spec.GetParent().GetWorkspace().GetJob() {
-		j.parent, parent.children = parent, append(parent.children, j)
-	}
-}
-
-// stopChildren stops the jobs that a command submitted: all if it was asked to stop, and otherwise those
-// that were not detached. It reports whether one of them has yet to end.
-func (c *core) stopChildren(j *job) (waiting bool) {
-	for _, child := range j.children {
-		if j.stopping() {
-			c.stop(child.id, fmt.Sprintf("job %s, which submitted it, was stopped", j.id))
-		} else if !child.spec.GetDetached() {
-			c.stop(child.id, fmt.Sprintf("the command of job %s, which submitted it, has ended", j.id))
-		}
-		waiting = waiting || child.stopping()
-	}
-	return waiting
-}
-
-// disown undoes the links of a job that has ended.
-func (c *core) disown(j *job) {
-	for _, child := range j.children {
-		child.parent = nil
-	}
-	if parent := j.parent; parent != nil {
-		parent.children = slices.DeleteFunc(parent.children, func(child *job) bool { return child == j })
-		c.touch(parent)
-	}
-	j.parent, j.children = nil, nil
-}
-
-// heldAbove is what the command that waits for a job holds meanwhile, on a node or, for nil, on all.
-func (j *job) heldAbove(n *node) (held amounts) {
-	if j.parent != nil && !j.spec.GetDetached() {
-		held = amounts{}
-		held.add(j.parent.demand, int64(len(j.parent.where(func(p *proc) bool { return n == nil || p.node == n }))))
-	}
-	return held
 }

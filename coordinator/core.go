@@ -93,10 +93,11 @@ const (
 
 type job struct {
 	*proto.JobRecord
-	id     string
-	spec   *proto.JobSpec
-	demand amounts // of one worker
-	procs  []*proc // that have not exited, by rank
+	id        string
+	spec      *proto.JobSpec
+	specBytes int
+	demand    amounts // of one worker
+	procs     []*proc // that have not exited, by rank
 
 	parent   *job // the live command that submitted it
 	children []*job
@@ -139,6 +140,7 @@ type node struct {
 	attached   bool
 	admitted   bool // it has been in the gossip pool since it attached
 	closed     bool // its stream was seen to close
+	retiring   bool // it is the head's, and drains only because the head was told to go
 	accused    bool // the gossip pool had it, and gave up on it
 
 	silent, sinceClosed, idleFor time.Duration

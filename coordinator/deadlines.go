@@ -28,6 +28,8 @@ const (
 	clientLimit = 30 * time.Second  // for the client of an attached job to come back
 	pauseLimit  = 10 * time.Second  // for a job to reach a step when one of its workers must go
 
+	deadlockEvery = 30 * time.Second // for a child that waits to be checked
+
 	regroupLimit = 30 * time.Second // for a survivor to leave the lost generation
 	stopLimit    = 30 * time.Second // for a job to reach a step, save and end
 	endLimit     = 3 * time.Second  // for the other ranks of a failed job to leave their function
@@ -134,6 +136,8 @@ func (c *core) tickWait(j *job) {
 		c.fail(j, fmt.Sprintf("after %v, only %s", protocol.LaunchLimit, j.why))
 	case j.wait == forNodes && j.waitFor > limit:
 		c.fail(j, fmt.Sprintf("%s, and no node has come for %v", j.reason(), limit))
+	case j.waitsUnderParent() && j.wait != forNodes && j.waitFor%deadlockEvery == 0 && c.deadlocked(j):
+		c.fail(j, j.reason()+"; the rest is held by commands that wait for their own jobs, so give those commands fewer resources, or none")
 	case j.waitFor >= noteLimit && j.noted != j.wait:
 		j.noted = j.wait
 		c.note(j, "waiting: "+j.reason())

@@ -75,8 +75,8 @@ func (s *Server) openFolder(c claim) {
 		switch command := c.spec.GetCommand(); {
 		case command == nil && f.path != "":
 			f.store, err = s.claimStore(ctx, f.path, c)
-		case command.GetResumeFrom() != "" && !c.again:
-			resumed, err = f.resume(command.GetResumeFrom())
+		case command != nil && !c.again:
+			resumed, err = f.begin(command.GetResumeFrom())
 		}
 		if err == nil && c.spec.GetSeed() != "" && !c.again {
 			err = s.seed(ctx, f.store, c.spec.GetSeed())
@@ -301,7 +301,7 @@ func (s service) Fetch(r *proto.FetchRequest, stream proto.Control_FetchServer) 
 	if errors.Is(err, fault.ErrInput) {
 		return status.Error(codes.InvalidArgument, err.Error())
 	} else if err != nil {
-		return status.Errorf(codes.Internal, "on the head: %v", err)
+		return onTheHead(err)
 	}
 	return protocol.SendAll(message, func(data []byte) error { return stream.Send(&proto.Chunk{Data: data, Bytes: size}) })
 }

@@ -13,7 +13,13 @@ import (
 )
 
 // leaving reports whether a worker is soon to go, and must hand over what it holds.
-func (p *proc) leaving() bool { return p.Signalled || p.node.State == draining }
+func (p *proc) leaving() bool { return p.Signalled || p.node.State == draining && !p.spared() }
+
+// spared reports whether a worker stays on the node of a head that is going, and may come back: its
+// command could not be run again elsewhere.
+func (p *proc) spared() bool {
+	return p.node.retiring && p.job.isCommand() && p.job.spec.GetMaxRestarts() == 0
+}
 
 func (p *proc) staying() bool { return !p.leaving() }
 
@@ -37,6 +43,8 @@ func (c *core) form(j *job) {
 		// A rank that has not answered yet may know the real cause, such as a panic.
 	case j.spent():
 		c.giveUp(j)
+	case slices.ContainsFunc(j.children, (*job).stopping):
+		// The command would find the last generation's job still writing to its folder.
 	case j.publishing > 0:
 		// A generation that began now might load an older checkpoint than the one that is about to appear.
 	case unsaved && (j.stopping() || starved || slices.ContainsFunc(holders, (*proc).leaving)):
@@ -214,9 +222,11 @@ func (c *core) recover(j *job, why string) {
 	}
 }
 
-func workers(n int) string {
-	if n == 1 {
-		return "1 worker"
+func workers(n int) string { return counted(n, "worker") }
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
 	}
-	return fmt.Sprintf("%d workers", n)
+	return fmt.Sprintf("%d %s", n, noun)
 }

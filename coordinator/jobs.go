@@ -15,7 +15,7 @@ import (
 const maxLiveJobs = 10_000
 
 func newJob(spec *proto.JobSpec, record *proto.JobRecord) *job {
-	return &job{JobRecord: record, id: spec.GetId(), spec: spec, demand: amountsOf(spec.GetResources())}
+	return &job{JobRecord: record, id: spec.GetId(), spec: spec, specBytes: protobuf.Size(spec), demand: amountsOf(spec.GetResources())}
 }
 
 func (j *job) least() int     { return int(j.spec.GetMinWorkers()) }
@@ -49,16 +49,24 @@ func (c *core) find(id string) *job { return cmp.Or(c.jobs[id], c.endedByID[id])
 
 // submit adds a job.
 func (c *core) submit(spec *proto.JobSpec) error {
+	specBytes, ofTenant := 0, 0
+	for _, j := range c.jobs {
+		if specBytes += j.specBytes; j.spec.GetTenant() == spec.GetTenant() {
+			ofTenant++
+		}
+	}
 	_, forgetting := c.pending.jobs[spec.GetId()] // the store must lose the old one first
-	switch {
+	switch most := c.tenants[spec.GetTenant()].MaxJobs; {
 	case c.find(spec.GetId()) != nil || forgetting:
 		return status.Errorf(codes.AlreadyExists, "there is a job %s already", spec.GetId())
 	case c.closing:
 		return status.Error(codes.FailedPrecondition, "the cluster is stopping")
 	case len(c.jobs) >= maxLiveJobs:
 		return status.Errorf(codes.ResourceExhausted, "the cluster has %d jobs, which is its limit", maxLiveJobs)
-	case c.atJobLimit(spec.GetTenant()):
-		return status.Errorf(codes.ResourceExhausted, "tenant %s has %d jobs that wait or run, which is its limit", spec.GetTenant(), c.tenants[spec.GetTenant()].MaxJobs)
+	case specBytes >= maxSpecBytes:
+		return status.Errorf(codes.ResourceExhausted, "the settings of the cluster's jobs take %d MiB, which is its limit", maxSpecBytes>>20)
+	case most > 0 && ofTenant >= most:
+		return status.Errorf(codes.ResourceExhausted, "tenant %s has %d jobs that wait or run, which is its limit", spec.GetTenant(), most)
 	}
 	j := newJob(spec, &proto.JobRecord{Order: c.nextID(), SubmittedMs: c.now})
 	c.jobs[j.id] = j

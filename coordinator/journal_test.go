@@ -126,6 +126,9 @@ func TestOldJobsAreForgotten(t *testing.T) {
 	dir := t.TempDir()
 	jl, _ := open(t, dir)
 	c := newCore(true, Provider{}, 0)
+	if testing.Short() {
+		t.Skip("ends 10,000 jobs")
+	}
 	for i := range maxEndedJobs + 2 {
 		id := fmt.Sprint(i)
 		must(t, c.submit(&proto.JobSpec{Id: id, Workers: 1, MinWorkers: 1}))
@@ -139,5 +142,29 @@ func TestOldJobsAreForgotten(t *testing.T) {
 	must(t, jl.db.Close())
 	if jl, state := open(t, dir); len(state.jobs) != maxEndedJobs || len(jl.all(t, "0"))+len(jl.all(t, "1")) != 0 || len(jl.all(t, "2")) != 1 {
 		t.Errorf("%d jobs are left", len(state.jobs))
+	}
+}
+
+func TestEndedJobsKeepWithinTheirBudgets(t *testing.T) {
+	c := newCore(true, Provider{}, 0)
+	end := func(id string, record *proto.JobRecord, spec *proto.JobSpec) {
+		spec.Id, record.Order = id, c.nextID()
+		c.remember(newJob(spec, record))
+	}
+	end("plain", &proto.JobRecord{LogBytes: 1}, new(proto.JobSpec))
+	end("named", &proto.JobRecord{Checkpoint: "c"}, &proto.JobSpec{StoragePath: "its own"})
+	for i := range maxEndedFolders + 1 {
+		end(fmt.Sprint(i), &proto.JobRecord{Checkpoint: "c"}, new(proto.JobSpec))
+	}
+	end("loud", &proto.JobRecord{LogBytes: maxEndedLogBytes}, new(proto.JobSpec))
+	if c.find("0") != nil || c.find("1") == nil || c.find("named") == nil || !c.find("plain").LogDropped || c.find("loud").LogDropped {
+		t.Errorf("%d jobs are left, and the first is %v", len(c.ended), c.ended[0].JobRecord)
+	}
+	settings := make([]byte, 1<<20)
+	for i := range 300 {
+		end(fmt.Sprint("large", i), new(proto.JobRecord), &proto.JobSpec{Settings: settings})
+	}
+	if len(c.ended) != 255 || len(c.endedByID) != 255 {
+		t.Errorf("%d jobs are left", len(c.ended))
 	}
 }

@@ -26,6 +26,8 @@ func (c *core) providable(j *job, nodes []*node) int {
 	return max(more, 0) * slots(j.demand, amountsOf(c.provider.Resources), nil)
 }
 
+func (j *job) wantsNodes() bool { return j.wait >= forRoom && !j.spec.GetCommand().GetOnHead() }
+
 // wantedNodes is the number of the provider's nodes that would let all waiting jobs run.
 func (c *core) wantedNodes() int {
 	if c.provider.MaxNodes == 0 {
@@ -36,7 +38,7 @@ func (c *core) wantedNodes() int {
 	for _, j := range byOrder(c.jobs) {
 		each := slots(j.demand, shape, nil)
 		// A wait of a moment, as while a node joins, is not worth a machine.
-		if each == 0 || j.wait < forRoom || j.waitFor < noteLimit {
+		if each == 0 || !j.wantsNodes() || j.waitFor < noteLimit {
 			continue
 		}
 		offers, free := c.offers(j, nodes, reserved)
@@ -50,7 +52,7 @@ func (c *core) wantedNodes() int {
 
 // spareFor keeps the provider from removing idle nodes that may be part of what a waiting job is gathering.
 func (c *core) spareFor(j *job) {
-	if c.provider.MaxNodes == 0 {
+	if c.provider.MaxNodes == 0 || !j.wantsNodes() {
 		return
 	}
 	for _, n := range c.nodes {

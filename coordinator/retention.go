@@ -14,20 +14,22 @@ const (
 	maxEndedFolders = 1000
 	// maxEndedLogBytes bounds their logs. A job outlasts its log.
 	maxEndedLogBytes = 8 << 30
+	// maxSpecBytes bounds their settings, which stay in memory, and likewise those of the live jobs.
+	maxSpecBytes = 256 << 20
 )
 
 // remember adds a job that has ended, and makes room for it.
 func (c *core) remember(j *job) {
 	c.ended, c.endedByID[j.id] = append(c.ended, j), j
-	folders, logBytes := 0, int64(0)
+	folders, specBytes, logBytes := 0, 0, int64(0)
 	var old []*job
 	for i, e := range slices.Backward(c.ended) {
 		hasFolder := e.Checkpoint != "" && e.spec.GetStoragePath() == ""
 		if hasFolder {
 			folders++
 		}
-		switch logBytes += e.LogBytes; {
-		case len(c.ended)-i > maxEndedJobs || hasFolder && folders > maxEndedFolders:
+		switch specBytes, logBytes = specBytes+e.specBytes, logBytes+e.LogBytes; {
+		case len(c.ended)-i > maxEndedJobs || specBytes > maxSpecBytes || hasFolder && folders > maxEndedFolders:
 			old = append(old, e)
 		case logBytes > maxEndedLogBytes && e.LogBytes > 0:
 			e.LogBytes, e.LogDropped = 0, true

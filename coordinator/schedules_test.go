@@ -9,11 +9,15 @@ import (
 )
 
 func (w *world) submit(least, most int, steps int64) *simJob {
+	return w.submitAs(nil, least, most, steps)
+}
+
+func (w *world) submitAs(command *proto.Command, least, most int, steps int64) *simJob {
 	spec := &proto.JobSpec{
 		Id: fmt.Sprint("j", len(w.jobs)), MinWorkers: int32(least), Workers: int32(most), Resources: map[string]float64{"CPU": 1},
-		Spread: w.chance(0.5), Tenant: fmt.Sprint(w.rand.IntN(2)), Detached: true, MaxRestarts: 1000, StepTimeoutMs: 600_000,
+		Spread: w.chance(0.5), Tenant: fmt.Sprint(w.rand.IntN(2)), Detached: true, MaxRestarts: 1000, StepTimeoutMs: 600_000, Command: command,
 	}
-	w.jobs[spec.GetId()] = &simJob{spec: spec, steps: steps, groups: map[uint64][]string{}}
+	w.jobs[spec.GetId()] = &simJob{spec: spec, steps: steps, groups: map[uint64][]string{}, succeeded: map[[2]uint64]bool{}}
 	if err := w.core.submit(spec); err != nil {
 		w.t.Fatal(err)
 	}
@@ -95,6 +99,12 @@ func (w *world) finish() {
 	w.commit()
 	for _, j := range w.jobs {
 		switch outcome := j.end.GetOutcome(); {
+		case j.spec.GetCommand() != nil && outcome == proto.Outcome_OUTCOME_FINISHED:
+			for rank := range uint64(j.spec.GetWorkers()) {
+				if !j.succeeded[[2]uint64{j.end.GetGeneration(), rank}] {
+					w.t.Fatalf("%v ended with %v, though rank %d did not succeed", j.spec, j.end, rank)
+				}
+			}
 		case outcome == proto.Outcome_OUTCOME_FINISHED && j.disk == j.steps:
 		case j.stopped && outcome == proto.Outcome_OUTCOME_STOPPED && j.disk == j.end.GetProgress().GetStep():
 		case j.stopped && outcome == proto.Outcome_OUTCOME_CANCELED:
@@ -133,6 +143,20 @@ func eachSeed(t *testing.T, seeds int, story func(*world)) {
 		}
 		story(w)
 	}
+}
+
+func TestCommandsEndWellUnderAnySchedule(t *testing.T) {
+	t.Parallel()
+	eachSeed(t, 600, func(w *world) {
+		w.submitAs(&proto.Command{Ranks: true}, 2, 2, 10+w.rand.Int64N(10))
+		w.submitAs(new(proto.Command), 1, 1, 10+w.rand.Int64N(10))
+		for range 60 {
+			if w.turn(); w.chance(0.2) {
+				w.strike()
+			}
+		}
+		w.finish()
+	})
 }
 
 func TestAnyScheduleOfFaultsEndsWell(t *testing.T) {

@@ -12,8 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/status"
+
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/tenant"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -129,19 +132,31 @@ func (p *player) play(verb string, args []string) {
 		c.drain(c.nodes[args[0]])
 	case "restart":
 		p.core = newCore(true, c.provider, c.lastID)
+		p.core.tenants = c.tenants
 		p.core.restore(p.disk.load(p.t))
-	case "submit": // ID WORKERS MAX_RESTARTS RESOURCES min:N spread tenant:NAME platform:PLATFORM await:N attached
+	case "submit": // ID WORKERS MAX_RESTARTS RESOURCES min:N spread tenant:NAME platform:PLATFORM await:N attached command:|ranks|replicas parent:ID
 		o, resources := p.options(args[3:])
 		least, _ := strconv.Atoi(cmp.Or(o["min"], args[1]))
 		await, _ := strconv.Atoi(o["await"])
 		_, spread := o["spread"]
 		_, attached := o["attached"]
-		if err := c.submit(&proto.JobSpec{
+		spec := &proto.JobSpec{
 			Id: args[0], Workers: int32(n(1)), MinWorkers: int32(least), MaxRestarts: int32(n(2)), StepTimeoutMs: 20_000, Resources: resources,
 			Spread: spread, Tenant: o["tenant"], Platform: o["platform"], AwaitNodes: int32(await), Detached: !attached,
-		}); err != nil {
-			fmt.Fprintf(&p.out, "\t%v\n", err)
 		}
+		if kind, ok := o["command"]; ok {
+			spec.Command = &proto.Command{Ranks: kind == "ranks", OnHead: kind == "" && resources == nil}
+			if kind == "replicas" {
+				spec.Command.Replicas = make([]*proto.Replica, n(1))
+			}
+		}
+		if parent := c.jobs[o["parent"]]; parent != nil {
+			spec.Parent = &proto.Parent{Job: parent.id, Workspace: workspaceOf(parent.spec, parent.Order)}
+		}
+		p.say(status.Convert(c.submit(spec)).Message())
+	case "quota": // TENANT RESOURCES
+		_, quota := p.options(args[1:])
+		c.tenants = tenant.Set{args[0]: {Token: "its own", Quota: quota}}
 	case "stop":
 		c.stop(args[0], "asked")
 	case "shutdown":
@@ -265,6 +280,10 @@ func describe(a action) string {
 		return a.node + ": rejoin"
 	case a.toNode.GetDismiss():
 		return a.node + ": dismiss"
+	case a.toWorker.GetBegin().GetSeat() != nil:
+		begin, seat := a.toWorker.GetBegin(), a.toWorker.GetBegin().GetSeat()
+		return fmt.Sprintf("worker %d: run in generation %d as rank %d, which is %d of %d on node %d, with CPUs %v and GPUs %v", a.worker, a.toWorker.GetGeneration(),
+			begin.GetRank(), seat.GetLocalRank(), seat.GetLocalSize(), seat.GetNodeRank(), seat.GetCpus(), seat.GetGpus())
 	case a.toWorker.GetBegin().GetSaveOnly():
 		return fmt.Sprintf("worker %d: save in generation %d as rank %d", a.worker, a.toWorker.GetGeneration(), a.toWorker.GetBegin().GetRank())
 	case a.toWorker.GetBegin() != nil:
@@ -276,7 +295,7 @@ func describe(a action) string {
 		return fmt.Sprintf("worker %d: abort", a.worker)
 	case a.toWorker.GetDismiss():
 		return fmt.Sprintf("worker %d: dismiss", a.worker)
-	case a.toNode != nil || a.toWorker != nil || event.GetAccepted() != nil:
+	case a.dropLog != 0 || a.toNode != nil || a.toWorker != nil || event.GetAccepted() != nil:
 		return ""
 	case event.GetGroup() != nil:
 		return fmt.Sprintf("job %s: generation %d has pids %v", a.job, event.GetGroup().GetGeneration(), event.GetGroup().GetPids())

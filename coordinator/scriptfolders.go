@@ -43,6 +43,15 @@ func partOf(r *proto.PublishRequest, p *proc) part {
 
 // publishPart is Publish for a command. Sending a part again does no harm.
 func (s *Server) publishPart(ctx context.Context, r *proto.PublishRequest, content io.Reader) error {
+	// The job waits for whatever is being published, so that begins only when the worker's part is over.
+	bin, err := s.newBin()
+	if err == nil {
+		defer func() { _ = os.RemoveAll(bin) }()
+		err = archive.Receive(ctx, content, filepath.Join(bin, "received"), archive.Checkpoint)
+	}
+	if err != nil {
+		return onTheHead(err)
+	}
 	if err := s.sync(ctx); err != nil { // after a restart, the folder is now being opened
 		return err
 	}
@@ -59,15 +68,12 @@ func (s *Server) publishPart(ctx context.Context, r *proto.PublishRequest, conte
 		return notCurrent(r)
 	}
 	var what *proto.Published
-	path, err := f.addPart(ctx, p, content)
+	path, err := f.addPart(p, filepath.Join(bin, "received"), filepath.Join(bin, "merged"))
 	if path != "" && err == nil {
 		what = &proto.Published{Path: path, Step: r.GetStep()}
 	}
-	s.decide(func(c *core) { c.published(id, what, false) })
-	if _, broken := status.FromError(err); !broken && ctx.Err() == nil {
-		return status.Errorf(codes.Internal, "on the head: %v", err)
-	} else if err != nil {
-		return err
+	if s.decide(func(c *core) { c.published(id, what, false) }); err != nil {
+		return onTheHead(err)
 	}
 	if err = s.sync(ctx); err == nil && what != nil && path != previous {
 		s.prune(f.path, path, previous) // someone may still be fetching the one before
@@ -75,22 +81,17 @@ func (s *Server) publishPart(ctx context.Context, r *proto.PublishRequest, conte
 	return err
 }
 
-// addPart returns the checkpoint's path if it is now whole.
-func (f *folder) addPart(ctx context.Context, p part, content io.Reader) (string, error) {
-	final, parts := filepath.Join(f.path, p.name), filepath.Join(f.path, stagingFolder, p.name)
-	if err := os.MkdirAll(filepath.Dir(parts), 0o777); err != nil {
-		return "", err
+// onTheHead words an error of the head's disk, and leaves one of a stream as it is.
+func onTheHead(err error) error {
+	if _, ofStream := status.FromError(err); ofStream || errors.Is(err, context.Canceled) {
+		return err
 	}
-	temporary, err := os.MkdirTemp(filepath.Dir(parts), "part")
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = os.RemoveAll(temporary) }()
-	received, merged := filepath.Join(temporary, "received"), filepath.Join(temporary, "merged")
-	if err := archive.Receive(ctx, content, received, archive.Checkpoint); err != nil {
-		return "", err
-	}
+	return status.Errorf(codes.Internal, "on the head: %v", err)
+}
 
+// addPart moves a part in, and returns the checkpoint's path if it is now whole. merged is a free path.
+func (f *folder) addPart(p part, received, merged string) (string, error) {
+	final, parts := filepath.Join(f.path, p.name), filepath.Join(f.path, stagingFolder, p.name)
 	f.assembling.Lock()
 	defer f.assembling.Unlock()
 	if _, err := os.Stat(final); err == nil {
@@ -159,18 +160,30 @@ func (s *Server) prune(dir, latest, previous string) {
 	}
 }
 
-// resume gives a new job's folder an earlier job's checkpoint, and returns its path there.
-func (f *folder) resume(from string) (string, error) {
+// begin clears what a forgotten job of the same id may have left. If from is the path of a checkpoint
+// to resume from, it returns that of the folder's own copy.
+func (f *folder) begin(from string) (string, error) {
+	if err := os.RemoveAll(f.path); err != nil || from == "" {
+		return "", err
+	}
 	staged, final := filepath.Join(f.path, stagingFolder, resumedName), filepath.Join(f.path, resumedName)
-	if err := errors.Join(os.RemoveAll(f.path), linkInto(staged, from)); err != nil {
+	if err := linkInto(staged, from); err != nil {
 		return "", fmt.Errorf("taking the checkpoint to resume from: %w", err)
 	}
 	return final, show(staged, final)
 }
 
-// PackCheckpoint returns a function that writes a zip of a job's last checkpoint.
+// PackCheckpoint returns a function that writes a zip of a job's last checkpoint or, if it has none,
+// of that of the last job that its command submitted.
 func (v View) PackCheckpoint(id string) (func(io.Writer) error, error) {
 	j, err := v.Job(id)
+	if parent := j; err == nil && j.GetCheckpoint() == "" {
+		for _, other := range v.Jobs() {
+			if other.GetParent() == id && other.GetSubmittedMs() >= parent.GetSubmittedMs() && other.GetCheckpoint() != "" {
+				j = other
+			}
+		}
+	}
 	switch path := j.GetCheckpoint(); {
 	case err != nil:
 		return nil, err
@@ -181,7 +194,7 @@ func (v View) PackCheckpoint(id string) (func(io.Writer) error, error) {
 	}
 	entries, err := archive.List(j.GetCheckpoint(), nil, archive.Checkpoint)
 	if err != nil {
-		return nil, status.Errorf(codes.Internal, "on the head: %v", err)
+		return nil, onTheHead(err)
 	}
 	return func(w io.Writer) error { return archive.Pack(w, entries, zip.Store) }, nil
 }

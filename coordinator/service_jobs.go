@@ -67,8 +67,9 @@ func (s *Server) allow(ctx context.Context, method string) error {
 }
 
 func (s service) Submit(ctx context.Context, spec *proto.JobSpec) (*proto.Empty, error) {
-	err := s.view(ctx).Submit(ctx, spec)
-	if status.Code(err) == codes.AlreadyExists {
+	v := s.view(ctx)
+	err := v.Submit(ctx, spec)
+	if _, unseen := v.Job(spec.GetId()); status.Code(err) == codes.AlreadyExists && unseen == nil {
 		err = s.sync(ctx)
 	}
 	return new(proto.Empty), err

@@ -199,17 +199,37 @@ func (s *Server) Dismiss(ctx context.Context, ids ...string) error {
 	return s.sync(ctx)
 }
 
-// Retire is for a head that was told to go while its cluster stays. It dismisses its own node, and
-// then serves on while others are leaving: the same notice may reach them a moment later.
-func (s *Server) Retire(ctx context.Context) {
+// Retire is for a head that was told to go while its cluster stays. It moves the workers off its own
+// node, and then serves on while others are leaving: the same notice may reach them a moment later.
+// It returns the number of commands that go on there, since they cannot move.
+func (s *Server) Retire(ctx context.Context) (spared int) {
 	noticed, cancel := context.WithTimeout(ctx, noticeLimit)
 	defer cancel()
-	_ = s.Dismiss(ctx, protocol.HeadNode)
-	_ = s.await(noticed, func() bool { return len(s.core.procs) == 0 })
+	s.decide(func(c *core) {
+		if n := c.nodes[protocol.HeadNode]; n != nil {
+			n.retiring = n.State == alive
+			c.drain(n)
+		}
+	})
+	onlySpared := func(procs map[uint64]*proc) bool {
+		return !slices.ContainsFunc(byKey(procs), func(p *proc) bool { return !p.spared() || p.State == released })
+	}
 	_ = s.await(ctx, func() bool {
-		return !slices.ContainsFunc(byKey(s.core.nodes), func(n *node) bool { return n.State == draining })
+		n := s.core.nodes[protocol.HeadNode]
+		if n != nil {
+			spared = len(n.procs)
+		}
+		return n == nil || onlySpared(n.procs)
+	})
+	if spared == 0 {
+		_ = s.Dismiss(ctx, protocol.HeadNode)
+	}
+	_ = s.await(noticed, func() bool { return onlySpared(s.core.procs) })
+	_ = s.await(ctx, func() bool {
+		return !slices.ContainsFunc(byKey(s.core.nodes), func(n *node) bool { return n.State == draining && !n.retiring })
 	})
 	_ = s.sync(ctx)
+	return spared
 }
 
 // AwaitNode returns once the node with this id can be given workers.

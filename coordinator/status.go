@@ -28,7 +28,7 @@ func (c *core) status(viewer string) *proto.ClusterStatus {
 }
 
 func (c *core) jobStatus(j *job) *proto.JobStatus {
-	entrypoint := j.spec.GetCommand().GetEntrypoint()
+	entrypoint := cmp.Or(j.spec.GetCommand().GetEntrypoint(), j.spec.GetTitle())
 	status := &proto.JobStatus{
 		Id: j.id, Function: j.spec.GetFunction(), Tenant: j.spec.GetTenant(), State: j.state(), Reason: j.reason(),
 		MinWorkers: j.spec.GetMinWorkers(), MaxWorkers: j.spec.GetWorkers(), Generation: j.Generation,

@@ -29,19 +29,6 @@ func (c *core) nameFor(j, other *job) string {
 	return "job " + other.id
 }
 
-func (c *core) atJobLimit(tenant string) bool {
-	room := c.tenants[tenant].MaxJobs
-	if room == 0 {
-		return false
-	}
-	for _, j := range c.jobs {
-		if j.spec.GetTenant() == tenant {
-			room--
-		}
-	}
-	return room <= 0
-}
-
 // allowance is the number of a job's workers that fit into its tenant's quota, beside what is held.
 func (c *core) allowance(j *job, held amounts) int {
 	quota := c.tenants[j.spec.GetTenant()].Quota

@@ -5,17 +5,23 @@ import (
 	"path/filepath"
 )
 
-// trashFolder, in the state folder, has what is being removed.
-const trashFolder = "trash"
+// trashFolder, in the state folder, has what is being removed or received, and is emptied at each start.
+const trashFolder = ".gyre-trash"
+
+func (s *Server) newBin() (string, error) {
+	trash := filepath.Join(s.cfg.Dir, trashFolder)
+	if err := os.MkdirAll(trash, 0o700); err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(trash, "")
+}
 
 // discard frees a folder's name at once, and its room in the background.
 func (s *Server) discard(dir string) {
 	if _, err := os.Lstat(dir); err != nil || s.cfg.Dir == "" {
 		return
 	}
-	trash := filepath.Join(s.cfg.Dir, trashFolder)
-	_ = os.MkdirAll(trash, 0o700)
-	if bin, err := os.MkdirTemp(trash, ""); err == nil && os.Rename(dir, filepath.Join(bin, "old")) == nil {
+	if bin, err := s.newBin(); err == nil && os.Rename(dir, filepath.Join(bin, "old")) == nil {
 		dir = bin
 	}
 	s.tasks.Go(func() { _ = os.RemoveAll(dir) })

@@ -63,7 +63,7 @@ func (v View) with(id string, f func(*core, *job) error) (err error) {
 // Status describes the cluster.
 func (v View) Status() (state *proto.ClusterStatus) {
 	v.s.decide(func(c *core) { state = c.status(v.Tenant) })
-	state.Host = network.Host(v.s.cfg.Pool.Addr())
+	state.Host, state.Https = network.Host(v.s.cfg.Pool.Addr()), v.s.cfg.HTTPS
 	return state
 }
 

@@ -69,6 +69,7 @@ type simJob struct {
 	events             uint64
 	report             int64
 	end                *proto.End
+	succeeded          map[[2]uint64]bool // the copies of a command, by generation and rank
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
@@ -265,6 +266,9 @@ func (w *world) train(k *simWorker) {
 	}
 	if !k.training || w.chance(w.lag) {
 		return
+	} else if k.begin.GetSeat() != nil {
+		w.supervise(k)
+		return
 	}
 	var group []*simWorker
 	ready := true
@@ -315,6 +319,24 @@ func (w *world) train(k *simWorker) {
 	}
 }
 
+// supervise moves one copy of a command on, which needs no other.
+func (w *world) supervise(k *simWorker) {
+	switch j := w.jobs[k.begin.GetJob().GetId()]; {
+	case !k.healed:
+		k.healed, k.step = true, 0
+		k.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_FirstStep{FirstStep: &proto.GroupStarted{Generation: k.generation}}})
+	case k.stop:
+		k.finish(proto.Outcome_OUTCOME_STOPPED)
+	case w.chance(0.002):
+		k.finish(proto.Outcome_OUTCOME_BROKEN)
+	case k.step == j.steps:
+		j.succeeded[[2]uint64{k.generation, uint64(k.begin.GetRank())}] = true
+		k.finish(proto.Outcome_OUTCOME_FINISHED)
+	default:
+		k.step++
+	}
+}
+
 func (w *world) publish(k *simWorker) {
 	w.commit()
 	id, allowed := w.core.mayPublish(k.id, k.generation)
@@ -355,7 +377,7 @@ func (w *world) commit() {
 		case k != nil && k.open:
 			k.down = append(k.down, a.toWorker)
 		}
-		if a.toWorker.GetBegin() != nil {
+		if a.toWorker.GetBegin() != nil && a.toWorker.GetBegin().GetSeat() == nil {
 			w.checkGroup(a.toWorker.GetGeneration(), a.toWorker.GetBegin())
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -181,12 +182,15 @@ func (c *Client) open(ctx context.Context, method, path string, header http.Head
 	return reply, err
 }
 
+// pythonError is the line of one of Ray's tracebacks that says what is wrong.
+var pythonError = regexp.MustCompile(`(?m)^\w+(Error|Exception): .*`)
+
 func refusal(reply *http.Response) error {
 	defer func() { _ = reply.Body.Close() }()
 	text, _ := io.ReadAll(io.LimitReader(reply.Body, 64<<10))
 	message := strings.TrimSpace(strings.ToValidUTF8(string(text), "?"))
-	if strings.HasPrefix(message, "Traceback") { // Ray's, whose last line is the error
-		message = message[strings.LastIndexByte(message, '\n')+1:]
+	if raised := pythonError.FindAllString(message, -1); len(raised) > 0 && strings.Contains(message, "Traceback") {
+		message = raised[len(raised)-1]
 	}
 	return &Error{reply.StatusCode, cmp.Or(message, http.StatusText(reply.StatusCode))}
 }

@@ -186,7 +186,9 @@ func (c *Client) Checkpoint(ctx context.Context, id, dir string) error {
 		return fault.Input(cmp.Or(err, fmt.Errorf("%s is not empty; choose another folder", dir)))
 	}
 	reply, err := c.open(ctx, http.MethodGet, "/api/v1/ray/training/"+segment(id)+"/checkpoint", nil, nil)
-	if err != nil {
+	if refused, ok := errors.AsType[*Error](err); ok && strings.HasPrefix(refused.Message, "404: ") {
+		return fault.Inputf("%s is a head of Ray, which keeps no checkpoints", c.address)
+	} else if err != nil {
 		return err
 	}
 	defer func() { _ = reply.Body.Close() }()

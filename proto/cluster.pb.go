@@ -861,6 +861,7 @@ type ClusterStatus struct {
 	Nodes         []*NodeStatus          `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Jobs          []*JobStatus           `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	WantedNodes   int32                  `protobuf:"varint,4,opt,name=wanted_nodes,json=wantedNodes,proto3" json:"wanted_nodes,omitempty"` // of the provider's kind, for the jobs that wait
+	Https         bool                   `protobuf:"varint,5,opt,name=https,proto3" json:"https,omitempty"`                                // its HTTP routes need it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -921,6 +922,13 @@ func (x *ClusterStatus) GetWantedNodes() int32 {
 		return x.WantedNodes
 	}
 	return 0
+}
+
+func (x *ClusterStatus) GetHttps() bool {
+	if x != nil {
+		return x.Https
+	}
+	return false
 }
 
 type NodeStatus struct {
@@ -1023,7 +1031,7 @@ type JobStatus struct {
 	EndedMs       int64                  `protobuf:"varint,12,opt,name=ended_ms,json=endedMs,proto3" json:"ended_ms,omitempty"`
 	Checkpoint    string                 `protobuf:"bytes,13,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Namespace     string                 `protobuf:"bytes,14,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Entrypoint    string                 `protobuf:"bytes,15,opt,name=entrypoint,proto3" json:"entrypoint,omitempty"` // of a command, perhaps cut short
+	Entrypoint    string                 `protobuf:"bytes,15,opt,name=entrypoint,proto3" json:"entrypoint,omitempty"` // or a function's title; perhaps cut short
 	Parent        string                 `protobuf:"bytes,16,opt,name=parent,proto3" json:"parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1239,12 +1247,13 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"5\n" +
 	"\aRelease\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x12\n" +
-	"\x04kill\x18\x02 \x01(\bR\x04kill\"\x99\x01\n" +
+	"\x04kill\x18\x02 \x01(\bR\x04kill\"\xaf\x01\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12)\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x13.gyre.v1.NodeStatusR\x05nodes\x12&\n" +
 	"\x04jobs\x18\x03 \x03(\v2\x12.gyre.v1.JobStatusR\x04jobs\x12!\n" +
-	"\fwanted_nodes\x18\x04 \x01(\x05R\vwantedNodes\"\x94\x02\n" +
+	"\fwanted_nodes\x18\x04 \x01(\x05R\vwantedNodes\x12\x14\n" +
+	"\x05https\x18\x05 \x01(\bR\x05https\"\x94\x02\n" +
 	"\n" +
 	"NodeStatus\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.gyre.v1.NodeInfoR\x04info\x12(\n" +

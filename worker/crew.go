@@ -33,7 +33,6 @@ type crew struct {
 	mu      sync.Mutex
 	members map[uint64]*member
 	spaces  map[uint64]*workspace // by their jobs' orders
-	swept   sync.Once
 	exits   []*proto.WorkerExit
 }
 
@@ -102,7 +101,6 @@ func (c *crew) enter(wanted *proto.Workspace) *workspace {
 	if wanted == nil {
 		return nil
 	}
-	c.swept.Do(func() { c.node.tasks.Go(func() { sweepWorkspaces(c.node.Files) }) })
 	if c.spaces[wanted.GetJob()] == nil {
 		c.spaces[wanted.GetJob()] = new(workspace)
 	}

@@ -27,8 +27,6 @@ const (
 	gpusVar       = "CUDA_VISIBLE_DEVICES"
 
 	defaultGrace, maxGrace = 3 * time.Second, 5 * time.Minute
-	// maxVariableBytes is a little less than Linux allows.
-	maxVariableBytes = 127 << 10
 )
 
 // notInherited is what a node's own environment may say that is not true of a command.
@@ -161,7 +159,7 @@ func (a *attempt) describeJob(env environment) {
 		Metadata   map[string]string `json:"metadata"`
 	}{json.RawMessage(a.command.GetRuntimeEnv()), map[string]string{"job_submission_id": id, "job_name": id}}
 	maps.Copy(config.Metadata, a.command.GetMetadata())
-	if encoded, err := json.Marshal(config); err == nil && len(encoded) <= maxVariableBytes {
+	if encoded, err := json.Marshal(config); err == nil && len(encoded) <= protocol.MaxTextBytes {
 		env["RAY_JOB_CONFIG_JSON_ENV_VAR"] = string(encoded)
 	}
 }
@@ -169,11 +167,9 @@ func (a *attempt) describeJob(env environment) {
 // describeCluster lets the command be a client. The token is in a file, so that printing the
 // environment does not put it in the log.
 func (a *attempt) describeCluster(env environment) error {
-	seat, scheme := a.begin.GetSeat(), "http://"
-	if seat.GetHttps() {
-		scheme = "https://"
-	}
-	env[protocol.AddressVar], env["RAY_ADDRESS"] = scheme+a.boot.GetControlAddress(), scheme+a.boot.GetControlAddress()
+	seat := a.begin.GetSeat()
+	url := protocol.URL(a.boot.GetControlAddress(), seat.GetHttps())
+	env[protocol.AddressVar], env["RAY_ADDRESS"] = url, url
 	self, err := os.Executable()
 	if runtime.GOOS == "linux" { // which holds even if the file has been replaced
 		self, err = fmt.Sprintf("/proc/%d/exe", os.Getpid()), nil
@@ -197,7 +193,7 @@ func (a *attempt) describeSeat(env environment) {
 		env[gpusVar] = visibleGPUs(env[gpusVar], seat.GetGpus())
 	}
 	host, port, _ := net.SplitHostPort(peers[0])
-	if a.command.GetRanks() || len(a.command.GetReplicas()) > 0 {
+	if protocol.IsGroup(a.command) {
 		// Gloo would listen where the machine's name leads, which is often to loopback.
 		env.fallBack("GLOO_SOCKET_IFNAME", network.Interface(a.boot.GetAdvertise()))
 	}

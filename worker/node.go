@@ -95,6 +95,9 @@ func RunNode(ctx context.Context, cfg NodeConfig) (err error) {
 	ctx, n.end = context.WithCancelCause(ctx)
 	defer n.end(nil)
 	n.tasks.Go(func() { n.watch(ctx) })
+	if n.Files != "" {
+		n.tasks.Go(func() { sweepWorkspaces(n.Files) })
+	}
 
 	for ctx.Err() == nil {
 		err := n.session(ctx)

@@ -104,7 +104,7 @@ type output struct {
 func newOutput(log *logSender, begin *proto.Begin) *output {
 	command, rank := begin.GetJob().GetCommand(), begin.GetRank()
 	replicas := command.GetReplicas()
-	o := &output{log: log, byLines: command.GetRanks() || len(replicas) > 0}
+	o := &output{log: log, byLines: protocol.IsGroup(command)}
 	if len(replicas) > 1 {
 		o.mark = fmt.Sprintf("[%s %d] ", replicas[rank].GetRole(), rank)
 	} else if command.GetRanks() {

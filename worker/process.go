@@ -93,11 +93,11 @@ func serve(boot *proto.Bootstrap, functions *registry.Registry[Func]) error {
 	u := &uplink{conn: conn, out: mailbox.New[*proto.WorkerMessage]()}
 	g, port := &generations{uplink: u}, ""
 	if boot.GetSupervisor() {
-		s, err := newSupervisor(u, boot)
-		if err != nil {
+		var s *supervisor
+		if s, port, err = newSupervisor(u, boot); err != nil {
 			return err
 		}
-		g.start, port = s.start, network.Port(s.port.Addr().String())
+		g.start = s.start
 	} else {
 		endpoint, err := allreduce.Listen(net.JoinHostPort(boot.GetHost(), "0"), boot.GetToken())
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gyre/gyre/internal/archive"
+	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/internal/pidfile"
 	"github.com/gyre/gyre/internal/proctree"
 	"github.com/gyre/gyre/internal/protocol"
@@ -26,16 +26,16 @@ type supervisor struct {
 	*uplink
 	boot      *proto.Bootstrap
 	workspace layout
-	own       layout       // its folder in the workspace
-	port      net.Listener // holds a port for the command, until that first starts
+	own       layout   // its folder in the workspace
+	port      *os.File // holds a port for the command, until that first starts
 	log       *logSender
 }
 
-func newSupervisor(u *uplink, boot *proto.Bootstrap) (s *supervisor, err error) {
+func newSupervisor(u *uplink, boot *proto.Bootstrap) (s *supervisor, port string, err error) {
 	s = &supervisor{uplink: u, boot: boot, workspace: layout(boot.GetWorkspace()), log: newLogSender(u.conn, boot.GetWorker())}
 	s.own = layout(s.workspace.join("worker-" + strconv.FormatUint(boot.GetWorker(), 10)))
-	s.port, err = net.Listen("tcp", net.JoinHostPort(boot.GetHost(), "0"))
-	return s, err
+	s.port, port, err = network.Reserve()
+	return s, port, err
 }
 
 // An attempt is one generation of a supervisor.

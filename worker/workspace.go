@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/gyre/gyre/internal/archive"
 	"github.com/gyre/gyre/internal/depot"
@@ -18,6 +18,9 @@ import (
 
 // These are beside a node's depot.
 const workFolder, envsFolder = "work", "envs"
+
+// workspacePrefix tells a workspace from whatever else a user may keep in a folder of that name.
+const workspacePrefix = "gyre-workspace-"
 
 // A workspace is a folder that one job's workers on a node share, and that goes with the last of them.
 type workspace struct {
@@ -50,11 +53,13 @@ func (w *workspace) fill(ctx context.Context, files depot.Depot, wanted *proto.W
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return "", err
 	}
-	dir, err := os.MkdirTemp(root, "")
+	making, _ := lockFolder(root, syscall.LOCK_SH) // so that no sweep finds the new one before its own lock
+	dir, err := os.MkdirTemp(root, workspacePrefix)
 	if err == nil {
 		w.path = layout(dir)
-		w.lock, _ = lockFolder(dir) // where folders cannot be locked, none is swept
+		w.lock, _ = lockFolder(dir, syscall.LOCK_EX) // where folders cannot be locked, none is swept
 	}
+	_ = making.Close()
 	if name := wanted.GetWorkingDir(); name != "" && err == nil {
 		err = archive.Unpack(ctx, files.Path(name), w.path.workingDir(), archive.Package)
 	}
@@ -77,9 +82,9 @@ func (w *workspace) fill(ctx context.Context, files depot.Depot, wanted *proto.W
 }
 
 // lockFolder returns the open folder, and whether it has got its lock.
-func lockFolder(dir string) (*os.File, bool) {
+func lockFolder(dir string, how int) (*os.File, bool) {
 	file, err := os.Open(dir)
-	return file, err == nil && syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil
+	return file, err == nil && syscall.Flock(int(file.Fd()), how) == nil
 }
 
 func (w *workspace) remove() {
@@ -107,17 +112,16 @@ func removeTree(dir string) {
 // sweepWorkspaces removes those that killed nodes have left.
 func sweepWorkspaces(files depot.Depot) {
 	root := filepath.Join(filepath.Dir(string(files)), workFolder)
+	listing, _ := lockFolder(root, syscall.LOCK_EX)
 	entries, _ := os.ReadDir(root)
+	_ = listing.Close()
 	for _, entry := range entries {
-		dir := filepath.Join(root, entry.Name())
-		// A new one, of a node that shares the folder, may not have its lock yet.
-		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < time.Minute {
-			continue
+		if dir := filepath.Join(root, entry.Name()); strings.HasPrefix(entry.Name(), workspacePrefix) {
+			file, abandoned := lockFolder(dir, syscall.LOCK_EX|syscall.LOCK_NB)
+			if abandoned {
+				removeTree(dir)
+			}
+			_ = file.Close()
 		}
-		file, abandoned := lockFolder(dir)
-		if abandoned {
-			removeTree(dir)
-		}
-		_ = file.Close()
 	}
 }

@@ -141,11 +141,19 @@ func (d *display) summary(job gyre.Job, r gyre.Result) {
 	if r.Best != r.Checkpoint && r.Best != "" {
 		d.linef("lowest loss: %s", r.Best)
 	}
-	if path, _ := filepath.Abs(r.Checkpoint); r.JobID != "" && !storage.IsURL(r.Checkpoint) && client.InWorkspace(path) != "" {
-		d.linef("that folder ends with this command; to fetch the head's copy: gyre job checkpoint %s FOLDER", r.JobID)
+	if advice := fleeting(r); advice != "" {
+		d.linef("%s", advice)
 		return
 	}
 	d.linef("to predict: %s predict %s %s", invocation(), shellWord(r.Checkpoint), shellWord(cmp.Or(job.ValidationPath, job.TrainPath, "DATA")))
+}
+
+// fleeting says how to get a checkpoint that is in a submitted command's working directory, or returns "".
+func fleeting(r gyre.Result) string {
+	if path, _ := filepath.Abs(r.Checkpoint); r.JobID == "" || storage.IsURL(r.Checkpoint) || client.InWorkspace(path) == "" {
+		return ""
+	}
+	return fmt.Sprintf("that folder ends with this command; to fetch the head's copy: gyre job checkpoint %s FOLDER", r.JobID)
 }
 
 func (d *display) detached(job gyre.Job, r gyre.Result) {

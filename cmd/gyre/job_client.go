@@ -97,6 +97,7 @@ func followLog(ctx context.Context, c *jobs.Client, id string) (jobs.Job, error)
 func verdict(job jobs.Job) string {
 	if job.Status == jobs.Failed {
 		why, _, _ := strings.Cut(job.Message, "\n")
+		why, _, _ = strings.Cut(why, ", last available logs") // Ray's
 		return fmt.Sprintf("job %s failed: %s", job.ID, strings.TrimSuffix(why, "; its last lines:"))
 	}
 	return fmt.Sprintf("job %s %s", job.ID, strings.ToLower(string(job.Status)))

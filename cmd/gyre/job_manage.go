@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -44,7 +45,7 @@ func describeJob(job jobs.Job) string {
 	row("tenant", job.TenantID)
 	row("namespace", job.Namespace)
 	row("submitted by", job.ParentID)
-	row("submitted at", time.UnixMilli(job.StartTime).Format(time.DateTime))
+	row("submitted at", submitted(job))
 	row("time", took(job))
 	row("nodes", strings.Join(slices.Compact(job.Nodes), ", "))
 	if p := job.Progress; p.Step > 0 {
@@ -59,7 +60,19 @@ func describeJob(job jobs.Job) string {
 	return strings.TrimSuffix(text.String()+printable(rest), "\n") + "\n"
 }
 
+// Ray has no times for some of its records.
+
+func submitted(job jobs.Job) string {
+	if job.StartTime == 0 {
+		return ""
+	}
+	return time.UnixMilli(job.StartTime).Format(time.DateTime)
+}
+
 func took(job jobs.Job) string {
+	if job.StartTime == 0 {
+		return ""
+	}
 	return formatDuration(max(0, time.UnixMilli(*cmp.Or(job.EndTime, new(time.Now().UnixMilli()))).Sub(time.UnixMilli(job.StartTime))))
 }
 
@@ -93,12 +106,15 @@ func listCommand() *cobra.Command {
 		var text table
 		text.row("JOB", "STATUS", "SUBMITTED", "TIME", "TENANT", "ENTRYPOINT")
 		for _, job := range all {
-			text.row(job.ID, string(job.Status), time.UnixMilli(job.StartTime).Format(time.DateTime), took(job), job.TenantID, fmt.Sprintf("%.80s", job.Entrypoint))
+			text.row(job.ID, string(job.Status), submitted(job), took(job), job.TenantID, fmt.Sprintf("%.80s", job.Entrypoint))
 		}
 		_, err = os.Stdout.WriteString(text.String())
 		return err
 	})
 }
+
+// pendingStopLimit is how long a head of Ray gets to stop a job that has not started.
+const pendingStopLimit = 10 * time.Second
 
 func stopJobCommand() *cobra.Command {
 	command := &cobra.Command{Use: "stop ID", Short: "Stop a job: a command gets SIGTERM, and a training job saves at its next step", Args: cobra.ExactArgs(1)}
@@ -108,7 +124,16 @@ func stopJobCommand() *cobra.Command {
 		if err != nil || live && *noWait {
 			return err
 		}
-		job, err := c.Wait(ctx, args[0])
+		soon, cancel := context.WithTimeout(ctx, pendingStopLimit)
+		defer cancel()
+		job, err := c.Wait(soon, args[0])
+		if errors.Is(err, context.DeadlineExceeded) {
+			if job, err = c.Get(ctx, args[0]); job.Status == jobs.Pending && job.Nodes == nil {
+				return errors.New("the job is still PENDING: Ray does not stop one that awaits resources until it starts")
+			} else if err == nil {
+				job, err = c.Wait(ctx, args[0])
+			}
+		}
 		if err == nil {
 			fmt.Fprintln(os.Stderr, printable(verdict(job)))
 		}

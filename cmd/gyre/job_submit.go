@@ -92,6 +92,9 @@ func (f *submitFlags) run(ctx context.Context, c *jobs.Client, args []string) er
 		}).Stop()
 	}
 	job, err := followLog(ctx, c, id)
+	if job.Status == jobs.Failed && job.ExitCode != nil && f.lacksFiles(args) {
+		fmt.Fprintln(os.Stderr, "it ran in its node's own folder; `--working-dir .` uploads this one")
+	}
 	if job.Checkpoint != "" {
 		fmt.Fprintf(os.Stderr, "to fetch its last checkpoint: %s job checkpoint %s FOLDER\n", invocation(), printable(shellWord(id)))
 	}
@@ -118,15 +121,19 @@ func (f *submitFlags) complete(args []string) (err error) {
 	if err := errors.Join(f.readResources(), f.readRuntimeEnv()); err != nil {
 		return err
 	}
-	namesFile := func(word string) bool {
-		info, err := os.Stat(word)
-		return err == nil && filepath.IsLocal(word) && info.Mode().IsRegular()
-	}
-	if r.Workers > 0 && r.RuntimeEnv.WorkingDir == "" && slices.ContainsFunc(append(strings.Fields(args[0]), args...), namesFile) {
+	if r.Workers > 0 && f.lacksFiles(args) {
 		r.RuntimeEnv.WorkingDir = "."
 		fmt.Fprintln(os.Stderr, "uploading this folder, since the command names a file in it")
 	}
 	return nil
+}
+
+// lacksFiles reports whether the command names a file in this folder, while no folder is uploaded.
+func (f *submitFlags) lacksFiles(args []string) bool {
+	return f.request.RuntimeEnv.WorkingDir == "" && slices.ContainsFunc(append(strings.Fields(args[0]), args...), func(word string) bool {
+		info, err := os.Stat(word)
+		return err == nil && filepath.IsLocal(word) && info.Mode().IsRegular()
+	})
 }
 
 func (f *submitFlags) readResources() (err error) {

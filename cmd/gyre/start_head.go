@@ -73,7 +73,10 @@ func (s *startFlags) runHead(leave context.Context, node worker.NodeConfig, read
 	select {
 	case <-h.Context().Done():
 	case <-leave.Done():
-		h.Retire(h.Context()) // the other nodes' workers go on, for a head that comes back
+		if spared := h.Retire(h.Context()); spared > 0 { // the other nodes' workers go on too
+			fmt.Fprintf(os.Stderr, "this machine still runs %s, for a head that is back within %v; to end that: %s stop --state %s\n",
+				counted(int64(spared), "command"), s.headTimeout, invocation(), printable(shellWord(s.state)))
+		}
 	}
 	return h.Close()
 }

@@ -31,7 +31,7 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			status := jobserver.DescribeCluster("http://"+c.Address, reply)
+			status := jobserver.DescribeCluster(c.Address, reply)
 			if *asJSON {
 				return json.NewEncoder(os.Stdout).Encode(status)
 			}

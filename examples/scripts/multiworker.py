@@ -1,4 +1,4 @@
-"""TensorFlow's MultiWorkerMirroredStrategy, in a custom loop because Keras 3's fit does not support it.
+"""TensorFlow's MultiWorkerMirroredStrategy, in a custom loop.
 
 gyre job submit --workers 2 --tf-config --working-dir examples/scripts -- python multiworker.py
 """

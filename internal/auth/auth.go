@@ -31,7 +31,7 @@ import (
 const Public = "no-auth"
 
 const (
-	domain = ".gyre.invalid"
+	domain = "gyre.invalid"
 	// identifyLimit allows for a head whose cores are all busy.
 	identifyLimit = 10 * time.Second
 )
@@ -66,7 +66,9 @@ func Key(token, purpose string) []byte {
 func keyOf(token string) ed25519.PrivateKey { return ed25519.NewKeyFromSeed(Key(token, "tls")) }
 
 // serverName tells a server that has several tokens which one a caller means, and nobody anything else.
-func serverName(token string) string { return hex.EncodeToString(Key(token, "name")[:16]) + domain }
+func serverName(token string) string {
+	return hex.EncodeToString(Key(token, "name")[:16]) + "." + domain
+}
 
 // holds reports whether a connection's peer has key. TLS has already made it prove that it owns the
 // certificate that it showed.

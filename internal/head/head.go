@@ -147,12 +147,7 @@ func (h *Head) Own(node worker.NodeConfig) worker.NodeConfig {
 }
 
 // URL is the address of the head's HTTP routes.
-func (h *Head) URL() string {
-	if h.Certificate != nil {
-		return "https://" + h.Address
-	}
-	return "http://" + h.Address
-}
+func (h *Head) URL() string { return protocol.URL(h.Address, h.Certificate != nil) }
 
 // Context ends when the head does.
 func (h *Head) Context() context.Context { return h.life }

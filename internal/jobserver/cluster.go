@@ -50,10 +50,10 @@ type JobStatus struct {
 	Ended      time.Time `json:"ended,omitzero"`
 }
 
-// DescribeCluster words the status of the head at a URL.
+// DescribeCluster words the status of the head at a host and port.
 func DescribeCluster(address string, reply *proto.ClusterStatus) ClusterStatus {
 	known := func() resource.Set { return resource.Set{resource.CPU: 0, resource.GPU: 0, resource.Memory: 0} }
-	s := ClusterStatus{Address: address, Total: known(), Used: known(), Nodes: []NodeStatus{}, Jobs: []JobStatus{}}
+	s := ClusterStatus{Address: protocol.URL(address, reply.GetHttps()), Total: known(), Used: known(), Nodes: []NodeStatus{}, Jobs: []JobStatus{}}
 	for _, n := range reply.GetNodes() {
 		info := n.GetInfo()
 		node := NodeStatus{
@@ -84,10 +84,10 @@ func DescribeCluster(address string, reply *proto.ClusterStatus) ClusterStatus {
 	return s
 }
 
-func (s *server) clusterStatus(c call) error { return reply(c, DescribeCluster(s.URL(), c.Status())) }
+func (s *server) clusterStatus(c call) error { return reply(c, DescribeCluster(s.Address, c.Status())) }
 
 func (s *server) clusterResources(c call) error {
-	status, available := DescribeCluster(s.URL(), c.Status()), resource.Set{}
+	status, available := DescribeCluster(s.Address, c.Status()), resource.Set{}
 	for name, total := range status.Total {
 		available[name] = max(0, resource.Sum(total, -status.Used[name]))
 	}

@@ -1,6 +1,7 @@
 package jobserver
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"strings"
@@ -23,7 +24,7 @@ type details struct {
 func detailsOf(j coordinator.Job) details {
 	command, progress := j.Spec.GetCommand(), j.GetProgress()
 	d := details{Type: "SUBMISSION", Job: jobs.Job{
-		ID: j.GetId(), Status: jobs.Status(j.GetState()), Entrypoint: cmp.Or(command.GetEntrypoint(), "function "+j.GetFunction()),
+		ID: j.GetId(), Status: jobs.Status(j.GetState()), Entrypoint: cmp.Or(command.GetEntrypoint(), j.Spec.GetTitle(), "function "+j.GetFunction()),
 		Message: message(j), StartTime: j.GetSubmittedMs(),
 		Metadata: command.GetMetadata(), RuntimeEnv: json.RawMessage(cmp.Or(command.GetRuntimeEnv(), "{}")),
 		TenantID: j.GetTenant(), Namespace: j.GetNamespace(), ParentID: j.GetParent(), Nodes: append([]string{}, j.GetNodes()...),
@@ -89,7 +90,20 @@ func allDetails(c call) []details {
 	return all
 }
 
-func listJobs(c call) error { return reply(c, allDetails(c)) }
+// listJobs writes a job at a time, since all of them may be large.
+func listJobs(c call) error {
+	c.w.Header().Set("Content-Type", "application/json")
+	out := bufio.NewWriterSize(patient(c.w), 64<<10)
+	_ = out.WriteByte('[') // Flush has the error
+	for i, d := range allDetails(c) {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		_ = abortOn(json.NewEncoder(out).Encode(d))
+	}
+	_, _ = out.WriteString("]\n")
+	return abortOn(out.Flush())
+}
 
 func stopJob(c call) error {
 	live, err := c.Stop(c.Context(), c.id())

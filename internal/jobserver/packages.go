@@ -56,7 +56,7 @@ func (p packages) sweep() {
 	entries, _ := os.ReadDir(p.dir)
 	for _, entry := range entries {
 		link := filepath.Join(p.dir, entry.Name())
-		if file, err := os.Readlink(link); err == nil {
+		if file, err := os.Readlink(link); err == nil && depot.IsName(file) {
 			if _, err := os.Stat(p.files.Path(file)); err != nil {
 				_ = os.Remove(link)
 			}

@@ -20,7 +20,6 @@ import (
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
-	"github.com/gyre/gyre/internal/suggest"
 	"github.com/gyre/gyre/jobs"
 	"github.com/gyre/gyre/proto"
 )
@@ -28,8 +27,6 @@ import (
 const (
 	defaultRestarts, maxRestarts = 3, 1_000_000
 	defaultSetupTimeout          = 10 * time.Minute
-	// maxTextBytes is a little less than Linux allows of one argument or variable.
-	maxTextBytes = 127 << 10
 )
 
 // A submission is the body of a request for a job.
@@ -37,6 +34,7 @@ type submission struct {
 	jobs.Request
 	// As on Ray, a wrong runtime_env is no wrong request: it fails the job.
 	RuntimeEnv    map[string]json.RawMessage `json:"runtime_env"`
+	Memory        float64                    `json:"entrypoint_memory"` // which Python may write as 1e9
 	OldID         string                     `json:"job_id"`
 	LabelSelector map[string]string          `json:"entrypoint_label_selector"`
 }
@@ -70,8 +68,8 @@ func parseSubmission(text []byte) (s submission, err error) {
 
 // checkText refuses what no process can be given.
 func checkText(what, text string) error {
-	if len(text) > maxTextBytes {
-		return fmt.Errorf("%s has %d bytes; the limit is %d", what, len(text), maxTextBytes)
+	if len(text) > protocol.MaxTextBytes {
+		return fmt.Errorf("%s has %d bytes; the limit is %d", what, len(text), protocol.MaxTextBytes)
 	} else if strings.ContainsRune(text, 0) {
 		return fmt.Errorf("%s holds a zero byte", what)
 	}
@@ -110,12 +108,13 @@ func (s *server) submit(c call) error {
 
 // specOf makes a job of a request. If that cannot be honoured, the job will fail and say why.
 func (s *server) specOf(r submission, tenant string) *proto.JobSpec {
-	runtimeEnv := []byte("{}")
-	if r.RuntimeEnv != nil {
-		runtimeEnv, _ = json.Marshal(r.RuntimeEnv) // it has just been parsed
-	}
+	var runtimeEnv strings.Builder
+	encoder, fields := json.NewEncoder(&runtimeEnv), map[string]json.RawMessage{}
+	encoder.SetEscapeHTML(false)
+	maps.Copy(fields, r.RuntimeEnv)
+	_ = encoder.Encode(fields) // it has just been parsed
 	command := &proto.Command{
-		Entrypoint: r.Entrypoint, Ranks: r.Workers > 0, TfConfig: r.TFConfig, Metadata: r.Metadata, RuntimeEnv: string(runtimeEnv), ResumeFrom: r.ResumeFrom,
+		Entrypoint: r.Entrypoint, Ranks: r.Workers > 0, TfConfig: r.TFConfig, Metadata: r.Metadata, RuntimeEnv: runtimeEnv.String(), ResumeFrom: r.ResumeFrom,
 	}
 	spec := &proto.JobSpec{
 		Id: cmp.Or(r.ID, r.OldID, "raysubmit_"+rand.Text()[:16]), Command: command, Detached: true,
@@ -151,7 +150,7 @@ func (r submission) resources() (resource.Set, error) {
 	}
 	set := resource.Set{}
 	maps.Copy(set, r.Resources)
-	for name, amount := range map[string]float64{resource.CPU: r.CPUs, resource.GPU: r.GPUs, resource.Memory: float64(r.Memory)} {
+	for name, amount := range map[string]float64{resource.CPU: r.CPUs, resource.GPU: r.GPUs, resource.Memory: r.Memory} {
 		if amount != 0 {
 			set[name] = amount
 		}
@@ -183,7 +182,7 @@ func (s *server) readRuntimeEnv(command *proto.Command, tenant string) (err erro
 	for _, name := range slices.Sorted(maps.Keys(env.Other)) {
 		// Ray's client adds its own commit beside pip.
 		if name != "config" && name != "_ray_commit" && !slices.Contains([]string{"{}", "[]", `""`}, string(env.Other[name])) {
-			return fmt.Errorf("%.100s is not supported%s; Gyre takes %s", name, suggest.Hint(name, supportedFields), strings.Join(supportedFields, ", "))
+			return fmt.Errorf("%.100s is not supported: Gyre takes %s", name, strings.Join(supportedFields, ", "))
 		}
 	}
 	find := func(field, uri string) (name, file string, err error) {

@@ -3,12 +3,15 @@ package jobserver
 import (
 	"cmp"
 	"crypto/rand"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/tenant"
 )
 
 // modelsFolder, in the state folder, has the runs of the declared jobs that name no folder. Nothing removes them.
@@ -29,15 +32,32 @@ func (s *server) train(c call) error {
 	if job.TenantID, err = c.Owner(job.TenantID); err != nil {
 		return err
 	}
+	if err := confine(job, s.Tenants[c.Tenant]); err != nil {
+		return err
+	}
 	if !job.Resume {
 		job.StoragePath = cmp.Or(job.StoragePath, filepath.Join(s.Dir, modelsFolder, time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:8])))
 	}
 	job.Address, job.Detach = s.Local, true
 	result, err := gyre.Train(c.Context(), job, gyre.WithToken(s.Token))
 	if err != nil {
+		_ = c.Delete(c.Context(), result.JobID) // a refusal leaves no job, though the head may have recorded one
 		return err
 	}
 	return reply(c, map[string]string{"job_id": result.JobID})
+}
+
+// confine keeps a tenant that may run only declared jobs to its own folders, and to the CPUs that it asks for.
+func confine(job gyre.Job, t tenant.Tenant) error {
+	for _, path := range []string{job.TrainPath, job.ValidationPath, job.StoragePath} {
+		if path != "" && !t.MayName(path) {
+			return errorf(http.StatusForbidden, "%q is not inside the folders that this tenant may name", path)
+		}
+	}
+	if cpus, given := job.ResourcesPerWorker[resource.CPU]; t.DeclaredOnly && given && cpus < float64(max(1, job.Threads)) {
+		return errorf(http.StatusForbidden, "this tenant's workers must have a CPU for each thread")
+	}
+	return nil
 }
 
 func getTraining(c call) error {

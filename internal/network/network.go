@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"os"
+	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -33,6 +35,23 @@ func Listen(address string) (net.Listener, error) {
 	config := net.ListenConfig{KeepAliveConfig: keepAlive, Control: limitSilence}
 	config.SetMultipathTCP(false) // which lacks the option that limitSilence sets
 	return config.Listen(context.Background(), "tcp", address)
+}
+
+// Reserve holds a free port until the file is closed. Meanwhile nothing answers there.
+func Reserve() (held *os.File, port string, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, "", err
+	}
+	syscall.CloseOnExec(fd)
+	held, err = os.NewFile(uintptr(fd), "a port"), syscall.Bind(fd, new(syscall.SockaddrInet4))
+	address, nameErr := syscall.Getsockname(fd)
+	if err := errors.Join(err, nameErr); err != nil {
+		return nil, "", errors.Join(err, held.Close())
+	}
+	return held, strconv.Itoa(address.(*syscall.SockaddrInet4).Port), nil
 }
 
 // Reach connects to an address and hangs up. It returns the IP address that this machine used.

@@ -27,8 +27,10 @@ func onOwnThread(f func()) {
 	<-done
 }
 
+// attributes tell the command if this process is killed. It is not killed too, so that a launcher
+// such as torchrun can end those of its children that have left the session.
 func attributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 }
 
 // adopt makes this process the parent of its orphaned descendants, whatever group or session they have made.

@@ -13,7 +13,7 @@ import (
 
 const (
 	// Version changes whenever an older node, worker or client would misunderstand a newer head.
-	Version = "1"
+	Version = "2"
 	// Platform is what a program needs of a node.
 	Platform = runtime.GOOS + "/" + runtime.GOARCH
 	// DefaultPort is a standing head's one port.
@@ -23,6 +23,9 @@ const (
 	HealthPath, ServerName = "/api/gcs_healthz", "gyre"
 	// MaxPackageBytes bounds an uploaded zip, as Ray does.
 	MaxPackageBytes = 100 << 20
+
+	// MaxTextBytes is a little less than Linux allows of one argument or variable.
+	MaxTextBytes = 127 << 10
 
 	// Beat is the time between heartbeats, and between the ticks of the coordinator's clock.
 	Beat = 200 * time.Millisecond
@@ -43,6 +46,14 @@ const (
 	JobVar, WorkingDirVar = "GYRE_JOB_ID", "GYRE_WORKING_DIR"
 )
 
+// URL is that of the HTTP routes of the head at a host and port.
+func URL(address string, https bool) string {
+	if https {
+		return "https://" + address
+	}
+	return "http://" + address
+}
+
 // TaskName names the node of one of a launcher's processes.
 func TaskName(rank int) string { return "task-" + strconv.Itoa(rank) }
 
@@ -55,6 +66,9 @@ func StateName(state proto.NodeState) string {
 func After(a, b *proto.Report) bool {
 	return b == nil || cmp.Or(cmp.Compare(a.GetCommit(), b.GetCommit()), cmp.Compare(a.GetIndex(), b.GetIndex())) > 0
 }
+
+// IsGroup reports whether a command's copies work together, as ranks or replicas.
+func IsGroup(c *proto.Command) bool { return c.GetRanks() || len(c.GetReplicas()) > 0 }
 
 // Packages returns the names of a workspace's files in a depot.
 func Packages(w *proto.Workspace) (names []string) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -28,6 +29,20 @@ type Tenant struct {
 	MaxJobs int `yaml:"max_jobs"`
 	// DeclaredOnly keeps its token from running commands and programs.
 	DeclaredOnly bool `yaml:"declared_only"`
+	// Paths are then the folders, or buckets' URLs, that its jobs may name.
+	Paths []string `yaml:"paths"`
+}
+
+// MayName reports whether a tenant's job may read or write at a path, glob or URL. It goes by the
+// text, since only the nodes see the files, so a link inside one of the tenant's folders is followed.
+func (t Tenant) MayName(path string) bool {
+	return !t.DeclaredOnly || slices.ContainsFunc(t.Paths, func(root string) bool {
+		// A URL's settings, which may name another server, must be the folder's own.
+		root, settings, _ := strings.Cut(root, "?")
+		inside, same := strings.CutSuffix(path, strings.TrimSuffix("?"+settings, "?"))
+		rest, below := strings.CutPrefix(inside+"/", strings.TrimSuffix(root, "/")+"/")
+		return same && below && !strings.Contains(rest, "..") && !(strings.Contains(root, "://") && strings.ContainsAny(rest, "?%#"))
+	})
 }
 
 // A Set is tenants by their ids. One that it lacks has no token and no limits.
@@ -94,6 +109,10 @@ func (t *Tenant) complete(dir string) (err error) {
 		return errors.New("it needs a tenant_id")
 	case t.MaxJobs < 0:
 		return fmt.Errorf("max_jobs is %d; it cannot be negative", t.MaxJobs)
+	case t.DeclaredOnly != (len(t.Paths) > 0):
+		return errors.New("declared_only and paths, the folders that its jobs may name, go together")
+	case slices.ContainsFunc(t.Paths, func(path string) bool { return !filepath.IsAbs(path) && !strings.Contains(path, "://") }):
+		return errors.New("each of its paths must be absolute, or a URL")
 	case t.Token != "" && t.TokenFile != "":
 		return errors.New("give token or token_file, not both")
 	case t.Token != "":

@@ -22,6 +22,8 @@ import (
 const (
 	// kept is how many environments stay when no job uses them.
 	kept = 8
+	// prefix tells an environment from whatever else a user may keep in the same folder.
+	prefix = "gyre-venv-"
 	// readyFile is made last. Those who use the environment hold a shared lock on it.
 	readyFile = "gyre-ready"
 	// DirVar holds the working directory's path, for requirements that name files in it.
@@ -58,7 +60,7 @@ func Ensure(ctx context.Context, root string, r Request) (dir string, release fu
 	if err != nil {
 		return "", nil, err
 	}
-	dir = filepath.Join(root, r.key(python))
+	dir = filepath.Join(root, prefix+r.key(python))
 	lock, err := pidfile.Await(ctx, dir+".lock", 0)
 	if err != nil {
 		return "", nil, err
@@ -91,7 +93,9 @@ func (r Request) key(python string) string {
 	_, _ = fmt.Fprintf(hash, "%q %q %q %q %v %q\n", python, r.Pip.GetPackages(), r.Pip.GetOptions(), r.Pip.GetVersion(), r.Pip.GetCheck(), sortedKeys(r.Wheels))
 	lines := slices.Concat(r.Pip.GetPackages(), r.Pip.GetOptions())
 	for _, variable := range r.Run.Env {
-		if strings.HasPrefix(variable, "PIP_") {
+		// These are pip's settings, and what it will expand.
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "PIP_") || name != DirVar && strings.Contains(strings.Join(r.Pip.GetPackages(), " "), "${"+name+"}") {
 			_, _ = fmt.Fprintf(hash, "%q\n", variable)
 			lines = append(lines, variable)
 		}
@@ -154,7 +158,7 @@ func sweep(ctx context.Context, root string) {
 	used := map[string]time.Time{}
 	entries, _ := os.ReadDir(root)
 	for _, entry := range entries {
-		if dir := filepath.Join(root, entry.Name()); entry.IsDir() {
+		if dir := filepath.Join(root, entry.Name()); entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) {
 			used[dir] = time.Time{}
 			if info, err := os.Stat(filepath.Join(dir, readyFile)); err == nil {
 				used[dir] = info.ModTime()
