@@ -106,6 +106,9 @@ func TestCommandsRun(t *testing.T) {
 	for _, page := range pages(t) {
 		for line := range strings.Lines(strings.Join(blocks(t, page, "sh"), "")) {
 			line = strings.TrimSpace(line)
+			if strings.Contains(read(t, "internal/clustertest/manual_linux_test.go"), `, "`+filepath.Base(page)+`")`) && page != "docs/clusters.md" {
+				continue // that test runs all of the page's commands
+			}
 			if at, ok := elsewhere[line]; page == "docs/clusters.md" || page == "docs/launchers.md" {
 				// These need several hosts. One test reads the lines that name theirs, and others quote the rest.
 				if !onAHost.MatchString(line) && !slices.ContainsFunc(files(t, `^internal/clustertest/`), func(path string) bool { return strings.Contains(read(t, path), line) }) {
@@ -129,7 +132,7 @@ func TestCommandsRun(t *testing.T) {
 	}
 
 	manual := read(t, "docs/command.md")
-	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(`for c in train predict "data head" start status stop drain "job attach" up; do gyre $c --help; done`), -1) {
+	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(`for c in train predict "data head" start status stop drain "job attach" "job submit" "job logs" "job list" up; do gyre $c --help; done`), -1) {
 		if flag[1] != "--help" && !strings.Contains(manual, "`"+flag[1]+"`") {
 			t.Errorf("docs/command.md lacks %s", flag[1])
 		}

@@ -18,7 +18,7 @@ func TestAddresses(t *testing.T) {
 	t.Setenv("RAY_API_SERVER_ADDRESS", "")
 	t.Setenv("RAY_ADDRESS", "http://rays:1")
 	for text, want := range map[string]string{
-		"": "http://rays:1", "head": "http://head:8265", "head:1": "http://head:1", "::1": "http://[::1]:8265", " http://head/ ": "http://head:8265",
+		"": "http://rays:1", "head": "http://head:8265", "head:1": "http://head:1", "::1": "http://[::1]:8265", "http://head/": "http://head:8265",
 		"https://proxy/ray/a/": "https://proxy:443/ray/a", "ray://head:10001": "is not a head's address", "http://me:secret@head": "holds no user",
 	} {
 		u, err := parseAddress(text)

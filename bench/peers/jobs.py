@@ -17,6 +17,7 @@ import requests
 from ray.job_submission import JobSubmissionClient
 
 TOKEN = "a token that only this benchmark uses"
+HEADERS = {"Authorization": f"Bearer {TOKEN}"}
 CLIENTS = 50
 ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 
@@ -30,7 +31,7 @@ class Head:
     def call(self, path: str, entrypoint: str | None = None) -> requests.Response:
         if not hasattr(self.local, "session"):
             self.local.session = requests.Session()
-            self.local.session.headers["Authorization"] = f"Bearer {TOKEN}"
+            self.local.session.headers.update(HEADERS)
             self.local.session.trust_env = False
         method, body = ("POST", {"entrypoint": entrypoint}) if entrypoint else ("GET", None)
         reply: requests.Response = self.local.session.request(method, f"{self.url}/api/jobs/{path}", json=body)
@@ -80,7 +81,7 @@ class Head:
         began = sampled = time.perf_counter()
         job = self.submit(f"yes $(printf %0999d 0) | head -c {size}")
         got, peak = 0, self.mib()
-        async for text in JobSubmissionClient(self.url).tail_job_logs(job):
+        async for text in JobSubmissionClient(self.url, headers=dict(HEADERS)).tail_job_logs(job):
             got += len(text)
             if time.perf_counter() - sampled > 0.1:
                 peak, sampled = max(peak, self.mib()), time.perf_counter()

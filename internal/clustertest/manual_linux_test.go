@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/gyre/gyre/internal/testenv"
@@ -26,4 +27,37 @@ func TestTheManual(t *testing.T) {
 	}
 	l.match(said, "training on 2 workers, on 2 nodes", "checkpoint: runs/", "2 nodes alive", "node b has left", "has stopped")
 	l.wantTidy(gyreLine)
+}
+
+// runPage runs all of a page's commands as one script, on a machine of its own.
+func runPage(t *testing.T, name string) (*lab, string) {
+	l := enterWithPeers(t, "curl")
+	if l == nil {
+		return nil, ""
+	}
+	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", name))
+	l.must(err)
+	script := []string{"unset GYRE_TOKEN_FILE RAY_AUTH_MODE RAY_AUTH_TOKEN_PATH"}
+	for _, block := range regexp.MustCompile("(?ms)^```sh\n(.*?)^```$").FindAllStringSubmatch(string(page), -1) {
+		script = append(script, block[1])
+	}
+	return l, l.host("machine").run(0, "bash", "-ec", strings.Join(script, "\n"))
+}
+
+func TestThePageOnCommands(t *testing.T) {
+	if l, said := runPage(t, "jobs.md"); l != nil {
+		l.match(said, "\nhi\n", "training on 2 workers", `\[rank 0\] weights`, `metric loss +\d`, `ddp +SUCCEEDED`, "\n7\n")
+	}
+}
+
+func TestThePageOnRay(t *testing.T) {
+	if l, said := runPage(t, "ray.md"); l != nil {
+		l.match(said, "training on 2 workers", "ALIVE", "Job finished: SUCCEEDED")
+	}
+}
+
+func TestThePageOnREST(t *testing.T) {
+	if l, said := runPage(t, "rest.md"); l != nil {
+		l.match(said, "epoch 2", `"status":"SUCCEEDED"`, `"available"`)
+	}
 }

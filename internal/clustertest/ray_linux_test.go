@@ -65,6 +65,7 @@ func TestRaysClients(t *testing.T) {
 	l.match(ray(0, "ray job delete short; ray job list"), "deleted successfully", "submission_id='long'", "gyre train train.csv --label digit")
 	l.match(ray(1, "ray job status short"), "404: Job short does not exist")
 	l.match(ray(0, "ray list nodes --filter is_head_node=False; ray list jobs --detail --filter status=STOPPED"), `10\.9\.0\.2 +False +ALIVE`, "Total: 2", "submission_id: long")
+	l.match(ray(0, `ray get nodes $(ray list nodes --filter node_name=b | grep -Eo '[0-9a-f]{56}')`), "ssd: 1")
 	l.match(ray(1, "RAY_AUTH_TOKEN=wrong ray job list"), "Invalid authentication token")
 
 	secure := l.host("secure")

@@ -271,3 +271,23 @@ func TestManyJobsAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestTheManualsGo(t *testing.T) {
+	c := start(t, head.Config{})
+	ctx, address, dir := t.Context(), c.head.Local, c.folder(map[string]string{"train.sh": "echo $RANK of $WORLD_SIZE"})
+	var log strings.Builder
+
+	client, err := jobs.Connect(ctx, jobs.Config{Address: address, Token: token})
+	c.must(err)
+	defer client.Close()
+	id, err := client.Submit(ctx, jobs.Request{
+		Entrypoint: "sh train.sh",
+		Workers:    2,
+		RuntimeEnv: jobs.RuntimeEnv{WorkingDir: dir},
+	})
+	c.must(err)
+	job, err := client.Follow(ctx, id, &log)
+
+	c.must(err)
+	c.match(fmt.Sprint(job.Status, &log), "^SUCCEEDED", "0 of 2", "1 of 2")
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -21,7 +22,7 @@ type mender struct{ held, out []byte }
 func (m *mender) next(piece []byte) []byte {
 	text := piece
 	if len(m.held) > 0 {
-		text = append(m.held, piece...)
+		text = slices.Concat(m.held, piece)
 	}
 	whole := len(text)
 	for i := len(text) - 1; piece != nil && i >= 0 && i > len(text)-utf8.UTFMax; i-- {
@@ -59,7 +60,7 @@ func copyLog(ctx context.Context, log *joblog.Reader, write func([]byte) error) 
 			}
 		case write(piece) != nil:
 			return errClientGone
-		case err != nil:
+		case piece == nil:
 			return nil
 		}
 	}
@@ -111,7 +112,7 @@ func tailLog(c call) error {
 	defer log.Close()
 	conn, err := websocket.Accept(c.w, c.Request, nil)
 	if err != nil {
-		return nil //nolint:nilerr // it has answered
+		return nil // it has answered
 	}
 	defer func() { _ = conn.CloseNow() }()
 	ctx, m := conn.CloseRead(c.Context()), new(mender)

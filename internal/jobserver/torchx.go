@@ -51,7 +51,7 @@ func readTorchX(spec *proto.JobSpec, path string) error {
 	}
 	actors, err := z.Open(torchxActors)
 	if _, noDriver := fs.Stat(z, torchxDriver); err != nil || noDriver != nil {
-		return nil //nolint:nilerr // it is some other script of that name
+		return nil // it is some other script of that name
 	}
 	text, err := io.ReadAll(io.LimitReader(actors, maxActorsBytes+1))
 	if err == nil {

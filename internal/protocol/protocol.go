@@ -19,8 +19,10 @@ const (
 	// DefaultPort is a standing head's one port.
 	DefaultPort = 8265
 
-	// HealthPath answers "success" to anyone, with ServerName in its Server header.
-	HealthPath, ServerName = "/api/gcs_healthz", "gyre"
+	// HealthPath answers "success" to anyone.
+	HealthPath = "/api/gcs_healthz"
+	// ServerName is in the Server header of a head's replies.
+	ServerName = "gyre"
 	// MaxPackageBytes bounds an uploaded zip, as Ray does.
 	MaxPackageBytes = 100 << 20
 
@@ -42,8 +44,10 @@ const (
 	FilesVar = "GYRE_FILES"
 	// AddressVar holds the address of the head to use when none is given.
 	AddressVar = "GYRE_ADDRESS"
-	// JobVar holds, in a command's environment, its job's id, and WorkingDirVar the path of its uploaded folder.
-	JobVar, WorkingDirVar = "GYRE_JOB_ID", "GYRE_WORKING_DIR"
+	// JobVar holds, in a command's environment, its job's id.
+	JobVar = "GYRE_JOB_ID"
+	// WorkingDirVar holds there the path of its uploaded folder.
+	WorkingDirVar = "GYRE_WORKING_DIR"
 )
 
 // URL is that of the HTTP routes of the head at a host and port.

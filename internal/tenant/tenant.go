@@ -41,7 +41,8 @@ func (t Tenant) MayName(path string) bool {
 		root, settings, _ := strings.Cut(root, "?")
 		inside, same := strings.CutSuffix(path, strings.TrimSuffix("?"+settings, "?"))
 		rest, below := strings.CutPrefix(inside+"/", strings.TrimSuffix(root, "/")+"/")
-		return same && below && !strings.Contains(rest, "..") && !(strings.Contains(root, "://") && strings.ContainsAny(rest, "?%#"))
+		escapes := strings.Contains(rest, "..") || strings.Contains(root, "://") && strings.ContainsAny(rest, "?%#")
+		return same && below && !escapes
 	})
 }
 
