@@ -1,14 +1,11 @@
 package gyre
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"iter"
 	"math"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,19 +16,6 @@ import (
 	"github.com/gyre/gyre/internal/suggest"
 	"github.com/gyre/gyre/internal/yamlfile"
 )
-
-// JSON may write a character as two escapes, which the YAML reader refuses.
-var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
-
-func joinSurrogates(text []byte) []byte {
-	return escapes.ReplaceAllFunc(text, func(escape []byte) []byte {
-		var char string
-		if len(escape) == 2 || json.Unmarshal(slices.Concat([]byte(`"`), escape, []byte(`"`)), &char) != nil {
-			return escape
-		}
-		return []byte(char)
-	})
-}
 
 // A setting is one field of a Job.
 type setting struct {
@@ -56,11 +40,9 @@ func (j *Job) settings() iter.Seq[setting] {
 func ParseJob(text []byte) (Job, error) {
 	if len(text) > yamlfile.MaxBytes {
 		return Job{}, fault.Inputf("the job is larger than the limit of %d bytes", yamlfile.MaxBytes)
-	} else if json.Valid(text) {
-		text = joinSurrogates(text)
 	}
 	var document yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder := yamlfile.NewDecoder(text)
 	switch err := decoder.Decode(&document); {
 	case errors.Is(err, io.EOF):
 		return Job{}, fault.Inputf("the job is empty; it needs at least train_path and label")

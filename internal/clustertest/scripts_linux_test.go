@@ -3,11 +3,13 @@ package clustertest
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/jobs"
 )
 
@@ -108,4 +110,24 @@ func TestRanksArePinned(t *testing.T) {
 	if l.match(text, "uploading this folder"); fmt.Sprint(len(cores)) != cpus {
 		t.Errorf("%s ranks said:\n%s", cpus, text)
 	}
+}
+
+func TestAGoProgramAsAnEntrypoint(t *testing.T) {
+	l := enter(t)
+	if l == nil {
+		return
+	}
+	laptop, _ := l.cluster("a", "b")
+	self, err := os.Executable()
+	l.must(err)
+	text, err := json.Marshal(order{RunConfig: gyre.RunConfig{NumWorkers: 2}, Dir: l.dir})
+	l.must(err)
+	laptop.run(0, "install", "-D", self, "code/program")
+	p := laptop.start("gyre", "job", "submit", "--address", "head", "--submission-id", "go", "--working-dir", "code", "-e", loopVar+"="+string(text), "--", "./program")
+	p.group(0, "a b")
+	laptop.run(0, "gyre", "job", "stop", "go", "--address", "head")
+	if left := l.pids(workerLine); len(left) > 0 {
+		t.Errorf("the workers %v are left", left)
+	}
+	l.match(p.wait(130)+laptop.status(), "job go stopped", `job-\w+ +STOPPED .* job go, which submitted it, was stopped`)
 }

@@ -37,13 +37,34 @@ func Read(path string) ([]byte, error) {
 	return text, fault.Input(err)
 }
 
+// JSON may write a character as two escapes, which the YAML reader refuses.
+var escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
+
+func joinSurrogates(text []byte) []byte {
+	return escapes.ReplaceAllFunc(text, func(escape []byte) []byte {
+		var char string
+		if len(escape) == 2 || json.Unmarshal(slices.Concat([]byte(`"`), escape, []byte(`"`)), &char) != nil {
+			return escape
+		}
+		return []byte(char)
+	})
+}
+
+// NewDecoder returns a decoder of YAML, or of any JSON.
+func NewDecoder(text []byte) *yaml.Decoder {
+	if json.Valid(text) {
+		text = joinSurrogates(text)
+	}
+	return yaml.NewDecoder(bytes.NewReader(text))
+}
+
 // Decode fills in a value from YAML or JSON.
 func Decode[T any](text []byte, into *T) error {
 	if len(text) > MaxBytes {
 		return fmt.Errorf("it is larger than the limit of %d bytes", MaxBytes)
 	}
 	var document yaml.Node
-	if err := yaml.NewDecoder(bytes.NewReader(text)).Decode(&document); errors.Is(err, io.EOF) {
+	if err := NewDecoder(text).Decode(&document); errors.Is(err, io.EOF) {
 		return ErrEmpty
 	} else if err != nil {
 		return err
