@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"bufio"
@@ -30,8 +30,8 @@ var readyLine = regexp.MustCompile(`is ready(?: at (\S+),)?`)
 
 // startServer returns once a head or a node says that it is ready.
 func (b *bench) startServer(ctx context.Context, args ...string) (*server, error) {
-	s := &server{Cmd: exec.CommandContext(ctx, b.gyre, append([]string{"start"}, args...)...)}
-	s.Env = b.environ()
+	s := &server{Cmd: exec.CommandContext(ctx, b.Gyre, append([]string{"start"}, args...)...)}
+	s.Env = environ(b.scratch)
 	log, err := s.StderrPipe()
 	if err != nil {
 		return nil, err
@@ -66,20 +66,20 @@ func (s *server) stop() {
 
 // head measures a first start, until the head's node can be given workers, and its memory once idle.
 func (b *bench) head(ctx context.Context) error {
-	var seconds, resident, own samples
-	for range b.rounds {
+	var seconds, resident, own Samples
+	for range b.Rounds {
 		began := time.Now()
 		head, err := b.startHead(ctx)
 		if err != nil {
 			return err
 		}
 		seconds = append(seconds, time.Since(began).Seconds())
-		time.Sleep(headIdle / time.Duration(b.shrink))
+		time.Sleep(headIdle / time.Duration(b.Shrink))
 		resident, own = append(resident, memoryMiB(head.Process.Pid, "VmRSS")), append(own, memoryMiB(head.Process.Pid, "RssAnon"))
 		head.stop()
 	}
-	b.report.row("head, start to ready, s", seconds.show(3), "", "", fmt.Sprint("under ", readyTarget), seconds.median() < readyTarget)
-	b.report.row("head, idle, resident MiB", resident.show(0), "", "", fmt.Sprint("under ", headMemoryTarget), resident.median() < headMemoryTarget)
-	b.report.row("head, idle, MiB besides the program's own pages", own.show(0), "", "", "", true)
+	b.add(Row{Name: "a head's start, until it is ready", Unit: "s", Lower: true, Ours: seconds, Target: Target{Value: readyTarget}})
+	b.add(Row{Name: "an idle head", Unit: "MiB resident", Lower: true, Ours: resident, Target: Target{Value: headMemoryTarget}})
+	b.add(Row{Name: "an idle head", Unit: "MiB besides the program's pages", Lower: true, Ours: own})
 	return nil
 }

@@ -1,10 +1,9 @@
-package main
+package bench
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -22,10 +21,9 @@ const (
 // heal trains "tabular" on two workers, on one machine and on a cluster of two nodes, and measures
 // what their loss costs.
 func (b *bench) heal(ctx context.Context) error {
-	w := workloads[0]
-	w.rows = max(w.rows/b.shrink, 4*rowsPerWorker)
-	path := filepath.Join(b.scratch, "rows.parquet")
-	if err := w.write(path, filepath.Join(b.scratch, "rows.f32")); err != nil {
+	w := b.shrunk(tabular)
+	path, _, err := w.write(b.scratch)
+	if err != nil {
 		return err
 	}
 	args := append([]string{path}, strings.Fields(fmt.Sprintf("--label y --model mlp:%s --workers 2 --threads 1 --batch %d", w.hidden, 2*rowsPerWorker))...)
@@ -47,21 +45,21 @@ func (b *bench) heal(ctx context.Context) error {
 		target float64
 		flags  []string
 	}{
-		{"SIGKILL to the next step, s", syscall.SIGKILL, killTarget, nil},
-		{"SIGKILL to the next step, on a cluster, s", syscall.SIGKILL, killTarget, []string{"--address", head.address}},
-		{"SIGSTOP to the next step, s", syscall.SIGSTOP, freezeTarget, nil},
+		{"SIGKILL to the next step", syscall.SIGKILL, killTarget, nil},
+		{"SIGKILL to the next step, on a cluster", syscall.SIGKILL, killTarget, []string{"--address", head.address}},
+		{"SIGSTOP to the next step", syscall.SIGSTOP, freezeTarget, nil},
 	} {
 		seconds, err := b.recoveries(ctx, c.signal, append(c.flags, args...))
 		if err != nil {
 			return err
 		}
-		b.report.row("tabular, "+c.figure, seconds.show(2), "", "", fmt.Sprint("under ", c.target), seconds.median() < c.target)
+		b.add(Row{Name: c.figure, Unit: "s", Lower: true, Ours: seconds, Target: Target{Value: c.target}})
 	}
 	return b.keptRate(ctx, append(args, "--epochs", fmt.Sprint(healEpochs)))
 }
 
 // recoveries signals each rank in turn, in the midst of training, and times the next generation's first step.
-func (b *bench) recoveries(ctx context.Context, signal syscall.Signal, args []string) (seconds samples, err error) {
+func (b *bench) recoveries(ctx context.Context, signal syscall.Signal, args []string) (seconds Samples, err error) {
 	command, err := b.train(ctx, append(args, "--epochs", "1000000")...)
 	if err != nil {
 		return nil, err
@@ -74,10 +72,10 @@ func (b *bench) recoveries(ctx context.Context, signal syscall.Signal, args []st
 			if group = e; !struck.IsZero() {
 				seconds, struck = append(seconds, time.Since(struck).Seconds()), time.Time{}
 			}
-			if len(seconds) == b.rounds {
+			if len(seconds) == b.Rounds {
 				_ = command.Process.Signal(syscall.SIGINT)
 			}
-		case e.Event == "epoch" && e.Step > group.Step+1 && struck.IsZero() && len(seconds) < b.rounds && len(group.Workers) > 0:
+		case e.Event == "epoch" && e.Step > group.Step+1 && struck.IsZero() && len(seconds) < b.Rounds && len(group.Workers) > 0:
 			struck = time.Now()
 			_ = syscall.Kill(group.Workers[len(seconds)%len(group.Workers)].PID, signal)
 		}
@@ -90,8 +88,8 @@ func (b *bench) recoveries(ctx context.Context, signal syscall.Signal, args []st
 
 // keptRate compares, by turns, an unbroken run with one in which a worker is killed at a steady beat.
 func (b *bench) keptRate(ctx context.Context, args []string) error {
-	var broken, whole, ratios samples
-	for range b.rounds {
+	var broken, whole Samples
+	for range b.Rounds {
 		var ends [2]event
 		for i := range ends {
 			command, err := b.train(ctx, args...)
@@ -123,9 +121,8 @@ func (b *bench) keptRate(ctx context.Context, args []string) error {
 		if ends[0].Hash != ends[1].Hash {
 			return fmt.Errorf("kills changed the weights from %s to %s", ends[0].Hash, ends[1].Hash)
 		}
-		whole, broken, ratios = append(whole, ends[0].Rate), append(broken, ends[1].Rate), append(ratios, ends[1].Rate/ends[0].Rate)
+		whole, broken = append(whole, ends[0].Rate), append(broken, ends[1].Rate)
 	}
-	b.report.row(fmt.Sprintf("tabular, a kill every %v, rows/s, beside none", killEvery), broken.show(0), whole.show(0), ratios.show(2),
-		fmt.Sprint("at least ", keptTarget), ratios.median() >= keptTarget)
+	b.add(Row{Name: fmt.Sprint("a kill every ", killEvery), Unit: "rows/s", Ours: broken, Peer: "no kill", Theirs: whole, Target: Target{Ratio: keptTarget}})
 	return nil
 }

@@ -1,117 +1,158 @@
-package main
+package bench
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/data"
 )
 
-// An event is a line of `gyre train --json`, or of the peer's like it.
-type event struct {
-	Event   string  `json:"event"`
-	Step    int64   `json:"step"`
-	Rate    float64 `json:"rows_per_s"`
-	Loss    float64 `json:"loss"`
-	Sum     float64 `json:"sum"`
-	Hash    string  `json:"weights_sha256"`
-	Workers []struct {
-		PID int `json:"pid"`
-	} `json:"workers"`
+const (
+	// lossSlack is how far two contestants' last epochs may differ. They start from other weights and shuffle otherwise.
+	lossSlack = 0.15
+	// tryouts is how many runs each of PyTorch's settings gets, of which the best counts.
+	tryouts = 2
+)
+
+func counted(workers int) string {
+	if workers == 1 {
+		return "1 worker"
+	}
+	return fmt.Sprintf("%d workers", workers)
 }
 
-// follow runs a contestant, hands each of its events to handle, and returns the last.
-func follow(command *exec.Cmd, handle func(event)) (last event, err error) {
-	var stderr bytes.Buffer
-	command.Stderr = &stderr
-	stdout, err := command.StdoutPipe()
-	if err != nil {
-		return last, err
+// A torch is one way to run PyTorch.
+type torch struct {
+	blas     string
+	compiled bool
+}
+
+func (t torch) String() string {
+	return "PyTorch (" + t.blas + map[bool]string{true: ", compiled"}[t.compiled] + ")"
+}
+
+func (w workload) flags(workers int) []string {
+	return strings.Fields(fmt.Sprintf("--workers %d --batch %d --epochs %d", workers, workers*rowsPerWorker, w.epochs))
+}
+
+func (w workload) peerFlags(path string, workers int) []string {
+	return append(w.flags(workers), "--data", path, "--rows", fmt.Sprint(w.rows), "--widths", w.widths())
+}
+
+func (b *bench) runTorch(ctx context.Context, t torch, flags []string) (event, error) {
+	if t.compiled {
+		flags = append(slices.Clone(flags), "--compile")
 	}
-	if err := command.Start(); err != nil {
-		return last, err
+	return follow(b.peers.python(ctx, t.blas, "ddp.py", flags...), func(event) {})
+}
+
+// bestTorch tries each BLAS, and then torch.compile on the faster.
+func (b *bench) bestTorch(ctx context.Context, flags []string) (best torch, err error) {
+	if best.blas = openBLAS; b.Shrink > 1 {
+		return best, nil
 	}
-	for lines := bufio.NewScanner(stdout); lines.Scan(); {
-		if json.Unmarshal(lines.Bytes(), &last) == nil { // gloo prints lines of its own
-			handle(last)
+	fastest := 0.0
+	try := func(t torch) error {
+		for range tryouts {
+			done, err := b.runTorch(ctx, t, flags)
+			if err != nil {
+				return err
+			} else if done.Rate > fastest {
+				best, fastest = t, done.Rate
+			}
+		}
+		return nil
+	}
+	for _, blas := range slices.Sorted(maps.Keys(b.peers.prefixes)) {
+		if err := try(torch{blas: blas}); err != nil {
+			return best, err
 		}
 	}
-	if err = command.Wait(); err == nil && last.Event != "done" {
-		err = fmt.Errorf("its last event is %q", last.Event)
+	if err := try(torch{best.blas, true}); err != nil {
+		b.note("torch.compile failed, perhaps for want of a C++ compiler, so it was not tried.")
 	}
-	if err != nil {
-		return last, fmt.Errorf("%s: %w\n%s", command, err, stderr.Bytes())
-	}
-	return last, nil
+	return best, ctx.Err()
 }
 
-// train returns a `gyre train` command that writes to an empty folder.
-func (b *bench) train(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	out := filepath.Join(b.scratch, "run")
-	command := exec.CommandContext(ctx, b.gyre, append([]string{"train", "--json", "--out", out}, args...)...)
-	command.Env = b.environ()
-	return command, os.RemoveAll(out)
-}
-
-// environ keeps the commands away from the user's own cache, token and cluster.
-func (b *bench) environ() []string {
-	return append(os.Environ(), "HOME="+b.scratch, "GYRE_CACHE="+filepath.Join(b.scratch, "cache"), "GYRE_ADDRESS=", "GYRE_TOKEN=", "GYRE_TOKEN_FILE=")
-}
-
-// race trains a workload with Gyre and with PyTorch by turns, so that both meet the same noise.
-func (b *bench) race(ctx context.Context, w workload) error {
-	w.rows = max(w.rows/b.shrink, 4*rowsPerWorker)
-	parquetPath, rawPath := filepath.Join(b.scratch, "rows.parquet"), filepath.Join(b.scratch, "rows.f32")
-	if err := w.write(parquetPath, rawPath); err != nil {
-		return err
+func (b *bench) checkLosses(ours, theirs float64, peer string) error {
+	slack := lossSlack
+	if b.Shrink > 1 { // after a few steps the loss is still mostly the seed's
+		slack = 1
 	}
-	for _, workers := range []int{1, 2} {
-		shared := strings.Fields(fmt.Sprintf("--workers %d --batch %d --epochs %d", workers, workers*rowsPerWorker, w.epochs))
-		var ours, theirs, ratios samples
-		for range b.rounds {
-			gyre, err := b.train(ctx, append(shared, parquetPath, "--label", "y", "--model", "mlp:"+w.hidden, "--threads", "1")...)
-			if err != nil {
-				return err
-			}
-			our, err := follow(gyre, func(event) {})
-			if err != nil {
-				return err
-			}
-			their, err := follow(w.peer(ctx, rawPath, shared), func(event) {})
-			if err != nil {
-				return err
-			}
-			// They start from other weights and shuffle otherwise, and a seed alone moves the loss by half.
-			if !(math.Abs(math.Log2(our.Loss/their.Loss)) < 1) {
-				return fmt.Errorf("%s: the contestants did not do the same work: Gyre's loss is %g, and PyTorch's %g", w.name, our.Loss, their.Loss)
-			}
-			ours, theirs, ratios = append(ours, our.Rate), append(theirs, their.Rate), append(ratios, our.Rate/their.Rate)
-		}
-		b.report.row(fmt.Sprintf("%s, workers: %d, rows/s, beside PyTorch", w.name, workers), ours.show(0), theirs.show(0), ratios.show(2),
-			fmt.Sprintf("at least %.1f", w.target), ratios.median() >= w.target)
+	if !(math.Abs(math.Log(ours/theirs)) <= math.Log1p(slack)) {
+		return fmt.Errorf("the contestants did not do the same work: Gyre's loss is %g, and that of %s %g", ours, peer, theirs)
 	}
 	return nil
 }
 
-func (w workload) peer(ctx context.Context, rawPath string, shared []string) *exec.Cmd {
-	return python(ctx, "ddp.py", append([]string{
-		"--data", rawPath, "--rows", fmt.Sprint(w.rows), "--widths", fmt.Sprintf("%d,%s,%d", w.inputs, w.hidden, classes),
-	}, shared...)...)
+// trainJob trains a workload from its Parquet file, which goes along to a cluster.
+func (b *bench) trainJob(ctx context.Context, w workload, path string, workers int) (gyre.Result, error) {
+	job := gyre.Job{
+		TrainPath: path, Label: "y", Model: "mlp:" + w.hidden, Epochs: w.epochs, BatchSize: workers * rowsPerWorker, NumWorkers: workers, Threads: 1,
+		Address: cmp.Or(b.Address, "local"), Placement: "spread", StoragePath: filepath.Join(b.scratch, "run"),
+	}
+	err := os.RemoveAll(job.StoragePath)
+	if b.Address != "" && err == nil {
+		var content []byte
+		content, err = os.ReadFile(path)
+		job.TrainPath, job.TrainRows = "", data.Bytes(content)
+	}
+	if err != nil {
+		return gyre.Result{}, err
+	}
+	return gyre.Train(ctx, job, gyre.WithToken(b.Token))
 }
 
-// python returns the command that runs one of the peers' scripts, at its best on one thread.
-func python(ctx context.Context, script string, args ...string) *exec.Cmd {
-	command := exec.CommandContext(ctx, "bench/peers/python", append([]string{"bench/peers/" + script}, args...)...)
-	// Variables such as OPENBLAS_CORETYPE could hold the peer to slower kernels.
-	command.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "OPENBLAS_") })
-	// Left to itself, glibc hands each large tensor back to the kernel and faults it in again.
-	command.Env = append(command.Env, "OMP_NUM_THREADS=1", "MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=4294967296")
-	return command
+// race trains a workload on one worker and on a group, with Gyre and with PyTorch by turns, so that all meet the same noise.
+func (b *bench) race(ctx context.Context, w workload) error {
+	w = b.shrunk(w)
+	parquetPath, rawPath, err := w.write(b.scratch)
+	if err != nil {
+		return err
+	}
+	sizes := []int{1, b.Workers}
+	rows, peers := make([]Row, len(sizes)), make([]torch, len(sizes))
+	for i, workers := range sizes {
+		if b.peers != nil {
+			if peers[i], err = b.bestTorch(ctx, w.peerFlags(rawPath, workers)); err != nil {
+				return err
+			}
+		}
+		rows[i] = Row{Name: w.name + ", " + counted(workers), Unit: "rows/s", Peer: peers[i].String(), Target: w.target}
+	}
+	for range b.Rounds {
+		for i, workers := range sizes {
+			ours, err := b.trainJob(ctx, w, parquetPath, workers)
+			if err != nil {
+				return err
+			}
+			if rows[i].Ours = append(rows[i].Ours, ours.RowsPerSecond); b.Address == "" {
+				rows[i].OfPeak.addShare(ours.RowsPerSecond * w.operations() / float64(workers))
+			}
+			if b.peers == nil {
+				continue
+			}
+			theirs, err := b.runTorch(ctx, peers[i], w.peerFlags(rawPath, workers))
+			if err := cmp.Or(err, b.checkLosses(ours.Metrics["loss"], theirs.Loss, "PyTorch")); err != nil {
+				return err
+			}
+			rows[i].Theirs = append(rows[i].Theirs, theirs.Rate)
+		}
+	}
+	b.add(rows[0])
+	b.add(rows[1])
+	scaling := Row{Name: rows[1].Name, Unit: "times one worker's rate", Ours: rows[1].Ours.over(rows[0].Ours)}
+	if b.Workers == 2 && b.Address == "" {
+		scaling.Target.Value = w.scaling
+	}
+	b.add(scaling)
+	return nil
 }

@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 // arrowFile has pyarrow write 64 features and the class y, in the format that name's extension says.
 func (b *bench) arrowFile(ctx context.Context, name string, rows int) (path string, err error) {
 	path = filepath.Join(b.scratch, name)
-	_, err = follow(python(ctx, "arrow.py", "write", path, fmt.Sprint(rows)), func(event) {})
+	_, err = follow(b.peers.python(ctx, openBLAS, "arrow.py", "write", path, fmt.Sprint(rows)), func(event) {})
 	return path, err
 }
 
@@ -27,13 +27,13 @@ func (b *bench) read(ctx context.Context) error {
 		rows         int
 		target       float64
 	}{{"Parquet", "read.parquet", 1_000_000, 1}, {"CSV", "read.csv", 250_000, 1.5}} {
-		rows := c.rows / b.shrink
+		rows := c.rows / b.Shrink
 		path, err := b.arrowFile(ctx, c.name, rows)
 		if err != nil {
 			return err
 		}
-		var ours, fits, theirs, ratios, fitRatios samples
-		for range b.rounds {
+		var ours, fits, theirs Samples
+		for range b.Rounds {
 			var fit, scan, sum float64
 			for range 3 { // the peer too gives the best of three
 				f, s, total, err := timeReading(ctx, path)
@@ -42,7 +42,7 @@ func (b *bench) read(ctx context.Context) error {
 				}
 				fit, scan, sum = max(fit, f), max(scan, s), total
 			}
-			their, err := follow(python(ctx, "arrow.py", "read", path, fmt.Sprint(rows)), func(event) {})
+			their, err := follow(b.peers.python(ctx, openBLAS, "arrow.py", "read", path, fmt.Sprint(rows)), func(event) {})
 			if err != nil {
 				return err
 			}
@@ -50,11 +50,9 @@ func (b *bench) read(ctx context.Context) error {
 				return fmt.Errorf("%s: the matrices differ: Gyre's sums to %v, and pyarrow's to %v", c.format, sum, their.Sum)
 			}
 			ours, fits, theirs = append(ours, scan), append(fits, fit), append(theirs, their.Rate)
-			ratios, fitRatios = append(ratios, scan/their.Rate), append(fitRatios, fit/their.Rate)
 		}
-		target := fmt.Sprintf("at least %.1f", c.target)
-		b.report.row(c.format+" to a matrix, rows/s, beside pyarrow", ours.show(0), theirs.show(0), ratios.show(2), target, ratios.median() >= c.target)
-		b.report.row(c.format+" to a fitted data set, likewise", fits.show(0), theirs.show(0), fitRatios.show(2), "", true)
+		b.add(Row{Name: c.format + " to a matrix", Unit: "rows/s", Ours: ours, Peer: "pyarrow", Theirs: theirs, Target: Target{Ratio: c.target}})
+		b.add(Row{Name: c.format + " to a fitted data set", Unit: "rows/s", Ours: fits, Peer: "pyarrow's matrix", Theirs: theirs})
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"context"
@@ -15,12 +15,16 @@ const (
 	memoryTarget    = 150 // MiB
 )
 
-// start runs the README's job, and measures the time from its start to its first step, and the sum
-// of its processes' peak resident memory. That sum counts the pages that they share once for each.
+// start runs a job like the README's, on rows of the digits' shape. It measures the time from its start to its
+// first step, and the sum of its processes' peak resident memory. That sum counts the pages that they share once for each.
 func (b *bench) start(ctx context.Context) error {
-	var seconds, mebibytes samples
-	for range b.rounds {
-		command, err := b.train(ctx, "examples/digits/train.csv", "--label", "digit", "--validation", "examples/digits/test.csv", "--workers", "2")
+	path, _, err := workload{inputs: 64, rows: 1797}.write(b.scratch)
+	if err != nil {
+		return err
+	}
+	var seconds, mebibytes Samples
+	for range b.Rounds {
+		command, err := b.train(ctx, path, "--label", "y", "--validation", "0.2", "--workers", "2")
 		if err != nil {
 			return err
 		}
@@ -48,8 +52,8 @@ func (b *bench) start(ctx context.Context) error {
 		}
 		mebibytes = append(mebibytes, total)
 	}
-	b.report.row("digits, start to first step, s", seconds.show(3), "", "", fmt.Sprint("under ", firstStepTarget), seconds.median() < firstStepTarget)
-	b.report.row("digits, peak memory of all processes, MiB", mebibytes.show(0), "", "", fmt.Sprint("under ", memoryTarget), mebibytes.median() < memoryTarget)
+	b.add(Row{Name: "a small job's start, to its first step", Unit: "s", Lower: true, Ours: seconds, Target: Target{Value: firstStepTarget}})
+	b.add(Row{Name: "a small job's processes", Unit: "peak MiB", Lower: true, Ours: mebibytes, Target: Target{Value: memoryTarget}})
 	return nil
 }
 

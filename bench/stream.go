@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"context"
@@ -46,20 +46,20 @@ func (b *bench) measure(ctx context.Context, path, flags string) (o outcome, err
 // stream trains the tabular model for an epoch on a Parquet file that fits in memory, and again with
 // a budget that it does not fit.
 func (b *bench) stream(ctx context.Context) error {
-	rows := 1_500_000 / b.shrink
+	rows := 1_500_000 / b.Shrink
 	path, err := b.arrowFile(ctx, "stream.parquet", rows)
 	if err != nil {
 		return err
 	}
 	for _, workers := range []int{1, 2} {
 		flags := fmt.Sprintf("--epochs 1 --workers %d --batch %d", workers, workers*rowsPerWorker)
-		var streamed, whole, resident, ratios, wholeRatios samples
-		for range b.rounds {
+		var streamed, whole, resident Samples
+		for range b.Rounds {
 			in, err := b.measure(ctx, path, flags)
 			if err != nil {
 				return err
 			}
-			out, err := b.measure(ctx, path, fmt.Sprintf("%s --memory %dMiB", flags, max(budgetMiB/b.shrink, 1)))
+			out, err := b.measure(ctx, path, fmt.Sprintf("%s --memory %dMiB", flags, max(budgetMiB/b.Shrink, 1)))
 			if err != nil {
 				return err
 			}
@@ -67,11 +67,9 @@ func (b *bench) stream(ctx context.Context) error {
 				return errors.New("the memory budget changed the weights")
 			}
 			streamed, resident, whole = append(streamed, out.Rate), append(resident, in.Rate), append(whole, float64(rows)/out.seconds)
-			ratios, wholeRatios = append(ratios, out.Rate/in.Rate), append(wholeRatios, float64(rows)/out.seconds/in.Rate)
 		}
-		b.report.row(fmt.Sprintf("streamed, workers: %d, rows/s, beside in memory", workers), streamed.show(0), resident.show(0), ratios.show(2),
-			fmt.Sprint("at least ", streamTarget), ratios.median() >= streamTarget)
-		b.report.row("likewise, counting the start and the first read", whole.show(0), resident.show(0), wholeRatios.show(2), "", true)
+		b.add(Row{Name: "streamed, " + counted(workers), Unit: "rows/s", Ours: streamed, Peer: "in memory", Theirs: resident, Target: Target{Ratio: streamTarget}})
+		b.add(Row{Name: "streamed with its start and first read, " + counted(workers), Unit: "rows/s", Ours: whole, Peer: "in memory", Theirs: resident})
 	}
 	return os.Remove(path)
 }
@@ -79,7 +77,7 @@ func (b *bench) stream(ctx context.Context) error {
 // scale streams a Parquet file of 2 GB in one row group, and one of a tenth of its rows. The model is
 // small, so that the data's share of the time is large.
 func (b *bench) scale(ctx context.Context) error {
-	rows := 800_000 / b.shrink
+	rows := 800_000 / b.Shrink
 	var paths [2]string
 	for i, n := range []int{rows, 10 * rows} {
 		var err error
@@ -87,9 +85,8 @@ func (b *bench) scale(ctx context.Context) error {
 			return err
 		}
 	}
-	var seconds, peaks [2]samples
-	var slower, larger samples
-	for range b.rounds {
+	var seconds, peaks [2]Samples
+	for range b.Rounds {
 		var runs [2]outcome
 		for i, path := range paths {
 			var err error
@@ -98,10 +95,9 @@ func (b *bench) scale(ctx context.Context) error {
 			}
 			seconds[i], peaks[i] = append(seconds[i], runs[i].seconds), append(peaks[i], runs[i].workerMiB)
 		}
-		slower, larger = append(slower, runs[1].seconds/runs[0].seconds), append(larger, runs[1].workerMiB/runs[0].workerMiB)
 	}
-	b.report.row("2 GB in one row group, peak of a worker, MiB", peaks[1].show(0), "", "", fmt.Sprint("under ", budgetMiB), peaks[1].median() < budgetMiB)
-	b.report.row("ten times the rows, s, beside a tenth", seconds[1].show(1), seconds[0].show(1), slower.show(1), fmt.Sprint("at most ", scaleTarget), slower.median() <= scaleTarget)
-	b.report.row("ten times the rows, MiB, likewise", peaks[1].show(0), peaks[0].show(0), larger.show(2), fmt.Sprint("at most ", memorySlack), larger.median() <= memorySlack)
+	b.add(Row{Name: "a worker on 2 GB in one row group", Unit: "peak MiB", Lower: true, Ours: peaks[1], Target: Target{Value: budgetMiB}})
+	b.add(Row{Name: "ten times the rows", Unit: "times the time", Lower: true, Ours: seconds[1].over(seconds[0]), Target: Target{Value: scaleTarget}})
+	b.add(Row{Name: "ten times the rows", Unit: "times the memory", Lower: true, Ours: peaks[1].over(peaks[0]), Target: Target{Value: memorySlack}})
 	return errors.Join(os.Remove(paths[0]), os.Remove(paths[1]))
 }

@@ -80,7 +80,7 @@ func TestCommandsRun(t *testing.T) {
 		t.Skip("builds the command and the examples")
 	}
 	clone, bin := t.TempDir(), t.TempDir()
-	for _, path := range files(t, `\.(go|s|mod|sum)$|^examples/`) {
+	for _, path := range files(t, `\.(go|s|mod|sum)$|^examples/|^bench/peers/`) {
 		target := filepath.Join(clone, path)
 		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
 			t.Fatal(err)

@@ -10,10 +10,11 @@ import json
 import os
 import tempfile
 import time
+import traceback
+from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
-import torch.multiprocessing as mp
 from torch import nn
 
 
@@ -31,65 +32,88 @@ def load(path: str, rows: int, inputs: int) -> tuple[torch.Tensor, torch.Tensor]
     return ((x - x.mean(0)) / x.std(0)).contiguous(), table[:, inputs].long()
 
 
-def train(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
+def prepare(args: argparse.Namespace) -> nn.Module:
+    """Needs the process group, if there are several workers."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(0)
-    widths = [int(width) for width in args.widths.split(",")]
-    x, y = load(args.data, args.rows, widths[0])
-    net = network(widths)
-    optimizer = torch.optim.Adam(net.parameters(), lr=0.001, fused=True)
+    net = network([int(width) for width in args.widths.split(",")])
     if args.workers > 1:
-        dist.init_process_group("gloo", f"file://{rendezvous}", rank=rank, world_size=args.workers)
         net = nn.parallel.DistributedDataParallel(
-            net, gradient_as_bucket_view=True, static_graph=True, broadcast_buffers=False
+            net, gradient_as_bucket_view=True, static_graph=not args.compile, broadcast_buffers=False
         )
+    return net
 
-    began, timed_rows = 0.0, 0
+
+def fit(
+    net: nn.Module, x: torch.Tensor, y: torch.Tensor, args: argparse.Namespace, rank: int, shares: int
+) -> dict[str, str | float]:
+    """Trains on one of some shares of each batch, and returns the last event."""
+    optimizer = torch.optim.Adam(net.parameters(), lr=0.001, fused=True)
+
+    def forward(own: torch.Tensor) -> torch.Tensor:
+        return nn.functional.cross_entropy(net(x.index_select(0, own)), y.index_select(0, own))
+
+    loss_of = torch.compile(forward) if args.compile else forward
+    began, first_step, timed_rows = 0.0, 0.0, 0
     losses: list[torch.Tensor] = []
     for _ in range(args.epochs):
         losses = []
-        for batch in torch.randperm(args.rows).split(args.batch):
-            own = batch.tensor_split(args.workers)[rank]
+        for batch in torch.randperm(len(x)).split(args.batch):
             optimizer.zero_grad()
-            loss = nn.functional.cross_entropy(net(x.index_select(0, own)), y.index_select(0, own))
+            loss = loss_of(batch.tensor_split(shares)[rank])
             torch.autograd.backward(loss)
             optimizer.step()
             losses.append(loss.detach())
             if began:
                 timed_rows += len(batch)
             else:
-                began = time.perf_counter()  # as Gyre does, from the first finished step
-    seconds = time.perf_counter() - began
+                began, first_step = time.perf_counter(), time.time()  # as Gyre does, from the first finished step
+    rate = timed_rows / (time.perf_counter() - began)
 
     mean = torch.stack(losses).mean()
     if args.workers > 1:
         dist.all_reduce(mean)
-    if rank == 0:
-        result = {"event": "done", "rows_per_s": timed_rows / seconds, "loss": mean.item() / args.workers}
-        print(json.dumps(result), flush=True)
-    if args.workers > 1:
-        dist.barrier()
-    os._exit(0)  # tearing the process group down sometimes never ends
+    return {"event": "done", "rows_per_s": rate, "loss": mean.item() / args.workers, "first_step": first_step}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser()
     parser.add_argument("--data", required=True)
     parser.add_argument("--widths", required=True)
+    parser.add_argument("--compile", action="store_true")
     for name in ("rows", "batch", "epochs", "workers"):
         parser.add_argument(f"--{name}", type=int, required=True)
-    args = parser.parse_args()
+    return parser.parse_args()
+
+
+def train(rank: int, rendezvous: str) -> None:
+    args = parse()
+    x, y = load(args.data, args.rows, int(args.widths.split(",")[0]))
+    if args.workers > 1:
+        dist.init_process_group("gloo", rendezvous, rank=rank, world_size=args.workers)
+    outcome = fit(prepare(args), x, y, args, rank, args.workers)
+    if rank == 0:
+        print(json.dumps(outcome), flush=True)
+    if args.workers > 1:
+        dist.barrier()
+
+
+def spawn(work: Callable[[int, str], None], workers: int) -> None:
+    """Runs a process for each rank. None has done any work before the fork, so there are no threads to lose."""
     with tempfile.TemporaryDirectory() as folder:
-        context = mp.get_context("spawn")
-        ranks = [context.Process(target=train, args=(r, args, f"{folder}/ranks")) for r in range(args.workers)]
-        for rank in ranks:
-            rank.start()
-        for rank in ranks:
-            rank.join()
-            if rank.exitcode:
-                raise SystemExit(f"a rank exited with {rank.exitcode}")
+        for rank in range(workers):
+            if os.fork() == 0:
+                try:
+                    work(rank, f"file://{folder}/ranks")
+                except Exception:
+                    traceback.print_exc()
+                    os._exit(1)
+                os._exit(0)  # tearing the process group down sometimes never ends
+        for _ in range(workers):
+            if os.wait()[1]:
+                raise SystemExit("a rank failed")
 
 
 if __name__ == "__main__":
-    main()
+    spawn(train, parse().workers)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/client"
 	"github.com/gyre/gyre/internal/fault"
@@ -30,13 +29,12 @@ func addHeadFlags(command *cobra.Command) *headFlags {
 	return h
 }
 
-// tokenOption leaves the search to the library, unless a file is named.
-func tokenOption(file string) (_ gyre.Option, err error) {
-	token := ""
-	if file != "" {
-		token, err = auth.Read(file)
+// token returns the one in the named file, or "" to leave the search to the library.
+func (h *headFlags) token() (string, error) {
+	if h.tokenFile == "" {
+		return "", nil
 	}
-	return gyre.WithToken(token), err
+	return auth.Read(h.tokenFile)
 }
 
 // call connects to the head for one call.

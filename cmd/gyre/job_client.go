@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/jobs"
 )
@@ -24,12 +22,10 @@ func clientCommand(command *cobra.Command, run func(ctx context.Context, c *jobs
 	head := addHeadFlags(command)
 	verify := command.Flags().String("verify", "true", "for https to Ray or a proxy: true, false, or a `file` of authorities to trust")
 	headers := command.Flags().String("headers", "", "more HTTP headers, as a `JSON` object (default: RAY_JOB_HEADERS)")
-	command.RunE = func(_ *cobra.Command, args []string) (err error) {
+	return interruptible(command, func(ctx context.Context, args []string) (err error) {
 		cfg := jobs.Config{Address: head.address, Notify: func(text string) { fmt.Fprintln(os.Stderr, "gyre:", text) }}
-		if head.tokenFile != "" {
-			if cfg.Token, err = auth.Read(head.tokenFile); err != nil {
-				return err
-			}
+		if cfg.Token, err = head.token(); err != nil {
+			return err
 		}
 		if cfg.TLS, err = trust(*verify); err != nil {
 			return err
@@ -37,19 +33,13 @@ func clientCommand(command *cobra.Command, run func(ctx context.Context, c *jobs
 		if cfg.Header, err = parseHeaders(cmp.Or(*headers, os.Getenv("RAY_JOB_HEADERS"))); err != nil {
 			return err
 		}
-		ctx, restoreSignals := untilSignal()
-		defer restoreSignals()
 		c, err := jobs.Connect(ctx, cfg)
-		if err == nil {
-			defer c.Close()
-			err = run(ctx, c, args)
+		if err != nil {
+			return err
 		}
-		if errors.Is(err, context.Canceled) {
-			return exitStatus(exitStopped)
-		}
-		return err
-	}
-	return command
+		defer c.Close()
+		return run(ctx, c, args)
+	})
 }
 
 func trust(verify string) (*tls.Config, error) {

@@ -70,9 +70,22 @@ func untilSignal() (context.Context, context.CancelFunc) {
 	return ctx, restore
 }
 
+// interruptible makes a command's work end with Ctrl-C, after it has tidied up.
+func interruptible(command *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		ctx, restoreSignals := untilSignal()
+		defer restoreSignals()
+		if err := run(ctx, args); !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return exitStatus(exitStopped)
+	}
+	return command
+}
+
 // follow shows a run. job is what is known here of its settings.
 func follow(job gyre.Job, tokenFile string, asJSON bool, run func(context.Context, ...gyre.Option) (gyre.Result, error)) error {
-	token, err := tokenOption(tokenFile)
+	token, err := (&headFlags{tokenFile: tokenFile}).token()
 	if err != nil {
 		return err
 	}
@@ -80,7 +93,7 @@ func follow(job gyre.Job, tokenFile string, asJSON bool, run func(context.Contex
 	defer restoreSignals()
 
 	screen := newDisplay(os.Stderr)
-	options := []gyre.Option{token, gyre.OnEvent(screen.event)}
+	options := []gyre.Option{gyre.WithToken(token), gyre.OnEvent(screen.event)}
 	lines := &jsonLines{out: os.Stdout}
 	if asJSON {
 		options = append(options, gyre.OnEvent(lines.event))

@@ -54,7 +54,7 @@ func pin(places []int32) {
 }
 
 func signalAll(_ int, signal syscall.Signal) {
-	for _, pid := range below(os.Getpid()) {
+	for _, pid := range Below(os.Getpid()) {
 		_ = syscall.Kill(pid, signal)
 	}
 }
@@ -67,13 +67,14 @@ func KillBelow(leader int) {
 	killed := map[int]bool{}
 	for known := -1; len(killed) > known; { // until none has been forked meanwhile
 		known = len(killed)
-		for _, pid := range below(leader) {
+		for _, pid := range Below(leader) {
 			killed[pid], _ = true, syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
 }
 
-func below(root int) (pids []int) {
+// Below returns the descendants of a process, and the rest of the session that it leads.
+func Below(root int) (pids []int) {
 	children := map[int][]int{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {

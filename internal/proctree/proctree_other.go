@@ -15,3 +15,6 @@ func sweepGroup(pid int)                       { signalAll(pid, syscall.SIGKILL)
 
 // KillBelow does nothing.
 func KillBelow(int) {}
+
+// Below finds nothing.
+func Below(int) []int { return nil }

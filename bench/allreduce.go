@@ -1,0 +1,170 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/allreduce"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/kernel"
+	"github.com/gyre/gyre/internal/resource"
+)
+
+const (
+	sumTurn             = 300 * time.Millisecond
+	maxSumBytes         = 16 << 30
+	maxRepeats          = 10_000
+	sharedMemoryTarget  = 5 // times gloo
+	warmUps, minRepeats = 2, 3
+)
+
+// Sums says which all-reduces to time.
+type Sums struct {
+	Bytes []int
+	// Repeats is by default as many as fill a Turn, which is by default 0.3 s.
+	Repeats int
+	Turn    time.Duration
+}
+
+var timeSums = gyre.Register("gyre.bench.allreduce", func(ctx context.Context, w *gyre.Worker, s Sums) error {
+	micros := map[string]float64{}
+	for _, size := range s.Bytes {
+		var err error
+		if micros[strconv.Itoa(size)], err = s.time(ctx, w.Group(), kernel.Floats(size/4), w.WorldSize()); err != nil {
+			return err
+		}
+	}
+	_, err := w.Report(1, micros)
+	return err
+})
+
+// time returns this rank's median microseconds. The first sum is checked, and the second says how many fill a turn.
+func (s Sums) time(ctx context.Context, group *allreduce.Group, values []float32, workers int) (float64, error) {
+	var times Samples
+	repeats := []int64{int64(s.Repeats)}
+	for i := range values {
+		values[i] = 1
+	}
+	for i := int64(0); i < warmUps+repeats[0]; i++ {
+		began := time.Now()
+		err := allreduce.Sum(ctx, group, values)
+		took := max(time.Since(began), 1)
+		switch {
+		case err != nil:
+		case i == 0 && slices.ContainsFunc(values, func(v float32) bool { return v != float32(workers) }):
+			err = fmt.Errorf("the sum of %d ones is wrong", workers)
+		case i == 0:
+			clear(values)
+		case i >= warmUps:
+			times = append(times, took.Seconds()*1e6)
+		case s.Repeats == 0:
+			repeats[0] = min(max(int64(cmp.Or(s.Turn, sumTurn)/took), minRepeats), maxRepeats)
+			err = allreduce.Broadcast(ctx, group, repeats, 0)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return times.median(), nil
+}
+
+// Run returns the microseconds of a sum of each size, as the mean over the ranks of their medians.
+func (s Sums) Run(ctx context.Context, cfg gyre.RunConfig, token string) (micros Samples, err error) {
+	for _, size := range s.Bytes {
+		if size < 4 || size > maxSumBytes || size%4 != 0 {
+			return nil, fault.Inputf("--bytes is %d; it must be a multiple of 4, the size of a float32, up to %s", size, resource.Size(maxSumBytes))
+		}
+	}
+	if cfg.NumWorkers < 2 || s.Repeats < 0 || s.Repeats > maxRepeats {
+		return nil, fault.Inputf("--workers must be at least 2, and --repeats at most %d", maxRepeats)
+	}
+	cfg.Placement, cfg.MaxRestarts = "spread", -1
+	result, err := timeSums.Run(ctx, s, cfg, gyre.WithToken(token))
+	for _, size := range s.Bytes {
+		micros = append(micros, result.Metrics[strconv.Itoa(size)])
+	}
+	return micros, err
+}
+
+// allreduce races gloo at each size, over both transports.
+func (b *bench) allreduce(ctx context.Context) error {
+	sums := Sums{Turn: sumTurn / time.Duration(b.Shrink)}
+	args := []string{strconv.Itoa(b.Workers), fmt.Sprint(sums.Turn.Seconds())}
+	for size := 4 << 10; size == 4<<10 || size <= 256<<20/b.Shrink; size *= 4 {
+		sums.Bytes, args = append(sums.Bytes, size), append(args, strconv.Itoa(size))
+	}
+	transports := []struct {
+		setting, name string
+		target        float64
+	}{{"grpc", "over gRPC", 1}, {"auto", "on one host", sharedMemoryTarget}}
+	if b.Address != "" {
+		transports = transports[:1]
+		transports[0].setting, transports[0].name = "auto", "on the cluster"
+	}
+	var rounds [][]Samples // of each transport, and then gloo, by size
+	for range b.Rounds {
+		var round []Samples
+		for _, t := range transports {
+			micros, err := sums.Run(ctx, gyre.RunConfig{NumWorkers: b.Workers, Threads: 1, Transport: t.setting, Address: cmp.Or(b.Address, "local")}, b.Token)
+			if round = append(round, micros); err != nil {
+				return err
+			}
+		}
+		var gloo Samples
+		if b.peers != nil {
+			if err := output(b.peers.python(ctx, openBLAS, "gloo.py", args...), &gloo); err != nil {
+				return err
+			}
+		}
+		rounds = append(rounds, append(round, gloo))
+	}
+	column := func(contestant, size int) (micros Samples) {
+		for _, round := range rounds {
+			if len(round[contestant]) > 0 {
+				micros = append(micros, round[contestant][size])
+			}
+		}
+		return micros
+	}
+	for i, t := range transports {
+		for n, size := range sums.Bytes {
+			b.add(Row{
+				Name: fmt.Sprintf("all-reduce of %s, %s, %s", resource.Size(float64(size)), counted(b.Workers), t.name), Unit: "µs", Lower: true, Bytes: size,
+				Ours: column(i, n), Peer: "gloo", Theirs: column(len(transports), n), Target: Target{Ratio: t.target},
+			})
+		}
+	}
+	if b.Address == "" {
+		last := len(sums.Bytes) - 1
+		var cipherShare Samples
+		for _, micros := range column(0, last) {
+			cipherShare = append(cipherShare, cipherMicros(ringShare(b.Workers)*float64(sums.Bytes[last]))/micros)
+		}
+		b.add(Row{Name: "TLS's cipher, at the largest size over gRPC", Unit: "share of a rank's time", Lower: true, Ours: cipherShare})
+	}
+	return nil
+}
+
+// ringShare is how much of a buffer each rank sends, and receives.
+func ringShare(workers int) float64 { return 2 * float64(workers-1) / float64(workers) }
+
+// cipherMicros is how long one core takes to seal and to open so many bytes, in records as TLS does. The
+// ring cannot run without TLS, so its cost is timed apart.
+func cipherMicros(bytes float64) float64 {
+	const recordBytes, records = 16 << 10, 1000
+	block, _ := aes.NewCipher(make([]byte, 16)) // the sizes are right
+	gcm, _ := cipher.NewGCM(block)
+	nonce, record := make([]byte, gcm.NonceSize()), make([]byte, recordBytes, 2*recordBytes)
+	began := time.Now()
+	for range records {
+		record, _ = gcm.Open(record[:0], nonce, gcm.Seal(record[:0], nonce, record, nil), nil)
+	}
+	return time.Since(began).Seconds() * 1e6 * bytes / (recordBytes * records)
+}

@@ -1,0 +1,79 @@
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// An event is a line of `gyre train --json`, or of the peer's like it.
+type event struct {
+	Event string  `json:"event"`
+	Step  int64   `json:"step"`
+	Rate  float64 `json:"rows_per_s"`
+	Loss  float64 `json:"loss"`
+	Sum   float64 `json:"sum"`
+	// FirstStep is when a peer had finished that, in Unix seconds.
+	FirstStep float64 `json:"first_step"`
+	Hash      string  `json:"weights_sha256"`
+	Workers   []struct {
+		PID int `json:"pid"`
+	} `json:"workers"`
+}
+
+// follow runs a contestant, hands each of its events to handle, and returns the last.
+func follow(command *exec.Cmd, handle func(event)) (last event, err error) {
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
+	stdout, err := command.StdoutPipe()
+	if err != nil {
+		return last, err
+	}
+	if err := command.Start(); err != nil {
+		return last, err
+	}
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if json.Unmarshal(lines.Bytes(), &last) == nil { // gloo prints lines of its own
+			handle(last)
+		}
+	}
+	if err = command.Wait(); err == nil && last.Event != "done" {
+		err = fmt.Errorf("its last event is %q", last.Event)
+	}
+	if err != nil {
+		return last, fmt.Errorf("%s: %w\n%s", command, err, stderr.Bytes())
+	}
+	return last, nil
+}
+
+// output runs a command, and reads the last line that it prints as JSON.
+func output[T any](command *exec.Cmd, into *T) error {
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
+	out, err := command.Output()
+	if out = bytes.TrimSpace(out); err == nil {
+		err = json.Unmarshal(out[bytes.LastIndexByte(out, '\n')+1:], into)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w\n%s", command, err, stderr.Bytes())
+	}
+	return nil
+}
+
+// train returns a `gyre train` command that writes to an empty folder.
+func (b *bench) train(ctx context.Context, args ...string) (*exec.Cmd, error) {
+	out := filepath.Join(b.scratch, "run")
+	command := exec.CommandContext(ctx, b.Gyre, append([]string{"train", "--json", "--address", "local", "--out", out}, args...)...)
+	command.Env = environ(b.scratch)
+	return command, os.RemoveAll(out)
+}
+
+// environ keeps commands away from the user's own token and cluster.
+func environ(scratch string) []string {
+	return append(os.Environ(), "HOME="+scratch, "XDG_CACHE_HOME="+scratch, "GYRE_ADDRESS=", "GYRE_TOKEN=", "GYRE_TOKEN_FILE=", "GYRE_JOB_ID=", "RAY_ADDRESS=")
+}

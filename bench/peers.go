@@ -1,0 +1,92 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+//go:embed peers/*.py peers/install peers/python peers/hosts
+var scripts embed.FS
+
+// script writes one of the scripts into a folder, and returns its path there.
+func script(dir, name string) string {
+	text, _ := fs.ReadFile(scripts, "peers/"+name)
+	path := filepath.Join(dir, name)
+	_ = os.WriteFile(path, text, 0o600) // running it will say what is wrong
+	return path
+}
+
+// peers are the Python environments that `gyre bench install` makes.
+type peers struct {
+	scratch string
+	// prefixes has the folder of each build of PyTorch, by its BLAS. That of OpenBLAS has all other peers too.
+	prefixes map[string]string
+}
+
+const openBLAS, mkl = "OpenBLAS", "MKL"
+
+func peersFolder() string {
+	return cmp.Or(os.Getenv("GYRE_PEERS"), filepath.Join(os.TempDir(), "gyre-peers"))
+}
+
+func findPeers(ctx context.Context, scratch string) (*peers, error) {
+	p := &peers{scratch, map[string]string{}}
+	for blas, prefix := range map[string]string{openBLAS: peersFolder(), mkl: peersFolder() + "-mkl"} {
+		if _, err := os.Stat(filepath.Join(prefix, "installed")); err == nil {
+			p.prefixes[blas] = prefix
+		}
+	}
+	if p.prefixes[openBLAS] == "" {
+		return nil, errors.New("`gyre bench install` installs them")
+	}
+	if out, err := p.command(ctx, openBLAS, "-c", "").CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("they run only on Linux, cut off from the network by unshare and ip (%w: %s)", err, strings.TrimSpace(string(out)))
+	}
+	return p, nil
+}
+
+// python returns the command that runs one of the peers' scripts, at its best on one thread.
+func (p *peers) python(ctx context.Context, blas, name string, args ...string) *exec.Cmd {
+	script(p.scratch, "ddp.py") // which others import
+	return p.command(ctx, blas, append([]string{script(p.scratch, name)}, args...)...)
+}
+
+func (p *peers) command(ctx context.Context, blas string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, "bash", append([]string{script(p.scratch, "python")}, args...)...)
+	// Variables such as OPENBLAS_CORETYPE could hold the peer to slower kernels.
+	command.Env = slices.DeleteFunc(environ(p.scratch), func(v string) bool { return strings.HasPrefix(v, "OPENBLAS_") })
+	// Left to itself, glibc hands each large tensor back to the kernel and faults it in again.
+	command.Env = append(command.Env, "OMP_NUM_THREADS=1", "MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=4294967296",
+		"GYRE_PEERS="+p.prefixes[blas], "TORCHINDUCTOR_CACHE_DIR="+filepath.Join(p.scratch, "compiled"))
+	return command
+}
+
+// Install installs the peers with micromamba: PyTorch on OpenBLAS with all the others, and on MKL.
+func Install(ctx context.Context, out io.Writer) error {
+	if _, err := exec.LookPath("micromamba"); err != nil {
+		return fmt.Errorf("the peers are installed with micromamba: %w", err)
+	}
+	scratch, err := os.MkdirTemp("", "gyre-bench")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	for _, what := range []string{"openblas", "mkl"} {
+		command := exec.CommandContext(ctx, "bash", script(scratch, "install"), what)
+		if command.Stdout, command.Stderr = out, out; command.Run() != nil {
+			return fmt.Errorf("installing PyTorch on %s failed", what)
+		}
+	}
+	_, err = fmt.Fprintln(out, "the peers are in", peersFolder())
+	return err
+}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/bench"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
+)
+
+func addClusterFlags(command *cobra.Command) *headFlags {
+	head := addHeadFlags(command)
+	command.Flags().Lookup("address").Usage = "the `URL` of a cluster to measure (default: this machine)"
+	return head
+}
+
+func benchCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure this machine or a cluster, beside PyTorch and Ray if they are installed",
+		Long:  "Measure this machine or a cluster, beside PyTorch and Ray if they are installed. The parts are:\n  " + strings.Join(bench.Parts(), ", "),
+		Args:  cobra.NoArgs,
+	}
+	o, f := bench.Options{Version: version()}, command.Flags()
+	f.SortFlags = false
+	f.StringSliceVar(&o.Only, "only", nil, "the `parts` to measure (default: all that can run here)")
+	f.IntVar(&o.Rounds, "rounds", 5, "times that each contestant runs")
+	f.IntVar(&o.Workers, "workers", 2, "the size of a group")
+	f.IntVar(&o.Shrink, "shrink", 1, "divide the work by this, to try the harness")
+	f.BoolVar(&o.NoPeers, "no-peers", false, "measure only Gyre")
+	out := f.String("out", "", "a `folder` for the results as JSON, a table and plots")
+	asJSON := f.Bool("json", false, "print the results as JSON, and the table on standard error")
+	check := f.Bool("check", false, "exit with 1 if a target is missed")
+	head := addClusterFlags(command)
+	command.AddCommand(benchAllreduceCommand(), benchCompareCommand(), interruptible(
+		&cobra.Command{Use: "install", Short: "Install the peers from conda-forge with micromamba, into GYRE_PEERS", Args: cobra.NoArgs},
+		func(ctx context.Context, _ []string) error { return bench.Install(ctx, os.Stderr) }))
+
+	return interruptible(command, func(ctx context.Context, _ []string) (err error) {
+		if o.Address, o.Progress = head.address, os.Stdout; *asJSON {
+			o.Progress = os.Stderr
+		}
+		if o.Token, err = head.token(); err != nil {
+			return err
+		}
+		if o.Gyre, err = os.Executable(); err == nil && *out != "" {
+			err = fault.Input(os.MkdirAll(*out, 0o777)) // now, and not after half an hour
+		}
+		if err != nil {
+			return err
+		}
+		results, err := bench.Run(ctx, o)
+		if results == nil {
+			return err
+		}
+		if _, _ = fmt.Fprint(o.Progress, results.Footer()); *out != "" && len(results.Rows) > 0 {
+			err = errors.Join(err, results.Save(*out))
+		}
+		if *asJSON {
+			err = errors.Join(err, json.NewEncoder(os.Stdout).Encode(results))
+		}
+		if missed := results.Missed(); err == nil && *check && missed > 0 {
+			return fmt.Errorf("%s missed", counted(int64(missed), "target"))
+		}
+		return err
+	})
+}
+
+func benchAllreduceCommand() *cobra.Command {
+	command := &cobra.Command{Use: "allreduce", Short: "Time one all-reduce of float32 values", Args: cobra.NoArgs}
+	cfg, sums, f := gyre.RunConfig{Threads: 1}, bench.Sums{}, command.Flags()
+	f.IntVar(&cfg.NumWorkers, "workers", 2, "ranks, which a cluster spreads over its nodes")
+	size := f.String("bytes", "4MiB", "the buffer's `size`")
+	f.StringVar(&cfg.Transport, "transport", "auto", "auto, for shared memory within a host, or grpc")
+	f.IntVar(&sums.Repeats, "repeats", 0, "sums to take the median of (default: as many as fill 0.3 s)")
+	asJSON := f.Bool("json", false, "print one JSON object")
+	head := addClusterFlags(command)
+	return interruptible(command, func(ctx context.Context, _ []string) error {
+		bytes, ok := resource.ParseSize(*size)
+		if !ok || bytes != math.Trunc(bytes) {
+			return fault.Inputf("--bytes is %q; it must be a size such as 4096 or 4MiB", *size)
+		}
+		token, err := head.token()
+		if err != nil {
+			return err
+		}
+		sums.Bytes, cfg.Address = []int{int(min(bytes, 1<<60))}, cmp.Or(head.address, "local")
+		micros, err := sums.Run(ctx, cfg, token)
+		if err != nil {
+			return err
+		}
+		if rate := bytes / micros[0] / 1e3; *asJSON {
+			_, err = fmt.Printf(`{"bytes":%d,"us":%.6g,"gb_per_s":%.6g}`+"\n", sums.Bytes[0], micros[0], rate)
+		} else {
+			_, err = fmt.Printf("%s on %d workers: %.1f µs, %.3g GB/s\n", resource.Size(bytes), cfg.NumWorkers, micros[0], rate)
+		}
+		return err
+	})
+}
+
+func benchCompareCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "compare BEFORE AFTER", Short: "Show how Gyre's figures differ between two runs' results", Args: cobra.ExactArgs(2),
+		RunE: func(_ *cobra.Command, args []string) error {
+			before, err := bench.Load(args[0])
+			if err != nil {
+				return err
+			}
+			after, err := bench.Load(args[1])
+			if err == nil {
+				_, err = fmt.Print(printable(bench.Compare(before, after)))
+			}
+			return err
+		},
+	}
+}
