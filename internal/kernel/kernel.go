@@ -4,8 +4,8 @@
 //
 // The number of threads never changes a bit of any result. Add, Scale, Mul,
 // ColumnSums, SumSquares, Adam and SGD give the same bits on every instruction
-// set. MatMul and the activations give the same bits on AVX2 and AVX-512, and
-// the portable code agrees with them within rounding. NaN propagates, with
+// set. MatMul and the activations give the same bits on AVX2, AVX-512 and NEON,
+// and the portable code agrees with them within rounding. NaN propagates, with
 // an unspecified sign and payload, except that ReLU's backward pass zeroes every
 // gradient of an inactive unit.
 //
@@ -16,9 +16,9 @@ package kernel
 
 import "os"
 
-// Name returns the instruction set in use: "avx512", "avx2" or "portable". It
-// is the best that the processor has, unless the environment variable
-// GYRE_KERNELS names a lower one.
+// Name returns the instruction set in use: "avx512", "avx2", "neon" or
+// "portable". It is the best that the processor has, unless the environment
+// variable GYRE_KERNELS names a lower one.
 func Name() string { return active.name }
 
 var active = choose(supported(), os.Getenv("GYRE_KERNELS"))

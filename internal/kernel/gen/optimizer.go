@@ -11,22 +11,22 @@ func (g *emitter) optimizers() {
 	w, d, m, v, t := g.vec(0), g.vec(1), g.vec(2), g.vec(3), g.vec(4)
 
 	var step string
-	field := func(name string) string { return g.scalar(fmt.Sprintf("%s_%s(DX)", step, name)) }
+	field := func(name string) string { return g.scalar(fmt.Sprintf("%s_%s(%s)", step, name, g.extra)) }
 	optimizer := func(name, stepType, slices string, count int, update func()) {
 		step = stepType
-		findStep := func() { g.op("MOVQ", fmt.Sprintf("s+%d(FP)", 24*count), "DX") }
+		findStep := func() { g.fetch(fmt.Sprintf("s+%d(FP)", 24*count), g.extra) }
 		g.elementwise(name, slices, []string{"s *" + step}, findStep, func() {
 			// A large model's state comes from memory, faster if it is asked for this far ahead.
-			for _, base := range bases[:count] {
-				g.op("PREFETCHT0", at(2048, "("+base+")(AX*4)"))
+			for slice := range count {
+				g.prefetch(at(2048, g.element(slice)))
 			}
 			g.get(0, w)
 			g.get(1, d)
-			g.op("VMULPS", field("GradScale"), d, d)
-			g.op("VMULPS", field("L2"), w, t)
-			g.op("VADDPS", t, d, d)
+			g.do(mul, field("GradScale"), d, d)
+			g.do(mul, field("L2"), w, t)
+			g.do(add, t, d, d)
 			update()
-			g.op("VSUBPS", d, w, w)
+			g.do(sub, d, w, w)
 			g.put(w, 0)
 		})
 	}
@@ -37,36 +37,36 @@ func (g *emitter) optimizers() {
 
 	// Each update turns the gradient d into the amount to take from w.
 	optimizer("sgd", "SGDStep", "w grad", 2, func() {
-		g.op("VMULPS", field("LR"), d, d)
+		g.do(mul, field("LR"), d, d)
 	})
 	optimizer("momentum", "SGDStep", "w grad velocity", 3, func() {
 		g.get(2, v)
-		g.op("VMULPS", field("Momentum"), v, v)
-		g.op("VADDPS", d, v, v)
+		g.do(mul, field("Momentum"), v, v)
+		g.do(add, d, v, v)
 		flush(v, tiny)
 		g.put(v, 2)
-		g.op("VMULPS", field("LR"), v, d)
+		g.do(mul, field("LR"), v, d)
 	})
 	optimizer("adam", "AdamStep", "w grad m v", 4, func() {
 		g.get(2, m)
 		g.get(3, v)
 		flush(d, tiny)
-		g.op("VMULPS", field("Beta1"), m, m)
-		g.op("VMULPS", field("OneMinusBeta1"), d, t)
-		g.op("VADDPS", t, m, m)
+		g.do(mul, field("Beta1"), m, m)
+		g.do(mul, field("OneMinusBeta1"), d, t)
+		g.do(add, t, m, m)
 		flush(m, tiny)
-		g.op("VMULPS", field("Beta2"), v, v)
-		g.op("VMULPS", d, d, d)
-		g.op("VMULPS", field("OneMinusBeta2"), d, d)
-		g.op("VADDPS", d, v, v)
+		g.do(mul, field("Beta2"), v, v)
+		g.do(mul, d, d, d)
+		g.do(mul, field("OneMinusBeta2"), d, d)
+		g.do(add, d, v, v)
 		flush(v, tiny*tiny)
 		g.put(m, 2)
 		g.put(v, 3)
-		g.op("VSQRTPS", v, v)
-		g.op("VMULPS", field("InvSqrtBias2"), v, v)
-		g.op("VADDPS", field("Eps"), v, v)
-		g.op("VMULPS", field("StepSize"), m, d)
-		g.op("VDIVPS", v, d, d)
-		g.op("VMULPS", field("Decay"), w, w)
+		g.do(sqrt, v, v)
+		g.do(mul, field("InvSqrtBias2"), v, v)
+		g.do(add, field("Eps"), v, v)
+		g.do(mul, field("StepSize"), m, d)
+		g.do(div, v, d, d)
+		g.do(mul, field("Decay"), w, w)
 	})
 }

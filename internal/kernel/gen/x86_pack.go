@@ -2,7 +2,7 @@ package main
 
 import "fmt"
 
-func (g *emitter) packing() {
+func (g x86) packing() {
 	g.panels()
 	if g.target == avx2 {
 		g.transpose()
@@ -14,7 +14,7 @@ func (g *emitter) packing() {
 }
 
 // panels reads along the rows of src, the order in which memory is fastest.
-func (g *emitter) panels() {
+func (g x86) panels() {
 	g.routine("panels", "dst []float32", "src []float32", "stride int", "rows int", "count int")
 	width := 2 * g.vectorBytes()
 	g.op("MOVQ", "dst_base+0(FP)", "DI")
@@ -47,7 +47,7 @@ func (g *emitter) panels() {
 
 // transpose loads rows i and i+4 into the halves of one register, so that only
 // shuffles within a half remain.
-func (g *emitter) transpose() {
+func (g x86) transpose() {
 	g.routine("transpose", "dst []float32", "src []float32", "dstStride int", "srcStride int", "cols int")
 	g.op("MOVQ", "dst_base+0(FP)", "DI")
 	g.op("MOVQ", "src_base+24(FP)", "SI")
