@@ -5,15 +5,20 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"unsafe"
 )
 
 func TestConversions(t *testing.T) {
 	values := awkward(100)
+	memory := [3][]float32{guarded(t, len(values)), guarded(t, len(values)), guarded(t, 2*len(values))}
 	eachSet(func() {
 		for from := range values {
-			x := values[from:min(from+from%23, len(values))]
+			x := againstGuard(memory[0], values[from:min(from+from%23, len(values))], false)
 			encoded, _ := byteorder.Append(nil, byteorder.LittleEndian, x)
-			wide, got, want := make([]float64, len(x)), make([]float32, len(x)), make([]float32, len(x))
+			want := make([]float32, len(x))
+			got := againstGuard(memory[1], want, false)
+			wide := unsafe.Slice((*float64)(unsafe.Pointer(&memory[2][0])), len(memory[2])/2)
+			wide = wide[len(wide)-len(x):]
 			Widen(wide, encoded)
 
 			for i, v := range x {

@@ -121,11 +121,13 @@ func TestOptimizersIgnoreSetAndThreads(t *testing.T) {
 func TestOptimizersIgnoreArchitecture(t *testing.T) {
 	team := newTeam(t, 1)
 	for _, o := range optimizerCases {
-		s := randomState(1000)
-		o.run(team, s)
-		if got := crc32.ChecksumIEEE(fmt.Appendf(nil, "%x %x", s, team.SumSquares(s[0]))); got != o.checksum {
-			t.Errorf("%s: the checksum is %#x, want %#x", o.name, got, o.checksum)
-		}
+		eachSet(func() {
+			s := randomState(1000)
+			o.run(team, s)
+			if got := crc32.ChecksumIEEE(fmt.Appendf(nil, "%x %x", s, team.SumSquares(s[0]))); got != o.checksum {
+				t.Errorf("%s on %s: the checksum is %#x, want %#x", o.name, Name(), got, o.checksum)
+			}
+		})
 	}
 }
 
