@@ -7,7 +7,7 @@ import (
 )
 
 // wireVersion changes with the header, the schedule, or the sizes of chunks and slots.
-const wireVersion = 1
+const wireVersion = 2
 
 type operation uint8
 
@@ -28,6 +28,9 @@ type signature struct {
 	root    int32
 	op      operation
 	element element
+
+	compression Compression
+	exact       int32 // elements at the end that compression spares
 }
 
 func (s signature) String() string {
@@ -38,13 +41,20 @@ func (s signature) String() string {
 	if s.op == opBroadcast {
 		text += fmt.Sprintf(" from rank %d", s.root)
 	}
+	if s.compression != Uncompressed {
+		text += fmt.Sprintf(" compressed to %v", s.compression)
+	}
+	if s.exact > 0 {
+		text += fmt.Sprintf(" except the last %d", s.exact)
+	}
 	return text
 }
 
 // A header precedes every chunk, on either kind of link. It is little-endian:
 //
-//	number:8 length:8 root:4 size:4 op:1 element:1 zero:1
+//	number:8 length:8 root:4 size:4 op:1 element:1 compression:1
 //
+// A compressed sum has no root, and puts exact in its place.
 // The elements that follow are in the machine's own byte order.
 type header struct {
 	signature
@@ -60,9 +70,9 @@ var errMalformed = errors.New("malformed chunk")
 func (h header) put(b []byte) {
 	binary.LittleEndian.PutUint64(b, h.number)
 	binary.LittleEndian.PutUint64(b[8:], h.length)
-	binary.LittleEndian.PutUint32(b[16:], uint32(h.root))
+	binary.LittleEndian.PutUint32(b[16:], uint32(h.root|h.exact))
 	binary.LittleEndian.PutUint32(b[20:], uint32(h.size))
-	b[24], b[25], b[26] = byte(h.op), byte(h.element), 0
+	b[24], b[25], b[26] = byte(h.op), byte(h.element), byte(h.compression)
 }
 
 func parseHeader(b []byte) (header, error) {
@@ -70,14 +80,19 @@ func parseHeader(b []byte) (header, error) {
 		return header{}, errMalformed
 	}
 	size := binary.LittleEndian.Uint32(b[20:])
-	if size > chunkSize || int(b[24]) >= len(operations) || int(b[25]) >= len(elements) || b[26] != 0 {
+	if size > chunkSize || int(b[24]) >= len(operations) || int(b[25]) >= len(elements) || !Compression(b[26]).known() {
 		return header{}, errMalformed
 	}
-	return header{size: int(size), signature: signature{
-		number:  binary.LittleEndian.Uint64(b),
-		length:  binary.LittleEndian.Uint64(b[8:]),
-		root:    int32(binary.LittleEndian.Uint32(b[16:])),
-		op:      operation(b[24]),
-		element: element(b[25]),
-	}}, nil
+	h := header{size: int(size), signature: signature{
+		number:      binary.LittleEndian.Uint64(b),
+		length:      binary.LittleEndian.Uint64(b[8:]),
+		root:        int32(binary.LittleEndian.Uint32(b[16:])),
+		op:          operation(b[24]),
+		element:     element(b[25]),
+		compression: Compression(b[26]),
+	}}
+	if h.compression != Uncompressed {
+		h.root, h.exact = 0, h.root
+	}
+	return h, nil
 }

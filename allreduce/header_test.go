@@ -21,6 +21,7 @@ func FuzzFrame(f *testing.F) {
 		f.Add(valid, uint(cut), uint(8))
 		f.Add(valid[:cut], uint(0), uint(0))
 	}
+	f.Add(encode(header{signature: signature{compression: FP16, exact: 16}}, nil), uint(0), uint(0))
 	f.Add(encode(header{size: chunkSize + 1}, nil), uint(0), uint(0))
 	f.Add(encode(header{signature: signature{op: 200, element: 200}}, nil), uint(0), uint(0))
 

@@ -1,6 +1,10 @@
 package allreduce
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"math"
+)
 
 // A Reducer sums buckets of gradients while its caller computes the next ones.
 // It may be used for any number of steps, by one goroutine at a time.
@@ -8,12 +12,18 @@ type Reducer struct {
 	group *Group
 	ctx   context.Context
 	last  uint64 // the number of the last bucket's collective
+
+	compression Compression
 }
 
 // Reducer returns a Reducer whose sums are bounded by ctx.
 func (g *Group) Reducer(ctx context.Context) *Reducer {
 	return &Reducer{group: g, ctx: ctx}
 }
+
+// Compress sets how the buckets started from now on travel. Ranks that differ in
+// this get [ErrMismatch]. A group of one sends nothing, so it rounds nothing.
+func (r *Reducer) Compress(c Compression) { r.compression = c }
 
 // Start begins a [Sum] of bucket and returns at once. The caller must leave the
 // bucket alone until Wait returns. It may call other collectives meanwhile,
@@ -22,8 +32,21 @@ func (g *Group) Reducer(ctx context.Context) *Reducer {
 // The sum proceeds in the background, unless the whole group shares memory and
 // has no core to spare. Then it could only take time from the computation, so
 // it is left to Wait, or for half a second at most.
-func (r *Reducer) Start(bucket []float32) {
-	r.last = r.group.enter(newCall(r.ctx, opSum, len(bucket), bucket, bucket))
+func (r *Reducer) Start(bucket []float32) { r.StartExact(bucket, 0) }
+
+// StartExact is Start for a bucket whose last n elements, such as counts, must
+// not be compressed. They get the bits that an uncompressed bucket would have.
+func (r *Reducer) StartExact(bucket []float32, n int) {
+	c := newCall(r.ctx, opSum, len(bucket), bucket, bucket)
+	switch {
+	case !r.compression.known():
+		c.misuse = fmt.Sprintf("the unknown %v", r.compression)
+	case n < 0 || n > min(len(bucket), math.MaxInt32):
+		c.misuse = fmt.Sprintf("%d exact elements", n)
+	case r.compression != Uncompressed:
+		c.compression, c.exact = r.compression, int32(n)
+	}
+	r.last = r.group.enter(c)
 	if r.group.overlap.Load() {
 		signal(r.group.work)
 	}

@@ -105,9 +105,15 @@ func TestSteadyStepsDoNotAllocate(t *testing.T) {
 				other, cancel := context.WithCancel(t.Context())
 				t.Cleanup(cancel)
 				r, buf, metrics := g.Reducer(t.Context()), make([]float32, 85_000), make([]float64, 3)
+				compressed := map[Compression][]float32{BF16: make([]float32, 1000), FP16: make([]float32, 1000)}
 				return func() error {
 					r.Start(buf[:1000])
 					r.Start(buf[1000:])
+					for _, c := range sixteenBits {
+						r.Compress(c)
+						r.StartExact(compressed[c], 16)
+					}
+					r.Compress(Uncompressed)
 					return errors.Join(r.Wait(), Sum(other, g, metrics))
 				}
 			}

@@ -19,6 +19,7 @@ type ring struct {
 	rank, size int
 	in         inlet
 	out        outlet
+	joined     []byte // a compressed chunk that came in fragments
 
 	// These two are for the watchdog.
 	moves   atomic.Uint64 // chunks handled so far
@@ -28,7 +29,8 @@ type ring struct {
 // A move is what a rank does with one chunk.
 type move struct {
 	receive, send bool
-	size          int
+	size          int    // of the chunk as it travels
+	exact         int    // bytes at the end of own and keep that compression spares
 	own           []byte // added to the chunk received; or sent, if none is received
 	keep          []byte // where the result is stored, if anywhere
 }
@@ -66,7 +68,8 @@ func (r *ring) run(c *call) error {
 // window of chunks at a time. Each chunk that arrives for good is replaced at
 // once by one of the next window, so that the links never run dry.
 func (r *ring) pipeline(c *call, stages, segment int) error {
-	chunks := max(1, (segment+chunkSize-1)/chunkSize)
+	span := c.span()
+	chunks := max(1, (segment+span-1)/span)
 	step := func(stage, chunk int) error {
 		return r.perform(c, r.plan(c, stage, stages, segment, chunk))
 	}
@@ -93,11 +96,13 @@ func (r *ring) pipeline(c *call, stages, segment int) error {
 
 // plan says what to do with one chunk of the segment that this rank handles at a stage.
 func (r *ring) plan(c *call, stage, stages, segment, chunk int) move {
+	span, end := c.span(), 0
 	cut := func(buf []byte, index int) []byte {
 		start := index % r.size * segment
-		end := min(start+segment, len(buf))
-		start = min(start+chunk*chunkSize, end)
-		return buf[start:min(start+chunkSize, end)]
+		limit := min(start+segment, len(buf))
+		start = min(start+chunk*span, limit)
+		end = min(start+span, limit)
+		return buf[start:end]
 	}
 	// The sum of segment s starts at rank s+1 and is complete at rank s.
 	summed := 2*r.size + r.rank - 1 - stage
@@ -116,9 +121,10 @@ func (r *ring) plan(c *call, stage, stages, segment, chunk int) move {
 		}
 	case r.size == 2:
 		// Addition commutes, so two ranks can swap whole buffers: the same bytes
-		// and the same bits, in one trip instead of two.
+		// and the same bits, in one trip instead of two. If what a rank sends is
+		// rounded, it must keep that, so that both add the same two values.
 		m.own = cut(c.src, 0)
-		if !m.send {
+		if !m.send || c.compression != Uncompressed {
 			m.keep = m.own
 		}
 	default:
@@ -130,6 +136,9 @@ func (r *ring) plan(c *call, stage, stages, segment, chunk int) move {
 		}
 	}
 	m.size = max(len(m.own), len(m.keep))
+	if c.compression != Uncompressed {
+		m.compress(c, end)
+	}
 	return m
 }
 
@@ -183,6 +192,8 @@ func (r *ring) perform(c *call, m move) error {
 	}
 
 	switch {
+	case c.compression != Uncompressed:
+		r.transcode(compressions[c.compression].Format, &m, out, fragments)
 	case !m.receive:
 		copy(out, m.own)
 	case len(m.keep) == 0:
