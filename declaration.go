@@ -90,7 +90,8 @@ func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 		if before, err = describe(c); err != nil {
 			return err
 		}
-		if job, notes, err = job.resuming(before.Job); err != nil {
+		// A run that is older than a setting had its default.
+		if job, notes, err = job.resuming(before.Job.withDefaults()); err != nil {
 			return err
 		}
 	}

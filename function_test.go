@@ -120,13 +120,13 @@ var errReturn = errors.New("return early, without an error")
 
 // unlucky trains for 3 epochs of 5 steps, with state of every kind.
 var unlucky = gyre.Register("unlucky", func(ctx context.Context, w *gyre.Worker, mishaps []mishap) error {
-	if err := unluckyLoop(w, mishaps); !errors.Is(err, errReturn) {
+	if err := unluckyLoop(w, allreduce.Uncompressed, mishaps); !errors.Is(err, errReturn) {
 		return err
 	}
 	return ctx.Err()
 })
 
-func unluckyLoop(w *gyre.Worker, mishaps []mishap) error {
+func unluckyLoop(w *gyre.Worker, compression allreduce.Compression, mishaps []mishap) error {
 	at := func(where string) (err error) {
 		for _, m := range mishaps {
 			err = errors.Join(err, m.strike(w, where))
@@ -153,6 +153,7 @@ func unluckyLoop(w *gyre.Worker, mishaps []mishap) error {
 	if err != nil {
 		return err
 	}
+	trainer.Compress(compression)
 	var counts struct{ Before, After, Epochs float64 }
 	if err := gyre.Keep(w, "counts", &counts); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/resource"
@@ -76,6 +77,9 @@ type Job struct {
 	BatchSize int `json:"batch_size,omitempty" resume:"fixed"`
 	// Accumulate sums the gradients of this many batches for each step.
 	Accumulate int `json:"accumulate,omitempty" resume:"fixed"`
+	// GradientCompression is "none" (the default), or "bf16" or "fp16" to halve the bytes that workers
+	// exchange, at the price of some rounding.
+	GradientCompression string `json:"gradient_compression,omitempty"`
 	// Patience stops the run after this many epochs without a better score. The score is the
 	// validation loss, or the training loss if there is no validation.
 	Patience int    `json:"patience,omitempty"`
@@ -129,6 +133,7 @@ func (j Job) withDefaults() Job {
 	j.Epochs = cmp.Or(j.Epochs, 20)
 	j.BatchSize = cmp.Or(j.BatchSize, 32)
 	j.Accumulate = cmp.Or(j.Accumulate, 1)
+	j.GradientCompression = cmp.Or(j.GradientCompression, "none")
 	return j
 }
 
@@ -168,6 +173,7 @@ func (j Job) checkSettings() error {
 		memoryErr,
 		oneOf("task", j.Task, "classify", "regress"),
 		oneOf("normalize", j.Normalize, "standard", "minmax", "none"),
+		oneOf("gradient_compression", j.GradientCompression, "none", "bf16", "fp16"),
 		j.source("").Check(),
 		j.dataSpec().Check(),
 		within("epochs", j.Epochs, maxCount),
@@ -218,6 +224,16 @@ func (j Job) optimizer(steps int64) model.Optimizer {
 		WeightDecay: j.WeightDecay, ClipNorm: j.ClipNorm, MicroBatches: j.Accumulate,
 		Schedule: model.Schedule{Kind: j.Schedule, Warmup: int64(j.WarmupSteps), Steps: steps},
 	}
+}
+
+func (j Job) compression() allreduce.Compression {
+	switch j.GradientCompression {
+	case "bf16":
+		return allreduce.BF16
+	case "fp16":
+		return allreduce.FP16
+	}
+	return allreduce.Uncompressed
 }
 
 // runConfig gathers the settings that say where and how the job runs.

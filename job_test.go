@@ -91,6 +91,7 @@ func TestWrongSettingsAreRefused(t *testing.T) {
 	for says, job := range map[string]Job{
 		`did you mean "regress"`: {Task: "regression"},
 		`did you mean "grpc"`:    {Transport: "gprc"},
+		`did you mean "bf16"`:    {GradientCompression: "bf-16"},
 		`"adamw"`:                {Optimizer: "adam-w"},
 		"mlp":                    {Model: "mpl:3"},
 		"epochs is -1":           {Epochs: -1},

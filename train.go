@@ -91,6 +91,7 @@ func trainDeclared(ctx context.Context, w *Worker, d declaration) error {
 	if err != nil {
 		return err
 	}
+	trainer.Compress(job.compression())
 	var stop earlyStop
 	if err := Keep(w, "early_stop", &stop); err != nil || stop.reached(job.Patience) {
 		return err

@@ -288,6 +288,7 @@ components:
         epochs: {type: integer}
         batch_size: {type: integer}
         accumulate: {type: integer}
+        gradient_compression: {type: string, enum: [none, bf16, fp16]}
         patience: {type: integer}
         seed: {type: integer, minimum: 0}
         checkpoint_every: {type: integer}

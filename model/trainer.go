@@ -18,11 +18,19 @@ var ErrNotFinite = errors.New("not finite")
 
 // Reducer sums buffers over the ranks. In a step, every rank starts buckets of the same sizes in
 // the same order.
+//
+// The last bucket ends with the step's loss, counts and flag. A Reducer that compresses must spare
+// them: if it has the method StartExact(bucket []float32, n int), that starts the last bucket, and
+// n is the number of elements to spare.
 type Reducer interface {
 	// Start begins to replace bucket by its sum over all ranks, and returns at once.
 	Start(bucket []float32)
 	// Wait returns when no started sum will touch its bucket again, and reports any that failed.
 	Wait() error
+}
+
+type compressingReducer interface {
+	StartExact(bucket []float32, n int)
 }
 
 // StepResult describes a step. It is the same on every rank.
@@ -175,7 +183,12 @@ func (t *Trainer) backward(step int64, b Batch, flag bool) error {
 	if flag {
 		tally[tallyFlag] = 1
 	}
-	t.start(t.gradients[m.layout.LastBucket():])
+	last := t.gradients[m.layout.LastBucket():]
+	if r, ok := t.reducer.(compressingReducer); ok {
+		r.StartExact(last, tallySize)
+	} else {
+		t.start(last)
+	}
 	return nil
 }
 

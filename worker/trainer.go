@@ -16,9 +16,10 @@ const evaluationRows = 256
 
 // A Trainer is a model that all ranks train together.
 type Trainer struct {
-	w     *Worker
-	model *model.Model
-	local *model.Trainer
+	w       *Worker
+	model   *model.Model
+	local   *model.Trainer
+	reducer *allreduce.Reducer
 
 	weights, optimizer []checkpoint.Tensor // views of the live values
 
@@ -49,11 +50,12 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 	if w.trainer != nil {
 		return nil, errors.New("a job can prepare only one model")
 	}
-	local, err := model.NewTrainer(m, optimizer, w.Group().Reducer(w.ctx))
+	reducer := w.Group().Reducer(w.ctx)
+	local, err := model.NewTrainer(m, optimizer, reducer)
 	if err != nil {
 		return nil, err
 	}
-	t := &Trainer{w: w, model: m, local: local, weights: tensors.View(m.Params()), optimizer: tensors.View(local.State())}
+	t := &Trainer{w: w, model: m, local: local, reducer: reducer, weights: tensors.View(m.Params()), optimizer: tensors.View(local.State())}
 	t.rows = make([]int64, w.WorldSize())
 	if w.origin != nil && len(w.origin.Weights) > 0 {
 		return t, tensors.Restore(slices.Concat(t.weights, t.optimizer), slices.Concat(w.origin.Weights, w.origin.Optimizer))
@@ -65,6 +67,11 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 	}
 	return t, nil
 }
+
+// Compress sets how the gradients of later steps travel between ranks. Their loss and counts stay
+// exact. All ranks must choose alike, or Step fails with [allreduce.ErrMismatch]. The choice is not
+// part of the saved state, so make it after each [Worker.Prepare].
+func (t *Trainer) Compress(c allreduce.Compression) { t.reducer.Compress(c) }
 
 // Step takes one step on the global batch of which batch is this rank's slice, and returns sums over
 // all of it. All ranks must call it, also with no rows. On an error the model is unchanged.

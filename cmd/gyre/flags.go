@@ -67,6 +67,7 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	})
 	count(&job.Threads, "threads", "threads of each worker (default: its share of the cores; 1 on a cluster)")
 	text(&job.Transport, "transport", "auto, for shared memory within a host, or grpc (default auto)")
+	text(&job.GradientCompression, "gradient-compression", "none, or bf16 or fp16 to halve the bytes between workers (default none)")
 	count(&job.MaxRestarts, "max-restarts", "times that lost workers are replaced between checkpoints (default 5)")
 	number(&job.StepTimeout, "step-timeout", "`seconds` that a worker waits for another (default 600)")
 
