@@ -23,14 +23,13 @@ var operations = [...]string{"Sum", "ReduceScatter", "AllGather", "Broadcast", "
 
 // A signature is what the ranks must agree on in a collective.
 type signature struct {
-	number  uint64 // how many collectives came before it; the join is number 0
-	length  uint64 // in elements
-	root    int32
-	op      operation
-	element element
-
-	compression Compression
+	number      uint64 // how many collectives came before it; the join is number 0
+	length      uint64 // in elements
+	root        int32
 	exact       int32 // elements at the end that compression spares
+	op          operation
+	element     element
+	compression Compression
 }
 
 func (s signature) String() string {
@@ -83,16 +82,17 @@ func parseHeader(b []byte) (header, error) {
 	if size > chunkSize || int(b[24]) >= len(operations) || int(b[25]) >= len(elements) || !Compression(b[26]).known() {
 		return header{}, errMalformed
 	}
-	h := header{size: int(size), signature: signature{
+	root, exact := int32(binary.LittleEndian.Uint32(b[16:])), int32(0)
+	if Compression(b[26]) != Uncompressed {
+		root, exact = 0, root
+	}
+	return header{size: int(size), signature: signature{
 		number:      binary.LittleEndian.Uint64(b),
 		length:      binary.LittleEndian.Uint64(b[8:]),
-		root:        int32(binary.LittleEndian.Uint32(b[16:])),
+		root:        root,
+		exact:       exact,
 		op:          operation(b[24]),
 		element:     element(b[25]),
 		compression: Compression(b[26]),
-	}}
-	if h.compression != Uncompressed {
-		h.root, h.exact = 0, h.root
-	}
-	return h, nil
+	}}, nil
 }

@@ -71,7 +71,8 @@ func (r *ring) pipeline(c *call, stages, segment int) error {
 	span := c.span()
 	chunks := max(1, (segment+span-1)/span)
 	step := func(stage, chunk int) error {
-		return r.perform(c, r.plan(c, stage, stages, segment, chunk))
+		m := r.plan(c, stage, stages, segment, chunk)
+		return r.perform(c, &m)
 	}
 	for chunk := range min(window, chunks) {
 		if err := step(0, chunk); err != nil {
@@ -158,7 +159,7 @@ func (r *ring) broadcast(c *call) error {
 		} else {
 			m.own = part
 		}
-		if err := r.perform(c, m); err != nil {
+		if err := r.perform(c, &m); err != nil {
 			return err
 		}
 	}
@@ -166,7 +167,7 @@ func (r *ring) broadcast(c *call) error {
 }
 
 // perform makes a move, working straight from one link's memory into the other's.
-func (r *ring) perform(c *call, m move) error {
+func (r *ring) perform(c *call, m *move) error {
 	var fragments [][]byte
 	if m.receive {
 		h, received, err := r.in.receive()
@@ -193,7 +194,7 @@ func (r *ring) perform(c *call, m move) error {
 
 	switch {
 	case c.compression != Uncompressed:
-		r.transcode(compressions[c.compression].Format, &m, out, fragments)
+		r.transcode(compressions[c.compression].Format, m, out, fragments)
 	case !m.receive:
 		copy(out, m.own)
 	case len(m.keep) == 0:
