@@ -80,6 +80,8 @@ type Job struct {
 	// GradientCompression is "none" (the default), or "bf16" or "fp16" to halve the bytes that workers
 	// exchange, at the price of some rounding.
 	GradientCompression string `json:"gradient_compression,omitempty"`
+	// Precision is "float32" (the default), or "bf16" for faster matrix products, as in [model.Optimizer].
+	Precision string `json:"precision,omitempty"`
 	// Patience stops the run after this many epochs without a better score. The score is the
 	// validation loss, or the training loss if there is no validation.
 	Patience int    `json:"patience,omitempty"`
@@ -93,6 +95,7 @@ type Job struct {
 	MinWorkers  int     `json:"min_workers,omitempty" resume:"own"`
 	Threads     int     `json:"threads,omitempty" resume:"own"`
 	Transport   string  `json:"transport,omitempty" resume:"own"`
+	Plaintext   bool    `json:"plaintext,omitempty" resume:"own"`
 	StoragePath string  `json:"storage_path,omitempty" resume:"own"`
 	Resume      bool    `json:"resume,omitempty" resume:"own"`
 	Keep        int     `json:"keep,omitempty" resume:"own"`
@@ -134,6 +137,7 @@ func (j Job) withDefaults() Job {
 	j.BatchSize = cmp.Or(j.BatchSize, 32)
 	j.Accumulate = cmp.Or(j.Accumulate, 1)
 	j.GradientCompression = cmp.Or(j.GradientCompression, "none")
+	j.Precision = cmp.Or(j.Precision, "float32")
 	return j
 }
 
@@ -221,7 +225,7 @@ func (j Job) modelSpec() model.Spec {
 func (j Job) optimizer(steps int64) model.Optimizer {
 	return model.Optimizer{
 		Kind: j.Optimizer, LearningRate: j.LearningRate, Momentum: j.Momentum,
-		WeightDecay: j.WeightDecay, ClipNorm: j.ClipNorm, MicroBatches: j.Accumulate,
+		WeightDecay: j.WeightDecay, ClipNorm: j.ClipNorm, MicroBatches: j.Accumulate, Precision: j.Precision,
 		Schedule: model.Schedule{Kind: j.Schedule, Warmup: int64(j.WarmupSteps), Steps: steps},
 	}
 }
@@ -239,7 +243,7 @@ func (j Job) compression() allreduce.Compression {
 // runConfig gathers the settings that say where and how the job runs.
 func (j Job) runConfig() (RunConfig, error) {
 	cfg := RunConfig{
-		NumWorkers: j.NumWorkers, Threads: j.Threads, Transport: j.Transport,
+		NumWorkers: j.NumWorkers, Threads: j.Threads, Transport: j.Transport, Plaintext: j.Plaintext,
 		StoragePath: j.StoragePath, Resume: j.Resume, Keep: j.Keep, MaxRestarts: j.MaxRestarts,
 		StepTimeout: time.Duration(j.StepTimeout * float64(time.Second)),
 		MinWorkers:  j.MinWorkers, Address: j.Address, Detach: j.Detach, Resources: j.ResourcesPerWorker, Placement: j.Placement, Tenant: j.TenantID, Namespace: j.Namespace,

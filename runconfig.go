@@ -42,6 +42,8 @@ type RunConfig struct {
 	Threads int
 	// Transport is "auto" (the default), for shared memory within a host, or "grpc".
 	Transport string
+	// Plaintext leaves what workers send each other unencrypted, as in [allreduce.Config].
+	Plaintext bool
 	// StoragePath is the run's folder, where its checkpoints go: on this machine, or in a bucket.
 	StoragePath string
 	// Resume goes on from the folder's latest checkpoint, if it has one. Without it, a folder that
@@ -118,7 +120,7 @@ func (c RunConfig) submission() (s submission, err error) {
 	s.spec = &proto.JobSpec{
 		Id: "job-" + strings.ToLower(rand.Text()[:10]), Tenant: c.Tenant, Namespace: c.Namespace, Parent: s.parent(dir), Detached: c.Detach,
 		Workers: int32(c.NumWorkers), MinWorkers: count(c.MinWorkers, c.NumWorkers), Threads: int32(c.Threads),
-		Resources: resources, Spread: c.Placement == "spread", GrpcOnly: c.Transport == "grpc",
+		Resources: resources, Spread: c.Placement == "spread", GrpcOnly: c.Transport == "grpc", Plaintext: c.Plaintext,
 		WorkingDir: dir, Inputs: c.Inputs, StoragePath: c.StoragePath, Resume: c.Resume,
 		Keep: count(c.Keep, defaultKeep), MaxRestarts: count(c.MaxRestarts, defaultMaxRestarts),
 		StepTimeoutMs: cmp.Or(c.StepTimeout, defaultStepTimeout).Milliseconds(),

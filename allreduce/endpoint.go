@@ -50,7 +50,7 @@ func Listen(address, token string) (*Endpoint, error) {
 	e := &Endpoint{
 		address: listener.Addr().String(),
 		token:   token,
-		server:  grpc.NewServer(append(serverTuning(), auth.ServerOption(token))...),
+		server:  grpc.NewServer(append(serverTuning(), auth.BulkServerOption(token))...),
 		changed: make(chan struct{}),
 		groups:  make(map[*Group]struct{}),
 	}

@@ -28,7 +28,8 @@ type outgoing struct {
 // dial is the caller's half of the handshake in ring.proto. After an error, the
 // link must still be disconnected and unmapped.
 func (o *outgoing) dial(ctx context.Context, g *Group, cfg Config) (err error) {
-	if o.conn, err = auth.NewClient(g.peers[g.next()], g.endpoint.token, dialTuning()...); err != nil {
+	token := g.endpoint.token
+	if o.conn, err = auth.NewClient(g.peers[g.next()], token, append(dialTuning(), auth.BulkDialOption(token, cfg.Plaintext))...); err != nil {
 		return err
 	}
 	defer abortOnDone(ctx, o.disconnect, &err)()

@@ -37,6 +37,9 @@ type Config struct {
 	Generation uint64
 	// Transport may differ between ranks. It never changes a result.
 	Transport Transport
+	// Plaintext sends this rank's data without encryption, once both sides have proved the token. That is
+	// faster, for a network on which nobody else can read or change packets.
+	Plaintext bool
 	// Timeout is the longest wait for a peer without progress, in the join or in
 	// a collective. Zero means ten minutes.
 	Timeout time.Duration

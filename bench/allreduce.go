@@ -3,8 +3,6 @@ package bench
 import (
 	"cmp"
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
 	"fmt"
 	"slices"
 	"strconv"
@@ -93,7 +91,7 @@ func (s Sums) Run(ctx context.Context, cfg gyre.RunConfig, token string) (micros
 	return micros, err
 }
 
-// allreduce races gloo at each size, over both transports.
+// allreduce races gloo at each size, over both transports. gloo does not encrypt, so its equal is gRPC without TLS.
 func (b *bench) allreduce(ctx context.Context) error {
 	sums := Sums{Turn: sumTurn / time.Duration(b.Shrink)}
 	args := []string{strconv.Itoa(b.Workers), fmt.Sprint(sums.Turn.Seconds())}
@@ -101,18 +99,20 @@ func (b *bench) allreduce(ctx context.Context) error {
 		sums.Bytes, args = append(sums.Bytes, size), append(args, strconv.Itoa(size))
 	}
 	transports := []struct {
-		setting, name string
+		name, setting string
+		plaintext     bool
 		target        float64
-	}{{"grpc", "over gRPC", 1}, {"auto", "on one host", sharedMemoryTarget}}
+	}{{"over gRPC with TLS", "grpc", false, 0}, {"over gRPC", "grpc", true, 1}, {"on one host", "auto", false, sharedMemoryTarget}}
 	if b.Address != "" {
-		transports = transports[:1]
-		transports[0].setting, transports[0].name = "auto", "on the cluster"
+		transports = transports[:2]
+		transports[0].setting, transports[1].setting = "auto", "auto"
+		transports[0].name, transports[1].name = "on the cluster with TLS", "on the cluster"
 	}
 	var rounds [][]Samples // of each transport, and then gloo, by size
 	for range b.Rounds {
 		var round []Samples
 		for _, t := range transports {
-			micros, err := sums.Run(ctx, gyre.RunConfig{NumWorkers: b.Workers, Threads: 1, Transport: t.setting, Address: cmp.Or(b.Address, "local")}, b.Token)
+			micros, err := sums.Run(ctx, gyre.RunConfig{NumWorkers: b.Workers, Threads: 1, Transport: t.setting, Plaintext: t.plaintext, Address: cmp.Or(b.Address, "local")}, b.Token)
 			if round = append(round, micros); err != nil {
 				return err
 			}
@@ -141,30 +141,10 @@ func (b *bench) allreduce(ctx context.Context) error {
 			})
 		}
 	}
-	if b.Address == "" {
-		last := len(sums.Bytes) - 1
-		var cipherShare Samples
-		for _, micros := range column(0, last) {
-			cipherShare = append(cipherShare, cipherMicros(ringShare(b.Workers)*float64(sums.Bytes[last]))/micros)
-		}
-		b.add(Row{Name: "TLS's cipher, at the largest size over gRPC", Unit: "share of a rank's time", Lower: true, Ours: cipherShare})
-	}
+	last := len(sums.Bytes) - 1
+	b.add(Row{Name: "all-reduce with TLS, at the largest size", Unit: "times as long", Lower: true, Ours: column(0, last).over(column(1, last))})
 	return nil
 }
 
 // ringShare is how much of a buffer each rank sends, and receives.
 func ringShare(workers int) float64 { return 2 * float64(workers-1) / float64(workers) }
-
-// cipherMicros is how long one core takes to seal and to open so many bytes, in records as TLS does. The
-// ring cannot run without TLS, so its cost is timed apart.
-func cipherMicros(bytes float64) float64 {
-	const recordBytes, records = 16 << 10, 1000
-	block, _ := aes.NewCipher(make([]byte, 16)) // the sizes are right
-	gcm, _ := cipher.NewGCM(block)
-	nonce, record := make([]byte, gcm.NonceSize()), make([]byte, recordBytes, 2*recordBytes)
-	began := time.Now()
-	for range records {
-		record, _ = gcm.Open(record[:0], nonce, gcm.Seal(record[:0], nonce, record, nil), nil)
-	}
-	return time.Since(began).Seconds() * 1e6 * bytes / (recordBytes * records)
-}

@@ -288,6 +288,7 @@ components:
         epochs: {type: integer}
         batch_size: {type: integer}
         accumulate: {type: integer}
+        precision: {type: string, enum: [float32, bf16]}
         gradient_compression: {type: string, enum: [none, bf16, fp16]}
         patience: {type: integer}
         seed: {type: integer, minimum: 0}

@@ -17,17 +17,20 @@ func benchModel(b *testing.B, inputs int, spec model.Spec) *model.Model {
 // BenchmarkStep times an Adam step of 256 rows on one thread.
 func BenchmarkStep(b *testing.B) {
 	for _, c := range []struct {
-		name   string
-		inputs int
-		spec   model.Spec
+		name      string
+		inputs    int
+		spec      model.Spec
+		precision string
 	}{
-		{"tabular", 64, model.Spec{Arch: "mlp:256,256"}},
-		{"tabular-dropout", 64, model.Spec{Arch: "mlp:256,256", Dropout: 0.1}},
-		{"wide", 784, model.Spec{Arch: "mlp:2048,2048"}},
+		{"tabular", 64, model.Spec{Arch: "mlp:256,256"}, "float32"},
+		{"tabular-bf16", 64, model.Spec{Arch: "mlp:256,256"}, "bf16"},
+		{"tabular-dropout", 64, model.Spec{Arch: "mlp:256,256", Dropout: 0.1}, "float32"},
+		{"wide", 784, model.Spec{Arch: "mlp:2048,2048"}, "float32"},
+		{"wide-bf16", 784, model.Spec{Arch: "mlp:2048,2048"}, "bf16"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			const rows = 256
-			trainer := newTrainer(b, benchModel(b, c.inputs, c.spec), model.Optimizer{}, nil)
+			trainer := newTrainer(b, benchModel(b, c.inputs, c.spec), model.Optimizer{Precision: c.precision}, nil)
 			data := batch(1, 16*rows, c.inputs, 1)
 			step(b, trainer, 0, batch(1, rows, c.inputs, 1))
 			b.ReportAllocs()

@@ -30,6 +30,10 @@ type Optimizer struct {
 	// MicroBatches splits a rank's rows into this many passes whose gradients add up, to save
 	// memory. 0 means 1.
 	MicroBatches int `json:"micro_batches,omitempty"`
+	// Precision is "float32" (the default), or "bf16" to round the operands of a step's matrix products,
+	// which is faster. Their sums, the weights and all else stay float32. On a processor without
+	// AVX512-BF16 it changes nothing.
+	Precision string `json:"precision,omitempty"`
 }
 
 // Check reports the first setting that is wrong. It lets Schedule.Steps be 0, since the length of a
@@ -39,6 +43,9 @@ func (o Optimizer) Check() error {
 	case "", "adam", "adamw", "sgd":
 	default:
 		return unknown("optimizer", o.Kind, "adam", "adamw", "sgd")
+	}
+	if o.Precision != "" && o.Precision != "float32" && o.Precision != "bf16" {
+		return unknown("precision", o.Precision, "float32", "bf16")
 	}
 	if o.Momentum != 0 && o.Kind != "sgd" {
 		return fault.Inputf(`momentum is a setting of the optimizer "sgd", and this one is %q`, cmp.Or(o.Kind, "adam"))

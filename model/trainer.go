@@ -160,7 +160,7 @@ func (t *Trainer) backward(step int64, b Batch, flag bool) error {
 	passes := min(t.solver.MicroBatches, b.Rows)
 	for i, lo := 0, 0; i < passes; i++ {
 		rows := (b.Rows - lo) / (passes - i)
-		m.frame = op.Frame{Step: step, Weight: float64(rows) / float64(b.Total), Accumulate: i > 0}
+		m.frame = op.Frame{Step: step, Weight: float64(rows) / float64(b.Total), Accumulate: i > 0, BF16: t.solver.Precision == "bf16"}
 		if i == passes-1 && t.reducer != nil {
 			m.frame.Reducer = t.reducer
 		}

@@ -112,9 +112,10 @@ type JobSpec struct {
 	Inputs        []string `protobuf:"bytes,23,rep,name=inputs,proto3" json:"inputs,omitempty"`                     // paths, globs or URLs that each worker must find
 	CopyPath      string   `protobuf:"bytes,24,opt,name=copy_path,json=copyPath,proto3" json:"copy_path,omitempty"` // where the client keeps a copy of the head's own folder
 	Namespace     string   `protobuf:"bytes,25,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Command       *Command `protobuf:"bytes,26,opt,name=command,proto3" json:"command,omitempty"` // in place of a function
-	Parent        *Parent  `protobuf:"bytes,27,opt,name=parent,proto3" json:"parent,omitempty"`   // set if a command submitted this job
-	Title         string   `protobuf:"bytes,28,opt,name=title,proto3" json:"title,omitempty"`     // of a function's job, for lists
+	Command       *Command `protobuf:"bytes,26,opt,name=command,proto3" json:"command,omitempty"`      // in place of a function
+	Parent        *Parent  `protobuf:"bytes,27,opt,name=parent,proto3" json:"parent,omitempty"`        // set if a command submitted this job
+	Title         string   `protobuf:"bytes,28,opt,name=title,proto3" json:"title,omitempty"`          // of a function's job, for lists
+	Plaintext     bool     `protobuf:"varint,29,opt,name=plaintext,proto3" json:"plaintext,omitempty"` // between workers
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +344,13 @@ func (x *JobSpec) GetTitle() string {
 		return x.Title
 	}
 	return ""
+}
+
+func (x *JobSpec) GetPlaintext() bool {
+	if x != nil {
+		return x.Plaintext
+	}
+	return false
 }
 
 // A Command is a job that runs a shell's command line. Each of its workers supervises one copy.
@@ -1541,7 +1549,7 @@ var File_job_proto protoreflect.FileDescriptor
 
 const file_job_proto_rawDesc = "" +
 	"\n" +
-	"\tjob.proto\x12\agyre.v1\"\x86\a\n" +
+	"\tjob.proto\x12\agyre.v1\"\xa4\a\n" +
 	"\aJobSpec\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
@@ -1574,7 +1582,8 @@ const file_job_proto_rawDesc = "" +
 	"\tnamespace\x18\x19 \x01(\tR\tnamespace\x12*\n" +
 	"\acommand\x18\x1a \x01(\v2\x10.gyre.v1.CommandR\acommand\x12'\n" +
 	"\x06parent\x18\x1b \x01(\v2\x0f.gyre.v1.ParentR\x06parent\x12\x14\n" +
-	"\x05title\x18\x1c \x01(\tR\x05title\x1a<\n" +
+	"\x05title\x18\x1c \x01(\tR\x05title\x12\x1c\n" +
+	"\tplaintext\x18\x1d \x01(\bR\tplaintext\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xad\x05\n" +

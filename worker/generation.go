@@ -112,7 +112,7 @@ func (w *Worker) train(end *proto.End) error {
 func (w *Worker) join() error {
 	job := w.begin.GetJob()
 	cfg := allreduce.Config{
-		Rank: w.Rank(), Peers: w.begin.GetPeers(), Generation: w.generation,
+		Rank: w.Rank(), Peers: w.begin.GetPeers(), Generation: w.generation, Plaintext: job.GetPlaintext(),
 		Timeout: time.Duration(job.GetStepTimeoutMs())*time.Millisecond + ringMargin,
 	}
 	if job.GetGrpcOnly() {

@@ -8,6 +8,7 @@ import (
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/tensors"
+	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/model"
 )
 
@@ -47,6 +48,9 @@ func (w *Worker) Prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 }
 
 func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, error) {
+	if optimizer.Precision == "bf16" && !kernel.HasBF16() && w.Generation() == 1 {
+		w.Notef("rank %d computes in float32, since its processor lacks AVX512-BF16", w.Rank())
+	}
 	if w.trainer != nil {
 		return nil, errors.New("a job can prepare only one model")
 	}

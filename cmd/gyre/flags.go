@@ -66,7 +66,9 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 		return err
 	})
 	count(&job.Threads, "threads", "threads of each worker (default: its share of the cores; 1 on a cluster)")
+	text(&job.Precision, "precision", "float32, or bf16 for faster products on processors with AVX512-BF16 (default float32)")
 	text(&job.Transport, "transport", "auto, for shared memory within a host, or grpc (default auto)")
+	f.BoolVar(&job.Plaintext, "plaintext", job.Plaintext, plaintextUsage)
 	text(&job.GradientCompression, "gradient-compression", "none, or bf16 or fp16 to halve the bytes between workers (default none)")
 	count(&job.MaxRestarts, "max-restarts", "times that lost workers are replaced between checkpoints (default 5)")
 	number(&job.StepTimeout, "step-timeout", "`seconds` that a worker waits for another (default 600)")
@@ -87,6 +89,8 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	count(&job.CheckpointEvery, "checkpoint-every", "also save after every so many `steps`")
 	return f
 }
+
+const plaintextUsage = "do not encrypt what workers send each other, on a network that you trust"
 
 // readFlags points to the settings that say how to read files, which every command has.
 type readFlags struct {

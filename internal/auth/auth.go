@@ -97,20 +97,17 @@ func config(token string) *tls.Config {
 	}
 }
 
-// ServerOption makes a server refuse every connection that does not prove token.
-func ServerOption(token string) grpc.ServerOption { return NewKeyring(token, nil).ServerOption() }
-
 // HTTPConfig is for a client of a head's HTTP routes that proves token, and so need not send it.
 func HTTPConfig(token string) *tls.Config { return config(token) }
 
 // NewClient returns a client that proves token, and demands the same of its server. It contacts
 // only the address it is given: it uses no proxy and looks up no service configuration in DNS.
 func NewClient(address, token string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+address, append(options,
+	return grpc.NewClient("passthrough:///"+address, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(credentials.NewTLS(config(token))),
 		grpc.WithContextDialer(network.Dial),
 		grpc.WithDisableServiceConfig(),
-	)...)
+	}, options...)...)
 }
 
 // Identify returns the one of tokens that the server at address has, or [ErrToken]. It shows the

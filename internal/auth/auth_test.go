@@ -43,7 +43,7 @@ func serve(t *testing.T, token string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := grpc.NewServer(auth.ServerOption(token))
+	server := grpc.NewServer(auth.NewKeyring(token, nil).ServerOption())
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)

@@ -40,6 +40,22 @@ var avx512 = set{
 	widen:       widenAVX2,
 	narrow:      narrowAVX2,
 	standardize: standardizeAVX2,
+	pairTiles: []tileRoutines{
+		{stripOfPairs1x32AVX512, edgeOfPairs1x32AVX512, edgeOfPairs1x16AVX512},
+		{stripOfPairs2x32AVX512, edgeOfPairs2x32AVX512, edgeOfPairs2x16AVX512},
+		{stripOfPairs3x32AVX512, edgeOfPairs3x32AVX512, edgeOfPairs3x16AVX512},
+		{stripOfPairs4x32AVX512, edgeOfPairs4x32AVX512, edgeOfPairs4x16AVX512},
+		{stripOfPairs5x32AVX512, edgeOfPairs5x32AVX512, edgeOfPairs5x16AVX512},
+		{stripOfPairs6x32AVX512, edgeOfPairs6x32AVX512, edgeOfPairs6x16AVX512},
+		{stripOfPairs7x32AVX512, edgeOfPairs7x32AVX512, edgeOfPairs7x16AVX512},
+		{stripOfPairs8x32AVX512, edgeOfPairs8x32AVX512, edgeOfPairs8x16AVX512},
+		{stripOfPairs9x32AVX512, edgeOfPairs9x32AVX512, edgeOfPairs9x16AVX512},
+		{stripOfPairs10x32AVX512, edgeOfPairs10x32AVX512, edgeOfPairs10x16AVX512},
+		{stripOfPairs11x32AVX512, edgeOfPairs11x32AVX512, edgeOfPairs11x16AVX512},
+		{stripOfPairs12x32AVX512, edgeOfPairs12x32AVX512, edgeOfPairs12x16AVX512},
+	},
+	pairAlong:  pairAlongAVX512,
+	pairAcross: pairAcrossAVX512,
 }
 
 //go:noescape
@@ -197,3 +213,117 @@ func adamAVX512(w []float32, grad []float32, m []float32, v []float32, s *AdamSt
 
 //go:noescape
 func squaresAVX512(lanes *[sumLanes]float64, x []float32)
+
+//go:noescape
+func stripOfPairs1x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs1x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs1x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs2x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs2x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs2x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs3x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs3x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs3x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs4x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs4x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs4x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs5x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs5x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs5x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs6x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs6x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs6x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs7x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs7x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs7x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs8x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs8x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs8x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs9x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs9x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs9x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs10x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs10x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs10x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs11x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs11x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs11x16AVX512(s *strip)
+
+//go:noescape
+func stripOfPairs12x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs12x32AVX512(s *strip)
+
+//go:noescape
+func edgeOfPairs12x16AVX512(s *strip)
+
+//go:noescape
+func pairAlongAVX512(dst []float32, x []float32)
+
+//go:noescape
+func pairAcrossAVX512(dst []float32, a []float32, b []float32, step int)

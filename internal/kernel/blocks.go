@@ -2,20 +2,26 @@ package kernel
 
 // scratch is one thread's memory for products.
 type scratch struct {
-	a, b  []float32
-	strip strip
+	a, b, staged []float32
+	strip        strip
 }
 
 func newScratch() *scratch {
-	return &scratch{a: Floats(blockRows * (maxDepth + line)), b: Floats(blockCols * maxDepth)}
+	return &scratch{a: Floats(blockRows * (maxDepth + line)), b: Floats(blockCols * maxDepth), staged: Floats(stagedRows * stagedStride)}
 }
 
 // multiply computes a product that is not empty, on the calling thread.
 func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
+	tiles := active.tiles
+	if p.pairs {
+		tiles = active.pairTiles
+	}
 	for i := 0; i < c.Rows; i += p.rows {
 		for k := 0; k < a.Cols; k += p.depth {
 			left := a.block(i, k, min(p.rows, a.Rows-i), min(p.depth, a.Cols-k))
-			if p.packA {
+			if p.pairs {
+				left = s.pairA(&left)
+			} else if p.packA {
 				left = s.packA(&left)
 			}
 			// The sums pass from one range of k to the next through C.
@@ -28,12 +34,14 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 			for j := 0; j < c.Cols; j += p.cols {
 				right := p.blockOfB(b, k, j)
 				panels := panelView{right.Data, active.tileCols, right.Stride}
-				if p.packB {
+				if p.pairs {
+					panels = s.pairB(&right)
+				} else if p.packB {
 					panels = s.packB(&right)
 				}
 				out := c.block(i, j, left.Rows, right.Cols)
 				ahead := p.after(b, k, j, i+p.rows < c.Rows)
-				s.multiplyBlock(&out, &left, panels, stage.from(i, j, c.Stride), ahead)
+				s.multiplyBlock(tiles, &out, &left, panels, stage.from(i, j, c.Stride), ahead)
 			}
 		}
 	}
@@ -41,8 +49,8 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 }
 
 // multiplyBlock computes a block of C strip by strip, and meanwhile prefetches ahead.
-func (s *scratch) multiplyBlock(c, a *Matrix, b panelView, e Epilogue, ahead region) {
-	height, width := len(active.tiles), active.tileCols
+func (s *scratch) multiplyBlock(tiles []tileRoutines, c, a *Matrix, b panelView, e Epilogue, ahead region) {
+	height, width := len(tiles), active.tileCols
 	panels := c.Cols / width
 	whole, rest := panels*width, c.Cols%width
 	share := ceilDiv(ahead.rows, ceilDiv(c.Rows, height))
@@ -70,7 +78,7 @@ func (s *scratch) multiplyBlock(c, a *Matrix, b panelView, e Epilogue, ahead reg
 			st.rows = (left + 1) / 2
 		}
 		st.a, st.ahead = a.Data[i*st.aRow:], ahead.take(share)
-		routines := &active.tiles[st.rows-1]
+		routines := &tiles[st.rows-1]
 		if whole > 0 {
 			aim(i, 0, whole, 0)
 			routines.whole(st)

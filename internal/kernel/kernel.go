@@ -40,6 +40,12 @@ type set struct {
 	// multiple of 8.
 	transpose func(dst, src []float32, dstStride, srcStride, cols int)
 
+	// These are nil unless the processor multiplies pairs of bf16 values. pairAlong rounds x, and puts
+	// neighbours together; pairAcross puts a[i] with b[i]. Both fill up their last tile's width with zeros.
+	pairTiles  []tileRoutines
+	pairAlong  func(dst, x []float32)
+	pairAcross func(dst, a, b []float32, step int)
+
 	add, mul, reluGrad, tanhGrad, geluGrad func(dst, a, b []float32)
 	relu, tanh, gelu, exp                  func(dst, x []float32)
 	scale                                  func(dst, x []float32, s float32)

@@ -36,18 +36,20 @@ func (e Epilogue) from(i, j, stride int) Epilogue {
 // Each element of C is one chain of multiply-adds in the order of k, starting
 // from zero or from C. Its bits depend on its row of A and its column of B, but
 // not on the shapes, strides or transpositions.
-func (t *Team) MatMul(c, a, b Matrix, e Epilogue) {
+func (t *Team) MatMul(c, a, b Matrix, e Epilogue) { t.matMul(c, a, b, e, false) }
+
+func (t *Team) matMul(c, a, b Matrix, e Epilogue, pairs bool) {
 	checkProduct(&c, &a, &b, &e)
 	if c.Rows == 0 || c.Cols == 0 {
 		return
 	}
 	p := &t.product
-	p.c, p.a, p.b, p.e = c, a, b, e
+	p.c, p.a, p.b, p.e, p.pairs = c, a, b, e, pairs
 	switch parts := p.divide(t.Threads()); {
 	case a.Cols == 0:
 		emptyProduct(c, e)
 	case parts == 1:
-		p.scratch[0].multiply(&c, &a, &b, e, planFor(&a, &b))
+		p.scratch[0].multiply(&c, &a, &b, e, planFor(&a, &b, pairs))
 	default:
 		t.run(p, parts)
 	}
@@ -97,6 +99,7 @@ func emptyProduct(c Matrix, e Epilogue) {
 type productJob struct {
 	c, a, b            Matrix
 	e                  Epilogue
+	pairs              bool
 	partRows, partCols int
 	scratch            []*scratch // one for each thread
 }
@@ -131,5 +134,5 @@ func (p *productJob) run(part, thread int) {
 	i, j := part/across*p.partRows, part%across*p.partCols
 	rows, cols := min(p.partRows, p.c.Rows-i), min(p.partCols, p.c.Cols-j)
 	c, a, b := p.c.block(i, j, rows, cols), p.a.block(i, 0, rows, p.a.Cols), p.b.block(0, j, p.b.Rows, cols)
-	p.scratch[thread].multiply(&c, &a, &b, p.e.from(i, j, c.Stride), planFor(&a, &b))
+	p.scratch[thread].multiply(&c, &a, &b, p.e.from(i, j, c.Stride), planFor(&a, &b, p.pairs))
 }

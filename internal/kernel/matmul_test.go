@@ -86,12 +86,14 @@ func (p *product) reference(i, j int) (value, tolerance float64) {
 // productChecker runs products with their operands against guard pages.
 type productChecker struct {
 	*testing.T
-	team   *Team
-	memory [5][]float32
+	team     *Team
+	multiply func(c, a, b Matrix, e Epilogue)
+	memory   [5][]float32
 }
 
 func newProductChecker(t *testing.T) *productChecker {
 	c := &productChecker{T: t, team: newTeam(t, 1)}
+	c.multiply = c.team.MatMul
 	for i := range c.memory {
 		c.memory[i] = guarded(t, 1<<22)
 	}
@@ -104,7 +106,7 @@ func (t *productChecker) run(p product, atStart bool) []float32 {
 			*x = againstGuard(t.memory[i], *x, atStart)
 		}
 	}
-	t.team.MatMul(p.c, p.a, p.b, p.e)
+	t.multiply(p.c, p.a, p.b, p.e)
 	return slices.Clone(p.c.Data)
 }
 
@@ -113,15 +115,6 @@ func (t *productChecker) run(p product, atStart bool) []float32 {
 func (t *productChecker) check(p product, seed int) {
 	t.Helper()
 	what := fmt.Sprintf("seed %d, %v", seed, p)
-	want, tolerance := make([]float64, len(p.c.Data)), make([]float64, len(p.c.Data))
-	for at, before := range p.c.Data {
-		want[at] = float64(before)
-	}
-	for i := range p.c.Rows {
-		for j := range p.c.Cols {
-			want[i*p.c.Stride+j], tolerance[i*p.c.Stride+j] = p.reference(i, j)
-		}
-	}
 	var best []float32
 	eachSet(func() {
 		got := t.run(p, seed%4 == 0)
@@ -130,12 +123,23 @@ func (t *productChecker) check(p product, seed int) {
 			return
 		}
 		best = got
-		for at := range got {
-			if !near(got[at], want[at], tolerance[at]) {
-				t.Fatalf("%s on %s: (%d, %d) is %g, want %g", what, Name(), at/p.c.Stride, at%p.c.Stride, got[at], want[at])
-			}
-		}
+		t.checkNear(p, got, what)
 	})
+}
+
+// checkNear holds got to p's result in float64, and its gaps to what they were.
+func (t *productChecker) checkNear(p product, got []float32, what string) {
+	t.Helper()
+	for at := range got {
+		i, j := at/p.c.Stride, at%p.c.Stride
+		want, tolerance := float64(p.c.Data[at]), 0.0
+		if j < p.c.Cols {
+			want, tolerance = p.reference(i, j)
+		}
+		if !near(got[at], want, tolerance) {
+			t.Fatalf("%s on %s: (%d, %d) is %g, want %g", what, Name(), i, j, got[at], want)
+		}
+	}
 }
 
 func TestMatMulEveryTile(t *testing.T) {

@@ -31,6 +31,14 @@ func (m *Matrix) steps() (row, col int) {
 	return m.Stride, 1
 }
 
+// stored returns the shape that m has in Data.
+func (m *Matrix) stored() (rows, cols int) {
+	if m.Transposed {
+		return m.Cols, m.Rows
+	}
+	return m.Rows, m.Cols
+}
+
 // block returns the view of m that starts at (i, j), which must be an element.
 func (m *Matrix) block(i, j, rows, cols int) Matrix {
 	row, col := m.steps()
@@ -39,10 +47,7 @@ func (m *Matrix) block(i, j, rows, cols int) Matrix {
 
 // check panics unless every element of m has a place of its own in m.Data.
 func (m *Matrix) check() {
-	lines, length := m.Rows, m.Cols
-	if m.Transposed {
-		lines, length = length, lines
-	}
+	lines, length := m.stored()
 	switch {
 	case lines < 0 || length < 0:
 	case lines == 0 || length == 0:

@@ -8,8 +8,7 @@ type panelView struct {
 
 // packA copies a to s.a, row by row, and returns the copy.
 func (s *scratch) packA(a *Matrix) Matrix {
-	// An odd number of cache lines a row spreads the rows over the cache's sets.
-	stride := (ceilDiv(a.Cols, line) | 1) * line
+	stride := spread(a.Cols)
 	if a.Transposed {
 		Transpose(s.a, a.Data, stride, a.Stride, a.Cols, a.Rows)
 	} else {
@@ -19,6 +18,9 @@ func (s *scratch) packA(a *Matrix) Matrix {
 	}
 	return Matrix{Data: s.a, Rows: a.Rows, Cols: a.Cols, Stride: stride}
 }
+
+// spread returns a stride for rows of n values. An odd number of cache lines spreads them over the cache's sets.
+func spread(n int) int { return (ceilDiv(n, line) | 1) * line }
 
 // packB copies b to s.b, panel by panel. The columns that the last panel lacks
 // are left as they were.

@@ -14,12 +14,17 @@ const (
 type plan struct {
 	rows, depth, cols int
 	packA, packB      bool
+	pairs             bool // both are copied, as bf16
 }
 
-func planFor(a, b *Matrix) plan {
+func planFor(a, b *Matrix, pairs bool) plan {
 	height, width := len(active.tiles), active.tileCols
-	p := plan{rows: evenly(a.Rows, blockRows, height), depth: evenly(a.Cols, active.depth, line)}
-	p.cols = min(blockCols*active.depth/p.depth/64*64, maxBlockCols)
+	depth, unit := active.depth, line
+	if pairs {
+		depth, unit = 2*depth, 2*unit
+	}
+	p := plan{rows: evenly(a.Rows, blockRows, height), depth: evenly(a.Cols, depth, unit), pairs: pairs}
+	p.cols = min(blockCols*depth/(p.depth+p.depth&1)/64*64, maxBlockCols)
 
 	// A copy pays when it is used many times, or when the original crowds into a
 	// few sets of a cache, which has as few as eight ways.

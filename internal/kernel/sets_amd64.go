@@ -9,6 +9,8 @@ func supported() []*set {
 		return []*set{&portable}
 	case !x.HasAVX512F || !x.HasAVX512DQ:
 		return []*set{&avx2, &portable}
+	case !x.HasAVX512BF16 || !x.HasAVX512BW:
+		avx512.pairTiles, avx512.pairAlong, avx512.pairAcross = nil, nil, nil
 	}
 	return []*set{&avx512, &avx2, &portable}
 }

@@ -35,10 +35,7 @@ type region struct {
 }
 
 func regionOf(m *Matrix) region {
-	rows, cols := m.Rows, m.Cols
-	if m.Transposed {
-		rows, cols = cols, rows
-	}
+	rows, cols := m.stored()
 	start := uintptr(unsafe.Pointer(&m.Data[0]))
 	skew := start % 64
 	return region{start - skew, rows, 4*cols + int(skew), 4 * m.Stride}

@@ -66,7 +66,7 @@ func (t armTile) findEdge() {
 		return
 	}
 	t.op("BGE", "fits")
-	t.op("JMP", "·"+t.goName(shape{t.of, t.rows, 1, true}.routineName())+"(SB)")
+	t.op("JMP", "·"+t.goName(shape{of: t.of, rows: t.rows, vectors: 1, edge: true}.routineName())+"(SB)")
 	t.label("fits")
 }
 

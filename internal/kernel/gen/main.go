@@ -73,6 +73,9 @@ func generate(t *target) error {
 	g.optimizers()
 	g.squares()
 	g.conversions()
+	if t == avx512 {
+		g.bf16()
+	}
 
 	stem := t.name + "_" + t.goarch
 	asm := header + "#include \"go_asm.h\"\n#include \"textflag.h\"\n" + g.code.String() + g.data()

@@ -75,6 +75,12 @@ func (g *output) pooled(bits uint32) string {
 	return fmt.Sprintf("constants<>+%d(SB)", 4*slices.Index(g.constants, bits))
 }
 
+// table returns the address of the given constants, in a row.
+func (g *output) table(bits []uint32) string {
+	g.constants = append(g.constants, bits...)
+	return fmt.Sprintf("constants<>+%d(SB)", 4*(len(g.constants)-len(bits)))
+}
+
 func (g *output) data() string {
 	var b strings.Builder
 	b.WriteString("\n")

@@ -10,6 +10,7 @@ type shape struct {
 	of            *target
 	rows, vectors int
 	edge          bool // a single tile, with fewer columns than its vectors have lanes
+	pairs         bool // its operands are pairs of bf16 values
 }
 
 func (s shape) routineName() string {
@@ -17,13 +18,18 @@ func (s shape) routineName() string {
 	if s.edge {
 		kind = "edge"
 	}
+	if s.pairs {
+		kind += "OfPairs"
+	}
 	return fmt.Sprintf("%s%dx%d", kind, s.rows, s.vectors*s.of.lanes)
 }
 
 func (s shape) sum(row, v int) string { return s.of.vec(row*s.vectors + v) }
 
 // spare returns one of the registers that hold no sum. There are at least three.
-func (s shape) spare(i int) string { return s.of.vec(s.of.tileVectors*s.of.tileRows + i) }
+func (s shape) spare(i int) string { return s.of.vec(s.firstSpare() + i) }
+
+func (s shape) firstSpare() int { return s.of.tileVectors * s.of.tileRows }
 
 // tileCode is what differs between targets in the routine for a shape. Fields
 // are those of the type strip in package kernel.
@@ -44,10 +50,17 @@ type tileCode interface {
 }
 
 func (g *emitter) tiles() {
+	g.field("tileCols", g.tileVectors*g.lanes)
+	g.field("depth", g.depth)
+	g.field("tiles", g.tileTable(false))
+}
+
+// tileTable emits the routines for every shape, and returns the Go expression that lists them.
+func (g *emitter) tileTable(pairs bool) string {
 	var table strings.Builder
 	for rows := 1; rows <= g.tileRows; rows++ {
 		emit := func(vectors int, edge bool) string {
-			s := shape{g.target, rows, vectors, edge}
+			s := shape{g.target, rows, vectors, edge, pairs}
 			return strip{g, s, g.tile(s)}.emit()
 		}
 		fmt.Fprintf(&table, "{%s, %s, %s},\n", emit(g.tileVectors, false), emit(g.tileVectors, true), emit(g.tileVectors/2, true))
@@ -55,9 +68,7 @@ func (g *emitter) tiles() {
 			emit(1, true) // see armTile
 		}
 	}
-	g.field("tileCols", g.tileVectors*g.lanes)
-	g.field("depth", g.depth)
-	g.field("tiles", "[]tileRoutines{\n"+table.String()+"}")
+	return "[]tileRoutines{\n" + table.String() + "}"
 }
 
 // strip emits the routine for a strip of C, which it computes one tile at a time.

@@ -176,7 +176,11 @@ func (t x86Tile) step(aOffset int, b string) {
 	for row := range t.rows {
 		t.op("VBROADCASTSS", at(aOffset, bases[row/6]+rowOffsets[row%6]), t.spare(2))
 		for v := range t.vectors {
-			t.op("VFMADD231PS", t.spare(v), t.spare(2), t.sum(row, v))
+			if t.pairs {
+				t.encode(dotPairs, t.firstSpare()+v, t.firstSpare()+2, row*t.vectors+v)
+			} else {
+				t.op("VFMADD231PS", t.spare(v), t.spare(2), t.sum(row, v))
+			}
 		}
 	}
 }

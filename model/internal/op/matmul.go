@@ -26,7 +26,7 @@ func (o MatMul) Run(f *Frame, out []float32, in [][]float32) error {
 	if o.Mask {
 		e.Mask = in[len(in)-1]
 	}
-	f.Team.MatMul(kernel.Dense(out, o.M, o.N), matrix(in[0], o.M, o.K, o.TransA), matrix(in[1], o.K, o.N, o.TransB), e)
+	f.MatMul(kernel.Dense(out, o.M, o.N), matrix(in[0], o.M, o.K, o.TransA), matrix(in[1], o.K, o.N, o.TransB), e)
 	return nil
 }
 

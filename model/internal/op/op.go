@@ -37,6 +37,7 @@ type Starter interface {
 // Frame is what the operations of one pass share.
 type Frame struct {
 	Team *kernel.Team
+	BF16 bool // products may round their operands
 
 	Step   int64
 	Offset int // place of the first row in the global batch
@@ -51,4 +52,13 @@ type Frame struct {
 	// The tasks live here so that handing one to the team does not allocate.
 	mapTask     mapTask
 	dropoutTask dropoutTask
+}
+
+// MatMul is a product in the pass's precision.
+func (f *Frame) MatMul(c, a, b kernel.Matrix, e kernel.Epilogue) {
+	if f.BF16 {
+		f.Team.MatMulBF16(c, a, b, e)
+	} else {
+		f.Team.MatMul(c, a, b, e)
+	}
 }

@@ -1,0 +1,50 @@
+package auth
+
+import (
+	"net"
+	"sync"
+)
+
+// A gatherer lies below TLS, which would make a system call for each record of 16 KiB.
+type gatherer struct {
+	net.Conn
+
+	mu        sync.Mutex // TLS also writes while it reads, and when it closes
+	gathering bool
+	records   []byte
+}
+
+func (g *gatherer) Write(b []byte) (int, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.gathering {
+		return g.Conn.Write(b)
+	}
+	g.records = append(g.records, b...)
+	return len(b), nil
+}
+
+// batched lies above TLS, and passes all the records of a write to the socket at once. gRPC writes from
+// one goroutine at a time, and no more than its buffer.
+type batched struct {
+	net.Conn
+	below *gatherer
+}
+
+func (c batched) Write(b []byte) (int, error) {
+	g := c.below
+	g.mu.Lock()
+	g.gathering = true
+	g.mu.Unlock()
+	n, err := c.Conn.Write(b)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err == nil {
+		_, err = g.Conn.Write(g.records)
+	}
+	g.gathering, g.records = false, g.records[:0]
+	return n, err
+}
+
+// Close skips TLS's farewell, which would wait behind a write that is stuck. HTTP/2 needs none.
+func (c batched) Close() error { return c.below.Close() }
