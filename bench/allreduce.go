@@ -18,6 +18,7 @@ import (
 const (
 	sumTurn             = 300 * time.Millisecond
 	maxSumBytes         = 16 << 30
+	typicalSum          = 16 << 20 // the one size in the plot of ratios
 	maxRepeats          = 10_000
 	sharedMemoryTarget  = 5 // times gloo
 	warmUps, minRepeats = 2, 3

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/kernel"
 )
 
 const (
@@ -94,10 +95,10 @@ func (b *bench) checkLosses(ours, theirs float64, peer string) error {
 }
 
 // trainJob trains a workload from its Parquet file, which goes along to a cluster.
-func (b *bench) trainJob(ctx context.Context, w workload, path string, workers int) (gyre.Result, error) {
+func (b *bench) trainJob(ctx context.Context, w workload, path string, workers int, precision string) (gyre.Result, error) {
 	job := gyre.Job{
 		TrainPath: path, Label: "y", Model: "mlp:" + w.hidden, Epochs: w.epochs, BatchSize: workers * rowsPerWorker, NumWorkers: workers, Threads: 1,
-		Address: cmp.Or(b.Address, "local"), Placement: "spread", StoragePath: filepath.Join(b.scratch, "run"),
+		Address: cmp.Or(b.Address, "local"), Placement: "spread", Precision: precision, StoragePath: filepath.Join(b.scratch, "run"),
 	}
 	err := os.RemoveAll(job.StoragePath)
 	if b.Address != "" && err == nil {
@@ -128,14 +129,22 @@ func (b *bench) race(ctx context.Context, w workload) error {
 		}
 		rows[i] = Row{Name: w.name + ", " + counted(workers), Unit: "rows/s", Peer: peers[i].String(), Target: w.target}
 	}
+	bf16 := Row{Name: rows[0].Name + ", bf16", Unit: "rows/s", Peer: "Gyre in float32", Target: Target{Ratio: w.bf16}}
 	for range b.Rounds {
 		for i, workers := range sizes {
-			ours, err := b.trainJob(ctx, w, parquetPath, workers)
+			ours, err := b.trainJob(ctx, w, parquetPath, workers, "float32")
 			if err != nil {
 				return err
 			}
 			if rows[i].Ours = append(rows[i].Ours, ours.RowsPerSecond); b.Address == "" {
 				rows[i].OfPeak.addShare(ours.RowsPerSecond * w.operations() / float64(workers))
+			}
+			if workers == 1 && w.bf16 > 0 && (kernel.HasBF16() || b.Address != "") {
+				rounded, err := b.trainJob(ctx, w, parquetPath, workers, "bf16")
+				if err := cmp.Or(err, b.checkLosses(ours.Metrics["loss"], rounded.Metrics["loss"], "bf16")); err != nil {
+					return err
+				}
+				bf16.Ours, bf16.Theirs = append(bf16.Ours, rounded.RowsPerSecond), rows[i].Ours
 			}
 			if b.peers == nil {
 				continue
@@ -153,6 +162,8 @@ func (b *bench) race(ctx context.Context, w workload) error {
 	if b.Workers == 2 && b.Address == "" {
 		scaling.Target.Value = w.scaling
 	}
-	b.add(scaling)
+	if b.add(scaling); len(bf16.Ours) > 0 {
+		b.add(bf16)
+	}
 	return nil
 }

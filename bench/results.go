@@ -122,8 +122,17 @@ func (r *Results) Save(dir string) error {
 	if err := errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
 		return err
 	}
+	var products, whole []Row // so that the many shapes and sizes do not bury the rest
+	for _, row := range r.Rows {
+		if row.Part == "matmul" {
+			products = append(products, row)
+		} else if row.Bytes == 0 || row.Bytes == typicalSum {
+			whole = append(whole, row)
+		}
+	}
 	for name, text := range map[string]string{
-		"results.json": string(encoded) + "\n", "results.md": r.Table(), "ratios.svg": ratioPlot(r.Rows), "allreduce.svg": allreducePlot(r.Rows),
+		"results.json": string(encoded) + "\n", "results.md": r.Table(),
+		"ratios.svg": ratioPlot(whole), "matmul.svg": ratioPlot(products), "allreduce.svg": allreducePlot(r.Rows),
 	} {
 		if path := filepath.Join(dir, name); text != "" {
 			err = errors.Join(err, os.WriteFile(path, []byte(text), 0o666))

@@ -27,11 +27,12 @@ type workload struct {
 	rows, epochs int
 	target       Target
 	scaling      float64 // the least ratio of two workers' rate to one's
+	bf16         float64 // likewise, of one worker's in bf16 to that in float32
 }
 
 var (
 	tabular = workload{name: "tabular", inputs: 64, hidden: "256,256", rows: 1 << 18, epochs: 3, target: Target{Ratio: 2.5}}
-	wide    = workload{name: "wide", inputs: 784, hidden: "2048,2048", rows: 1 << 13, epochs: 2, target: Target{Ratio: 1.3, OfPeak: 0.75}, scaling: 1.85}
+	wide    = workload{name: "wide", inputs: 784, hidden: "2048,2048", rows: 1 << 13, epochs: 2, target: Target{Ratio: 1.3, OfPeak: 0.75}, scaling: 1.85, bf16: 1.5}
 )
 
 func (b *bench) shrunk(w workload) workload {

@@ -41,13 +41,15 @@ func (w *Worker) save(last bool) (*checkpoint.Checkpoint, error) {
 	return state, w.writer.Save(state)
 }
 
+// compareReplicas hashes only the weights, to keep the pause short: every step carries any
+// difference in the optimizer's state into them.
 func (w *Worker) compareReplicas() error {
 	if w.WorldSize() == 1 {
 		return nil
 	}
 	var state checkpoint.Checkpoint
 	if w.trainer != nil {
-		state.Weights, state.Optimizer = w.trainer.weights, w.trainer.optimizer
+		state.Weights = w.trainer.weights
 	}
 	all := make([]int64, 2*w.WorldSize())
 	if err := allreduce.AllGather(w.ctx, w.Group(), all, []int64{w.at.Step, int64(state.Checksum())}); err != nil {

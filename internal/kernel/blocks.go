@@ -16,6 +16,11 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 	if p.pairs {
 		tiles = active.pairTiles
 	}
+	if !p.packA && !p.packB && !p.pairs && c.Rows <= p.rows && a.Cols <= p.depth && c.Cols <= p.cols {
+		// For a small product the loops below would be a tenth of the time.
+		s.multiplyBlock(tiles, c, a, panelView{b.Data, active.tileCols, b.Stride}, e, region{})
+		return
+	}
 	for i := 0; i < c.Rows; i += p.rows {
 		for k := 0; k < a.Cols; k += p.depth {
 			left := a.block(i, k, min(p.rows, a.Rows-i), min(p.depth, a.Cols-k))
@@ -45,7 +50,6 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 			}
 		}
 	}
-	s.strip = strip{}
 }
 
 // multiplyBlock computes a block of C strip by strip, and meanwhile prefetches ahead.
@@ -53,7 +57,10 @@ func (s *scratch) multiplyBlock(tiles []tileRoutines, c, a *Matrix, b panelView,
 	height, width := len(tiles), active.tileCols
 	panels := c.Cols / width
 	whole, rest := panels*width, c.Cols%width
-	share := ceilDiv(ahead.rows, ceilDiv(c.Rows, height))
+	share := 0
+	if ahead.rows > 0 {
+		share = ceilDiv(ahead.rows, ceilDiv(c.Rows, height))
+	}
 
 	st := &s.strip
 	st.depth, st.cStride = a.Cols, c.Stride
@@ -93,4 +100,5 @@ func (s *scratch) multiplyBlock(tiles []tileRoutines, c, a *Matrix, b panelView,
 			}
 		}
 	}
+	st.a, st.b, st.c, st.bias, st.mask = nil, nil, nil, nil, nil
 }

@@ -44,16 +44,16 @@ func (t *Team) matMul(c, a, b Matrix, e Epilogue, pairs bool) {
 		return
 	}
 	p := &t.product
-	p.c, p.a, p.b, p.e, p.pairs = c, a, b, e, pairs
-	switch parts := p.divide(t.Threads()); {
+	switch parts := p.divide(&c, a.Cols, t.Threads()); {
 	case a.Cols == 0:
 		emptyProduct(c, e)
 	case parts == 1:
-		p.scratch[0].multiply(&c, &a, &b, e, planFor(&a, &b, pairs))
+		p.scratch[0].compute(&c, &a, &b, e, pairs)
 	default:
+		p.c, p.a, p.b, p.e, p.pairs = c, a, b, e, pairs
 		t.run(p, parts)
+		*p = productJob{scratch: p.scratch}
 	}
-	*p = productJob{scratch: p.scratch}
 }
 
 func checkProduct(c, a, b *Matrix, e *Epilogue) {
@@ -112,9 +112,9 @@ const (
 )
 
 // divide chooses the grid whose blocks finish soonest, and returns their number.
-func (p *productJob) divide(threads int) int {
-	m, n := p.c.Rows, p.c.Cols
-	threads = int(min(float64(threads), float64(m)*float64(n)*float64(p.a.Cols)/minPart))
+func (p *productJob) divide(c *Matrix, k, threads int) int {
+	m, n := c.Rows, c.Cols
+	threads = int(min(float64(threads), float64(m)*float64(n)*float64(k)/minPart))
 	if threads < 2 {
 		return 1
 	}
@@ -134,5 +134,5 @@ func (p *productJob) run(part, thread int) {
 	i, j := part/across*p.partRows, part%across*p.partCols
 	rows, cols := min(p.partRows, p.c.Rows-i), min(p.partCols, p.c.Cols-j)
 	c, a, b := p.c.block(i, j, rows, cols), p.a.block(i, 0, rows, p.a.Cols), p.b.block(0, j, p.b.Rows, cols)
-	p.scratch[thread].multiply(&c, &a, &b, p.e.from(i, j, c.Stride), planFor(&a, &b, p.pairs))
+	p.scratch[thread].compute(&c, &a, &b, p.e.from(i, j, c.Stride), p.pairs)
 }

@@ -164,6 +164,17 @@ func TestMatMulRandomShapes(t *testing.T) {
 	}
 }
 
+func TestMatMulTurned(t *testing.T) {
+	c := newProductChecker(t)
+	for seed := range trials(60) {
+		r := seeded(seed)
+		m, k := 32+r.IntN(2*turnedRows), 32+r.IntN(9)
+		p := randomProduct(r, m, 1+seed%12, k)
+		p.a, p.e.Bias, p.e.Mask = randomMatrix(r, m, k, true), nil, nil
+		c.check(p, seed)
+	}
+}
+
 func TestMatMulManyBlocks(t *testing.T) {
 	if testing.Short() {
 		t.Skip("too slow for an emulator")

@@ -174,7 +174,12 @@ func (t x86Tile) step(aOffset int, b string) {
 		t.load(at(v*t.vectorBytes(), b), t.spare(v), t.isPartial(v))
 	}
 	for row := range t.rows {
-		t.op("VBROADCASTSS", at(aOffset, bases[row/6]+rowOffsets[row%6]), t.spare(2))
+		a := at(aOffset, bases[row/6]+rowOffsets[row%6])
+		if t.target == avx512 && t.vectors == 1 && !t.pairs {
+			t.op("VFMADD231PS.BCST", a, t.spare(0), t.sum(row, 0))
+			continue
+		}
+		t.op("VBROADCASTSS", a, t.spare(2))
 		for v := range t.vectors {
 			if t.pairs {
 				t.encode(dotPairs, t.firstSpare()+v, t.firstSpare()+2, row*t.vectors+v)
