@@ -41,7 +41,10 @@ func (in *input) build(ctx context.Context, settings string, fill func(*store.Bu
 		return nil, err
 	}
 	schema := &Schema{result.Schema}
-	encoder := newEncoder(&schema.stored, result.Bindings, tables[0].Width)
+	encoder := &encoder{width: tables[0].Width, inputs: schema.Inputs(), targets: 1}
+	if schema.stored.medium() == nil {
+		encoder = newEncoder(&schema.stored, result.Bindings, tables[0].Width)
+	}
 	for _, t := range tables {
 		sets = append(sets, &Dataset{schema: schema, encoder: encoder, table: t, features: t.Width - labelSlots, memory: in.Memory})
 	}

@@ -17,6 +17,7 @@ import (
 type Dataset struct {
 	schema   *Schema
 	encoder  *encoder
+	expand   expander // for a medium, whose encoder has only the sizes
 	table    *store.Table
 	features int // the slots of a stored row that the order counts
 	memory   int64

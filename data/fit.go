@@ -35,6 +35,11 @@ type Spec struct {
 	// in any statistic of a feature. The task and the classes come from all rows.
 	Holdout float64
 	Seed    uint64
+
+	// One of these, if it is set, says that the rows are not a plain table's.
+	Images *ImageSpec
+	Text   *TextSpec
+	Graph  *GraphSpec
 }
 
 const (
@@ -54,6 +59,14 @@ func (s Spec) Check() error {
 		return fault.Inputf("max_categories is %d; it must be from 1 to %d", s.MaxCategories, maxCategories)
 	case !(s.Holdout >= 0 && s.Holdout < 1):
 		return fault.Inputf("the fraction to hold out is %v; it must be at least 0 and below 1", s.Holdout)
+	case number(s.Images != nil)+number(s.Text != nil)+number(s.Graph != nil) > 1:
+		return fault.Inputf("the rows can be only one of images, text and a graph")
+	case s.Images != nil:
+		return s.Images.check(s)
+	case s.Text != nil:
+		return s.Text.check(s)
+	case s.Graph != nil:
+		return s.Graph.check(s)
 	}
 	return nil
 }
@@ -61,11 +74,17 @@ func (s Spec) Check() error {
 // Fit reads the source, learns a schema from it and returns its rows. Those with no label are left
 // out and noted. holdout is nil unless spec.Holdout is set. The caller closes both.
 func Fit(ctx context.Context, src Source, spec Spec) (train, holdout *Dataset, err error) {
-	if strings.TrimSpace(spec.Label) == "" {
-		return nil, nil, fault.Inputf("no label is given: name the column to predict with --label")
-	}
-	if err := spec.Check(); err != nil {
+	switch err := spec.Check(); {
+	case err != nil:
 		return nil, nil, err
+	case spec.Images != nil:
+		return spec.Images.fit(ctx, src, spec)
+	case spec.Text != nil:
+		return spec.Text.fit(ctx, src, spec)
+	case strings.TrimSpace(spec.Label) == "":
+		return nil, nil, fault.Inputf("no label is given: name the column to predict with --label")
+	case spec.Graph != nil:
+		return spec.Graph.fit(ctx, src, spec)
 	}
 	in, err := newInput(ctx, src, spec.Label, spec.Transforms)
 	if err != nil {

@@ -16,6 +16,11 @@ import (
 // name and others are ignored. Rows with no label are left out and noted; one with a class that the
 // schema lacks is a bad row. The caller closes the data set.
 func Load(ctx context.Context, src Source, schema *Schema) (*Dataset, error) {
+	if err := schema.Check(); err != nil {
+		return nil, err
+	} else if m := schema.stored.medium(); m != nil {
+		return m.load(ctx, src, schema)
+	}
 	in, err := schema.input(ctx, src)
 	if err != nil {
 		return nil, err

@@ -109,7 +109,14 @@ func classNotes(names []string, trained []bool, rows int) (notes []string) {
 }
 
 // Decisions says how each column becomes inputs, with one line for those that are treated alike.
-func (s *Schema) Decisions() (lines []string) {
+func (s *Schema) Decisions() []string {
+	if m := s.stored.medium(); m != nil {
+		return m.decisions(&s.stored)
+	}
+	return s.columnDecisions()
+}
+
+func (s *Schema) columnDecisions() (lines []string) {
 	features := s.stored.Features
 	texts := make([]string, len(features))
 	for i := range features {

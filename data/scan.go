@@ -28,6 +28,12 @@ type Scanned struct {
 // ends the sequence.
 func Scan(ctx context.Context, src Source, schema *Schema) iter.Seq2[Scanned, error] {
 	return func(yield func(Scanned, error) bool) {
+		if schema.Check() == nil && schema.stored.medium() != nil {
+			if err := schema.stored.medium().scan(ctx, src, schema, func(run Scanned) bool { return yield(run, nil) }); err != nil {
+				yield(Scanned{}, err)
+			}
+			return
+		}
 		s := scanner{screen: screen{src: src}, yield: yield}
 		if err := s.run(ctx, schema); err != nil && !s.stopped {
 			yield(Scanned{}, err)
@@ -99,6 +105,8 @@ func Stream(ctx context.Context, src Source, schema *Schema, rows int) iter.Seq2
 		in, err := schema.input(ctx, src)
 		if err == nil && rows < 1 {
 			err = fault.Input(errBatchSize(rows))
+		} else if err == nil && schema.stored.medium() != nil {
+			err = fault.Inputf("only a table's rows can be streamed; read these with Load")
 		}
 		if err != nil {
 			yield(Batch{}, err)

@@ -19,7 +19,8 @@ const (
 	Regress  Task = "regress"
 )
 
-const schemaVersion = 1
+// A table's schema has the first version, so that every release reads it, and a medium's the second.
+const schemaVersion, mediumVersion = 1, 2
 
 // Schema holds the preprocessors that [Fit] learned. It round-trips exactly through JSON; call
 // [Schema.Check] after decoding one. It never changes, so goroutines may share it.
@@ -36,6 +37,11 @@ type storedSchema struct {
 	Transforms []string `json:"transforms,omitempty"`
 	Label      column   `json:"label"`
 	Features   []column `json:"features"`
+
+	// At most one of these is set.
+	Images *imageSchema `json:"images,omitempty"`
+	Text   *textSchema  `json:"text,omitempty"`
+	Graph  *graphSchema `json:"graph,omitempty"`
 }
 
 // MarshalJSON implements [json.Marshaler].
@@ -52,8 +58,8 @@ func (s *Schema) Check() error {
 	if s == nil {
 		return fault.Inputf("there is no data schema")
 	}
-	if v := s.stored.Version; v > schemaVersion {
-		return fault.Inputf("the data schema has version %d, and this Gyre reads up to %d; use a newer Gyre", v, schemaVersion)
+	if v := s.stored.Version; v > mediumVersion {
+		return fault.Inputf("the data schema has version %d, and this Gyre reads up to %d; use a newer Gyre", v, mediumVersion)
 	}
 	if err := s.stored.check(); err != nil {
 		return fault.Inputf("the data schema is not valid: %w", err)
@@ -62,6 +68,13 @@ func (s *Schema) Check() error {
 }
 
 func (s *storedSchema) check() error {
+	if m := s.medium(); m != nil {
+		return m.check(s)
+	}
+	return s.checkTable()
+}
+
+func (s *storedSchema) checkTable() error {
 	labelKind := kindNumber
 	switch {
 	case s.Version < 1:
@@ -99,9 +112,26 @@ func (s *storedSchema) check() error {
 func (s *Schema) Task() Task { return s.stored.Task }
 
 // Inputs returns the number of values in an encoded row.
-func (s *Schema) Inputs() (n int) {
-	for i := range s.stored.Features {
-		n += s.stored.Features[i].inputs()
+func (s *Schema) Inputs() int {
+	n := 1
+	for _, length := range s.Shape() {
+		n *= length
+	}
+	return n
+}
+
+// Shape returns the axes of an encoded row: [inputs] for a table, [height, width, channels] for an
+// image, [tokens] for text, and [nodes, inputs] for a node with its sampled neighbours.
+func (s *Schema) Shape() []int {
+	if m := s.stored.medium(); m != nil {
+		return m.shape(&s.stored)
+	}
+	return []int{s.stored.columnInputs()}
+}
+
+func (s *storedSchema) columnInputs() (n int) {
+	for i := range s.Features {
+		n += s.Features[i].inputs()
 	}
 	return n
 }
@@ -140,6 +170,9 @@ func (s *Schema) TargetScale() float64 {
 
 // Summary describes the task in one line, and says why it was inferred if that was a close call.
 func (s *Schema) Summary() string {
+	if m := s.stored.medium(); m != nil {
+		return m.summary(&s.stored)
+	}
 	line := fmt.Sprintf("%s %q", s.Task(), s.Label())
 	if s.Task() == Classify {
 		line += fmt.Sprintf(" (%d classes)", len(s.stored.Label.Classes))

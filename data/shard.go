@@ -9,6 +9,7 @@ import (
 	"github.com/gyre/gyre/data/internal/store"
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/rng"
 )
 
 // Order says how rows are dealt into batches. With the epoch and the data it decides every global
@@ -113,6 +114,7 @@ func (s *Shard) Batch(ctx context.Context, epoch, index int) (Batch, error) {
 	case epoch < 0 || index < 0 || index >= s.Steps():
 		return Batch{}, fmt.Errorf("there is no batch %d in epoch %d: an epoch has %d", index, epoch, s.Steps())
 	}
+	draws := rng.Key(s.order.Seed).Named("rows").Sub(uint64(epoch))
 	if s.order.Sequential {
 		epoch = 0 // all are alike
 	}
@@ -125,7 +127,12 @@ func (s *Shard) Batch(ctx context.Context, epoch, index int) (Batch, error) {
 	b, e := s.slice(index), d.encoder
 	b.X, b.Y = s.x[:b.Rows*e.inputs], s.y[:b.Rows*e.targets]
 	// Only an epoch's last batch can be short.
-	e.encode(b.X, b.Y, s.current.values[(index-s.current.from)*s.slice(0).Rows*e.width:][:b.Rows*e.width])
+	stored := s.current.values[(index-s.current.from)*s.slice(0).Rows*e.width:][:b.Rows*e.width]
+	if d.expand != nil {
+		d.expand(b.X, b.Y, stored, draws, uint64(index*s.order.Batch+b.Offset))
+	} else {
+		e.encode(b.X, b.Y, stored)
+	}
 	return b, nil
 }
 
