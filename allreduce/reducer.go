@@ -52,6 +52,9 @@ func (r *Reducer) StartExact(bucket []float32, n int) {
 	}
 }
 
+// Sum is [Sum] under the Reducer's context, and is never compressed. It runs after the buckets already started.
+func (r *Reducer) Sum(values []float64) error { return Sum(r.ctx, r.group, values) }
+
 // Wait returns when every bucket that was started is summed, or one has failed.
 // Either way, nothing touches the buckets afterwards.
 func (r *Reducer) Wait() error { return r.group.await(r.last) }

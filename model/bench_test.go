@@ -46,6 +46,33 @@ func BenchmarkStep(b *testing.B) {
 	}
 }
 
+// BenchmarkNetwork times an Adam step of the networks for images and text, on one thread.
+func BenchmarkNetwork(b *testing.B) {
+	for _, c := range []struct {
+		spec                  model.Spec
+		rows, inputs, outputs int
+	}{
+		{model.Spec{Arch: "cnn", Shape: []int{28, 28, 1}}, 64, 28 * 28, 10},
+		{model.Spec{Arch: "resnet:20", Shape: []int{32, 32, 3}}, 64, 32 * 32 * 3, 10},
+		{model.Spec{Arch: "gpt"}, 8, 256, 256},
+	} {
+		b.Run(c.spec.Arch, func(b *testing.B) {
+			net, _ := c.spec.Build(c.outputs)
+			m := newModel(b, model.Config{Inputs: c.inputs, Net: net, Loss: model.CrossEntropy()})
+			trainer, data := newTrainer(b, m, model.Optimizer{LearningRate: 1e-5}, nil), batch(1, c.rows, c.inputs, m.Targets())
+			if m.Targets() > 1 {
+				data.X = data.Y
+			}
+			step(b, trainer, 0, data)
+			b.ReportAllocs()
+			for n := int64(1); b.Loop(); n++ {
+				step(b, trainer, n, data)
+			}
+			b.ReportMetric(float64(c.rows*b.N)/b.Elapsed().Seconds(), "rows/s")
+		})
+	}
+}
+
 // BenchmarkStart times everything up to the end of the first step.
 func BenchmarkStart(b *testing.B) {
 	data := batch(1, 256, 64, 1)

@@ -26,9 +26,21 @@ type Builder struct {
 	seed     rng.Key
 	scope    string // the path of the current layer, with a final dot unless empty
 
-	sources map[*gorgonia.Node]plan.Source
-	inits   map[string]Init // of the parameters that Param made
-	streams map[string]int  // random streams that each scope has taken
+	sources  map[*gorgonia.Node]plan.Source
+	declared map[string]declared // the parameters that Param made
+	streams  map[string]int      // random streams that each scope has taken
+
+	frozen []string
+	staged []plan.Statistic
+	// collective is set if a training pass has operations in which all ranks take part.
+	collective bool
+	// Within a GPT these are the deviations of the first weights: of most, and of those that add to the residual stream.
+	deviation, streamDeviation float64
+}
+
+type declared struct {
+	node *gorgonia.Node
+	init Init
 }
 
 // Graph returns the graph being built. A float32 input made in it with a name and a value is a
@@ -36,7 +48,8 @@ type Builder struct {
 func (b *Builder) Graph() *gorgonia.ExprGraph { return b.graph }
 
 // Rows returns the number of rows that the graph is for. It is at least two, because gorgonia drops
-// axes of length one: a batch of one row runs as that row twice, each at half the weight.
+// axes of length one: a batch of one row runs as that row twice, each at half the weight. Only
+// [Model.Next] builds a graph for one.
 func (b *Builder) Rows() int { return b.rows }
 
 // Training reports whether the graph is for training, and not for evaluation or prediction.
@@ -49,14 +62,19 @@ func (b *Builder) Param(name string, init Init, shape ...int) (*gorgonia.Node, e
 		return nil, errors.New("a parameter needs a name")
 	}
 	name = b.scope + name
-	if _, ok := b.inits[name]; ok {
+	if _, ok := b.declared[name]; ok {
 		return nil, fmt.Errorf("two parameters are named %q; give each sub-layer its own name with Builder.Apply", name)
 	}
 	if err := checkShape(shape); err != nil {
 		return nil, fmt.Errorf("parameter %q: %w", name, err)
 	}
-	b.inits[name] = init
-	return b.input(name, plan.Source{Space: plan.Weights, Name: name}, shape...), nil
+	b.declared[name] = declared{b.input(name, plan.Source{Space: plan.Weights, Name: name}, shape...), init}
+	return b.declared[name].node, nil
+}
+
+// param is Param for the built-in layers, whose panics become errors.
+func (b *Builder) param(name string, init Init, shape ...int) *gorgonia.Node {
+	return gorgonia.Must(b.Param(name, init, shape...))
 }
 
 // Constant adds a tensor that is not trained. It copies data, which is in row-major order.

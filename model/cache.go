@@ -13,8 +13,9 @@ import (
 const maxPlans = 48
 
 type planKey struct {
-	rows int
-	mode mode
+	rows   int
+	mode   mode
+	inputs int // if not the model's own number
 }
 
 type cachedPlan struct {
@@ -44,7 +45,7 @@ func (m *Model) plan(key planKey) (*plan.Plan, error) {
 
 func (m *Model) compile(key planKey) (p *plan.Plan, err error) {
 	err = op.Guard(func() error {
-		t, err := m.retrace(key.rows, key.mode)
+		t, err := m.retrace(key)
 		if err != nil {
 			return err
 		}
@@ -59,12 +60,13 @@ func (m *Model) compile(key planKey) (p *plan.Plan, err error) {
 }
 
 // retrace builds another graph of the model, and checks that it fits the first.
-func (m *Model) retrace(rows int, mode mode) (*trace, error) {
-	t, err := m.config.trace(rows, mode)
+func (m *Model) retrace(key planKey) (*trace, error) {
+	rows := key.rows
+	t, err := m.config.trace(key)
 	if err != nil {
 		return nil, err
 	}
-	if t.outputs != m.outputs {
+	if t.outputs != m.outputs && key.inputs == 0 {
 		return nil, fmt.Errorf("the network gave [rows, %d] and now, for %d rows, gives [rows, %d]", m.outputs, rows, t.outputs)
 	}
 	for _, p := range t.params {

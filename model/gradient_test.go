@@ -3,6 +3,7 @@ package model_test
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"gorgonia.org/gorgonia"
@@ -10,33 +11,37 @@ import (
 	"github.com/gyre/gyre/model"
 )
 
-// checkGradient compares a sample of every parameter's gradient with central differences of the
-// training loss, on batches of one row and of several.
+// checkGradient checks slopes on batches of one row and of several.
 func checkGradient(t *testing.T, c model.Config) {
 	t.Helper()
-	const samples, tolerance = 6, 3e-3
 	m := newModel(t, c)
-	trainer := newTrainer(t, m, probe, nil)
-	r := rand.New(rand.NewPCG(1, 2))
 	for _, rows := range []int{1, 5} {
-		b := batch(uint64(rows), rows, c.Inputs, m.Targets())
-		grad := gradient(t, m, b)
-		slope := func(w *float32, h float32) float64 {
-			defer func(old float32) { *w = old }(*w)
-			*w += h
-			above := step(t, trainer, 0, b).Loss
-			*w -= 2 * h
-			return (above - step(t, trainer, 0, b).Loss) / float64(2*h) / float64(rows)
-		}
-		for _, p := range m.Params() {
-			for _, i := range r.Perm(len(p.Data))[:min(samples, len(p.Data))] {
-				// A long stride may cross a kink and a short one drowns in rounding; one must agree.
-				got, long := float64(grad[i]), slope(&p.Data[i], 1.0/64)
-				if !near(got, long, tolerance) && !near(got, slope(&p.Data[i], 1.0/1024), tolerance) {
-					t.Fatalf("%d rows: the gradient of %s[%d] is %v, want %v", rows, p.Name, i, got, long)
-				}
+		checkSlopes(t, m, batch(uint64(rows), rows, c.Inputs, m.Targets()))
+	}
+}
+
+// checkSlopes compares a sample of every parameter's gradient with central differences of the training loss.
+func checkSlopes(t *testing.T, m *model.Model, b model.Batch) {
+	t.Helper()
+	const samples, tolerance = 6, 3e-3
+	trainer, measured, r := newTrainer(t, m, probe, nil), newTrainer(t, m, probe, nil), rand.New(rand.NewPCG(1, 2))
+	slope := func(w *float32, h float32) float64 {
+		defer func(old float32) { *w = old }(*w)
+		*w += h
+		above := step(t, trainer, 0, b).Mean()
+		*w -= 2 * h
+		return (above - step(t, trainer, 0, b).Mean()) / float64(2*h)
+	}
+	step(t, measured, 0, b)
+	params := m.Params()
+	for _, grad := range measured.State() {
+		p := params[slices.IndexFunc(params, func(p model.Tensor) bool { return p.Name+".momentum_buffer" == grad.Name })]
+		for _, i := range r.Perm(len(p.Data))[:min(samples, len(p.Data))] {
+			// A long stride may cross a kink and a short one drowns in rounding; one must agree.
+			got, long := float64(grad.Data[i]), slope(&p.Data[i], 1.0/64)
+			if !near(got, long, tolerance) && !near(got, slope(&p.Data[i], 1.0/1024), tolerance) {
+				t.Fatalf("%d rows: the gradient of %s[%d] is %v, want %v", b.Rows, p.Name, i, got, long)
 			}
-			grad = grad[len(p.Data):]
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -27,39 +26,39 @@ type LayerFunc func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error)
 // Apply calls f.
 func (f LayerFunc) Apply(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) { return f(b, x) }
 
-// Sequential applies layers in turn, each named by its position, as PyTorch's nn.Sequential does.
-func Sequential(layers ...Layer) Layer {
-	layers = slices.Clone(layers)
-	return LayerFunc(func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
-		for i, l := range layers {
-			var err error
-			if x, err = b.Apply(strconv.Itoa(i), l, x); err != nil {
-				return nil, err
-			}
-		}
-		return x, nil
-	})
-}
-
 // Linear maps the last axis of its input to out values: x·Wᵀ + b. Its parameters are "weight",
 // of shape [out, in], and "bias", both drawn evenly within ±1/√in.
-func Linear(out int) Layer {
-	return overLastAxis("Linear", func(b *Builder, x *gorgonia.Node, in int) (*gorgonia.Node, error) {
-		if out < 1 {
-			return nil, fmt.Errorf("Linear(%d) needs at least one output", out)
+func Linear(out int) Layer { return linear{out: out} }
+
+type linear struct {
+	out    int
+	noBias bool
+	// inByOut stores the weight transposed, as GPT-2 does, and intoStream marks the last layer of a residual's body.
+	inByOut, intoStream bool
+}
+
+func (l linear) Apply(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
+	if x.Dims() < 2 {
+		return nil, errors.New("the input of Linear must have the shape [rows, width]")
+	} else if l.out < 1 {
+		return nil, fmt.Errorf("Linear(%d) needs at least one output", l.out)
+	}
+	width := lastWidth(x)
+	shape, weight := []int{l.out, width}, Uniform(1/math.Sqrt(float64(width)))
+	bias := weight
+	if l.inByOut {
+		slices.Reverse(shape)
+	}
+	if b.deviation > 0 {
+		if weight, bias = Normal(b.deviation), nil; l.intoStream {
+			weight = Normal(b.streamDeviation)
 		}
-		init := Uniform(1 / math.Sqrt(float64(in)))
-		weight, err := b.Param("weight", init, out, in)
-		if err != nil {
-			return nil, err
-		}
-		bias, err := b.Param("bias", init, out)
-		if err != nil {
-			return nil, err
-		}
-		product := op.MatMul{M: op.Size(x) / in, N: out, K: in, TransB: true, Bias: true}
-		return op.Apply(product, withWidth(x, out), x, weight, bias), nil
-	})
+	}
+	in := gorgonia.Nodes{x, b.param("weight", weight, shape...)}
+	if !l.noBias {
+		in = append(in, b.param("bias", bias, l.out))
+	}
+	return output(op.MatMul{M: op.Size(x) / width, N: l.out, K: width, TransB: !l.inByOut, Bias: !l.noBias}, withWidth(x, l.out), in...)
 }
 
 // ReLU replaces negative values by zero.
@@ -68,8 +67,13 @@ func ReLU() Layer { return activation(op.ReLU) }
 // GELU is x·Φ(x), in the exact form that is PyTorch's default.
 func GELU() Layer { return activation(op.GELU) }
 
+// GELUTanh is GELU's approximation by tanh, which GPT-2 uses.
+func GELUTanh() Layer { return activation(op.GELUTanh) }
+
 // Tanh is the hyperbolic tangent.
 func Tanh() Layer { return activation(op.Tanh) }
+
+var activations = map[string]Layer{"relu": ReLU(), "gelu": GELU(), "tanh": Tanh()}
 
 func activation(fn op.Map) Layer {
 	return LayerFunc(func(_ *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {

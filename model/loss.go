@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -13,37 +14,64 @@ import (
 
 // Loss scores a network's outputs against targets. [LossFunc] makes one of any expression.
 type Loss interface {
-	// targets returns the number of targets in a row, for a network with that many outputs.
-	targets(outputs int) (int, error)
+	// targets returns the number of targets in a row, for a network with that many outputs, whose
+	// last axis has the given width.
+	targets(outputs, width int) (int, error)
 	// apply returns the loss of each row, or their mean.
 	apply(b *Builder, out, y *gorgonia.Node) (*gorgonia.Node, error)
 	// check vets the targets of the rows from offset on.
-	check(y []float32, outputs, offset int) error
+	check(y []float32, width, perRow, offset int) error
 }
 
-// CrossEntropy is PyTorch's CrossEntropyLoss. The outputs are one logit for each class, and the
-// target is the index of the class.
-func CrossEntropy() Loss { return crossEntropy{} }
+// Ignore is a target that [CrossEntropy] leaves out, as PyTorch does.
+const Ignore = -100
 
-type crossEntropy struct{}
+// CrossEntropy is PyTorch's CrossEntropyLoss. The last axis of the output has a logit for each class, and
+// for each such run there is a target: the index of the class, or [Ignore].
+func CrossEntropy() Loss { return &crossEntropy{} }
 
-func (crossEntropy) targets(outputs int) (int, error) {
-	if outputs < 2 {
+// WeightedCrossEntropy is [CrossEntropy] with a weight for each class, unless that is nil, and with label
+// smoothing from 0 to 1.
+func WeightedCrossEntropy(classWeights []float64, smoothing float64) Loss {
+	return &crossEntropy{slices.Clone(classWeights), smoothing}
+}
+
+type crossEntropy struct {
+	weights   []float64
+	smoothing float64
+}
+
+func (l *crossEntropy) targets(outputs, classes int) (int, error) {
+	switch {
+	case classes < 2:
 		return 0, errors.New("cross-entropy needs an output for each of at least two classes, and the network " +
 			"gives [rows, 1]; for one logit, use BinaryCrossEntropy")
+	case l.weights != nil && len(l.weights) != classes:
+		return 0, fmt.Errorf("there are %d class weights for %d classes", len(l.weights), classes)
+	case !(l.smoothing >= 0 && l.smoothing <= 1):
+		return 0, fmt.Errorf("label smoothing is %v; it must be from 0 to 1", l.smoothing)
 	}
-	return 1, nil
+	for _, w := range l.weights {
+		if err := checkAmount("a class weight", w); err != nil {
+			return 0, err
+		}
+	}
+	return outputs / classes, nil
 }
 
-func (crossEntropy) apply(b *Builder, out, y *gorgonia.Node) (*gorgonia.Node, error) {
-	p := op.Apply(op.Softmax{N: op.Size(out) / b.rows, Stride: 1}, out.Shape(), out)
-	return op.Apply(op.CrossEntropy{}, tensor.Shape{b.rows}, out, y, p), nil
+func (l *crossEntropy) apply(b *Builder, out, y *gorgonia.Node) (*gorgonia.Node, error) {
+	weights := slices.Repeat([]float32{1}, lastWidth(out))
+	for i, w := range l.weights {
+		weights[i] = float32(w)
+	}
+	exponentials := op.Apply(op.Exponentials{Classes: len(weights)}, tensor.Shape{op.Size(out) + 2*op.Size(y)}, out)
+	return op.Apply(op.CrossEntropy{Weights: weights, Smoothing: float32(l.smoothing)}, tensor.Shape{b.rows}, out, y, exponentials), nil
 }
 
-func (crossEntropy) check(y []float32, outputs, offset int) error {
-	for r, v := range y {
-		if class := int(v); class < 0 || class >= outputs || float32(class) != v {
-			return fault.Inputf("row %d of the batch has class %v; the model's classes are 0 to %d", offset+r, v, outputs-1)
+func (*crossEntropy) check(y []float32, classes, perRow, offset int) error {
+	for i, v := range y {
+		if class := int(v); v != Ignore && (class < 0 || class >= classes || float32(class) != v) {
+			return fault.Inputf("row %d of the batch has class %v; the model's classes are 0 to %d", offset+i/perRow, v, classes-1)
 		}
 	}
 	return nil
@@ -55,7 +83,7 @@ func BinaryCrossEntropy() Loss { return binaryCrossEntropy{} }
 
 type binaryCrossEntropy struct{}
 
-func (binaryCrossEntropy) targets(outputs int) (int, error) {
+func (binaryCrossEntropy) targets(outputs, _ int) (int, error) {
 	if outputs != 1 {
 		return 0, fmt.Errorf("binary cross-entropy needs [rows, 1], and the network gives [rows, %d]", outputs)
 	}
@@ -66,7 +94,7 @@ func (binaryCrossEntropy) apply(b *Builder, out, y *gorgonia.Node) (*gorgonia.No
 	return op.Apply(op.BinaryCrossEntropy{}, tensor.Shape{b.rows}, out, y), nil
 }
 
-func (binaryCrossEntropy) check(y []float32, _, offset int) error {
+func (binaryCrossEntropy) check(y []float32, _, _, offset int) error {
 	for r, v := range y {
 		if v >= 0 && v <= 1 {
 			continue
@@ -79,7 +107,7 @@ func (binaryCrossEntropy) check(y []float32, _, offset int) error {
 // anyTargets is part of a loss that accepts every target.
 type anyTargets struct{}
 
-func (anyTargets) check([]float32, int, int) error { return nil }
+func (anyTargets) check([]float32, int, int, int) error { return nil }
 
 // SquaredError is PyTorch's MSELoss. There is a target for each output, and a row's loss is the
 // mean of its squared differences.
@@ -87,7 +115,7 @@ func SquaredError() Loss { return squaredError{} }
 
 type squaredError struct{ anyTargets }
 
-func (squaredError) targets(outputs int) (int, error) { return outputs, nil }
+func (squaredError) targets(outputs, _ int) (int, error) { return outputs, nil }
 
 func (squaredError) apply(b *Builder, out, y *gorgonia.Node) (*gorgonia.Node, error) {
 	return op.Apply(op.SquaredError{}, tensor.Shape{b.rows}, out, y), nil
@@ -107,7 +135,7 @@ type lossFunc struct {
 	cost func(b *Builder, out, y *gorgonia.Node) (*gorgonia.Node, error)
 }
 
-func (l lossFunc) targets(int) (int, error) {
+func (l lossFunc) targets(int, int) (int, error) {
 	if l.n < 0 || l.n > maxValues || l.cost == nil {
 		return 0, fmt.Errorf("LossFunc needs a function and from 0 to %d targets", maxValues)
 	}

@@ -20,6 +20,9 @@ type Config struct {
 	Loss    Loss   // nil for a model that only predicts
 	Seed    uint64 // of the initial weights and of dropout
 	Threads int    // 0 means 1
+	// Frozen names parameters that training leaves alone. A name stands for all below it too, such as "0"
+	// for "0.weight", and may have the wildcards of [path.Match].
+	Frozen []string
 }
 
 // Batch is rows of data. The model reads X and Y in place and keeps neither.
@@ -35,13 +38,26 @@ type Batch struct {
 type Sums struct {
 	Rows    int64
 	Loss    float64
-	Correct int64 // rows classified correctly, with CrossEntropy and BinaryCrossEntropy
+	Correct int64 // targets classified correctly, with CrossEntropy and BinaryCrossEntropy
+	// Both of these equal Rows, unless CrossEntropy has several targets in a row, ignored ones, or
+	// class weights. They then count the targets that are not ignored, and sum their weights.
+	Targets int64
+	Weight  float64
 }
+
+// Mean returns the mean loss.
+func (s Sums) Mean() float64 { return s.Loss / s.Weight }
+
+// Accuracy returns the share of the targets that were classified correctly.
+func (s Sums) Accuracy() float64 { return float64(s.Correct) / float64(s.Targets) }
 
 // Model is a network, its loss and its weights. Calls from several goroutines take turns.
 type Model struct {
 	config           Config
 	outputs, targets int
+	width            int  // of the output's last axis
+	chunk            int  // the most rows that Predict and Evaluate compute at once
+	collective       bool // all ranks take part in each training pass
 	params           []param
 	shapes           map[string][]int
 	layout           plan.Layout
@@ -83,24 +99,25 @@ func New(c Config) (*Model, error) {
 
 // build traces the model at two sizes, which shows up a batch size that was written into it.
 func (m *Model) build() error {
-	first, err := m.config.trace(minRows, training)
+	first, err := m.config.trace(planKey{rows: minRows, mode: training})
 	if err != nil {
 		return err
 	}
-	m.outputs, m.targets = first.outputs, first.targets
+	m.outputs, m.targets, m.width, m.collective = first.outputs, first.targets, first.width, first.collective
 	if err := m.layOut(first); err != nil {
 		return err
 	}
-	second, err := m.retrace(minRows+1, training)
+	second, err := m.retrace(planKey{rows: minRows + 1, mode: training})
 	if err != nil {
 		return err
 	}
+	m.chunk = min(max(chunkValues/second.graph.Widest(minRows+1), minRows), chunkRows)
 	if m.config.Loss != nil && len(m.params) > 0 {
 		if _, err := second.graph.Training(&m.layout); err != nil {
 			return err
 		}
 	}
-	if _, err := m.retrace(minRows, evaluating); err != nil {
+	if _, err := m.retrace(planKey{rows: minRows, mode: evaluating}); err != nil {
 		return err
 	}
 	return m.initialize(first, second)
@@ -142,8 +159,8 @@ func (m *Model) Outputs() int { return m.outputs }
 // Targets returns the number of values that Batch.Y holds for a row.
 func (m *Model) Targets() int { return m.targets }
 
-// chunkRows is the most rows that Predict and Evaluate compute at once.
-const chunkRows = 256
+// Predict and Evaluate compute at most chunkRows at once, and fewer if a layer would give over chunkValues.
+const chunkRows, chunkValues = 256, 1 << 21
 
 // Predict sets the start of dst to the network's raw outputs for the rows of x, with dropout off.
 func (m *Model) Predict(dst, x []float32, rows int) error {
@@ -158,10 +175,10 @@ func (m *Model) Predict(dst, x []float32, rows int) error {
 	if err := checkLength("dst", dst[:min(len(dst), rows*m.outputs)], rows, m.outputs); err != nil {
 		return err
 	}
-	for lo := 0; lo < rows; lo += chunkRows {
-		n := min(chunkRows, rows-lo)
+	for lo := 0; lo < rows; lo += m.chunk {
+		n := min(m.chunk, rows-lo)
 		// Rounding the size up lets a few plans serve requests of every size.
-		padded := min(1<<bits.Len(uint(n-1)), (n+15)&^15)
+		padded := min(1<<bits.Len(uint(n-1)), (n+15)&^15, m.chunk)
 		m.frame = op.Frame{}
 		out, err := m.run(predicting, Batch{X: x[lo*m.config.Inputs:][:n*m.config.Inputs], Rows: n}, padded)
 		if err != nil {
@@ -180,9 +197,9 @@ func (m *Model) Evaluate(b Batch) (Sums, error) {
 		return Sums{}, err
 	}
 	var sums Sums
-	for lo := 0; lo < b.Rows; lo += chunkRows {
+	for lo := 0; lo < b.Rows; lo += m.chunk {
 		m.frame = op.Frame{}
-		if err := m.score(evaluating, m.slice(b, lo, min(lo+chunkRows, b.Rows)), &sums); err != nil {
+		if err := m.score(evaluating, m.slice(b, lo, min(lo+m.chunk, b.Rows)), &sums); err != nil {
 			return Sums{}, err
 		}
 	}
@@ -209,7 +226,7 @@ func (m *Model) checkBatch(b Batch) error {
 	if err := checkLength("the batch's Y", b.Y, b.Rows, m.targets); err != nil {
 		return err
 	}
-	return m.config.Loss.check(b.Y, m.outputs, b.Offset)
+	return m.config.Loss.check(b.Y, m.width, m.targets, b.Offset)
 }
 
 // slice returns rows lo to hi-1 of b.
@@ -221,6 +238,7 @@ func (m *Model) slice(b Batch, lo, hi int) Batch {
 
 // score runs a plan that ends in the loss, and adds its totals to sums.
 func (m *Model) score(mode mode, b Batch, sums *Sums) error {
+	m.frame.Targets, m.frame.Denominator = int64(b.Rows), float64(b.Rows)
 	losses, err := m.run(mode, b, b.Rows)
 	if err != nil {
 		return err
@@ -232,18 +250,20 @@ func (m *Model) score(mode mode, b Batch, sums *Sums) error {
 	sums.Rows += int64(b.Rows)
 	sums.Loss += total * float64(b.Rows) / float64(len(losses))
 	sums.Correct += m.frame.Correct
+	sums.Targets += m.frame.Targets
+	sums.Weight += m.frame.Denominator
 	return nil
 }
 
 // run computes b in m.frame with a graph of at least the given rows. b's last row fills the rest.
 func (m *Model) run(mode mode, b Batch, rows int) ([]float32, error) {
 	rows = max(rows, minRows)
-	p, err := m.plan(planKey{rows, mode})
+	p, err := m.plan(planKey{rows: rows, mode: mode})
 	if err != nil {
 		return nil, fmt.Errorf("building the graph for %d rows: %w", rows, err)
 	}
 	if rows > b.Rows {
-		m.padX, m.padY = pad(m.padX, b.X, b.Rows, rows), pad(m.padY, b.Y, b.Rows, rows)
+		m.padX, m.padY = pad(m.padX, b.X, m.config.Inputs, rows), pad(m.padY, b.Y, m.targets, rows)
 		b.X, b.Y = m.padX, m.padY
 	}
 	m.frame.Team, m.frame.Rows, m.frame.Offset = m.team, b.Rows, b.Offset
@@ -253,11 +273,13 @@ func (m *Model) run(mode mode, b Batch, rows int) ([]float32, error) {
 	return out, err
 }
 
-// pad copies data into buf, and repeats its last row until there are enough.
-func pad(buf, data []float32, rows, want int) []float32 {
-	buf = append(buf[:0], data...)
-	for range want - rows {
-		buf = append(buf, data[len(data)-len(data)/rows:]...)
+// pad copies data into buf, and repeats its last row until there are enough. With no row they are zeros.
+func pad(buf, data []float32, width, rows int) []float32 {
+	if len(data) == 0 {
+		return append(buf[:0], make([]float32, width*rows)...)
+	}
+	for buf = append(buf[:0], data...); len(buf) < width*rows; {
+		buf = append(buf, data[len(data)-width:]...)
 	}
 	return buf
 }

@@ -104,13 +104,13 @@ func newSolver(o Optimizer, size int) solver {
 	return s
 }
 
-// update takes the step that follows the given number, and returns its learning rate. norm is the
-// Euclidean norm of g.
-func (s *solver) update(team *kernel.Team, w, g []float32, step int64, norm float64) float64 {
+// update takes the step that follows the given number, and returns its learning rate. The gradient
+// is g times scale, and norm is its Euclidean norm.
+func (s *solver) update(team *kernel.Team, w, g []float32, step int64, scale, norm float64) float64 {
 	rate := s.LearningRate * s.Schedule.scale(step)
-	clip := float32(1)
+	clip := float32(scale)
 	if s.ClipNorm > 0 {
-		clip = float32(min(s.ClipNorm/(norm+1e-6), 1))
+		clip = float32(scale * min(s.ClipNorm/(norm+1e-6), 1))
 	}
 	if s.Kind == "sgd" {
 		s.sgd = kernel.SGDStep{GradScale: clip, L2: float32(s.WeightDecay), Momentum: float32(s.Momentum), LR: float32(rate)}

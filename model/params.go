@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gyre/gyre/internal/kernel"
+	"github.com/gyre/gyre/internal/pattern"
 	"github.com/gyre/gyre/internal/rng"
 	"github.com/gyre/gyre/model/internal/op"
 	"github.com/gyre/gyre/model/internal/plan"
@@ -20,15 +21,17 @@ type Tensor struct {
 	Data  []float32
 }
 
-// Params returns the parameters in the order in which the network declares them.
+// Params returns the parameters in the order in which the network declares them, with those that are frozen
+// and BatchNorm's running statistics.
 func (m *Model) Params() []Tensor { return m.views(m.weights, "") }
 
-// views cuts a buffer that is laid out like the weights into tensors.
+// views cuts a buffer that is laid out like the weights, or like the first of them, into tensors.
 func (m *Model) views(flat []float32, suffix string) []Tensor {
-	tensors := make([]Tensor, len(m.params))
-	for i, p := range m.params {
-		s, _ := m.layout.Slot(p.name)
-		tensors[i] = Tensor{p.name + suffix, slices.Clone(p.shape), slices.Clip(flat[s.Offset:][:s.Size])}
+	tensors := make([]Tensor, 0, len(m.params))
+	for _, p := range m.params {
+		if s, _ := m.layout.Slot(p.name); s.Offset < len(flat) {
+			tensors = append(tensors, Tensor{p.name + suffix, slices.Clone(p.shape), slices.Clip(flat[s.Offset:][:s.Size])})
+		}
 	}
 	return tensors
 }
@@ -44,15 +47,31 @@ func (m *Model) layOut(t *trace) error {
 	if total > maxValues {
 		return fmt.Errorf("the model has %d parameters; the limit is %d", total, maxValues)
 	}
-	for _, name := range t.graph.BackwardOrder() {
-		m.layout.Add(name, op.Product(m.shapes[name]))
-	}
+	names := t.graph.BackwardOrder()
 	for _, p := range t.params {
-		if _, used := m.layout.Slot(p.name); !used {
-			m.layout.Add(p.name, op.Product(p.shape))
+		names = append(names, p.name) // some may be unused
+	}
+	if err := pattern.Check(m.config.Frozen, names); err != nil {
+		return fmt.Errorf("freeze: %w", err)
+	}
+	for role := range plan.Frozen + 1 {
+		for _, name := range names {
+			if _, placed := m.layout.Slot(name); !placed && m.roleOf(name, t) == role {
+				m.layout.Add(name, op.Product(m.shapes[name]), role)
+			}
 		}
 	}
 	return nil
+}
+
+func (m *Model) roleOf(name string, t *trace) plan.Role {
+	switch {
+	case pattern.Match(m.config.Frozen, name):
+		return plan.Frozen
+	case slices.ContainsFunc(t.staged, func(s plan.Statistic) bool { return s.Name == name }):
+		return plan.Staged
+	}
+	return plan.Trained
 }
 
 // initialize sets the first weights. It takes two traces to see which plain gorgonia values are

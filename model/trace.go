@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 
 	"gorgonia.org/gorgonia"
@@ -29,6 +30,9 @@ type trace struct {
 	graph            *plan.Graph
 	params           []param // in order of declaration
 	outputs, targets int
+	width            int // of the output's last axis
+	staged           []plan.Statistic
+	collective       bool
 }
 
 // param is a parameter as a graph declares it.
@@ -40,21 +44,22 @@ type param struct {
 }
 
 // trace builds the graph for a number of rows. It must run under op.Guard.
-func (c *Config) trace(rows int, mode mode) (*trace, error) {
+func (c *Config) trace(key planKey) (*trace, error) {
+	rows, mode := key.rows, key.mode
 	b := &Builder{
 		graph: stock.NewGraph(), rows: rows, training: mode == training, seed: rng.Key(c.Seed),
-		sources: map[*gorgonia.Node]plan.Source{}, inits: map[string]Init{}, streams: map[string]int{},
+		sources: map[*gorgonia.Node]plan.Source{}, declared: map[string]declared{}, streams: map[string]int{}, frozen: c.Frozen,
 	}
-	result, err := b.apply("the network", c.Net, b.input("gyre:x", plan.Source{Space: plan.Features}, rows, c.Inputs))
+	result, err := b.apply("the network", c.Net, b.input("gyre:x", plan.Source{Space: plan.Features}, rows, cmp.Or(key.inputs, c.Inputs)))
 	if err != nil {
 		return nil, err
 	}
 	if result.Dims() == 0 || result.Shape()[0] != rows {
 		return nil, fmt.Errorf("the network gives shape %v for %d rows; its first axis must be the rows", result.Shape(), rows)
 	}
-	t := &trace{outputs: op.Size(result) / rows}
+	t := &trace{outputs: op.Size(result) / rows, width: lastWidth(result)}
 	if c.Loss != nil && mode != predicting {
-		if t.targets, err = c.Loss.targets(t.outputs); err != nil {
+		if t.targets, err = c.Loss.targets(t.outputs, t.width); err != nil {
 			return nil, err
 		}
 		var y *gorgonia.Node
@@ -72,8 +77,16 @@ func (c *Config) trace(rows int, mode mode) (*trace, error) {
 	if t.params, err = b.params(); err != nil {
 		return nil, err
 	}
-	t.graph, err = plan.Import(result, b.sources)
+	t.staged, t.collective = b.staged, b.collective
+	t.graph, err = plan.Import(result, b.staged, b.sources)
 	return t, err
+}
+
+func lastWidth(n *gorgonia.Node) int {
+	if n.Dims() < 2 {
+		return 1
+	}
+	return n.Shape()[n.Dims()-1]
 }
 
 // params lists the graph's parameters, and records a source for those that Param did not make.
@@ -84,7 +97,7 @@ func (b *Builder) params() ([]param, error) {
 		if !n.IsVar() || known && s.Space != plan.Weights {
 			continue
 		}
-		p := param{name: n.Name(), shape: n.Shape(), init: b.inits[s.Name]}
+		p := param{name: n.Name(), shape: n.Shape(), init: b.declared[s.Name].init}
 		if !known {
 			var err error
 			if p.value, err = plainValue(n); err != nil {

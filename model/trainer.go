@@ -19,9 +19,12 @@ var ErrNotFinite = errors.New("not finite")
 // Reducer sums buffers over the ranks. In a step, every rank starts buckets of the same sizes in
 // the same order.
 //
-// The last bucket ends with the step's loss, counts and flag. A Reducer that compresses must spare
+// The last bucket ends with the step's statistics, loss, counts and flag. A Reducer that compresses must spare
 // them: if it has the method StartExact(bucket []float32, n int), that starts the last bucket, and
 // n is the number of elements to spare.
+//
+// A model with a synchronized [BatchNorm] also needs the method Sum(values []float64) error, which sums at
+// once, after the buckets already started.
 type Reducer interface {
 	// Start begins to replace bucket by its sum over all ranks, and returns at once.
 	Start(bucket []float32)
@@ -31,6 +34,10 @@ type Reducer interface {
 
 type compressingReducer interface {
 	StartExact(bucket []float32, n int)
+}
+
+type summingReducer interface {
+	Sum(values []float64) error
 }
 
 // StepResult describes a step. It is the same on every rank.
@@ -46,6 +53,8 @@ const (
 	tallyLoss = iota
 	tallyRows
 	tallyCorrect
+	tallyTargets
+	tallyWeight
 	tallyFlag
 	tallySize = 16
 )
@@ -55,10 +64,12 @@ const maxTotal = 1 << 24
 
 // Trainer takes optimizer steps on a model, as one rank.
 type Trainer struct {
-	model     *Model
-	solver    solver
-	reducer   Reducer
-	gradients []float32 // laid out like the weights, then the tally
+	model   *Model
+	solver  solver
+	reducer Reducer
+	sum     func([]float64) error // the reducer's, if the model needs it
+	// gradients are laid out like the trained weights. The staged statistics follow, and then the tally.
+	gradients []float32
 }
 
 // NewTrainer returns a trainer with fresh optimizer state. r is nil when there is one process.
@@ -74,8 +85,16 @@ func NewTrainer(m *Model, o Optimizer, r Reducer) (*Trainer, error) {
 	case m.config.Loss == nil:
 		return nil, errNoLoss
 	}
-	size := m.layout.Size
-	return &Trainer{model: m, solver: newSolver(o, size), reducer: r, gradients: kernel.Floats(size + tallySize)}, nil
+	ends := m.layout.Ends
+	t := &Trainer{model: m, solver: newSolver(o, ends[plan.Trained]), reducer: r, gradients: kernel.Floats(ends[plan.Staged] + tallySize)}
+	if m.collective && r != nil {
+		summing, ok := r.(summingReducer)
+		if !ok {
+			return nil, fault.Inputf("a synchronized BatchNorm needs a Reducer with the method Sum")
+		}
+		t.sum = summing.Sum
+	}
+	return t, nil
 }
 
 // State returns the optimizer's state under PyTorch's names: each parameter's name followed by
@@ -112,16 +131,29 @@ func (t *Trainer) Step(step int64, b Batch, flag bool) (StepResult, error) {
 		return StepResult{}, err
 	}
 
-	g, tally := t.gradients[:m.layout.Size], t.gradients[m.layout.Size:]
+	trained, staged := m.layout.Ends[plan.Trained], m.layout.Ends[plan.Staged]
+	g, tally := t.gradients[:trained], t.gradients[staged:]
 	r := StepResult{
-		Sums:     Sums{Rows: int64(tally[tallyRows]), Loss: float64(tally[tallyLoss]), Correct: int64(tally[tallyCorrect])},
-		GradNorm: math.Sqrt(m.team.SumSquares(g)),
-		Flag:     tally[tallyFlag] > 0,
+		Sums: Sums{
+			Rows: int64(tally[tallyRows]), Loss: float64(tally[tallyLoss]), Correct: int64(tally[tallyCorrect]),
+			Targets: int64(tally[tallyTargets]), Weight: float64(tally[tallyWeight]),
+		},
+		Flag: tally[tallyFlag] > 0,
 	}
+	// The passes divided by the rows, since only now is the loss's own denominator known.
+	scale := 0.0
+	if r.Weight > 0 {
+		scale = float64(r.Rows) / r.Weight
+	}
+	// The second term is zero if every statistic is finite.
+	r.GradNorm = scale*math.Sqrt(m.team.SumSquares(g)) + 0*m.team.SumSquares(t.gradients[trained:staged])
 	if err := r.check(b); err != nil {
 		return StepResult{}, err
 	}
-	r.LearningRate = t.solver.update(m.team, m.weights, g, step, r.GradNorm)
+	r.LearningRate = t.solver.update(m.team, m.weights[:trained], g, step, scale, r.GradNorm)
+	for i := trained; i < staged; i++ {
+		m.weights[i] += float32(momentum * (t.gradients[i] - m.weights[i])) // unfused, so that all processors agree
+	}
 	return r, nil
 }
 
@@ -158,9 +190,12 @@ func (t *Trainer) backward(step int64, b Batch, flag bool) error {
 	m.memory[plan.Gradients] = t.gradients
 	var sums Sums
 	passes := min(t.solver.MicroBatches, b.Rows)
+	if t.sum != nil { // the other ranks wait for this one in each pass, even if it has no rows
+		passes = t.solver.MicroBatches
+	}
 	for i, lo := 0, 0; i < passes; i++ {
 		rows := (b.Rows - lo) / (passes - i)
-		m.frame = op.Frame{Step: step, Weight: float64(rows) / float64(b.Total), Accumulate: i > 0, BF16: t.solver.Precision == "bf16"}
+		m.frame = op.Frame{Step: step, Weight: float64(rows) / float64(max(b.Total, 1)), Accumulate: i > 0, Sum: t.sum, BF16: t.solver.Precision == "bf16"}
 		if i == passes-1 && t.reducer != nil {
 			m.frame.Reducer = t.reducer
 		}
@@ -177,15 +212,16 @@ func (t *Trainer) backward(step int64, b Batch, flag bool) error {
 			lo = hi
 		}
 	}
-	tally := t.gradients[m.layout.Size:]
+	tally := t.gradients[m.layout.Ends[plan.Staged]:]
 	clear(tally)
 	tally[tallyLoss], tally[tallyRows], tally[tallyCorrect] = float32(sums.Loss), float32(sums.Rows), float32(sums.Correct)
+	tally[tallyTargets], tally[tallyWeight] = float32(sums.Targets), float32(sums.Weight)
 	if flag {
 		tally[tallyFlag] = 1
 	}
 	last := t.gradients[m.layout.LastBucket():]
 	if r, ok := t.reducer.(compressingReducer); ok {
-		r.StartExact(last, tallySize)
+		r.StartExact(last, len(t.gradients)-m.layout.Ends[plan.Trained])
 	} else {
 		t.start(last)
 	}

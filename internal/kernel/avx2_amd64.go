@@ -14,26 +14,43 @@ var avx2 = set{
 		{strip5x16AVX2, edge5x16AVX2, edge5x8AVX2},
 		{strip6x16AVX2, edge6x16AVX2, edge6x8AVX2},
 	},
-	panels:      panelsAVX2,
-	transpose:   transposeAVX2,
-	add:         addAVX2,
-	mul:         mulAVX2,
-	scale:       scaleAVX2,
-	addFourRows: addFourRowsAVX2,
-	relu:        reluAVX2,
-	reluGrad:    reluGradAVX2,
-	exp:         expAVX2,
-	tanh:        tanhAVX2,
-	tanhGrad:    tanhGradAVX2,
-	gelu:        geluAVX2,
-	geluGrad:    geluGradAVX2,
-	sgd:         sgdAVX2,
-	momentum:    momentumAVX2,
-	adam:        adamAVX2,
-	squares:     squaresAVX2,
-	widen:       widenAVX2,
-	narrow:      narrowAVX2,
-	standardize: standardizeAVX2,
+	panels:          panelsAVX2,
+	transpose:       transposeAVX2,
+	add:             addAVX2,
+	mul:             mulAVX2,
+	scale:           scaleAVX2,
+	shiftScale:      shiftScaleAVX2,
+	addFourRows:     addFourRowsAVX2,
+	relu:            reluAVX2,
+	reluGrad:        reluGradAVX2,
+	exp:             expAVX2,
+	tanh:            tanhAVX2,
+	tanhGrad:        tanhGradAVX2,
+	gelu:            geluAVX2,
+	geluGrad:        geluGradAVX2,
+	geluTanh:        geluTanhAVX2,
+	geluTanhGrad:    geluTanhGradAVX2,
+	copyRows:        copyRowsAVX2,
+	addRows:         addRowsAVX2,
+	mulRows:         mulRowsAVX2,
+	maxRows:         maxRowsAVX2,
+	mulAddRows:      mulAddRowsAVX2,
+	moments:         momentsAVX2,
+	crossMoments:    crossMomentsAVX2,
+	expRows:         expRowsAVX2,
+	softmaxGradRows: softmaxGradRowsAVX2,
+	claimRows:       claimRowsAVX2,
+	lanes:           8,
+	sum:             sumAVX2,
+	dot:             dotAVX2,
+	largest:         largestAVX2,
+	sgd:             sgdAVX2,
+	momentum:        momentumAVX2,
+	adam:            adamAVX2,
+	squares:         squaresAVX2,
+	widen:           widenAVX2,
+	narrow:          narrowAVX2,
+	standardize:     standardizeAVX2,
 }
 
 //go:noescape
@@ -106,6 +123,9 @@ func mulAVX2(dst []float32, a []float32, b []float32)
 func scaleAVX2(dst []float32, x []float32, s float32)
 
 //go:noescape
+func shiftScaleAVX2(dst []float32, x []float32, shift float32, scale float32)
+
+//go:noescape
 func addFourRowsAVX2(dst []float32, x []float32, stride int)
 
 //go:noescape
@@ -128,6 +148,51 @@ func geluAVX2(dst []float32, x []float32)
 
 //go:noescape
 func geluGradAVX2(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func geluTanhAVX2(dst []float32, x []float32)
+
+//go:noescape
+func geluTanhGradAVX2(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func copyRowsAVX2(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func addRowsAVX2(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func mulRowsAVX2(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func maxRowsAVX2(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func mulAddRowsAVX2(dst []float32, a []float32, b []float32, c []float32, rows int, cols int, dstStride int, aStride int, bStride int, cStride int)
+
+//go:noescape
+func momentsAVX2(sum []float32, squares []float32, x []float32, center []float32, rows int, cols int, sumStride int, squaresStride int, xStride int, centerStride int)
+
+//go:noescape
+func crossMomentsAVX2(sum []float32, products []float32, d []float32, x []float32, center []float32, rows int, cols int, sumStride int, productsStride int, dStride int, xStride int, centerStride int)
+
+//go:noescape
+func expRowsAVX2(x []float32, sum []float32, top []float32, rows int, cols int, xStride int, sumStride int, topStride int)
+
+//go:noescape
+func softmaxGradRowsAVX2(d []float32, p []float32, mean []float32, rows int, cols int, dStride int, pStride int, meanStride int)
+
+//go:noescape
+func claimRowsAVX2(dx []float32, rest []float32, x []float32, top []float32, rows int, cols int, dxStride int, restStride int, xStride int, topStride int)
+
+//go:noescape
+func sumAVX2(x []float32) (lanes [16]float32)
+
+//go:noescape
+func dotAVX2(x []float32, y []float32) (lanes [16]float32)
+
+//go:noescape
+func largestAVX2(x []float32) (lanes [16]float32)
 
 //go:noescape
 func sgdAVX2(w []float32, grad []float32, s *SGDStep)

@@ -20,26 +20,43 @@ var avx512 = set{
 		{strip11x32AVX512, edge11x32AVX512, edge11x16AVX512},
 		{strip12x32AVX512, edge12x32AVX512, edge12x16AVX512},
 	},
-	panels:      panelsAVX512,
-	transpose:   transposeAVX2,
-	add:         addAVX512,
-	mul:         mulAVX512,
-	scale:       scaleAVX512,
-	addFourRows: addFourRowsAVX512,
-	relu:        reluAVX512,
-	reluGrad:    reluGradAVX512,
-	exp:         expAVX512,
-	tanh:        tanhAVX512,
-	tanhGrad:    tanhGradAVX512,
-	gelu:        geluAVX512,
-	geluGrad:    geluGradAVX512,
-	sgd:         sgdAVX512,
-	momentum:    momentumAVX512,
-	adam:        adamAVX512,
-	squares:     squaresAVX512,
-	widen:       widenAVX2,
-	narrow:      narrowAVX2,
-	standardize: standardizeAVX2,
+	panels:          panelsAVX512,
+	transpose:       transposeAVX2,
+	add:             addAVX512,
+	mul:             mulAVX512,
+	scale:           scaleAVX512,
+	shiftScale:      shiftScaleAVX512,
+	addFourRows:     addFourRowsAVX512,
+	relu:            reluAVX512,
+	reluGrad:        reluGradAVX512,
+	exp:             expAVX512,
+	tanh:            tanhAVX512,
+	tanhGrad:        tanhGradAVX512,
+	gelu:            geluAVX512,
+	geluGrad:        geluGradAVX512,
+	geluTanh:        geluTanhAVX512,
+	geluTanhGrad:    geluTanhGradAVX512,
+	copyRows:        copyRowsAVX512,
+	addRows:         addRowsAVX512,
+	mulRows:         mulRowsAVX512,
+	maxRows:         maxRowsAVX512,
+	mulAddRows:      mulAddRowsAVX512,
+	moments:         momentsAVX512,
+	crossMoments:    crossMomentsAVX512,
+	expRows:         expRowsAVX512,
+	softmaxGradRows: softmaxGradRowsAVX512,
+	claimRows:       claimRowsAVX512,
+	lanes:           16,
+	sum:             sumAVX512,
+	dot:             dotAVX512,
+	largest:         largestAVX512,
+	sgd:             sgdAVX512,
+	momentum:        momentumAVX512,
+	adam:            adamAVX512,
+	squares:         squaresAVX512,
+	widen:           widenAVX2,
+	narrow:          narrowAVX2,
+	standardize:     standardizeAVX2,
 	pairTiles: []tileRoutines{
 		{stripOfPairs1x32AVX512, edgeOfPairs1x32AVX512, edgeOfPairs1x16AVX512},
 		{stripOfPairs2x32AVX512, edgeOfPairs2x32AVX512, edgeOfPairs2x16AVX512},
@@ -179,6 +196,9 @@ func mulAVX512(dst []float32, a []float32, b []float32)
 func scaleAVX512(dst []float32, x []float32, s float32)
 
 //go:noescape
+func shiftScaleAVX512(dst []float32, x []float32, shift float32, scale float32)
+
+//go:noescape
 func addFourRowsAVX512(dst []float32, x []float32, stride int)
 
 //go:noescape
@@ -201,6 +221,51 @@ func geluAVX512(dst []float32, x []float32)
 
 //go:noescape
 func geluGradAVX512(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func geluTanhAVX512(dst []float32, x []float32)
+
+//go:noescape
+func geluTanhGradAVX512(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func copyRowsAVX512(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func addRowsAVX512(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func mulRowsAVX512(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func maxRowsAVX512(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func mulAddRowsAVX512(dst []float32, a []float32, b []float32, c []float32, rows int, cols int, dstStride int, aStride int, bStride int, cStride int)
+
+//go:noescape
+func momentsAVX512(sum []float32, squares []float32, x []float32, center []float32, rows int, cols int, sumStride int, squaresStride int, xStride int, centerStride int)
+
+//go:noescape
+func crossMomentsAVX512(sum []float32, products []float32, d []float32, x []float32, center []float32, rows int, cols int, sumStride int, productsStride int, dStride int, xStride int, centerStride int)
+
+//go:noescape
+func expRowsAVX512(x []float32, sum []float32, top []float32, rows int, cols int, xStride int, sumStride int, topStride int)
+
+//go:noescape
+func softmaxGradRowsAVX512(d []float32, p []float32, mean []float32, rows int, cols int, dStride int, pStride int, meanStride int)
+
+//go:noescape
+func claimRowsAVX512(dx []float32, rest []float32, x []float32, top []float32, rows int, cols int, dxStride int, restStride int, xStride int, topStride int)
+
+//go:noescape
+func sumAVX512(x []float32) (lanes [16]float32)
+
+//go:noescape
+func dotAVX512(x []float32, y []float32) (lanes [16]float32)
+
+//go:noescape
+func largestAVX512(x []float32) (lanes [16]float32)
 
 //go:noescape
 func sgdAVX512(w []float32, grad []float32, s *SGDStep)

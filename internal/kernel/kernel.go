@@ -50,6 +50,21 @@ type set struct {
 	relu, tanh, gelu, exp                  func(dst, x []float32)
 	scale                                  func(dst, x []float32, s float32)
 
+	geluTanh     func(dst, x []float32)
+	geluTanhGrad func(dst, dy, x []float32)
+	shiftScale   func(dst, x []float32, shift, scale float32)
+
+	// These are the functions of a [Grid] that is not empty.
+	copyRows                                            grid2
+	addRows, mulRows, maxRows, expRows, softmaxGradRows grid3
+	mulAddRows, moments, claimRows                      grid4
+	crossMoments                                        grid5
+
+	// These take a positive multiple of lanes values, and return lanes results.
+	lanes        int
+	sum, largest func(x []float32) [16]float32
+	dot          func(x, y []float32) [16]float32
+
 	// addFourRows adds x, x[stride:], x[2*stride:] and x[3*stride:] to dst, in
 	// that order.
 	addFourRows func(dst, x []float32, stride int)

@@ -14,26 +14,43 @@ var neon = set{
 		{strip5x16NEON, edge5x16NEON, edge5x8NEON},
 		{strip6x16NEON, edge6x16NEON, edge6x8NEON},
 	},
-	panels:      panelsNEON,
-	transpose:   transposeNEON,
-	add:         addNEON,
-	mul:         mulNEON,
-	scale:       scaleNEON,
-	addFourRows: addFourRowsNEON,
-	relu:        reluNEON,
-	reluGrad:    reluGradNEON,
-	exp:         expNEON,
-	tanh:        tanhNEON,
-	tanhGrad:    tanhGradNEON,
-	gelu:        geluNEON,
-	geluGrad:    geluGradNEON,
-	sgd:         sgdNEON,
-	momentum:    momentumNEON,
-	adam:        adamNEON,
-	squares:     squaresNEON,
-	widen:       widenNEON,
-	narrow:      narrowNEON,
-	standardize: standardizeNEON,
+	panels:          panelsNEON,
+	transpose:       transposeNEON,
+	add:             addNEON,
+	mul:             mulNEON,
+	scale:           scaleNEON,
+	shiftScale:      shiftScaleNEON,
+	addFourRows:     addFourRowsNEON,
+	relu:            reluNEON,
+	reluGrad:        reluGradNEON,
+	exp:             expNEON,
+	tanh:            tanhNEON,
+	tanhGrad:        tanhGradNEON,
+	gelu:            geluNEON,
+	geluGrad:        geluGradNEON,
+	geluTanh:        geluTanhNEON,
+	geluTanhGrad:    geluTanhGradNEON,
+	copyRows:        copyRowsNEON,
+	addRows:         addRowsNEON,
+	mulRows:         mulRowsNEON,
+	maxRows:         maxRowsNEON,
+	mulAddRows:      mulAddRowsNEON,
+	moments:         momentsNEON,
+	crossMoments:    crossMomentsNEON,
+	expRows:         expRowsNEON,
+	softmaxGradRows: softmaxGradRowsNEON,
+	claimRows:       claimRowsNEON,
+	lanes:           4,
+	sum:             sumNEON,
+	dot:             dotNEON,
+	largest:         largestNEON,
+	sgd:             sgdNEON,
+	momentum:        momentumNEON,
+	adam:            adamNEON,
+	squares:         squaresNEON,
+	widen:           widenNEON,
+	narrow:          narrowNEON,
+	standardize:     standardizeNEON,
 }
 
 //go:noescape
@@ -124,6 +141,9 @@ func mulNEON(dst []float32, a []float32, b []float32)
 func scaleNEON(dst []float32, x []float32, s float32)
 
 //go:noescape
+func shiftScaleNEON(dst []float32, x []float32, shift float32, scale float32)
+
+//go:noescape
 func addFourRowsNEON(dst []float32, x []float32, stride int)
 
 //go:noescape
@@ -146,6 +166,51 @@ func geluNEON(dst []float32, x []float32)
 
 //go:noescape
 func geluGradNEON(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func geluTanhNEON(dst []float32, x []float32)
+
+//go:noescape
+func geluTanhGradNEON(dst []float32, dy []float32, x []float32)
+
+//go:noescape
+func copyRowsNEON(dst []float32, x []float32, rows int, cols int, dstStride int, xStride int)
+
+//go:noescape
+func addRowsNEON(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func mulRowsNEON(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func maxRowsNEON(dst []float32, a []float32, b []float32, rows int, cols int, dstStride int, aStride int, bStride int)
+
+//go:noescape
+func mulAddRowsNEON(dst []float32, a []float32, b []float32, c []float32, rows int, cols int, dstStride int, aStride int, bStride int, cStride int)
+
+//go:noescape
+func momentsNEON(sum []float32, squares []float32, x []float32, center []float32, rows int, cols int, sumStride int, squaresStride int, xStride int, centerStride int)
+
+//go:noescape
+func crossMomentsNEON(sum []float32, products []float32, d []float32, x []float32, center []float32, rows int, cols int, sumStride int, productsStride int, dStride int, xStride int, centerStride int)
+
+//go:noescape
+func expRowsNEON(x []float32, sum []float32, top []float32, rows int, cols int, xStride int, sumStride int, topStride int)
+
+//go:noescape
+func softmaxGradRowsNEON(d []float32, p []float32, mean []float32, rows int, cols int, dStride int, pStride int, meanStride int)
+
+//go:noescape
+func claimRowsNEON(dx []float32, rest []float32, x []float32, top []float32, rows int, cols int, dxStride int, restStride int, xStride int, topStride int)
+
+//go:noescape
+func sumNEON(x []float32) (lanes [16]float32)
+
+//go:noescape
+func dotNEON(x []float32, y []float32) (lanes [16]float32)
+
+//go:noescape
+func largestNEON(x []float32) (lanes [16]float32)
 
 //go:noescape
 func sgdNEON(w []float32, grad []float32, s *SGDStep)

@@ -29,7 +29,7 @@ func planFor(a, b *Matrix, pairs bool) plan {
 	// A copy pays when it is used many times, or when the original crowds into a
 	// few sets of a cache, which has as few as eight ways.
 	if a.Transposed {
-		p.packA = b.Cols > 2*width
+		p.packA = b.Cols > 2*width && a.Stride > 64
 	} else {
 		p.packA = crowded(a) && (min(a.Rows, height) > 8 || b.Cols >= 512)
 	}

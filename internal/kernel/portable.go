@@ -9,30 +9,43 @@ import (
 // fusing them with an addition, as it otherwise does on some architectures.
 
 var portable = set{
-	name:        "portable",
-	tiles:       slices.Repeat([]tileRoutines{{stripGo, stripGo, stripGo}}, portableTile),
-	tileCols:    portableTile,
-	depth:       256,
-	panels:      panelsGo,
-	transpose:   transposeGo,
-	addFourRows: addFourRowsGo,
-	add:         addGo,
-	mul:         mulGo,
-	scale:       scaleGo,
-	relu:        reluGo,
-	reluGrad:    reluGradGo,
-	tanh:        tanhGo,
-	tanhGrad:    tanhGradGo,
-	gelu:        geluGo,
-	geluGrad:    geluGradGo,
-	exp:         expGo,
-	widen:       widenGo,
-	narrow:      narrowGo,
-	standardize: standardizeGo,
-	squares:     squaresGo,
-	adam:        adamGo,
-	sgd:         sgdGo,
-	momentum:    momentumGo,
+	name:            "portable",
+	tiles:           slices.Repeat([]tileRoutines{{stripGo, stripGo, stripGo}}, portableTile),
+	tileCols:        portableTile,
+	depth:           256,
+	panels:          panelsGo,
+	transpose:       transposeGo,
+	addFourRows:     addFourRowsGo,
+	add:             addGo,
+	mul:             mulGo,
+	scale:           scaleGo,
+	relu:            reluGo,
+	reluGrad:        reluGradGo,
+	tanh:            tanhGo,
+	tanhGrad:        tanhGradGo,
+	gelu:            geluGo,
+	geluGrad:        geluGradGo,
+	exp:             expGo,
+	geluTanh:        geluTanhGo,
+	geluTanhGrad:    geluTanhGradGo,
+	shiftScale:      shiftScaleGo,
+	copyRows:        copyRowsGo,
+	addRows:         byRows3(addGo),
+	mulRows:         byRows3(mulGo),
+	maxRows:         byRows3(maxGo),
+	expRows:         byRows3(expSumGo),
+	softmaxGradRows: byRows3(softmaxGradGo),
+	mulAddRows:      byRows4(mulAddGo),
+	moments:         byRows4(momentsGo),
+	claimRows:       byRows4(claimGo),
+	crossMoments:    crossMomentsGo,
+	widen:           widenGo,
+	narrow:          narrowGo,
+	standardize:     standardizeGo,
+	squares:         squaresGo,
+	adam:            adamGo,
+	sgd:             sgdGo,
+	momentum:        momentumGo,
 }
 
 // expFloor is the least argument for which Exp is not zero.
@@ -112,6 +125,29 @@ func geluGradGo(dst, dy, x []float32) {
 		v := float64(x[i])
 		density := math.Exp(-v*v/2) / (math.Sqrt2 * math.SqrtPi)
 		dst[i] = dy[i] * float32(normalCDF(v)+v*density)
+	}
+}
+
+func shiftScaleGo(dst, x []float32, shift, scale float32) {
+	for i, v := range x {
+		dst[i] = (v + shift) * scale
+	}
+}
+
+// gate is the factor of x in GELUTanh.
+func gate(x float64) float64 { return 1 / (1 + math.Exp(-math.Sqrt(8/math.Pi)*(x+0.044715*x*x*x))) }
+
+func geluTanhGo(dst, x []float32) {
+	for i, v := range x {
+		dst[i] = v * float32(gate(float64(v)))
+	}
+}
+
+func geluTanhGradGo(dst, dy, x []float32) {
+	for i := range x {
+		v := min(max(float64(x[i]), -10), 10)
+		s := gate(v)
+		dst[i] = dy[i] * float32(s+v*s*(1-s)*math.Sqrt(8/math.Pi)*(1+3*0.044715*v*v))
 	}
 }
 

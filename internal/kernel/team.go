@@ -9,7 +9,7 @@ import (
 
 // Team runs kernels on a fixed number of threads, of which the caller's is one,
 // and owns their scratch memory. One goroutine may use it at a time. It does not
-// allocate, except when SumSquares meets a longer slice than before.
+// allocate, except when it is asked for more room than before.
 type Team struct {
 	wake    []chan struct{} // one for each helper goroutine
 	done    chan struct{}   // signalled by a helper that finishes a job's last part
@@ -30,6 +30,9 @@ type Team struct {
 	adam    adamTask
 	sgd     sgdTask
 	norm    normTask
+	each    eachJob
+
+	room []float32
 }
 
 // A job is work in independent parts. The caller's thread is number 0.

@@ -18,6 +18,12 @@ func Scale(dst, src []float32, s float32) {
 	eachSpan(0, len(dst), func(lo, hi int) { active.scale(dst[lo:hi], src[lo:hi], s) })
 }
 
+// ShiftScale sets dst = (src + shift)·scale.
+func ShiftScale(dst, src []float32, shift, scale float32) {
+	sameLength(len(dst), len(src))
+	eachSpan(0, len(dst), func(lo, hi int) { active.shiftScale(dst[lo:hi], src[lo:hi], shift, scale) })
+}
+
 // ReLU sets dst to zero where x < 0, and to x elsewhere.
 func ReLU(dst, x []float32) { unary(active.relu, dst, x) }
 
@@ -35,6 +41,12 @@ func GELU(dst, x []float32) { unary(active.gelu, dst, x) }
 
 // GELUGrad sets dst to dy times the derivative of GELU at x.
 func GELUGrad(dst, dy, x []float32) { binary(active.geluGrad, dst, dy, x) }
+
+// GELUTanh is GELU's approximation by tanh, which GPT-2 uses.
+func GELUTanh(dst, x []float32) { unary(active.geluTanh, dst, x) }
+
+// GELUTanhGrad is to GELUTanh as GELUGrad is to GELU.
+func GELUTanhGrad(dst, dy, x []float32) { binary(active.geluTanhGrad, dst, dy, x) }
 
 // Exp sets dst = eˣ. It is zero where x < -86, so it is never denormal.
 func Exp(dst, x []float32) { unary(active.exp, dst, x) }

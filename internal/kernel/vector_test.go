@@ -19,6 +19,10 @@ type elementwise struct {
 
 func phi(x float64) float64 { return (1 + math.Erf(x/math.Sqrt2)) / 2 }
 
+func geluTanh(x float64) float64 {
+	return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
+}
+
 func zeroWhere(zero bool, v float64) float64 {
 	if zero {
 		return 0
@@ -44,6 +48,12 @@ var elementwiseCases = []elementwise{
 		func(x, _ float64) float64 { return x * phi(x) }, 2e-7, 5e-7},
 	{"GELUGrad", func(dst, x, y []float32) { GELUGrad(dst, y, x) },
 		func(x, y float64) float64 { return y * (phi(x) + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi)) }, 0, 5e-7},
+	{"ShiftScale", func(dst, x, _ []float32) { ShiftScale(dst, x, 3, 0.5) }, func(x, _ float64) float64 { return (x + 3) / 2 }, 0, 0},
+	{"GELUTanh", func(dst, x, _ []float32) { GELUTanh(dst, x) }, func(x, _ float64) float64 { return geluTanh(x) }, 2e-7, 5e-7},
+	{"GELUTanhGrad", func(dst, x, y []float32) { GELUTanhGrad(dst, y, x) }, func(x, y float64) float64 {
+		x = min(max(x, -30), 30)
+		return y * (geluTanh(x+1e-5) - geluTanh(x-1e-5)) / 2e-5
+	}, 0, 3e-6},
 }
 
 // awkward returns special values, then values of every size that matters.

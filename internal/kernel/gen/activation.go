@@ -48,6 +48,45 @@ func (g *emitter) activations() {
 		g.do(mul, x, y, y)
 		g.put(y, 0)
 	})
+	g.elementwise("geluTanh", "dst x", nil, nil, func() {
+		g.get(1, x)
+		g.gateDivisor(x, y, z)
+		g.do(div, y, x, x)
+		g.put(x, 0)
+	})
+	g.elementwise("geluTanhGrad", "dst dy x", nil, nil, func() {
+		// With s the gate and u its argument, the derivative is s + s·(1-s)·x·u'.
+		g.get(2, x)
+		g.atLeast(x, g.number(-10)) // beyond which it is 0 or 1
+		g.atMost(x, g.number(10))
+		g.gateDivisor(x, y, z)
+		g.do(div, y, g.number(1), y)
+		slope := g.vec(3)
+		g.do(mul, x, x, z)
+		g.polynomial(z, slope, 3*gateCubic, gateLinear)
+		g.do(mul, x, slope, slope)
+		g.do(sub, y, g.number(1), z)
+		g.do(mul, z, slope, slope)
+		g.do(addProduct, y, slope, y)
+		g.get(1, x)
+		g.do(mul, x, y, y)
+		g.put(y, 0)
+	})
+}
+
+// GELU's tanh form is x times a gate, the logistic function of gateLinear·x + gateCubic·x³.
+const (
+	gateLinear = 2 * math.Sqrt2 / math.SqrtPi
+	gateCubic  = 0.044715 * gateLinear
+)
+
+// gateDivisor sets dst to the inverse of that gate.
+func (g *emitter) gateDivisor(x, dst, scratch string) {
+	g.do(mul, x, x, dst)
+	g.polynomial(dst, scratch, -gateCubic, -gateLinear)
+	g.do(mul, x, scratch, scratch)
+	g.exp(scratch, dst)
+	g.do(add, g.number(1), dst, dst)
 }
 
 // polynomial evaluates at x the polynomial with the given coefficients, highest

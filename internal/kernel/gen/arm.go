@@ -136,4 +136,9 @@ func (g arm) sweep(body func(partial bool)) {
 	g.label("done")
 }
 
+func (g arm) countDown(register, label string) {
+	g.op("SUB", "$1", register)
+	g.op("CBNZ", register, label)
+}
+
 func (g arm) ret() { g.op("RET") }

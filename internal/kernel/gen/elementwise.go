@@ -13,6 +13,16 @@ const working = 6
 
 // elementwise emits a routine that takes the named slices and then extra.
 func (g *emitter) elementwise(name, names string, extra []string, setUp, body func()) {
+	g.beginElementwise(name, names, extra)
+	if setUp != nil {
+		setUp()
+	}
+	g.hoist(body)
+	g.sweepBody(body)
+	g.ret()
+}
+
+func (g *emitter) beginElementwise(name, names string, extra []string) {
 	var params []string
 	for slice := range strings.FieldsSeq(names) {
 		params = append(params, slice+" []float32")
@@ -22,11 +32,10 @@ func (g *emitter) elementwise(name, names string, extra []string, setUp, body fu
 		g.fetch(fmt.Sprintf("%s_base+%d(FP)", slice, 24*i), g.bases[i])
 	}
 	g.fetch(strings.Fields(names)[0]+"_len+8(FP)", g.count)
-	if setUp != nil {
-		setUp()
-	}
+}
 
-	// A first run of the body, whose code is dropped, finds the scalars it uses.
+// hoist loads the scalars that a body uses. A first run of it, whose code is dropped, finds them.
+func (g *emitter) hoist(body func()) {
 	g.hoisted, g.partial = nil, false
 	code := g.code.String()
 	body()
@@ -35,12 +44,13 @@ func (g *emitter) elementwise(name, names string, extra []string, setUp, body fu
 	for _, address := range g.hoisted {
 		g.broadcast(address, g.scalar(address))
 	}
+}
 
+func (g *emitter) sweepBody(body func()) {
 	g.sweep(func(partial bool) {
 		g.partial = partial
 		body()
 	})
-	g.ret()
 }
 
 // get loads the current elements of a slice into v, and put stores them.
@@ -80,6 +90,12 @@ func (g *emitter) arithmetic() {
 	g.elementwise("scale", "dst x", []string{"s float32"}, nil, func() {
 		g.get(1, a)
 		g.do(mul, g.scalar("s+48(FP)"), a, a)
+		g.put(a, 0)
+	})
+	g.elementwise("shiftScale", "dst x", []string{"shift float32", "scale float32"}, nil, func() {
+		g.get(1, a)
+		g.do(add, g.scalar("shift+48(FP)"), a, a)
+		g.do(mul, g.scalar("scale+52(FP)"), a, a)
 		g.put(a, 0)
 	})
 	findRows := func() {

@@ -46,6 +46,8 @@ type instructions interface {
 	sweep(body func(partial bool))
 	// element returns the address of a slice's current values in such a loop.
 	element(slice int) string
+	// countDown subtracts one from a register, and jumps unless that leaves zero.
+	countDown(register, label string)
 	ret()
 
 	tile(s shape) tileCode

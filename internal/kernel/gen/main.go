@@ -32,11 +32,12 @@ type architecture struct {
 	// in count, and a further argument in extra.
 	bases        []string
 	count, extra string
+	rowsLeft     string // of a grid
 }
 
 var (
-	amd64 = architecture{"amd64", []string{"DI", "SI", "R8", "R9", "R10"}, "CX", "DX"}
-	arm64 = architecture{"arm64", []string{"R0", "R1", "R2", "R3", "R4"}, "R5", "R6"}
+	amd64 = architecture{"amd64", []string{"DI", "SI", "R8", "R9", "R10"}, "CX", "DX", "R11"}
+	arm64 = architecture{"arm64", []string{"R0", "R1", "R2", "R3", "R4"}, "R5", "R6", "R8"}
 
 	avx2 = &target{
 		architecture: amd64, name: "avx2", prefix: "Y", lanes: 8, registers: 16,
@@ -70,6 +71,8 @@ func generate(t *target) error {
 	g.packing()
 	g.arithmetic()
 	g.activations()
+	g.grids()
+	g.reductions()
 	g.optimizers()
 	g.squares()
 	g.conversions()

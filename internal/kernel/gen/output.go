@@ -13,6 +13,7 @@ type output struct {
 	code, decls strings.Builder
 	fields      []string // of the set's literal
 	constants   []uint32
+	result      string // of the next routine, if it has one: 64 bytes
 }
 
 func (g *output) op(name string, operands ...string) {
@@ -30,7 +31,7 @@ func (g *output) loop(name string) {
 func (g *output) goName(routine string) string { return routine + strings.ToUpper(g.name) }
 
 // function starts a routine and returns its Go name. Every parameter must be a
-// slice, a pointer or an int, but the last may be a float32.
+// slice, a pointer or an int, but the last may be float32s.
 func (g *output) function(name string, frame int, params ...string) string {
 	name = g.goName(name)
 	size := 0
@@ -44,7 +45,10 @@ func (g *output) function(name string, frame int, params ...string) string {
 			size += 8
 		}
 	}
-	fmt.Fprintf(&g.decls, "\n//go:noescape\nfunc %s(%s)\n", name, strings.Join(params, ", "))
+	fmt.Fprintf(&g.decls, "\n//go:noescape\nfunc %s(%s) (%s)\n", name, strings.Join(params, ", "), g.result)
+	if g.result != "" {
+		g.result, size = "", size+64
+	}
 	fmt.Fprintf(&g.code, "\nTEXT ·%s(SB), NOSPLIT, $%d-%d\n", name, frame, size)
 	return name
 }

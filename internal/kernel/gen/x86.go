@@ -24,6 +24,11 @@ func (g x86) bytes(count, register string) {
 	g.op("SHLQ", "$2", register)
 }
 
+func (g x86) countDown(register, label string) {
+	g.op("DECQ", register)
+	g.op("JNE", label)
+}
+
 func (g x86) ret() {
 	g.op("VZEROUPPER")
 	g.op("RET")

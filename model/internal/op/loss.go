@@ -13,48 +13,6 @@ type loss struct{}
 
 func (loss) Reaches(input int) bool { return input == 0 }
 
-// CrossEntropy is the loss of logits against class indices, which must be in range. Its third input
-// is the softmax of the logits, which the backward pass shares.
-type CrossEntropy struct{ loss }
-
-// Run implements Op.
-func (CrossEntropy) Run(f *Frame, out []float32, in [][]float32) error {
-	classes := len(in[0]) / len(out)
-	for r := range out {
-		logits, class := in[0][r*classes:][:classes], int(in[1][r])
-		best, top := 0, logits[0]
-		for c, v := range logits {
-			if v > top {
-				best, top = c, v
-			}
-		}
-		// The largest probability is 1/Σexp(logit-top), and unlike the class's own never underflows.
-		out[r] = top - logits[class] - float32(math.Log(float64(in[2][r*classes+best])))
-		if best == class && r < f.Rows {
-			f.Correct++
-		}
-	}
-	return nil
-}
-
-// Grad implements Differentiable.
-func (CrossEntropy) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
-	return gorgonia.Nodes{Apply(crossEntropyGrad{}, in[0].Shape(), dy, in[1], in[2]), nil, nil}
-}
-
-type crossEntropyGrad struct{}
-
-func (crossEntropyGrad) Run(_ *Frame, out []float32, in [][]float32) error {
-	dy, y, p := in[0], in[1], in[2]
-	classes := len(out) / len(dy)
-	for r, d := range dy {
-		lo, class := r*classes, int(y[r])
-		kernel.Scale(out[lo:lo+classes], p[lo:lo+classes], d)
-		out[lo+class] = (p[lo+class] - 1) * d
-	}
-	return nil
-}
-
 // BinaryCrossEntropy is the loss of one logit a row against a probability.
 type BinaryCrossEntropy struct{ loss }
 

@@ -13,11 +13,13 @@ type Map uint8
 const (
 	ReLU Map = iota
 	GELU
+	GELUTanh
 	Tanh
 	Add
 	Mul
 	ReLUGrad
 	geluGrad
+	geluTanhGrad
 	tanhGrad
 )
 
@@ -43,6 +45,10 @@ func (t *mapTask) Run(lo, hi int) {
 		kernel.ReLU(out, a)
 	case GELU:
 		kernel.GELU(out, a)
+	case GELUTanh:
+		kernel.GELUTanh(out, a)
+	case geluTanhGrad:
+		kernel.GELUTanhGrad(out, a, b)
 	case Tanh:
 		kernel.Tanh(out, a)
 	case Add:
@@ -67,6 +73,8 @@ func (o Map) Grad(in gorgonia.Nodes, out, dy *gorgonia.Node) gorgonia.Nodes {
 		return gorgonia.Nodes{Apply(ReLUGrad, shape, dy, out)}
 	case GELU:
 		return gorgonia.Nodes{Apply(geluGrad, shape, dy, in[0])}
+	case GELUTanh:
+		return gorgonia.Nodes{Apply(geluTanhGrad, shape, dy, in[0])}
 	case Tanh:
 		return gorgonia.Nodes{Apply(tanhGrad, shape, dy, out)}
 	case Add:

@@ -7,27 +7,32 @@ import (
 )
 
 // MatMul multiplies an M×K matrix by a K×N one. Its inputs are the two matrices, then the bias if
-// Bias is set, then the mask if Mask is.
+// Bias is set.
 type MatMul struct {
 	M, N, K        int
 	TransA, TransB bool // the operand is stored transposed
 	Bias           bool
 
 	// The compiler sets these when it fuses the next operation, after differentiation.
-	ReLU, Mask, Store bool
+	Tail
+	Store bool
 }
 
 // Run implements Op.
 func (o MatMul) Run(f *Frame, out []float32, in [][]float32) error {
-	e := kernel.Epilogue{Accumulate: o.Store && f.Accumulate, ReLU: o.ReLU}
+	e := o.epilogue(in, 0)
+	e.Accumulate = o.Store && f.Accumulate
 	if o.Bias {
 		e.Bias = in[2]
 	}
-	if o.Mask {
-		e.Mask = in[len(in)-1]
-	}
-	f.MatMul(kernel.Dense(out, o.M, o.N), matrix(in[0], o.M, o.K, o.TransA), matrix(in[1], o.K, o.N, o.TransB), e)
+	f.matMul(f.Team, kernel.Dense(out, o.M, o.N), matrix(in[0], o.M, o.K, o.TransA), matrix(in[1], o.K, o.N, o.TransB), e)
 	return nil
+}
+
+// Fuse implements Fusable. An addend would have to be copied first, which costs as much as adding it.
+func (o MatMul) Fuse(next Map) (Op, bool) {
+	ok := next != Add && o.take(next)
+	return o, ok
 }
 
 func matrix(data []float32, rows, cols int, transposed bool) kernel.Matrix {

@@ -47,18 +47,24 @@ type Frame struct {
 	Accumulate bool    // add to the stored gradients instead of replacing them
 	Reducer    Starter // nil unless this pass completes the gradients
 
-	Correct int64 // set by a classification loss
+	// Sum replaces values by their sums over all ranks. It is nil where there are no others.
+	Sum func(values []float64) error
+
+	// A loss sets those of these that it knows better.
+	Correct, Targets int64
+	Denominator      float64 // of the mean loss
 
 	// The tasks live here so that handing one to the team does not allocate.
-	mapTask     mapTask
-	dropoutTask dropoutTask
+	mapTask          mapTask
+	dropoutTask      dropoutTask
+	exponentialsTask exponentialsTask
 }
 
-// MatMul is a product in the pass's precision.
-func (f *Frame) MatMul(c, a, b kernel.Matrix, e kernel.Epilogue) {
+// matMul is a product in the pass's precision.
+func (f *Frame) matMul(team *kernel.Team, c, a, b kernel.Matrix, e kernel.Epilogue) {
 	if f.BF16 {
-		f.Team.MatMulBF16(c, a, b, e)
+		team.MatMulBF16(c, a, b, e)
 	} else {
-		f.Team.MatMul(c, a, b, e)
+		team.MatMul(c, a, b, e)
 	}
 }

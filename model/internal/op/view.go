@@ -68,6 +68,11 @@ func Slice(shape tensor.Shape, axis, start, count, step int) View {
 	return NewView(start*inner, Axis{Product(shape[:axis]), shape[axis] * inner}, Axis{count, step * inner}, Axis{inner, 1})
 }
 
+// Part returns count of n's values, from start on.
+func Part(n *gorgonia.Node, start, count int) *gorgonia.Node {
+	return Apply(Gather(NewView(start, Axis{count, 1})), tensor.Shape{count}, n)
+}
+
 // runs calls visit for each pass of the innermost loop, with the matching part of dense, the
 // tensor from the pass's first place on, and the stride.
 func runs(axes []Axis, dense, strided []float32, visit func(dense, strided []float32, stride int)) {

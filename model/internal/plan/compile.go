@@ -38,7 +38,7 @@ func (g *Graph) Forward(l *Layout) (*Plan, error) {
 // Training compiles the plan that computes g's result, a loss, and every gradient of l. It starts
 // the reduction of each bucket but the last, which is left to the caller. g is then spent.
 func (g *Graph) Training(l *Layout) (*Plan, error) {
-	grads, err := g.differentiate()
+	grads, err := g.differentiate(l)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +46,14 @@ func (g *Graph) Training(l *Layout) (*Plan, error) {
 	result, err := c.lower(g.result)
 	if err != nil {
 		return nil, err
+	}
+	for _, s := range g.staged {
+		v, err := c.lower(s.Value)
+		if err != nil {
+			return nil, err
+		}
+		slot := l.byName[s.Name]
+		c.emit(stage{}, place{Gradients, slot.Offset, slot.Size}, v)
 	}
 	// Asking for one gradient at a time finishes a layer's before the pass moves to the layer
 	// below, and leaves out whatever no parameter needs.
@@ -151,26 +159,34 @@ func (c *compiler) finish(result *value) *Plan {
 	return p
 }
 
-// fuse makes v the epilogue of the matrix product that it reads, if nothing else reads that.
+// fuse makes v part of an operation whose result nothing else reads.
 func fuse(v *value) {
-	if len(v.in) == 0 || v.in[0].readers != 1 {
-		return
+	for i, from := range v.in {
+		if from.readers != 1 || i > 0 && !isAdd(v.op) {
+			continue
+		}
+		if fused, ok := join(from.op, v.op); ok {
+			v.op, v.in, from.op = fused, slices.Concat(from.in, v.in[:i], v.in[i+1:]), nil
+			return
+		}
 	}
-	first := v.in[0]
-	product, ok := first.op.(op.MatMul)
-	if !ok || product.ReLU || product.Mask {
-		return
-	}
-	switch v.op {
-	case op.ReLU:
-		product.ReLU = true
-	case op.ReLUGrad:
-		product.Mask = true
-	case store{}:
+}
+
+func isAdd(o op.Op) bool {
+	m, ok := o.(op.Map)
+	return ok && m == op.Add
+}
+
+func join(first, second op.Op) (op.Op, bool) {
+	switch next := second.(type) {
+	case store:
+		product, ok := first.(op.MatMul)
 		product.Store = true
-	default:
-		return
+		return product, ok && product.Tail == op.Tail{}
+	case op.Map:
+		if fusable, ok := first.(op.Fusable); ok {
+			return fusable.Fuse(next)
+		}
 	}
-	v.op, v.in = product, slices.Concat(first.in, v.in[1:])
-	first.op = nil
+	return nil, false
 }

@@ -19,6 +19,12 @@ type Source struct {
 	Data  []float32 // in Constants
 }
 
+// A Statistic is the value towards which a step moves a staged parameter.
+type Statistic struct {
+	Name  string
+	Value *gorgonia.Node
+}
+
 // Graph is an expression in which every operation is an op.Op. Its methods and Import must run
 // under op.Guard.
 type Graph struct {
@@ -26,15 +32,34 @@ type Graph struct {
 	result  *gorgonia.Node
 	sources map[*gorgonia.Node]Source
 	params  gorgonia.Nodes // in order of first use
+	staged  []Statistic
 }
 
 // Import copies what result depends on into a new graph. Differentiating the copy avoids the stock
 // derivatives that are wrong, and the rewrites that gorgonia applies to its own operations.
-func Import(result *gorgonia.Node, sources map[*gorgonia.Node]Source) (*Graph, error) {
+func Import(result *gorgonia.Node, staged []Statistic, sources map[*gorgonia.Node]Source) (*Graph, error) {
 	g := &Graph{graph: stock.NewGraph(), sources: map[*gorgonia.Node]Source{}}
 	var err error
-	g.result, err = g.adopt(result, sources, map[*gorgonia.Node]*gorgonia.Node{})
+	copies := map[*gorgonia.Node]*gorgonia.Node{}
+	g.result, err = g.adopt(result, sources, copies)
+	for _, s := range staged {
+		if err == nil {
+			s.Value, err = g.adopt(s.Value, sources, copies)
+			g.staged = append(g.staged, s)
+		}
+	}
 	return g, err
+}
+
+// Widest returns the most values that an operation gives for each of the graph's rows.
+func (g *Graph) Widest(rows int) int {
+	size := 1
+	for _, n := range g.graph.AllNodes() {
+		if g.sources[n].Space != Weights && n.Dims() > 1 && n.Shape()[0] == rows {
+			size = max(size, op.Size(n)/rows)
+		}
+	}
+	return size
 }
 
 // source returns where n comes from, and false if it is computed.
@@ -90,12 +115,12 @@ func (g *Graph) BackwardOrder() []string {
 
 // differentiate has gorgonia derive the gradients, by parameter name. A parameter that no gradient
 // reaches is left out, since gorgonia takes it for an error.
-func (g *Graph) differentiate() (map[string]*gorgonia.Node, error) {
+func (g *Graph) differentiate(l *Layout) (map[string]*gorgonia.Node, error) {
 	reached := map[*gorgonia.Node]bool{}
 	reach(g.result, reached)
-	params := slices.DeleteFunc(slices.Clone(g.params), func(n *gorgonia.Node) bool { return !reached[n] })
+	params := slices.DeleteFunc(slices.Clone(g.params), func(n *gorgonia.Node) bool { return !reached[n] || l.byName[g.sources[n].Name].Role != Trained })
 	if len(params) == 0 {
-		return nil, errors.New("the loss has no gradient with respect to any parameter")
+		return nil, errors.New("the loss has no gradient with respect to any parameter that is not frozen")
 	}
 	dy := op.Apply(upstream{}, g.result.Shape(), g.result)
 	nodes, err := gorgonia.Backpropagate(gorgonia.Nodes{g.result}, gorgonia.Nodes{dy}, params)

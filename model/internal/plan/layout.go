@@ -7,30 +7,47 @@ const bucketFloats = 1 << 18
 type Slot struct {
 	Name         string
 	Offset, Size int
+	Role         Role
 }
 
-// Layout places a model's parameters in one flat buffer and cuts it into buckets. All of the
-// model's plans share it.
-type Layout struct {
-	Size int   // floats, with the zeros that align each slot
-	Cuts []int // where each bucket but the last ends
+// A Role says what changes a parameter. A layout has them in this order.
+type Role uint8
 
-	slots  []Slot
+// The roles.
+const (
+	Trained Role = iota // by its gradient
+	Staged              // by a statistic of the forward pass
+	Frozen
+)
+
+// Layout places a model's parameters in one flat buffer and cuts it into buckets. All of the
+// model's plans share it. Sizes are in floats, with the zeros that align each slot.
+type Layout struct {
+	Size int
+	Ends [Frozen]int // where the parameters of a role end
+	Cuts []int       // where each bucket but the last ends
+
+	slots  []Slot // that are trained
 	byName map[string]Slot
 	open   int // where the last bucket starts
 }
 
-// Add appends a parameter. Add them in the order in which their gradients are completed.
-func (l *Layout) Add(name string, size int) {
-	if l.Size-l.open >= bucketFloats {
-		l.Cuts, l.open = append(l.Cuts, l.Size), l.Size
-	}
+// Add appends a parameter. Add the trained ones in the order in which their gradients are completed.
+func (l *Layout) Add(name string, size int, role Role) {
 	if l.byName == nil {
 		l.byName = map[string]Slot{}
 	}
-	s := Slot{name, l.Size, size}
-	l.slots, l.byName[name] = append(l.slots, s), s
+	s := Slot{name, l.Size, size, role}
+	if role == Trained {
+		if l.slots = append(l.slots, s); l.Size-l.open >= bucketFloats {
+			l.Cuts, l.open = append(l.Cuts, l.Size), l.Size
+		}
+	}
+	l.byName[name] = s
 	l.Size += Align(size)
+	for ; role < Frozen; role++ {
+		l.Ends[role] = l.Size
+	}
 }
 
 // Slot returns the place of the named parameter.

@@ -104,6 +104,19 @@ func (store) Run(f *op.Frame, out []float32, in [][]float32) error {
 	return nil
 }
 
+// stage puts this pass's share of a statistic where its gradient would be.
+type stage struct{}
+
+func (stage) Run(f *op.Frame, out []float32, in [][]float32) error {
+	if !f.Accumulate {
+		clear(out)
+	}
+	for i, v := range in[0] {
+		out[i] += v * float32(f.Weight)
+	}
+	return nil
+}
+
 // reduce hands over a finished bucket. No later instruction reads or writes it.
 type reduce struct{}
 

@@ -1,0 +1,32 @@
+package model
+
+import (
+	"fmt"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gyre/gyre/model/internal/op"
+)
+
+// GraphConv is GraphSAGE's convolution. A row of its input, [rows, nodes, width], is a node's sampled
+// neighbourhood as a full tree: the neighbours of place i are neighbours·i+1 to neighbours·i+neighbours.
+// Each node that has any becomes "lin_r" of itself plus "lin_l" of their mean, so the result has one level fewer.
+func GraphConv(out, neighbours int) Layer {
+	return LayerFunc(func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
+		s := x.Shape()
+		if len(s) != 3 || neighbours < 1 || s[1] < 2 || (s[1]-1)%neighbours != 0 {
+			return nil, fmt.Errorf("GraphConv needs [rows, 1 + a multiple of %d neighbours, width]", neighbours)
+		}
+		parents := (s[1] - 1) / neighbours
+		shape := []int{s[0], parents, s[2]}
+		others, err := b.Apply("lin_l", Linear(out), op.Apply(op.ChildMeans{Parents: parents, Fanout: neighbours, Width: s[2]}, shape, x))
+		if err != nil {
+			return nil, err
+		}
+		own, err := b.Apply("lin_r", linear{out: out, noBias: true}, op.Apply(op.Gather(op.Slice(s, 1, 0, parents, 1)), shape, x))
+		if err != nil {
+			return nil, err
+		}
+		return op.Apply(op.Add, own.Shape(), others, own), nil
+	})
+}

@@ -1,0 +1,59 @@
+package op
+
+import (
+	"gorgonia.org/gorgonia"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/kernel"
+)
+
+// Embedding looks up each of its first input's ids, PerRow of them in a row, in its second, a table.
+type Embedding struct{ PerRow, Width int }
+
+// Run implements Op.
+func (o Embedding) Run(f *Frame, out []float32, in [][]float32) error {
+	count := len(in[1]) / o.Width
+	for i, v := range in[0] {
+		id := int(v)
+		if id < 0 || id >= count || float32(id) != v {
+			return fault.Inputf("row %d of the batch has token %v; the embedding's are 0 to %d", f.Offset+i/o.PerRow, v, count-1)
+		}
+		copy(out[i*o.Width:], in[1][id*o.Width:][:o.Width])
+	}
+	return nil
+}
+
+// Reaches implements Partial.
+func (Embedding) Reaches(input int) bool { return input == 1 }
+
+// Grad implements Differentiable.
+func (o Embedding) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
+	return gorgonia.Nodes{nil, Apply(embeddingGrad{o.Width}, in[1].Shape(), dy, in[0])}
+}
+
+type embeddingGrad struct{ width int }
+
+func (o embeddingGrad) Run(_ *Frame, out []float32, in [][]float32) error {
+	clear(out)
+	for i, id := range in[1] {
+		row := out[int(id)*o.width:][:o.width]
+		kernel.Add(row, row, in[0][i*o.width:][:o.width])
+	}
+	return nil
+}
+
+// AddToRows adds its second input to each run of as many values of its first.
+type AddToRows struct{}
+
+// Run implements Op.
+func (AddToRows) Run(_ *Frame, out []float32, in [][]float32) error {
+	for lo, n := 0, len(in[1]); lo < len(out); lo += n {
+		kernel.Add(out[lo:lo+n], in[0][lo:lo+n], in[1])
+	}
+	return nil
+}
+
+// Grad implements Differentiable.
+func (AddToRows) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
+	return gorgonia.Nodes{dy, Apply(columnSums{}, in[1].Shape(), dy)}
+}

@@ -1,0 +1,37 @@
+package model
+
+import (
+	"fmt"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/model/internal/op"
+	"github.com/gyre/gyre/model/internal/plan"
+)
+
+// Next returns the outputs at the last place of one sequence, which may be shorter than the model's
+// inputs. The network must be causal, give [rows, length, outputs], and take any length.
+func (m *Model) Next(sequence []float32) ([]float32, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.team == nil {
+		return nil, errClosed
+	} else if len(sequence) < 1 || len(sequence) > m.config.Inputs {
+		return nil, fault.Inputf("the sequence has %d values; it must have from 1 to %d", len(sequence), m.config.Inputs)
+	}
+	// Rounding the length up lets a few plans serve all. What follows a place has no effect on it.
+	unit := max(m.config.Inputs/32, 16)
+	length := min((len(sequence)+unit-1)/unit*unit, m.config.Inputs)
+	p, err := m.plan(planKey{rows: 1, mode: predicting, inputs: length})
+	if err != nil {
+		return nil, fmt.Errorf("building the graph for a sequence of %d: %w", length, err)
+	}
+	m.padX = pad(m.padX, sequence, 1, length)
+	m.frame, m.memory[plan.Features] = op.Frame{Team: m.team, Rows: 1}, m.padX
+	out, err := p.Run(&m.frame, &m.memory)
+	if err != nil {
+		return nil, err
+	} else if len(out) != length*m.width {
+		return nil, fault.Inputf("the network does not give [rows, length, outputs]")
+	}
+	return append([]float32(nil), out[(len(sequence)-1)*m.width:][:m.width]...), nil
+}
