@@ -36,6 +36,13 @@ func aside(name string, folder bool) bool {
 // listFiles returns the files that a path or a URL means, in the order of their rows, and notes on
 // any that it leaves out.
 func listFiles(ctx context.Context, path string) (files []storage.Object, notes []string, err error) {
+	return listWith(ctx, path, listFolder)
+}
+
+// A folderLister chooses among the files under a folder.
+type folderLister func(ctx context.Context, folder string) (files []storage.Object, notes []string, err error)
+
+func listWith(ctx context.Context, path string, listFolder folderLister) (files []storage.Object, notes []string, err error) {
 	if path == "" {
 		return nil, nil, fault.Inputf("no data is given: name a file, a folder or a glob")
 	}
@@ -49,7 +56,7 @@ func listFiles(ctx context.Context, path string) (files []storage.Object, notes 
 	case err == nil:
 		files, notes, err = listFolder(ctx, path)
 	case errors.Is(err, fault.ErrInput) && strings.ContainsAny(storage.Bare(path), "*?["):
-		files, notes, err = listGlob(ctx, path)
+		files, notes, err = listGlob(ctx, path, listFolder)
 	case errors.Is(err, fs.ErrNotExist):
 		err = fmt.Errorf("%w%s", err, nearestFile(ctx, path))
 	}
@@ -95,7 +102,7 @@ func listFolder(ctx context.Context, folder string) (files []storage.Object, not
 	return files, notes, err
 }
 
-func listGlob(ctx context.Context, pattern string) (files []storage.Object, notes []string, err error) {
+func listGlob(ctx context.Context, pattern string, listFolder folderLister) (files []storage.Object, notes []string, err error) {
 	matches, err := glob(ctx, pattern)
 	if err != nil {
 		return nil, nil, err

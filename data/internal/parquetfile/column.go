@@ -41,6 +41,9 @@ type column struct {
 	// full is the definition level of a value that is there. For a list, element is the level of a
 	// place in it, and otherwise 0.
 	full, element uint32
+	// binary, unless it is nil, is another way to read the field, in which verbatim is set.
+	binary   *column
+	verbatim bool
 }
 
 func (c *column) public(name string) table.Column {
@@ -81,7 +84,7 @@ func readSchema(schema []format.SchemaElement) (columns []column, names []string
 			open += int(rest[0].NumChildren.V)
 		}
 		c := describeField(field[:len(field)-len(rest)])
-		c.leaf = leaf
+		c.leaf, c.binary = leaf, describeBinary(field[:len(field)-len(rest)], leaf)
 		columns, names = append(columns, c), append(names, field[0].Name)
 	}
 	if len(columns) != int(schema[0].NumChildren.V) {

@@ -45,6 +45,7 @@ type Reader struct {
 	columns []column
 	groups  []*rowGroup // those with rows
 	rows    int64
+	short   bool // chunks have the fewest rows
 }
 
 // Open reads a file's footer.
@@ -143,7 +144,9 @@ func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.
 		}
 		for left := group.NumRows; left > 0; left -= int64(chunk.Rows) {
 			values := int64(chunkValues)
-			if memory.tight.Load() {
+			if r.short {
+				values = 0
+			} else if memory.tight.Load() {
 				values = tightValues
 			}
 			chunk.First, chunk.Rows = chunk.First+chunk.Rows, int(min(left, max(values/width, minChunkRows)))

@@ -58,7 +58,7 @@ func (t *task) read(rows int) (err error) {
 		return c.numbers(v.Numbers)
 	}
 	v.Cells = table.Resize(v.Cells, rows)
-	if err := c.cells(v.Cells); err != nil {
+	if err := c.cells(v.Cells); err != nil || c.verbatim {
 		return err
 	}
 	for i, cell := range v.Cells {

@@ -1,0 +1,136 @@
+package data
+
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/gyre/gyre/internal/rng"
+)
+
+// A histogram counts the pixels of each shade in one channel.
+type histogram [256]int64
+
+func countShades(channels []histogram, pixels []byte) {
+	for c := range channels {
+		for i := c; i < len(pixels); i += len(channels) {
+			channels[c][pixels[i]]++
+		}
+	}
+}
+
+func (h *histogram) scaling(normalize string) scaling {
+	switch normalize {
+	case "none":
+		return scaling{Scale: 1}
+	case "minmax":
+		return scaling{Scale: 255}
+	}
+	var n, sum int64
+	for shade, pixels := range h {
+		n, sum = n+pixels, sum+int64(shade)*pixels
+	}
+	mean, squares := float64(sum)/float64(n), 0.0
+	for shade, pixels := range h {
+		// The conversion keeps the product from being fused with the sum on some processors.
+		d := float64(shade) - mean
+		squares += float64(d * d * float64(pixels))
+	}
+	return scaling{Center: mean, Scale: math.Sqrt(squares / float64(n))}
+}
+
+// shadeInputs returns what each shade of a channel is encoded as.
+func shadeInputs(s scaling) (inputs [256]float32) {
+	for shade := range inputs {
+		if s.Scale > 0 {
+			inputs[shade] = float32((float64(shade) - s.Center) / s.Scale)
+		}
+	}
+	return inputs
+}
+
+// imageLayout describes a stored image: its bytes, four to a slot, and then the label's slots. The
+// former are only ever copied, so it does no harm that some spell NaN.
+type imageLayout struct{ height, width, channels int }
+
+func newImageLayout(s *storedSchema) imageLayout {
+	return imageLayout{s.Images.Height, s.Images.Width, len(s.Features)}
+}
+
+func (l imageLayout) inputs() int     { return l.height * l.width * l.channels }
+func (l imageLayout) pixelSlots() int { return (l.inputs() + 3) / 4 }
+
+// pixels returns the bytes of a stored row, in the row's own memory.
+func (l imageLayout) pixels(stored []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(&stored[0])), 4*len(stored))[:l.inputs()]
+}
+
+// imageEncoder turns pixels into inputs. It never changes, so goroutines may share it.
+type imageEncoder struct {
+	imageLayout
+	shades [3][256]float32
+	black  []float32 // an image that is all padding
+}
+
+func newImageEncoder(s *storedSchema) *imageEncoder {
+	e := &imageEncoder{imageLayout: newImageLayout(s)}
+	for i, c := range s.Features {
+		e.shades[i] = shadeInputs(c.scaling)
+	}
+	e.black = make([]float32, e.inputs())
+	e.encode(e.black, make([]byte, e.inputs()))
+	return e
+}
+
+func (e *imageEncoder) expander(crop int, flip bool) expander {
+	inputs, slots := e.inputs(), e.pixelSlots()
+	return func(x, y, stored []float32, draws rng.Key, first uint64) {
+		for i := range y {
+			row, image := stored[i*(slots+labelSlots):], x[i*inputs:][:inputs]
+			draw := draws.Sub(first + uint64(i))
+			shift := func(axis uint64) int { return int(draw.At(axis)%uint64(2*crop+1)) - crop }
+			if e.encodeShifted(image, e.pixels(row), shift(0), shift(1)); flip && draw.At(2)&1 == 1 {
+				e.mirror(image)
+			}
+			y[i] = row[slots+labelID]
+		}
+	}
+}
+
+// encode takes any run of whole pixels.
+func (e *imageEncoder) encode(x []float32, pixels []byte) {
+	x, shades := x[:len(pixels)], &e.shades
+	if e.channels == 1 {
+		for i, shade := range pixels {
+			x[i] = shades[0][shade]
+		}
+		return
+	}
+	for i := 0; i < len(pixels)-2; i += 3 {
+		x[i], x[i+1], x[i+2] = shades[0][pixels[i]], shades[1][pixels[i+1]], shades[2][pixels[i+2]]
+	}
+}
+
+// encodeShifted encodes the window whose corner is at the image's pixel (top, left), which may be
+// outside it by less than a side.
+func (e *imageEncoder) encodeShifted(x []float32, pixels []byte, top, left int) {
+	if top == 0 && left == 0 {
+		e.encode(x, pixels)
+		return
+	}
+	copy(x, e.black)
+	from, to := max(-left, 0), min(e.width-left, e.width)
+	for y := max(-top, 0); y < min(e.height-top, e.height); y++ {
+		e.encode(x[(y*e.width+from)*e.channels:], pixels[((y+top)*e.width+from+left)*e.channels:][:(to-from)*e.channels])
+	}
+}
+
+func (e *imageEncoder) mirror(x []float32) {
+	for line := range slices.Chunk(x, e.width*e.channels) {
+		// Reversing a line also reverses each pixel's channels, which are then put back.
+		slices.Reverse(line)
+		for i := 0; e.channels == 3 && i < len(line)-2; i += 3 {
+			line[i], line[i+2] = line[i+2], line[i]
+		}
+	}
+}
