@@ -84,6 +84,9 @@ func (d *declaration) removeRows() {
 // load settles the job's settings, reads its data, and checks both against the state it goes on from.
 func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 	job := d.Job
+	if job, err = job.withConfig(ctx); err != nil {
+		return err
+	}
 	var before *description
 	var notes []string
 	if c := r.w.LastCheckpoint(); c != nil {
@@ -127,6 +130,9 @@ func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 		for _, note := range r.validation.Notes() {
 			notes = append(notes, "validation: "+note)
 		}
+	}
+	if err := r.checkMetrics(); err != nil {
+		return err
 	}
 	if r.w.Rank() == 0 && r.w.Generation() == 1 {
 		for _, note := range notes {

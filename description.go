@@ -9,7 +9,6 @@ import (
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
-	"github.com/gyre/gyre/model"
 )
 
 // declaredKind names the declared trainer, as a function and in its checkpoints.
@@ -36,21 +35,6 @@ func describe(c *checkpoint.Checkpoint) (*description, error) {
 	return &d, fault.Input(d.Schema.Check())
 }
 
-// build makes the model, with fresh weights. Two classes share one logit.
-func (d *description) build(threads int) (*model.Model, error) {
-	outputs, loss := 1, model.SquaredError()
-	if classes := len(d.Schema.Classes()); classes > 2 {
-		outputs, loss = classes, model.CrossEntropy()
-	} else if d.Schema.Task() == data.Classify {
-		loss = model.BinaryCrossEntropy()
-	}
-	net, err := d.Job.modelSpec().Build(outputs)
-	if err != nil {
-		return nil, err
-	}
-	return model.New(model.Config{Inputs: d.Schema.Inputs(), Net: net, Loss: loss, Seed: d.Job.Seed, Threads: threads})
-}
-
 // resuming returns j with what it leaves unset taken from the run that it resumes, and says which
 // settings it changes. It refuses a change that the saved state does not allow.
 func (j Job) resuming(was Job) (Job, []string, error) {
@@ -60,7 +44,7 @@ func (j Job) resuming(was Job) (Job, []string, error) {
 		old := before[i].value
 		switch {
 		case s.resume == "own" || reflect.DeepEqual(s.value.Interface(), old.Interface()):
-		case s.value.IsZero() || s.value.Kind() == reflect.Slice && s.value.Len() == 0:
+		case s.value.IsZero() || (s.value.Kind() == reflect.Slice || s.value.Kind() == reflect.Map) && s.value.Len() == 0:
 			s.value.Set(old)
 		case s.resume == "fixed":
 			return j, nil, fault.Inputf("cannot resume with %s %s: the run has %s; leave it out, or start a new run in another folder",

@@ -3,6 +3,7 @@ package gyre
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gyre/gyre/allreduce"
@@ -13,7 +14,7 @@ import (
 )
 
 // A Job declares what to train. It is the flags of `gyre train`, a YAML or JSON file, and this
-// struct alike. Only the training data and Label are needed. A field left at zero takes its default or, on
+// struct alike. Only the training data and, for a table, Label are needed. A field left at zero takes its default or, on
 // a resume, the value that the run had.
 type Job struct {
 	// TrainPath and ValidationPath are each a CSV, Parquet or JSON file, a folder or a glob, on a
@@ -51,11 +52,41 @@ type Job struct {
 	// Shuffle, unless it is false, gives each epoch a fresh order.
 	Shuffle *bool `json:"shuffle,omitempty" resume:"fixed"`
 
-	// Model is "linear", or "mlp:" and the hidden layers' widths. The default is "mlp:256,256".
-	Model string `json:"model,omitempty" resume:"fixed"`
-	// Activation is "relu" (the default), "gelu" or "tanh".
+	// Input is "table", "images", "text" or "graph". By default it is what the model is for.
+	Input string `json:"input,omitempty" resume:"fixed"`
+	// These are as in [data.ImageSpec]. ImageSize is like "32", or "32x48".
+	ImageColumn string `json:"image_column,omitempty" resume:"fixed" input:"images"`
+	ImageSize   string `json:"image_size,omitempty" resume:"fixed" input:"images"`
+	Crop        int    `json:"crop,omitempty" input:"images"`
+	Flip        bool   `json:"flip,omitempty" input:"images"`
+	// These are as in [data.TextSpec].
+	Tokenizer  string `json:"tokenizer,omitempty" input:"text"`
+	TextColumn string `json:"text_column,omitempty" resume:"fixed" input:"text"`
+	// Edges is a graph's table of edges, whose nodes are in TrainPath. The others are as in [data.GraphSpec].
+	Edges      string `json:"edges,omitempty" input:"graph"`
+	NodeID     string `json:"node_id,omitempty" resume:"fixed" input:"graph"`
+	Neighbours int    `json:"neighbours,omitempty" resume:"fixed" input:"graph"`
+	Directed   bool   `json:"directed,omitempty" resume:"fixed" input:"graph"`
+
+	// Model is as Arch in [model.Spec], and "mlp:256,256" by default. Layers takes its place with a list.
+	Model  string            `json:"model,omitempty" resume:"fixed"`
+	Layers []model.LayerSpec `json:"layers,omitempty" resume:"fixed"`
+	// Activation is "relu", "gelu" or "tanh". The default is ReLU, and for a GPT its own GELU.
 	Activation string  `json:"activation,omitempty" resume:"fixed"`
 	Dropout    float64 `json:"dropout,omitempty" resume:"fixed"`
+
+	// Weights is where the first weights come from, and Reset names those that start afresh, as for
+	// [LoadWeights]. A Hugging Face GPT-2's folder also gives the Model and the Tokenizer.
+	Weights string   `json:"weights,omitempty"`
+	Reset   []string `json:"reset,omitempty"`
+	// Freeze names layers that are not trained, as Frozen in [model.Config].
+	Freeze []string `json:"freeze,omitempty" resume:"fixed"`
+
+	// ClassWeights gives the named classes another weight than 1 in the loss.
+	ClassWeights   map[string]float64 `json:"class_weights,omitempty" resume:"fixed"`
+	LabelSmoothing float64            `json:"label_smoothing,omitempty" resume:"fixed"`
+	// Metrics are further ones to validate with: "auc", or like "top_5".
+	Metrics []string `json:"metrics,omitempty"`
 
 	// Optimizer is "adam" (the default), "adamw" or "sgd".
 	Optimizer string `json:"optimizer,omitempty" resume:"fixed"`
@@ -124,8 +155,11 @@ const (
 func (j Job) withDefaults() Job {
 	j.Normalize = cmp.Or(j.Normalize, "standard")
 	j.Shuffle = cmp.Or(j.Shuffle, new(true))
-	j.Model = cmp.Or(j.Model, "mlp:256,256")
-	j.Activation = cmp.Or(j.Activation, "relu")
+	if len(j.Layers) == 0 {
+		if j.Model = cmp.Or(j.Model, "mlp:256,256"); !strings.HasPrefix(j.Model, "gpt") {
+			j.Activation = cmp.Or(j.Activation, "relu")
+		}
+	}
 	j.Optimizer = cmp.Or(j.Optimizer, "adam")
 	rate := 0.001
 	if j.Optimizer == "sgd" || j.Model == "linear" {
@@ -156,24 +190,25 @@ func (j Job) check() error {
 		return fault.Inputf("there is no data to train on: give train_path")
 	case j.TrainPath != "" && j.TrainRows.InMemory():
 		return fault.Inputf("give TrainPath or TrainRows, not both")
-	case j.Label == "":
-		return fault.Inputf("there is no label: name the column to predict with label (--label)")
+	case len(j.Reset) > 0 && j.Weights == "" && !j.Resume:
+		return fault.Inputf("reset names what to leave out of weights, but there are none (--weights)")
 	case validations > 1:
 		return fault.Inputf("give data to validate on or validation_fraction, not both")
 	case !(j.ValidationFraction >= 0 && j.ValidationFraction < 1):
 		return fault.Inputf("validation_fraction is %v; it must be between 0 and 1", j.ValidationFraction)
 	}
-	if j.Resume {
-		return nil // the rest depends on what the run had; the workers check the whole
+	if j.Resume || j.Weights != "" && j.Model == "" && len(j.Layers) == 0 {
+		return nil // the rest depends on what the run had, or on the weights' folder; the workers check the whole
 	}
 	return j.withDefaults().checkSettings()
 }
 
 // checkSettings checks a job that has its defaults.
 func (j Job) checkSettings() error {
-	_, err := j.modelSpec().Build(1)
 	_, memoryErr := parseMemory(j.Memory)
 	return cmp.Or(
+		j.checkInput(),
+		j.checkMetrics(),
 		memoryErr,
 		oneOf("task", j.Task, "classify", "regress"),
 		oneOf("normalize", j.Normalize, "standard", "minmax", "none"),
@@ -186,7 +221,6 @@ func (j Job) checkSettings() error {
 		within("warmup_steps", j.WarmupSteps, maxCount),
 		within("patience", j.Patience, maxCount),
 		within("checkpoint_every", j.CheckpointEvery, maxCount),
-		err,
 		j.optimizer(0).Check(),
 	)
 }
@@ -206,19 +240,8 @@ func (j Job) source(path string) data.Source {
 	memory, _ := parseMemory(j.Memory)
 	return data.Source{
 		Path: path, Format: j.Format, Delimiter: j.Delimiter, Decimal: j.Decimal, DateOrder: j.DateOrder,
-		Quote: j.Quote, SkipBadRows: j.SkipBadRows, Memory: memory,
+		Quote: j.Quote, SkipBadRows: j.SkipBadRows, Memory: memory, Edges: j.Edges,
 	}
-}
-
-func (j Job) dataSpec() data.Spec {
-	return data.Spec{
-		Label: j.Label, Exclude: j.Exclude, Task: data.Task(j.Task), Normalize: j.Normalize, Categorical: j.Categorical,
-		MaxCategories: j.MaxCategories, Transforms: j.Transforms, Holdout: j.ValidationFraction, Seed: j.Seed,
-	}
-}
-
-func (j Job) modelSpec() model.Spec {
-	return model.Spec{Arch: j.Model, Activation: j.Activation, Dropout: j.Dropout}
 }
 
 // optimizer describes the optimizer of a run of so many steps.
@@ -247,7 +270,7 @@ func (j Job) runConfig() (RunConfig, error) {
 		StoragePath: j.StoragePath, Resume: j.Resume, Keep: j.Keep, MaxRestarts: j.MaxRestarts,
 		StepTimeout: time.Duration(j.StepTimeout * float64(time.Second)),
 		MinWorkers:  j.MinWorkers, Address: j.Address, Detach: j.Detach, Resources: j.ResourcesPerWorker, Placement: j.Placement, Tenant: j.TenantID, Namespace: j.Namespace,
-		Inputs: slices.DeleteFunc([]string{j.TrainPath, j.ValidationPath}, func(path string) bool { return path == "" }),
+		Inputs: slices.DeleteFunc([]string{j.TrainPath, j.ValidationPath, j.Edges, j.Tokenizer}, func(path string) bool { return path == "" }),
 	}
 	if !(j.StepTimeout >= 0 && j.StepTimeout <= maxStepTimeout) {
 		return cfg, fault.Inputf("step_timeout is %v; it must be from 0 to %g seconds", j.StepTimeout, maxStepTimeout)

@@ -2,6 +2,7 @@ package gyre
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"math"
@@ -21,6 +22,7 @@ import (
 type setting struct {
 	key    string
 	resume string // "fixed" if it cannot change, "own" if it is not taken over, else ""
+	input  string // the kind of data that alone has it, if any
 	value  reflect.Value
 }
 
@@ -28,7 +30,7 @@ func (j *Job) settings() iter.Seq[setting] {
 	return func(yield func(setting) bool) {
 		for field, value := range reflect.ValueOf(j).Elem().Fields() {
 			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if key != "-" && !yield(setting{key, field.Tag.Get("resume"), value}) {
+			if key != "-" && !yield(setting{key, field.Tag.Get("resume"), field.Tag.Get("input"), value}) {
 				return
 			}
 		}
@@ -80,6 +82,13 @@ func ParseJob(text []byte) (Job, error) {
 			job.MinWorkers, job.NumWorkers, err = resource.ParseRange(value.Value)
 		case key.Value == "resources_per_worker" && value.Kind == yaml.MappingNode:
 			err = value.Decode((*resource.Set)(&job.ResourcesPerWorker))
+		case key.Value == "layers":
+			if err = spellOutLayers(value); err == nil {
+				err = yamlfile.DecodeNode(value, &job.Layers)
+			}
+			if err != nil {
+				return Job{}, fault.Inputf("layers: %w", err)
+			}
 		default:
 			if want := settings[i].decode(value); want != "" {
 				err = errors.New(key.Value + " must be " + want)
@@ -90,6 +99,25 @@ func ParseJob(text []byte) (Job, error) {
 		}
 	}
 	return job, nil
+}
+
+// spellOutLayers turns each bare word in a list of layers into a set with that type.
+func spellOutLayers(list *yaml.Node) error {
+	for _, layer := range list.Content {
+		if layer.Kind == yaml.ScalarNode && list.Kind == yaml.SequenceNode {
+			word := *layer
+			layer.Kind, layer.Tag, layer.Content = yaml.MappingNode, "!!map", []*yaml.Node{{Kind: yaml.ScalarNode, Value: "type"}, &word}
+		}
+		for i := 1; layer.Kind == yaml.MappingNode && i < len(layer.Content); i += 2 {
+			key, value := layer.Content[i-1], layer.Content[i]
+			if value.Tag == "!!float" && key.Value != "p" && key.Value != "name" && key.Value != "weight" {
+				return fmt.Errorf("line %d: %s must be a whole number", key.Line, key.Value) // the decoder would cut the fraction off
+			} else if err := spellOutLayers(value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // decode sets the field from a file's value. If it cannot, it says what the value should have been.
@@ -116,7 +144,7 @@ func (s setting) decode(node *yaml.Node) (want string) {
 	switch s.key {
 	case "keep", "max_restarts":
 		s.value.SetInt(-1)
-	case "epochs", "batch_size", "learning_rate", "num_workers", "min_workers", "accumulate", "max_categories":
+	case "epochs", "batch_size", "learning_rate", "num_workers", "min_workers", "accumulate", "max_categories", "neighbours":
 		return "more than 0"
 	}
 	return ""

@@ -36,11 +36,13 @@ type Predictor struct {
 // A Prediction is the model's answer for one row.
 type Prediction struct {
 	// Class is a classification's likeliest label, and Probabilities has one for each of
-	// [Predictor.Classes].
+	// [Predictor.Classes]. For a language model Class is the likeliest next token.
 	Class         string
 	Probabilities []float64
 	// Value is a regression's answer, in the label's own units.
 	Value float64
+	// File is the file that an image came from.
+	File string `json:",omitempty"`
 	// Skipped, if it is not nil, says what is wrong with a row that the source's SkipBadRows let
 	// by. There is then no answer.
 	Skipped error `json:"-"`
@@ -74,11 +76,7 @@ func (p *Predictor) withModel(use func(*model.Model) error) (err error) {
 	}
 	p.mu.Unlock()
 	if m == nil {
-		if m, err = p.description.build(1); err != nil {
-			return err
-		}
-		if err := tensors.Restore(tensors.View(m.Params()), p.weights); err != nil {
-			m.Close()
+		if m, err = p.newModel(1); err != nil {
 			return err
 		}
 	}
@@ -87,6 +85,18 @@ func (p *Predictor) withModel(use func(*model.Model) error) (err error) {
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, m)
 	return err
+}
+
+func (p *Predictor) newModel(threads int) (*model.Model, error) {
+	m, err := p.description.build(threads)
+	if err != nil {
+		return nil, err
+	}
+	if err := tensors.Restore(tensors.View(m.Params()), p.weights); err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
 }
 
 // Close releases the predictor's models.
@@ -139,6 +149,9 @@ var errOutput = errors.New("the model's output is not finite; the row's values a
 
 // predictRun returns, with an error, the predictions before it.
 func (p *Predictor) predictRun(run data.Scanned) ([]Prediction, error) {
+	if p.Generates() {
+		return p.predictTokens(run)
+	}
 	var out []float32
 	err := p.withModel(func(m *model.Model) error {
 		out = make([]float32, run.Rows*m.Outputs())
@@ -153,20 +166,27 @@ func (p *Predictor) predictRun(run data.Scanned) ([]Prediction, error) {
 		switch outputs := out[i*width:][:width]; {
 		case run.Skipped != nil && run.Skipped[i] != nil:
 			predictions[i].Skipped = run.Skipped[i]
-		case slices.ContainsFunc(outputs, func(v float32) bool { return v*0 != 0 }):
+		case !finite(outputs):
 			return predictions[:i], errOutput
 		case n == 0:
 			predictions[i].Value = p.description.Schema.Target(outputs[0])
 		default:
 			predictions[i] = p.classify(outputs, probabilities[i*n:][:n:n])
 		}
+		if run.Files != nil {
+			predictions[i].File = run.Files[i]
+		}
 	}
 	return predictions, nil
 }
 
+func finite(x []float32) bool {
+	return !slices.ContainsFunc(x, func(v float32) bool { return v*0 != 0 })
+}
+
 // classify turns one row's logits into an answer.
 func (p *Predictor) classify(logits []float32, probabilities []float64) Prediction {
-	if len(p.classes) == 2 {
+	if len(logits) == 1 {
 		logits = []float32{0, logits[0]} // the one logit is the second class's lead
 	}
 	best, sum := slices.Index(logits, slices.Max(logits)), 0.0

@@ -10,14 +10,13 @@ import (
 
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/shell"
-	"github.com/gyre/gyre/model"
 )
 
 var declared = Register(declaredKind, trainDeclared)
 
 // Train runs a declared job, as [Function.Run] runs a function. After each epoch it reports "loss"
 // and, for a classification, "accuracy"; with validation also "val_loss", and "val_accuracy" or
-// "val_rmse". A regression's losses are in standardized units, and val_rmse in the label's own.
+// "val_rmse"; for text also "perplexity" and "val_perplexity". A regression's losses are in standardized units, and val_rmse in the label's own.
 func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
 	if err := job.check(); err != nil {
 		return Result{}, err
@@ -34,7 +33,11 @@ func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
 		return Result{}, err
 	}
 	if job.TrainPath != "" {
-		s.spec.Title = strings.ToValidUTF8(shell.Words("gyre", "train", job.TrainPath, "--label", job.Label), "?")
+		words := []string{"gyre", "train", job.TrainPath}
+		if job.Label != "" {
+			words = append(words, "--label", job.Label)
+		}
+		s.spec.Title = strings.ToValidUTF8(shell.Words(words...), "?")
 	}
 	d := declaration{Job: job}
 	defer d.removeRows()
@@ -87,6 +90,12 @@ func trainDeclared(ctx context.Context, w *Worker, d declaration) error {
 		return err
 	}
 	defer m.Close()
+	// Prepare gives the other ranks these weights, or all of them a state to go on from.
+	if job.Weights != "" && w.Rank() == 0 && (w.LastCheckpoint() == nil || len(w.LastCheckpoint().Weights) == 0) {
+		if err := LoadWeights(ctx, m, job.Weights, job.Reset...); err != nil {
+			return err
+		}
+	}
 	trainer, err := w.Prepare(m, job.optimizer(int64(job.Epochs)*int64(shard.Steps())))
 	if err != nil {
 		return err
@@ -119,34 +128,4 @@ func trainDeclared(ctx context.Context, w *Worker, d declaration) error {
 		}
 	}
 	return nil
-}
-
-// report validates, reports the epoch's metrics, and returns its score.
-func (r *declaredRun) report(trainer *Trainer) (score float64, err error) {
-	metrics := map[string]float64{}
-	add := func(prefix string, sums model.Sums) {
-		score = sums.Loss / float64(sums.Rows)
-		metrics[prefix+"loss"] = score
-		if r.Schema.Task() == data.Classify {
-			metrics[prefix+"accuracy"] = float64(sums.Correct) / float64(sums.Rows)
-		}
-	}
-	trained := trainer.Epoch()
-	add("", trained)
-	if r.validation != nil {
-		sums, err := trainer.Evaluate(r.validation)
-		if err != nil {
-			return 0, err
-		}
-		add("val_", sums)
-		if r.Schema.Task() == data.Regress {
-			metrics["val_rmse"] = math.Sqrt(score) * r.Schema.TargetScale()
-		}
-	}
-	// The sums are over all ranks already, so one rank speaks for the rows.
-	if r.w.Rank() != 0 {
-		trained.Rows = 0
-	}
-	_, err = r.w.Report(int(trained.Rows), metrics)
-	return score, err
 }

@@ -6,8 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"unsafe"
+
+	"github.com/gyre/gyre/internal/half"
 )
 
 // A safetensors file is the length of a header in 8 little-endian bytes, the header in JSON, and
@@ -22,6 +25,20 @@ type tensorEntry struct {
 	Type    string `json:"dtype"`
 	Shape   []int  `json:"shape"`
 	Offsets [2]int `json:"data_offsets"`
+}
+
+// elements are the types that others' files have: those of weights, and of PyTorch's counters and masks.
+var elements = map[string]struct {
+	size int
+	read func([]byte) float32
+}{
+	"F32":  {4, nil},
+	"F64":  {8, func(b []byte) float32 { return float32(math.Float64frombits(binary.LittleEndian.Uint64(b))) }},
+	"BF16": {2, func(b []byte) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16) }},
+	"F16":  {2, func(b []byte) float32 { return half.FromFP16(binary.LittleEndian.Uint16(b)) }},
+	"I64":  {8, func(b []byte) float32 { return float32(int64(binary.LittleEndian.Uint64(b))) }},
+	"U8":   {1, func(b []byte) float32 { return float32(b[0]) }},
+	"BOOL": {1, func(b []byte) float32 { return float32(b[0]) }},
 }
 
 // floatBytes views floats as their bytes. Every processor that Gyre runs on is little-endian, as
@@ -99,15 +116,21 @@ func decodeTensors(file []byte) ([]Tensor, error) {
 	for i := range tensors {
 		t := &tensors[i]
 		e := entries[t.Name]
-		if e.Type != "F32" {
-			return nil, fmt.Errorf("tensor %q has type %q, not F32", t.Name, e.Type)
+		element, known := elements[e.Type]
+		if !known {
+			return nil, fmt.Errorf("tensor %q has type %q, which cannot be read", t.Name, e.Type)
 		}
-		end := e.Offsets[1]
-		if e.Offsets[0] != at || end < at || end > len(body) || (end-at)%4 != 0 || !holds(e.Shape, (end-at)/4) {
+		end, size := e.Offsets[1], element.size
+		if e.Offsets[0] != at || end < at || end > len(body) || (end-at)%size != 0 || !holds(e.Shape, (end-at)/size) {
 			return nil, fmt.Errorf("tensor %q of shape %v does not fit at bytes %v", t.Name, e.Shape, e.Offsets)
 		}
-		t.Data = make([]float32, (end-at)/4)
-		at += copy(floatBytes(t.Data), body[at:end])
+		if t.Data = make([]float32, (end-at)/size); element.read == nil {
+			copy(floatBytes(t.Data), body[at:end])
+		}
+		for i := 0; element.read != nil && i < len(t.Data); i++ {
+			t.Data[i] = element.read(body[at+i*size:])
+		}
+		at = end
 	}
 	if at != len(body) {
 		return nil, fmt.Errorf("%d bytes belong to no tensor", len(body)-at)

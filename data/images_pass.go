@@ -161,6 +161,7 @@ func (m *imageSchema) scan(ctx context.Context, src Source, s *Schema, yield fun
 			run.Skipped = table.Resize(run.Skipped, most)
 			run.Skipped[run.Rows] = fault.Inputf("%s: %w", row.source, row.place().Explain(row.fault))
 		}
+		run.Files = append(run.Files, row.source)
 		if run.Rows++; run.Rows == most {
 			return flush()
 		}

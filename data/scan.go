@@ -21,6 +21,8 @@ type Scanned struct {
 	// Skipped is nil if no row is bad. Otherwise it says what is wrong with each, or has nil. A bad
 	// row's inputs are those of a row of missing values.
 	Skipped []error
+	// Files has each row's file, if the rows are images.
+	Files []string
 }
 
 // Scan streams the source's features, encoded under a fitted schema, in order and with one row for

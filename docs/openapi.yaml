@@ -254,7 +254,7 @@ components:
     DeclaredJob:
       type: object
       description: A job file as JSON. command.md explains the keys. Paths are those of the nodes.
-      required: [train_path, label]
+      required: [train_path]
       additionalProperties: false
       properties:
         train_path: {type: string}
@@ -276,6 +276,24 @@ components:
         transforms: {type: array, items: {type: string}}
         shuffle: {type: boolean}
         model: {type: string}
+        layers: {type: array, items: {oneOf: [{type: string}, {type: object}]}, description: "models.md has the types and their settings."}
+        input: {type: string, enum: [table, images, text, graph]}
+        image_column: {type: string}
+        image_size: {oneOf: [{type: integer}, {type: string, example: 32x48}]}
+        crop: {type: integer}
+        flip: {type: boolean}
+        tokenizer: {type: string}
+        text_column: {type: string}
+        edges: {type: string}
+        node_id: {type: string}
+        neighbours: {type: integer}
+        directed: {type: boolean}
+        weights: {type: string}
+        reset: {type: array, items: {type: string}}
+        freeze: {type: array, items: {type: string}}
+        class_weights: {type: object, additionalProperties: {type: number}}
+        label_smoothing: {type: number}
+        metrics: {type: array, items: {type: string}}
         activation: {type: string}
         dropout: {type: number}
         optimizer: {type: string}

@@ -49,7 +49,7 @@ func gptDesign(p parts) (design, error) {
 	}
 	mlp := Sequential(Named("c_fc", linear{out: 4 * width, inByOut: true}), p.activation, Named("c_proj", linear{out: width, inByOut: true, intoStream: true}))
 	block := Sequential(branch("ln_1", "attn", Attention(heads)), branch("ln_2", "mlp", mlp))
-	return design{Needs{Input: "text", Context: context, Vocabulary: values[4]}, func(outputs int, _ []int) Layer {
+	return design{Needs{Input: "text", Context: context, Vocabulary: values[4], Heads: heads}, func(outputs int, _ []int) Layer {
 		body := Sequential(Named("wte", Embedding(outputs, width)), Named("wpe", Positions(context)), Dropout(p.dropout),
 			Named("h", Sequential(slices.Repeat([]Layer{block}, layers)...)), Named("ln_f", LayerNorm()))
 		return LayerFunc(func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {

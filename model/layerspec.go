@@ -8,7 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"gorgonia.org/gorgonia"
+
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/model/internal/op"
 )
 
 const maxListedLayers, maxNesting = 1024, 8
@@ -16,25 +19,25 @@ const maxListedLayers, maxNesting = 1024, 8
 // A LayerSpec is a layer in a [Spec]'s list. Each type takes only some of the settings.
 type LayerSpec struct {
 	// Type is a layer's name in lower case, such as "linear", "conv2d", "max_pool" or "batch_norm".
-	Type string `json:"type"`
+	Type string `json:"type" yaml:"type"`
 	// Name takes the place of the layer's position in the names of its parameters.
-	Name string `json:"name,omitempty"`
+	Name string `json:"name,omitempty" yaml:"name"`
 	// Out is the number of outputs, or an embedding's width. Left out, it is that of the network.
-	Out     int     `json:"out,omitempty"`
-	Kernel  int     `json:"kernel,omitempty"`
-	Stride  int     `json:"stride,omitempty"`
-	Padding int     `json:"padding,omitempty"`
-	Groups  int     `json:"groups,omitempty"`
-	NoBias  bool    `json:"no_bias,omitempty"`
-	Local   bool    `json:"local,omitempty"`
-	P       float64 `json:"p,omitempty"`
-	Heads   int     `json:"heads,omitempty"`
-	Context int     `json:"context,omitempty"`
+	Out     int     `json:"out,omitempty" yaml:"out"`
+	Kernel  int     `json:"kernel,omitempty" yaml:"kernel"`
+	Stride  int     `json:"stride,omitempty" yaml:"stride"`
+	Padding int     `json:"padding,omitempty" yaml:"padding"`
+	Groups  int     `json:"groups,omitempty" yaml:"groups"`
+	NoBias  bool    `json:"no_bias,omitempty" yaml:"no_bias"`
+	Local   bool    `json:"local,omitempty" yaml:"local"`
+	P       float64 `json:"p,omitempty" yaml:"p"`
+	Heads   int     `json:"heads,omitempty" yaml:"heads"`
+	Context int     `json:"context,omitempty" yaml:"context"`
 	// Weight is the full name of the parameter that a "tied" layer uses.
-	Weight string `json:"weight,omitempty"`
+	Weight string `json:"weight,omitempty" yaml:"weight"`
 	// Layers and Shortcut are the two sides of a "residual".
-	Layers   []LayerSpec `json:"layers,omitempty"`
-	Shortcut []LayerSpec `json:"shortcut,omitempty"`
+	Layers   []LayerSpec `json:"layers,omitempty" yaml:"layers"`
+	Shortcut []LayerSpec `json:"shortcut,omitempty" yaml:"shortcut"`
 }
 
 // sizes are what the data decides of a list's layers.
@@ -130,6 +133,19 @@ func (l LayerSpec) checkSettings(settings []string) error {
 		}
 	}
 	return nil
+}
+
+// ending checks that a list of layers gives the outputs that are wanted, for a row or for each token.
+func ending(outputs int, text bool) Layer {
+	return LayerFunc(func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
+		switch {
+		case text && (x.Dims() != 3 || lastWidth(x) != outputs):
+			return nil, fmt.Errorf("the last layer gives %s, and the data needs [rows, length, %d]", b.describe(x), outputs)
+		case !text && (op.Size(x) != b.rows*outputs || lastWidth(x) != outputs):
+			return nil, fmt.Errorf("the last layer gives %s, and the data needs [rows, %d]", b.describe(x), outputs)
+		}
+		return x, nil
+	})
 }
 
 // buildList returns nil for no layers.

@@ -35,8 +35,8 @@ type Spec struct {
 type Needs struct {
 	// Input is "images", "text", "graph", or "" if it takes any row of numbers.
 	Input string
-	// Context and Vocabulary are for text, where they are not zero. Hops is for a graph.
-	Context, Vocabulary, Hops int
+	// Context, Vocabulary and Heads are for text, where they are not zero. Hops is for a graph.
+	Context, Vocabulary, Heads, Hops int
 }
 
 // A design is a Spec that has been read.
@@ -110,6 +110,9 @@ func (s Spec) Build(outputs int) (Layer, error) {
 		return nil, fault.Inputf("a model needs at least one output, not %d", outputs)
 	}
 	net := d.build(outputs, s.Shape)
+	if len(s.Layers) > 0 {
+		net = Sequential(Named("", net), Named("", ending(outputs, d.Input == "text")))
+	}
 	if len(s.Shape) > 1 {
 		net = Sequential(Named("", Reshape(s.Shape...)), Named("", net))
 	}

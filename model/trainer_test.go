@@ -194,9 +194,9 @@ func (idle) Wait() error     { return nil }
 
 func TestSteadyStepDoesNotAllocate(t *testing.T) {
 	for _, threads := range []int{1, 2} {
-		for _, loss := range []model.Loss{model.CrossEntropy(), model.BinaryCrossEntropy(), model.SquaredError()} {
+		for i, loss := range []model.Loss{model.CrossEntropy(), model.BinaryCrossEntropy(), model.SquaredError()} {
 			outputs, o := 1, model.Optimizer{Kind: "sgd", Momentum: 0.9}
-			if loss == model.CrossEntropy() {
+			if i == 0 {
 				outputs, o = 2, model.Optimizer{ClipNorm: 1, MicroBatches: 2, Schedule: model.Schedule{Kind: "cosine", Steps: 9}}
 			}
 			net := model.Sequential(model.Linear(600), model.ReLU(), model.Dropout(0.1), model.GELU(), model.Linear(4),

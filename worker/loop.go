@@ -54,7 +54,7 @@ func (w *Worker) Epochs(n int) iter.Seq[int] {
 
 func (w *Worker) closeEpoch() {
 	w.at.Epoch++
-	w.at.Batch, w.at.EpochRows, w.at.EpochLoss, w.at.EpochCorrect = 0, 0, 0, 0
+	w.at.Batch, w.at.EpochRows, w.at.EpochLoss, w.at.EpochCorrect, w.at.EpochTargets, w.at.EpochWeight = 0, 0, 0, 0, 0, 0
 	w.loop.inEpoch = false
 }
 

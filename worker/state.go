@@ -27,6 +27,8 @@ type position struct {
 	EpochRows    int64   `json:"epoch_rows"`
 	EpochLoss    float64 `json:"epoch_loss"`
 	EpochCorrect int64   `json:"epoch_correct"`
+	EpochTargets int64   `json:"epoch_targets"`
+	EpochWeight  float64 `json:"epoch_weight"`
 
 	// Metrics are those of the last report. The map is replaced, never changed.
 	Metrics map[string]jsonfloat.Float `json:"metrics,omitempty"`
@@ -49,8 +51,11 @@ func readRecord(c *checkpoint.Checkpoint) (loopRecord, error) {
 	if c == nil {
 		return r, nil
 	}
+	r.EpochTargets = -1
 	if err := json.Unmarshal(c.State, &r); err != nil {
 		return r, fault.Inputf("the checkpoint of step %d has no state to go on from: %w", c.Step, err)
+	} else if r.EpochTargets < 0 { // a state that lacks these had one target in each row
+		r.EpochTargets, r.EpochWeight = r.EpochRows, float64(r.EpochRows)
 	}
 	return r, nil
 }

@@ -7,13 +7,10 @@ import (
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
-	"github.com/gyre/gyre/internal/tensors"
 	"github.com/gyre/gyre/internal/kernel"
+	"github.com/gyre/gyre/internal/tensors"
 	"github.com/gyre/gyre/model"
 )
-
-// evaluationRows is the number of rows that a rank evaluates at a time.
-const evaluationRows = 256
 
 // A Trainer is a model that all ranks train together.
 type Trainer struct {
@@ -102,6 +99,8 @@ func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
 	w.at.EpochRows += result.Rows
 	w.at.EpochLoss += result.Loss
 	w.at.EpochCorrect += result.Correct
+	w.at.EpochTargets += result.Targets
+	w.at.EpochWeight += result.Weight
 	w.countStep(result.Rows, result.Flag)
 	return result, nil
 }
@@ -124,45 +123,5 @@ func (t *Trainer) place(batch *data.Batch) error {
 // before a resume or a failure.
 func (t *Trainer) Epoch() model.Sums {
 	at := &t.w.at
-	return model.Sums{Rows: at.EpochRows, Loss: at.EpochLoss, Correct: at.EpochCorrect}
-}
-
-// Evaluate shares the rows of d among the ranks, and returns sums that count each row once. All
-// ranks must call it.
-func (t *Trainer) Evaluate(d *data.Dataset) (model.Sums, error) {
-	if t.w.err != nil {
-		return model.Sums{}, t.w.err
-	}
-	sums, err := t.evaluate(d)
-	return sums, t.w.fail(err)
-}
-
-func (t *Trainer) evaluate(d *data.Dataset) (model.Sums, error) {
-	w := t.w
-	if d != t.evaluated {
-		shard, err := w.Shard(d, data.Order{Batch: evaluationRows * w.WorldSize(), Sequential: true})
-		if err != nil {
-			return model.Sums{}, err
-		}
-		t.evaluated, t.shard = d, shard
-	}
-	var total [3]float64
-	for index := range t.shard.Steps() {
-		if err := w.ctx.Err(); err != nil {
-			return model.Sums{}, err
-		}
-		batch, err := t.shard.Batch(w.ctx, 0, index)
-		if err != nil {
-			return model.Sums{}, err
-		}
-		sums, err := t.model.Evaluate(model.Batch(batch))
-		if err != nil {
-			return model.Sums{}, err
-		}
-		total = [3]float64{total[0] + float64(sums.Rows), total[1] + sums.Loss, total[2] + float64(sums.Correct)}
-	}
-	if err := allreduce.Sum(w.ctx, w.Group(), total[:]); err != nil {
-		return model.Sums{}, err
-	}
-	return model.Sums{Rows: int64(total[0]), Loss: total[1], Correct: int64(total[2])}, nil
+	return model.Sums{Rows: at.EpochRows, Loss: at.EpochLoss, Correct: at.EpochCorrect, Targets: at.EpochTargets, Weight: at.EpochWeight}
 }

@@ -145,7 +145,15 @@ func (d *display) summary(job gyre.Job, r gyre.Result) {
 		d.linef("%s", advice)
 		return
 	}
-	d.linef("to predict: %s predict %s %s", invocation(), shellWord(r.Checkpoint), shellWord(cmp.Or(job.ValidationPath, job.TrainPath, "DATA")))
+	if _, text := r.Metrics["perplexity"]; text {
+		d.linef("to generate: %s generate %s --prompt TEXT", invocation(), shellWord(r.Checkpoint))
+		return
+	}
+	line = fmt.Sprintf("to predict: %s predict %s %s", invocation(), shellWord(r.Checkpoint), shellWord(cmp.Or(job.ValidationPath, job.TrainPath, "DATA")))
+	if job.Edges != "" {
+		line += " --edges " + shellWord(job.Edges)
+	}
+	d.linef("%s", line)
 }
 
 // fleeting says how to get a checkpoint that is in a submitted command's working directory, or returns "".
@@ -166,7 +174,7 @@ func (d *display) detached(job gyre.Job, r gyre.Result) {
 
 func formatMetrics(metrics map[string]float64) string {
 	// The training metrics come first, and each loss before its companions.
-	order := []string{"loss", "accuracy", "val_loss"}
+	order := []string{"loss", "accuracy", "perplexity", "val_loss"}
 	place := func(name string) int {
 		if i := slices.Index(order, name); i >= 0 {
 			return i

@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -44,9 +46,30 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 		return err
 	})
 
-	text(&job.Model, "model", "linear, or mlp: and the hidden widths (default mlp:256,256)")
+	text(&job.Input, "input", "table, images, text or graph (default: what the model is for)")
+	text(&job.ImageColumn, "image-column", "Parquet's `column` of images (default: its only binary one)")
+	text(&job.ImageSize, "image-size", "the `size` that images are brought to, such as 32 or 32x48 (default: theirs, up to 64)")
+	count(&job.Crop, "crop", "pad training images by so many `pixels`, and crop them at random")
+	f.BoolVar(&job.Flip, "flip", job.Flip, "mirror half of the training images")
+	text(&job.Tokenizer, "tokenizer", "a Hugging Face tokenizer.json `file` (default: a token for each byte)")
+	text(&job.TextColumn, "text-column", "a table's `column` of text or tokens (default: input_ids or text)")
+	text(&job.Edges, "edges", "the `table` of edges, for a graph whose nodes are DATA")
+	text(&job.NodeID, "node-id", "the nodes' `column` of ids (default: one named like id)")
+	count(&job.Neighbours, "neighbours", "neighbours to sample for each node (default 10)")
+	f.BoolVar(&job.Directed, "directed", job.Directed, "follow an edge only from its source to its target")
+
+	text(&job.Model, "model", "linear, mlp:256,256 (the default), cnn, resnet:20, gpt:layers=4,width=256 or gnn:64")
 	text(&job.Activation, "activation", "relu, gelu or tanh (default relu)")
 	number(&job.Dropout, "dropout", "dropout `probability` after each hidden layer")
+	text(&job.Weights, "weights", "start from a safetensors `file`, a Hugging Face model's folder or another run")
+	f.StringSliceVar(&job.Reset, "reset", job.Reset, "`layers` that start afresh, and not from --weights")
+	f.StringSliceVar(&job.Freeze, "freeze", job.Freeze, "`layers` that are not trained, such as conv1,layer1 or 'transformer.h.[01]'")
+	f.Func("class-weights", "a `list` of classes' weights in the loss, such as spam=5,ham=1", func(value string) (err error) {
+		job.ClassWeights, err = parseClassWeights(value)
+		return err
+	})
+	number(&job.LabelSmoothing, "label-smoothing", "the `share` of each target that is spread over all classes")
+	f.StringSliceVar(&job.Metrics, "metrics", job.Metrics, "further `metrics` to validate with: auc, or like top_5")
 
 	count(&job.Epochs, "epochs", "passes over the data (default 20)")
 	count(&job.BatchSize, "batch", "`rows` in a batch, over all workers (default 32)")
@@ -88,6 +111,19 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	count(&job.Keep, "keep", "best checkpoints to keep besides the latest (default 2)")
 	count(&job.CheckpointEvery, "checkpoint-every", "also save after every so many `steps`")
 	return f
+}
+
+func parseClassWeights(list string) (map[string]float64, error) {
+	weights := map[string]float64{}
+	for item := range strings.SplitSeq(list, ",") {
+		i := strings.LastIndexByte(item, '=')
+		weight, err := strconv.ParseFloat(strings.TrimSpace(item[i+1:]), 64)
+		if i < 0 || err != nil || !(weight >= 0) || math.IsInf(weight, 0) {
+			return nil, fmt.Errorf("%q is not a class and its weight, such as spam=5", item)
+		}
+		weights[strings.TrimSpace(item[:i])] = weight
+	}
+	return weights, nil
 }
 
 const plaintextUsage = "do not encrypt what workers send each other, on a network that you trust"
@@ -135,7 +171,7 @@ func readJob(file string, given []givenFlag) (gyre.Job, error) {
 			switch g.name {
 			case "keep", "max-restarts":
 				g.value = "-1"
-			case "epochs", "batch", "lr", "workers", "accumulate", "max-categories":
+			case "epochs", "batch", "lr", "workers", "accumulate", "max-categories", "neighbours":
 				return job, fault.Inputf("--%s must be more than 0", g.name)
 			}
 		}

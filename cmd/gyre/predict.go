@@ -27,10 +27,10 @@ var (
 )
 
 type predictFlags struct {
-	source                   data.Source
-	out                      string
-	workers                  int
-	best, probabilities, raw bool
+	source                          data.Source
+	out                             string
+	workers                         int
+	best, probabilities, raw, files bool
 }
 
 func predictCommand() *cobra.Command {
@@ -57,7 +57,9 @@ func predictCommand() *cobra.Command {
 	f := command.Flags()
 	f.SortFlags = false
 	f.StringVar(&flags.out, "out", "", "a `file` to write: Parquet if it ends in .parquet, else CSV (default: CSV on standard output)")
-	f.BoolVar(&flags.best, "best", false, "use the run's checkpoint with the lowest loss, not its latest")
+	f.BoolVar(&flags.best, "best", false, bestUsage)
+	f.StringVar(&flags.source.Edges, "edges", "", "the `table` of edges, for a graph whose nodes are DATA")
+	f.BoolVar(&flags.files, "files", false, "add a last column with each image's file")
 	f.BoolVar(&flags.probabilities, "probabilities", true, "add a column for each class")
 	f.BoolVar(&flags.raw, "raw", false, "do not put an apostrophe before a label that a spreadsheet would run")
 	f.IntVar(&flags.workers, "workers", 0, "workers that read and predict side by side (default: one for each core)")
@@ -75,12 +77,7 @@ func predict(ctx context.Context, dir string, flags predictFlags) (err error) {
 	if flags.workers > 0 {
 		runtime.GOMAXPROCS(flags.workers)
 	}
-	if flags.best {
-		if dir, err = checkpoint.Best(ctx, dir); err != nil {
-			return err
-		}
-	}
-	predictor, err := gyre.Open(ctx, dir)
+	predictor, err := openPredictor(ctx, dir, flags.best)
 	if err != nil {
 		return err
 	}
@@ -110,6 +107,17 @@ func predict(ctx context.Context, dir string, flags predictFlags) (err error) {
 	return err
 }
 
+const bestUsage = "use the run's checkpoint with the lowest loss, not its latest"
+
+func openPredictor(ctx context.Context, dir string, best bool) (_ *gyre.Predictor, err error) {
+	if best {
+		if dir, err = checkpoint.Best(ctx, dir); err != nil {
+			return nil, err
+		}
+	}
+	return gyre.Open(ctx, dir)
+}
+
 func sameFile(a, b string) bool {
 	first, errA := os.Stat(a)
 	second, errB := os.Stat(b)
@@ -117,7 +125,7 @@ func sameFile(a, b string) bool {
 }
 
 func writePredictions(ctx context.Context, out io.Writer, predictor *gyre.Predictor, flags predictFlags) error {
-	t := predictionTable{names: []string{"prediction"}, classify: predictor.Classes() != nil, raw: flags.raw}
+	t := predictionTable{names: []string{"prediction"}, classify: predictor.Classes() != nil || predictor.Generates(), raw: flags.raw, files: flags.files}
 	if flags.probabilities {
 		for _, class := range predictor.Classes() {
 			t.names = append(t.names, "probability_"+class)

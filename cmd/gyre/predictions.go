@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -26,12 +27,20 @@ type pages = iter.Seq2[[]gyre.Prediction, error]
 type predictionTable struct {
 	names         []string
 	classify, raw bool
+	files         bool // a column of that name follows
+}
+
+func (t predictionTable) header() []string {
+	if t.files {
+		return append(slices.Clip(t.names), "file")
+	}
+	return t.names
 }
 
 // writeCSV writes only whole rows, and nothing if an error comes before the first.
 func (t predictionTable) writeCSV(out io.Writer, all pages) error {
 	var header bytes.Buffer
-	_ = csv.NewWriter(&header).WriteAll([][]string{t.names}) // a Buffer never fails
+	_ = csv.NewWriter(&header).WriteAll([][]string{t.header()}) // a Buffer never fails
 	for text, err := range inorder.Map(all, runtime.GOMAXPROCS(0), t.format) {
 		if err == nil {
 			_, err = io.Copy(out, io.MultiReader(&header, text))
@@ -64,6 +73,9 @@ func (t predictionTable) format(page []gyre.Prediction) (*bytes.Buffer, error) {
 				line = strconv.AppendFloat(line, p.Probabilities[i], 'g', -1, 32)
 			}
 		}
+		if t.files {
+			line = append(append(line, ','), t.field(p.File)...)
+		}
 		text.Write(append(line, '\n'))
 	}
 	return text, nil
@@ -76,6 +88,9 @@ func (t predictionTable) field(class string) []byte {
 	}
 	var line bytes.Buffer
 	_ = csv.NewWriter(&line).WriteAll([][]string{{class}})
+	if class == "" { // as a token may be; an empty line would be no row to most readers
+		return []byte(`""`)
+	}
 	return line.Bytes()[:line.Len()-1]
 }
 
@@ -84,7 +99,10 @@ func (t predictionTable) writeParquet(out io.Writer, all pages) error {
 	if nodes[0] = parquet.Optional(parquet.Leaf(parquet.DoubleType)); t.classify {
 		nodes[0] = parquet.Optional(parquet.Encoded(parquet.String(), &parquet.RLEDictionary))
 	}
-	w := parquetout.NewWriter(out, t.names, nodes)
+	if t.files {
+		nodes = append(nodes, parquet.Optional(parquet.String()))
+	}
+	w := parquetout.NewWriter(out, t.header(), nodes)
 	for rows, err := range inorder.Map(all, runtime.GOMAXPROCS(0), t.rows) {
 		if err == nil {
 			_, err = w.WriteRows(rows)
@@ -113,6 +131,9 @@ func (t predictionTable) rows(page []gyre.Prediction) ([]parquet.Row, error) {
 			}
 			values = append(values, value.Level(0, level, i))
 		}
+		if t.files {
+			values = append(values, parquet.ByteArrayValue([]byte(strings.ToValidUTF8(p.File, "\uFFFD"))).Level(0, 1, len(t.names)))
+		}
 	}
-	return slices.Collect(slices.Chunk(values, len(t.names))), nil
+	return slices.Collect(slices.Chunk(values, len(t.header()))), nil
 }

@@ -23,8 +23,9 @@ const jsonUsage = "print events on standard output, one JSON object a line"
 func trainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "train DATA --label COLUMN",
-		Short: "Train a model on CSV, Parquet or JSON files",
+		Short: "Train a model on a table, images, text or a graph",
 		Long: "Train a model on DATA, which is a CSV, Parquet or JSON file, a folder, a quoted glob or a bucket's URL.\n" +
+			"With --model cnn or resnet DATA is images, with gpt it is text, and with gnn a table of nodes.\n" +
 			"Ctrl-C saves a checkpoint and stops; --resume goes on from it.",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 1 {

@@ -65,7 +65,7 @@ func (f FP16) Decode(dst []float32, block []byte) {
 		decodeFP16(dst[:n], values, unit)
 	}
 	for i := n; i < len(dst); i++ {
-		dst[i] = fromFP16(binary.LittleEndian.Uint16(values[2*i:])) * unit
+		dst[i] = FromFP16(binary.LittleEndian.Uint16(values[2*i:])) * unit
 	}
 }
 
@@ -78,7 +78,7 @@ func (f FP16) Add(dst []float32, block []byte) {
 	}
 	for i := n; i < len(dst); i++ {
 		// The conversion forbids a fused multiply-add.
-		dst[i] += float32(fromFP16(binary.LittleEndian.Uint16(values[2*i:])) * unit)
+		dst[i] += float32(FromFP16(binary.LittleEndian.Uint16(values[2*i:])) * unit)
 	}
 }
 
@@ -115,7 +115,8 @@ func toFP16(v float32) uint16 {
 	return sign | uint16(math.Float32bits(math.Float32frombits(magnitude)+0.5))
 }
 
-func fromFP16(h uint16) float32 {
+// FromFP16 returns the value of one binary16.
+func FromFP16(h uint16) float32 {
 	sign, magnitude := uint32(h&fp16Sign)<<16, uint32(h&^fp16Sign)
 	switch {
 	case magnitude >= fp16Infinity:

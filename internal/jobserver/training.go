@@ -49,7 +49,7 @@ func (s *server) train(c call) error {
 
 // confine keeps a tenant that may run only declared jobs to its own folders, and to the CPUs that it asks for.
 func confine(job gyre.Job, t tenant.Tenant) error {
-	for _, path := range []string{job.TrainPath, job.ValidationPath, job.StoragePath} {
+	for _, path := range []string{job.TrainPath, job.ValidationPath, job.StoragePath, job.Edges, job.Tokenizer, job.Weights} {
 		if path != "" && !t.MayName(path) {
 			return errorf(http.StatusForbidden, "%q is not inside the folders that this tenant may name", path)
 		}

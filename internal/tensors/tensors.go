@@ -2,8 +2,10 @@
 package tensors
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/fault"
@@ -26,21 +28,34 @@ func Restore(live, stored []checkpoint.Tensor) error {
 	for _, t := range stored {
 		byName[t.Name] = t
 	}
-	var missing []string
+	var missing, misshapen []string
 	unexpected := maps.Clone(byName)
 	for _, t := range live {
 		delete(unexpected, t.Name)
 		if from, ok := byName[t.Name]; !ok {
 			missing = append(missing, t.Name)
 		} else if !slices.Equal(from.Shape, t.Shape) {
-			return fault.Inputf("the checkpoint does not fit the model: its %q has shape %v, not %v", t.Name, from.Shape, t.Shape)
+			misshapen = append(misshapen, fmt.Sprintf("its %q has shape %v, not %v", t.Name, from.Shape, t.Shape))
 		}
 	}
+	faults := few(misshapen)
 	if len(missing)+len(unexpected) > 0 {
-		return fault.Inputf("the checkpoint does not fit the model: missing %q, unexpected %q", missing, slices.Sorted(maps.Keys(unexpected)))
+		faults = append(faults, fmt.Sprintf("missing %q, unexpected %q", few(missing), few(slices.Sorted(maps.Keys(unexpected)))))
+	}
+	if len(faults) > 0 {
+		return fault.Inputf("the checkpoint does not fit the model: %s", strings.Join(faults, "; "))
 	}
 	for _, t := range live {
 		copy(t.Data, byName[t.Name].Data)
 	}
 	return nil
+}
+
+// few shortens a long list.
+func few(items []string) []string {
+	const most = 24
+	if len(items) <= most {
+		return items
+	}
+	return append(items[:most], fmt.Sprintf("and %d more", len(items)-most))
 }

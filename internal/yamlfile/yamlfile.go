@@ -69,11 +69,16 @@ func Decode[T any](text []byte, into *T) error {
 	} else if err != nil {
 		return err
 	}
+	return DecodeNode(document.Content[0], into)
+}
+
+// DecodeNode is Decode for a part of a file.
+func DecodeNode[T any](node *yaml.Node, into *T) error {
 	// Decoding comes first, since it refuses aliases that loop or multiply.
-	if err := document.Decode(into); err != nil {
+	if err := node.Decode(into); err != nil {
 		return reword(err)
 	}
-	return checkKeys(document.Content[0], reflect.TypeFor[T]())
+	return checkKeys(node, reflect.TypeFor[T]())
 }
 
 var mismatch = regexp.MustCompile(`(line \d+): cannot unmarshal .* into (\S+)`)

@@ -1,0 +1,134 @@
+package gyre
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/model"
+)
+
+func (j Job) modelSpec() model.Spec {
+	return model.Spec{Arch: j.Model, Layers: j.Layers, Activation: j.Activation, Dropout: j.Dropout}
+}
+
+// needs says what data the job's network is for. Its Input is never empty.
+func (j Job) needs() (model.Needs, error) {
+	n, err := j.modelSpec().Needs()
+	implied := n.Input
+	n.Input = cmp.Or(implied, j.Input, "table")
+	switch {
+	case err != nil:
+	case oneOf("input", j.Input, "table", "images", "text", "graph") != nil:
+		err = oneOf("input", j.Input, "table", "images", "text", "graph")
+	case cmp.Or(j.Input, n.Input) != n.Input || implied == "" && n.Input != "table" && n.Input != "images":
+		err = fault.Inputf("input is %q, but the model is for %s", j.Input, cmp.Or(implied, "a table or images"))
+	}
+	return n, err
+}
+
+// checkInput refuses the settings of another kind of data than the network's.
+func (j Job) checkInput() error {
+	n, err := j.needs()
+	if err != nil {
+		return err
+	}
+	for s := range j.settings() {
+		if s.input != "" && s.input != n.Input && !s.value.IsZero() {
+			return fault.Inputf("%s is for %s, but the model's input is %s; choose one such as %s", s.key, s.input, n.Input,
+				map[string]string{"images": "cnn", "text": "gpt", "graph": "gnn"}[s.input])
+		}
+	}
+	switch _, _, err := parseImageSize(j.ImageSize); {
+	case err != nil:
+		return err
+	case n.Input == "graph" && j.Edges == "":
+		return fault.Inputf("a graph needs its table of edges: give edges (--edges)")
+	case n.Input == "text" && len(j.ClassWeights) > 0:
+		return fault.Inputf("class_weights are for classes, and do not apply to text")
+	case j.Label == "" && (n.Input == "table" || n.Input == "graph"):
+		return fault.Inputf("there is no label: name the column to predict with label (--label)")
+	case !(j.LabelSmoothing >= 0 && j.LabelSmoothing <= 1):
+		return fault.Inputf("label_smoothing is %v; it must be from 0 to 1", j.LabelSmoothing)
+	}
+	return nil
+}
+
+// parseImageSize reads "32" or "32x48", or "" for zeros.
+func parseImageSize(text string) (height, width int, err error) {
+	if text == "" {
+		return 0, 0, nil
+	}
+	first, second, both := strings.Cut(strings.ToLower(text), "x")
+	if height, _ = strconv.Atoi(first); both {
+		width, _ = strconv.Atoi(second)
+	} else {
+		width = height
+	}
+	if min(height, width) < 1 {
+		err = fault.Inputf("image_size is %q; it must be pixels such as 32, or a height and a width such as 32x48", text)
+	}
+	return height, width, err
+}
+
+// dataSpec is for a job whose input has been checked.
+func (j Job) dataSpec() data.Spec {
+	s := data.Spec{
+		Label: j.Label, Exclude: j.Exclude, Task: data.Task(j.Task), Normalize: j.Normalize, Categorical: j.Categorical,
+		MaxCategories: j.MaxCategories, Transforms: j.Transforms, Holdout: j.ValidationFraction, Seed: j.Seed,
+	}
+	switch n, _ := j.needs(); n.Input {
+	case "images":
+		s.Images = &data.ImageSpec{Column: j.ImageColumn, Crop: j.Crop, Flip: j.Flip}
+		s.Images.Height, s.Images.Width, _ = parseImageSize(j.ImageSize)
+	case "text":
+		s.Text = &data.TextSpec{Context: n.Context, Vocabulary: n.Vocabulary, Tokenizer: j.Tokenizer, Column: j.TextColumn}
+	case "graph":
+		s.Graph = &data.GraphSpec{ID: j.NodeID, Neighbours: j.Neighbours, Hops: n.Hops, Directed: j.Directed}
+	}
+	return s
+}
+
+// build makes the model, with fresh weights.
+func (d *description) build(threads int) (*model.Model, error) {
+	outputs, loss, err := d.objective()
+	if err != nil {
+		return nil, err
+	}
+	spec := d.Job.modelSpec()
+	spec.Shape = d.Schema.Shape()
+	net, err := spec.Build(outputs)
+	if err != nil {
+		return nil, err
+	}
+	return model.New(model.Config{Inputs: d.Schema.Inputs(), Net: net, Loss: loss, Seed: d.Job.Seed, Threads: threads, Frozen: d.Job.Freeze})
+}
+
+// objective returns the width of the network's output, and its loss.
+func (d *description) objective() (outputs int, _ model.Loss, _ error) {
+	job, classes := d.Job, d.Schema.Classes()
+	plain := len(job.ClassWeights) == 0 && job.LabelSmoothing == 0
+	switch {
+	case d.Schema.Task() == data.Regress && plain:
+		return 1, model.SquaredError(), nil
+	case d.Schema.Task() == data.Regress:
+		return 0, nil, fault.Inputf("class_weights and label_smoothing are for classes, and the task is a regression")
+	case len(classes) == 2 && plain && len(d.Schema.Shape()) == 1 && len(job.Layers) == 0:
+		return 1, model.BinaryCrossEntropy(), nil // the two share one logit
+	}
+	outputs = max(len(classes), d.Schema.Vocabulary())
+	weights := slices.Repeat([]float64{1}, outputs)
+	for _, name := range slices.Sorted(maps.Keys(job.ClassWeights)) {
+		i := slices.Index(classes, name)
+		if i < 0 {
+			return 0, nil, fault.Inputf("class_weights: there is no class %q%s", name, suggest.Hint(name, classes))
+		}
+		weights[i] = job.ClassWeights[name]
+	}
+	return outputs, model.WeightedCrossEntropy(weights, job.LabelSmoothing), nil
+}

@@ -1,0 +1,152 @@
+package worker
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gyre/gyre/allreduce"
+	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/model"
+)
+
+// evaluationRows is the number of rows that a rank fetches at a time.
+const evaluationRows = 256
+
+// eachBatch visits this rank's share of the rows of d.
+func (t *Trainer) eachBatch(d *data.Dataset, visit func(data.Batch) error) error {
+	w := t.w
+	if w.err != nil {
+		return w.err
+	} else if d != t.evaluated {
+		shard, err := w.Shard(d, data.Order{Batch: evaluationRows * w.WorldSize(), Sequential: true})
+		if err != nil {
+			return err
+		}
+		t.evaluated, t.shard = d, shard
+	}
+	for index := range t.shard.Steps() {
+		batch, err := t.shard.Batch(w.ctx, 0, index)
+		if err == nil {
+			err = visit(batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Evaluate shares the rows of d among the ranks, and returns sums that count each row once. All
+// ranks must call it.
+func (t *Trainer) Evaluate(d *data.Dataset) (model.Sums, error) {
+	var total [5]float64
+	err := t.eachBatch(d, func(batch data.Batch) error {
+		s, err := t.model.Evaluate(model.Batch(batch))
+		for i, v := range [...]float64{float64(s.Rows), s.Loss, float64(s.Correct), float64(s.Targets), s.Weight} {
+			total[i] += v
+		}
+		return err
+	})
+	if err == nil {
+		err = allreduce.Sum(t.w.ctx, t.w.Group(), total[:])
+	}
+	return model.Sums{Rows: int64(total[0]), Loss: total[1], Correct: int64(total[2]), Targets: int64(total[3]), Weight: total[4]}, t.w.fail(err)
+}
+
+// eachTarget visits the class and the logits of each of this rank's targets that is not ignored. One
+// logit is presented as two.
+func (t *Trainer) eachTarget(d *data.Dataset, visit func(class int, logits []float32) error) error {
+	const mostOutputs = 1 << 22
+	m := t.model
+	rows := max(mostOutputs/m.Outputs(), 1)
+	out, width, pair := make([]float32, min(rows, evaluationRows)*m.Outputs()), m.Outputs()/max(m.Targets(), 1), []float32{0, 0}
+	return t.eachBatch(d, func(b data.Batch) error {
+		for lo := 0; lo < b.Rows; lo += rows {
+			hi, inputs := min(lo+rows, b.Rows), len(b.X)/b.Rows
+			if err := m.Predict(out, b.X[lo*inputs:hi*inputs], hi-lo); err != nil {
+				return err
+			}
+			for i, y := range b.Y[lo*m.Targets() : hi*m.Targets()] {
+				logits := out[i*width:][:width]
+				if width == 1 {
+					pair[1], logits = logits[0], pair
+				}
+				if y == model.Ignore {
+					continue
+				} else if class := int(y); class < 0 || class >= len(logits) || float32(class) != y {
+					return fault.Inputf("this metric is for classes, and a target is %v", y)
+				} else if err := visit(class, logits); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// TopK is like [Trainer.Evaluate], for the share of the targets that are among the k likeliest classes.
+// Of equal logits, the earlier class is the likelier.
+func (t *Trainer) TopK(d *data.Dataset, k int) (float64, error) {
+	var counts [2]int64 // hits, targets
+	err := t.eachTarget(d, func(class int, logits []float32) error {
+		ahead := 0
+		for c, v := range logits {
+			if v > logits[class] || v == logits[class] && c < class {
+				ahead++
+			}
+		}
+		if counts[1]++; ahead < k {
+			counts[0]++
+		}
+		return nil
+	})
+	if err == nil {
+		err = allreduce.Sum(t.w.ctx, t.w.Group(), counts[:])
+	}
+	return float64(counts[0]) / float64(counts[1]), t.w.fail(err)
+}
+
+// AUC is like [Trainer.Evaluate], for the area under the ROC curve of two classes. It is exact, since every rank
+// gathers all scores of the second class, and NaN if a class has no rows.
+func (t *Trainer) AUC(d *data.Dataset) (float64, error) {
+	var scores [2][]float32
+	err := t.eachTarget(d, func(class int, logits []float32) error {
+		if len(logits) != 2 {
+			return fault.Inputf("AUC needs two classes, and the model has %d", len(logits))
+		}
+		scores[class] = append(scores[class], logits[1]-logits[0])
+		return nil
+	})
+	if err == nil {
+		scores[1], err = t.gather(scores[1])
+	}
+	slices.Sort(scores[1])
+	counts := [2]int64{0, int64(len(scores[0]))} // twice the pairs that are in order, with ties as half; rows of the first class
+	for _, s := range scores[0] {
+		below, _ := slices.BinarySearch(scores[1], s)
+		notAbove, _ := slices.BinarySearch(scores[1], math.Nextafter32(s, float32(math.Inf(1))))
+		counts[0] += int64(2*len(scores[1]) - below - notAbove)
+	}
+	if err == nil {
+		err = allreduce.Sum(t.w.ctx, t.w.Group(), counts[:])
+	}
+	return float64(counts[0]) / (2 * float64(counts[1]) * float64(len(scores[1]))), t.w.fail(err)
+}
+
+// gather returns the values of all ranks, which may have different numbers of them.
+func (t *Trainer) gather(own []float32) (all []float32, err error) {
+	w := t.w
+	sizes := make([]int64, w.WorldSize())
+	if err := allreduce.AllGather(w.ctx, w.Group(), sizes, []int64{int64(len(own))}); err != nil {
+		return nil, err
+	}
+	width := int(slices.Max(sizes))
+	padded := make([]float32, width*len(sizes))
+	copy(padded[width*w.Rank():], own)
+	err = allreduce.AllGather(w.ctx, w.Group(), padded, padded[width*w.Rank():][:width])
+	for rank, size := range sizes {
+		all = append(all, padded[width*rank:][:size]...)
+	}
+	return all, err
+}
