@@ -297,6 +297,7 @@ components:
         min_workers: {type: integer}
         threads: {type: integer}
         transport: {type: string}
+        plaintext: {type: boolean}
         storage_path: {type: string, description: "On the head, or a bucket's URL. By default a new folder under models in the head's state folder."}
         resume: {type: boolean}
         keep: {type: integer}
