@@ -36,6 +36,14 @@ func aside(name string, folder bool) bool {
 // listFiles returns the files that a path or a URL means, in the order of their rows, and notes on
 // any that it leaves out.
 func listFiles(ctx context.Context, path string) (files []storage.Object, notes []string, err error) {
+	return listWith(ctx, path, listFolder, aside)
+}
+
+// A folderLister chooses among the files under a folder.
+type folderLister func(ctx context.Context, folder string) (files []storage.Object, notes []string, err error)
+
+// listWith is listFiles with its own choice of files. aside is for the matches of a wildcard.
+func listWith(ctx context.Context, path string, listFolder folderLister, aside storage.Filter) (files []storage.Object, notes []string, err error) {
 	if path == "" {
 		return nil, nil, fault.Inputf("no data is given: name a file, a folder or a glob")
 	}
@@ -49,7 +57,7 @@ func listFiles(ctx context.Context, path string) (files []storage.Object, notes 
 	case err == nil:
 		files, notes, err = listFolder(ctx, path)
 	case errors.Is(err, fault.ErrInput) && strings.ContainsAny(storage.Bare(path), "*?["):
-		files, notes, err = listGlob(ctx, path)
+		files, notes, err = listGlob(ctx, path, listFolder, aside)
 	case errors.Is(err, fs.ErrNotExist):
 		err = fmt.Errorf("%w%s", err, nearestFile(ctx, path))
 	}
@@ -95,8 +103,8 @@ func listFolder(ctx context.Context, folder string) (files []storage.Object, not
 	return files, notes, err
 }
 
-func listGlob(ctx context.Context, pattern string) (files []storage.Object, notes []string, err error) {
-	matches, err := glob(ctx, pattern)
+func listGlob(ctx context.Context, pattern string, listFolder folderLister, aside storage.Filter) (files []storage.Object, notes []string, err error) {
+	matches, err := glob(ctx, pattern, aside)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -121,7 +129,7 @@ func listGlob(ctx context.Context, pattern string) (files []storage.Object, note
 }
 
 // glob is storage.Glob, in which "**/" before the file's name also stands for any depth of folders.
-func glob(ctx context.Context, pattern string) (matches []storage.Entry, err error) {
+func glob(ctx context.Context, pattern string, aside storage.Filter) (matches []storage.Entry, err error) {
 	top, name, deep := strings.Cut(storage.Bare(pattern), "**/")
 	if !deep {
 		return storage.Glob(ctx, pattern)

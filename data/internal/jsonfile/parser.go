@@ -16,6 +16,8 @@ type parser struct {
 	reader *Reader
 	slots  []int
 	chunk  table.Chunk
+
+	untrimmed bool
 }
 
 func (p *parser) Start(text []byte, line int, _ bool) { p.text, p.line = text, line }
@@ -57,6 +59,8 @@ func (p *parser) Parse() (_ *table.Chunk, more bool, _ error) {
 
 func (p *parser) cell(value []byte) []byte {
 	switch c := value[0]; {
+	case c == '"' && p.untrimmed:
+		return unquote(value)
 	case c == '"':
 		return table.Trim(unquote(value))
 	case c == 'n':

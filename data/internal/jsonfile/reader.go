@@ -102,6 +102,7 @@ func (r *Reader) learn(row []byte, valued map[int]bool) error {
 		}
 		valued[place] = true
 		c := &r.columns[place]
+		c.Lists = value[0] == '['
 		switch {
 		case value[0] == '{':
 			c.Type, c.Holds = table.TypeUnfit, "nested values"
@@ -193,6 +194,6 @@ func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.
 		slots[want.Column] = slot + 1
 	}
 	return stream.Read(ctx, req.Threads, func() textfile.Parser {
-		return &parser{splitter: splitter{byLine: byLine}, reader: r, slots: slots, chunk: table.Chunk{Columns: make([]table.Values, len(req.Wants))}}
+		return &parser{splitter: splitter{byLine: byLine}, reader: r, slots: slots, untrimmed: req.Untrimmed, chunk: table.Chunk{Columns: make([]table.Values, len(req.Wants))}}
 	}, yield)
 }

@@ -124,7 +124,7 @@ func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.
 		tasks[i].values = table.Values{Type: r.public[want.Column].Type, Mark: cmp.Or(r.options.Mark, want.Mark)}
 		c := tasks[i].cursor.column
 		tasks[i].digits = !want.Numbers && c.width == 8 && (c.kind == kindSigned || c.kind == kindUnsigned)
-		tasks[i].cursor.pager.budget = memory
+		tasks[i].cursor.pager.budget, tasks[i].untrimmed = memory, req.Untrimmed
 		defer tasks[i].cursor.pager.close()
 	}
 	if r.options.Remote {

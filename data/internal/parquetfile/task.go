@@ -24,6 +24,8 @@ type task struct {
 	err    error
 	// digits is set if the column holds 64-bit integers that may be names.
 	digits bool
+	// untrimmed is as in table.Request.
+	untrimmed bool
 
 	// For a list: entries that are read, and the first of them that is in no row yet.
 	entries []float64
@@ -63,6 +65,7 @@ func (t *task) read(rows int) (err error) {
 	}
 	for i, cell := range v.Cells {
 		switch {
+		case c.kind == kindText && t.untrimmed:
 		case c.kind == kindText:
 			v.Cells[i] = table.Trim(cell)
 		case len(cell) > maxDecimalBytes:

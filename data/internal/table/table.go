@@ -43,6 +43,8 @@ type Column struct {
 	Type Type
 	// Holds says what a column of TypeUnfit holds.
 	Holds string
+	// Lists is set for a column of TypeUnknown that the file shows to be one of lists.
+	Lists bool
 }
 
 // Reader reads one file. Its errors leave out the file's name, which the caller adds.
@@ -62,6 +64,8 @@ type Request struct {
 	Threads int // at least 1
 	// KeepBlank makes a full row of empty fields a row of missing values, and not a gap.
 	KeepBlank bool
+	// Untrimmed keeps the white space around a string of JSON or Parquet.
+	Untrimmed bool
 }
 
 // Want asks for a column by its place in Columns.

@@ -1,0 +1,167 @@
+package data
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/gyre/gyre/data/internal/table"
+	"github.com/gyre/gyre/data/internal/textfile"
+	"github.com/gyre/gyre/data/internal/tokenfile"
+	"github.com/gyre/gyre/internal/storage"
+)
+
+// A corpus is an input of text or of tokens.
+type corpus struct {
+	*input
+	schema *textSchema
+	kind   corpusKind
+	// These count what a pass leaves out.
+	screen screen
+	binary []string
+}
+
+func newCorpus(ctx context.Context, src Source, schema *textSchema) (*corpus, error) {
+	if err := src.Check(); err != nil {
+		return nil, err
+	}
+	c := &corpus{input: &input{Source: src, brief: true}, schema: schema, screen: screen{src: src}}
+	return c, c.find(ctx)
+}
+
+func (c *corpus) allNotes() []string {
+	notes := slices.Concat(c.notes, c.screen.notes())
+	if len(c.binary) > 0 {
+		notes = append(notes, fmt.Sprintf("left out %s: %s", count(len(c.binary), "binary file"), list(c.binary)))
+	}
+	return notes
+}
+
+// withNotes adds what was left out to an error about what remains.
+func (c *corpus) withNotes(err error) error {
+	return errors.New(strings.Join(append([]string{err.Error()}, c.allNotes()...), "; "))
+}
+
+// eachFile is [input.each] for files that are not tables.
+func (c *corpus) eachFile(ctx context.Context, visit func(name string, r io.Reader, size int64) error) error {
+	open := func(name string, o storage.Object) error {
+		if c.content != nil {
+			return visit(name, bytes.NewReader(*c.content), int64(len(*c.content)))
+		}
+		f, err := storage.Open(ctx, o)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = f.Close() }()
+		r := f.Reader()
+		defer func() { _ = r.Close() }()
+		return visit(name, r, f.Size())
+	}
+	for _, o := range c.files {
+		name := o.Path
+		if c.InMemory() {
+			name = c.name()
+		}
+		switch err := open(name, o); {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, errEnough):
+			return nil
+		case err != nil:
+			return storage.Blame(fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	return nil
+}
+
+func (c *corpus) eachArray(ctx context.Context, visit func(name string, a *tokenfile.Array) error) error {
+	return c.eachFile(ctx, func(name string, r io.Reader, size int64) error {
+		buffered, open := bufio.NewReaderSize(r, 64<<10), tokenfile.NumPy
+		if start, _ := buffered.Peek(len(tokenfile.Magic)); tokenBinName.MatchString(storage.Bare(name)) && string(start) != tokenfile.Magic {
+			open = tokenfile.Raw
+		}
+		a, err := open(buffered, size)
+		if err != nil {
+			return err
+		}
+		return visit(name, a)
+	})
+}
+
+var errNotText = errors.New("the file is binary, not text; an array of tokens is named *.npy or *.bin, and a table needs its extension or --format")
+
+// eachText leaves out binary files, unless there is only one file.
+func (c *corpus) eachText(ctx context.Context, visit func(name string, r io.Reader) error) error {
+	return c.eachFile(ctx, func(name string, r io.Reader, _ int64) error {
+		text, err := textfile.Decode(r)
+		if err == nil {
+			if start, _ := text.Peek(text.Size()); !looksBinary(start) { // a failure comes again from the next read
+				return visit(name, text)
+			}
+			err = errNotText
+		}
+		// An error with no cause is about the format, such as a zip archive, and not about damage.
+		if len(c.files) > 1 && errors.Unwrap(err) == nil {
+			c.binary = append(c.binary, storage.Base(name))
+			return nil
+		}
+		return err
+	})
+}
+
+// looksBinary reports whether there is a NUL, or more control characters than text has.
+func looksBinary(start []byte) bool {
+	controls := 0
+	for _, b := range start {
+		controls += number(b < ' ' && (b < '\b' || b > '\r') && b != '\x1b')
+	}
+	return bytes.IndexByte(start, 0) >= 0 || controls > 1+len(start)/32
+}
+
+const tokensColumn, textColumn = "input_ids", "text"
+
+// eachTable calls visit with the place of each table's column, and whether that holds lists of tokens.
+func (c *corpus) eachTable(ctx context.Context, visit func(f file, place int, tokens bool) error) error {
+	var needed []string
+	if c.schema.Column != "" {
+		needed = []string{c.schema.Column}
+	}
+	return c.each(ctx, needed, func(f file) error {
+		name := c.schema.Column
+		switch {
+		case name != "":
+		case hasName(f.header.names, tokensColumn) && !c.schema.ByByte:
+			name = tokensColumn
+		case hasName(f.header.names, textColumn):
+			name = textColumn
+		default:
+			return fmt.Errorf("no column is named %q or %q; name one of %s with --text-column", tokensColumn, textColumn, list(f.header.names))
+		}
+		place, err := f.header.find(name)
+		if err != nil {
+			return err
+		}
+		column := f.header.columns[place]
+		if column.Type > table.TypeText && column.Type != table.TypeVector {
+			return fmt.Errorf("column %q holds neither text nor lists of tokens; name another with --text-column", column.Name)
+		}
+		return visit(f, place, column.Type == table.TypeVector || column.Lists || sameName(name, tokensColumn))
+	})
+}
+
+// holdsTokens reports whether the first file has tokens, and not text.
+func (c *corpus) holdsTokens(ctx context.Context) (holds bool, err error) {
+	if c.kind != textTable {
+		return c.kind == tokenArray, nil
+	}
+	err = c.eachTable(ctx, func(_ file, _ int, tokens bool) error {
+		holds = tokens
+		return errEnough
+	})
+	return holds, err
+}
