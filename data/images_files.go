@@ -118,7 +118,7 @@ func (in *imageInput) list(ctx context.Context) (folder bool, err error) {
 			return aside(name, folder) && !photo || imageLitter.MatchString(name)
 		})
 		return files, nil, err
-	})
+	}, aside)
 	in.root = storage.Bare(in.Path)
 	if at := strings.IndexAny(in.root, "*?["); err == nil && at >= 0 && !folder && in.images[0].Path != in.Path {
 		in.root = filepath.Dir(in.root[:at])
