@@ -18,6 +18,7 @@ type Dataset struct {
 	schema   *Schema
 	encoder  *encoder
 	expand   expander // for a medium, whose encoder has only the sizes
+	graph    *graph   // what expand reads beside the stored rows, if anything
 	table    *store.Table
 	features int // the slots of a stored row that the order counts
 	memory   int64
@@ -88,6 +89,9 @@ func (d *Dataset) Fingerprint() string {
 	b := fmt.Appendln(nil, d.Rows(), d.encoder.inputs, d.encoder.targets)
 	if d.schema != nil {
 		b = d.schema.stored.appendMeaning(b)
+	}
+	if d.graph != nil {
+		b = binary.LittleEndian.AppendUint32(b, d.graph.checksum())
 	}
 	for _, sum := range d.table.Sums {
 		b = binary.LittleEndian.AppendUint32(b, sum)

@@ -173,16 +173,20 @@ func (s *Schema) Summary() string {
 	if m := s.stored.medium(); m != nil {
 		return m.summary(&s.stored)
 	}
-	line := fmt.Sprintf("%s %q", s.Task(), s.Label())
-	if s.Task() == Classify {
-		line += fmt.Sprintf(" (%d classes)", len(s.stored.Label.Classes))
+	return s.stored.columnSummary()
+}
+
+func (s *storedSchema) columnSummary() string {
+	line := fmt.Sprintf("%s %q", s.Task, s.Label.Name)
+	if s.Task == Classify {
+		line += fmt.Sprintf(" (%d classes)", len(s.Label.Classes))
 	}
-	line += " from " + count(len(s.stored.Features), "feature")
-	if s.Inputs() != len(s.stored.Features) {
-		line += " (" + count(s.Inputs(), "input") + ")"
+	line += " from " + count(len(s.Features), "feature")
+	if s.columnInputs() != len(s.Features) {
+		line += " (" + count(s.columnInputs(), "input") + ")"
 	}
-	if s.stored.Why != "" {
-		line += ", " + s.stored.Why
+	if s.Why != "" {
+		line += ", " + s.Why
 	}
 	return line
 }

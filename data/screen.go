@@ -3,6 +3,7 @@ package data
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/gyre/gyre/data/internal/table"
 )
@@ -79,10 +80,14 @@ func (s *screen) notes() (notes []string) {
 		notes = append(notes, "the filters left out "+count(s.filtered, "row"))
 	}
 	if s.unlabelled > 0 {
-		notes = append(notes, fmt.Sprintf("left out %s with no label, starting at %s", count(s.unlabelled, "row"), s.firstUnlabelled))
+		notes = append(notes, "left out "+count(s.unlabelled, "row")+unlabelledFrom+s.firstUnlabelled)
 	}
 	return notes
 }
+
+const unlabelledFrom = " with no label, starting at "
+
+func isUnlabelledNote(note string) bool { return strings.Contains(note, unlabelledFrom) }
 
 // errEmpty explains why a source gave no rows.
 func (s *screen) errEmpty(label string) error {

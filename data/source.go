@@ -19,6 +19,8 @@ import (
 type Source struct {
 	// Path is a file, a folder or a glob, on a disk or as a bucket's URL.
 	Path string
+	// Edges, for a graph whose nodes are the rows, is the like path of its table of edges.
+	Edges string
 	// Format is "csv", "json" or "parquet". By default each file's content decides.
 	Format string
 	// Delimiter is one character, or "tab". Decimal is "point" or "comma". DateOrder is "dmy",
