@@ -119,12 +119,12 @@ func TestResultsAreSavedAndCompared(t *testing.T) {
 	if after, _ = Load(dir); err != nil || !reflect.DeepEqual(before, after) {
 		t.Fatalf("got %+v and %v", after, err)
 	}
-	for _, name := range []string{"ratios.svg", "allreduce.svg"} {
+	for name, peer := range map[string]string{"ratios.svg": "PyTorch", "allreduce.svg": "<gloo|&>"} {
 		var plot struct {
 			Texts []string `xml:"text"`
 		}
 		text, _ := os.ReadFile(filepath.Join(dir, name))
-		if err := xml.Unmarshal(text, &plot); err != nil || strings.Contains(string(text), "NaN") || !strings.Contains(strings.Join(plot.Texts, ""), "<gloo|&>") {
+		if err := xml.Unmarshal(text, &plot); err != nil || strings.Contains(string(text), "NaN") || !strings.Contains(strings.Join(plot.Texts, ""), peer) {
 			t.Errorf("%s: %v\n%s", name, err, text)
 		}
 	}

@@ -58,6 +58,7 @@ func findPeers(ctx context.Context, scratch string) (*peers, error) {
 // python returns the command that runs one of the peers' scripts, at its best on one thread.
 func (p *peers) python(ctx context.Context, blas, name string, args ...string) *exec.Cmd {
 	script(p.scratch, "ddp.py") // which others import
+	script(p.scratch, "networks.py")
 	return p.command(ctx, blas, append([]string{script(p.scratch, name)}, args...)...)
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -48,11 +49,15 @@ func (w workload) peerFlags(path string, workers int) []string {
 	return append(w.flags(workers), "--data", path, "--rows", fmt.Sprint(w.rows), "--widths", w.widths())
 }
 
-func (b *bench) runTorch(ctx context.Context, t torch, flags []string) (event, error) {
+func (b *bench) torchCommand(ctx context.Context, t torch, flags []string) *exec.Cmd {
 	if t.compiled {
 		flags = append(slices.Clone(flags), "--compile")
 	}
-	return follow(b.peers.python(ctx, t.blas, "ddp.py", flags...), func(event) {})
+	return b.peers.python(ctx, t.blas, "ddp.py", flags...)
+}
+
+func (b *bench) runTorch(ctx context.Context, t torch, flags []string) (event, error) {
+	return follow(b.torchCommand(ctx, t, flags), func(event) {})
 }
 
 // bestTorch tries each BLAS, and then torch.compile on the faster.

@@ -1,4 +1,4 @@
-"""Trains the benchmark's MLP with PyTorch DDP on gloo, and prints one JSON line of results.
+"""Trains one of the benchmark's models with PyTorch DDP on gloo, and prints one JSON line of results.
 
 The rows are standardized and in memory before the clock starts. One worker trains the bare
 module, which is faster than DDP around it.
@@ -13,6 +13,7 @@ import time
 import traceback
 from collections.abc import Callable
 
+import networks
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -32,12 +33,23 @@ def load(path: str, rows: int, inputs: int) -> tuple[torch.Tensor, torch.Tensor]
     return ((x - x.mean(0)) / x.std(0)).contiguous(), table[:, inputs].long()
 
 
+def load_bytes(path: str, rows: int, shape: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
+    """Reads images in CIFAR-10's layout, as rows by height by width by channels, or text if there are no channels."""
+    side, _, channels = shape
+    content = torch.from_file(path, size=os.path.getsize(path), dtype=torch.uint8)
+    if not channels:
+        return content[:-1].view(rows, side).long(), content[1:].view(rows, side).long()
+    records = content.view(rows, -1)
+    x = records[:, 1:].view(rows, channels, side, side).permute(0, 2, 3, 1).contiguous().float()
+    return x.sub_(x.mean()).div_(x.std()), records[:, 0].long()
+
+
 def prepare(args: argparse.Namespace) -> nn.Module:
     """Needs the process group, if there are several workers."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(0)
-    net = network([int(width) for width in args.widths.split(",")])
+    net = networks.build(args.model, args.widths, classes=10) if args.model else network(args.widths)
     if args.workers > 1:
         net = nn.parallel.DistributedDataParallel(
             net, gradient_as_bucket_view=True, static_graph=not args.compile, broadcast_buffers=False
@@ -52,7 +64,12 @@ def fit(
     optimizer = torch.optim.Adam(net.parameters(), lr=0.001, fused=True)
 
     def forward(own: torch.Tensor) -> torch.Tensor:
-        return nn.functional.cross_entropy(net(x.index_select(0, own)), y.index_select(0, own))
+        inputs, targets = x.index_select(0, own), y.index_select(0, own)
+        if inputs.dim() == 4:
+            inputs = inputs.permute(0, 3, 1, 2)  # which is channels-last
+        if targets.dim() == 2:
+            return nn.functional.cross_entropy(net(inputs).flatten(0, 1), targets.flatten())
+        return nn.functional.cross_entropy(net(inputs), targets)
 
     loss_of = torch.compile(forward) if args.compile else forward
     began, first_step, timed_rows = 0.0, 0.0, 0
@@ -80,7 +97,8 @@ def fit(
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser()
     parser.add_argument("--data", required=True)
-    parser.add_argument("--widths", required=True)
+    parser.add_argument("--model", help="by default an MLP")
+    parser.add_argument("--widths", type=lambda text: [int(n) for n in text.split(",")], help="or a row's shape")
     parser.add_argument("--compile", action="store_true")
     for name in ("rows", "batch", "epochs", "workers"):
         parser.add_argument(f"--{name}", type=int, required=True)
@@ -89,7 +107,7 @@ def parse() -> argparse.Namespace:
 
 def train(rank: int, rendezvous: str) -> None:
     args = parse()
-    x, y = load(args.data, args.rows, int(args.widths.split(",")[0]))
+    x, y = load_bytes(args.data, args.rows, args.widths) if args.model else load(args.data, args.rows, args.widths[0])
     if args.workers > 1:
         dist.init_process_group("gloo", rendezvous, rank=rank, world_size=args.workers)
     outcome = fit(prepare(args), x, y, args, rank, args.workers)

@@ -1,0 +1,110 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const networkTarget = 1.3 // times PyTorch
+
+// A network is a model for images or text, and how much it is trained.
+type network struct {
+	name, model string
+	// side and channels are an image's. Text has none, and its side is the context.
+	side, channels int
+	batch, rows    int // the batch is a worker's
+}
+
+var (
+	cnn    = network{"CNN", "cnn", 28, 1, 64, 8192}
+	resnet = network{"ResNet-20", "resnet:20", 32, 3, 64, 1024}
+	gpt    = network{"GPT", "gpt:4,256,4,256", 256, 0, 8, 96}
+)
+
+// write stores something to learn, and returns the file for Gyre and the one for PyTorch.
+func (n network) write(dir string) (ours, theirs string, err error) {
+	r := rand.New(rand.NewPCG(1, 1))
+	if n.channels == 0 { // each letter is one of the four after the last
+		text := make([]byte, n.rows*n.side+1)
+		for i, letter := 0, 0; i < len(text); i, letter = i+1, (letter+1+r.IntN(4))%26 {
+			text[i] = byte('a' + letter)
+		}
+		ours = filepath.Join(dir, "letters.txt")
+		return ours, ours, os.WriteFile(ours, text, 0o666)
+	}
+	// A class is stripes of its own width, under noise. As for a table, a quarter of the labels are drawn at random.
+	var records, pixels, labels []byte
+	for range n.rows {
+		class, label := r.IntN(classes), r.IntN(classes)
+		if r.IntN(4) > 0 {
+			label = class
+		}
+		records, labels = append(records, byte(label)), append(labels, byte(label))
+		for i := range n.side * n.side * n.channels {
+			records = append(records, byte(r.IntN(192)+i%n.side/(class+1)%2*64))
+		}
+		pixels = append(pixels, records[len(records)-n.side*n.side:]...)
+	}
+	theirs = filepath.Join(dir, "data_batch_1.bin") // CIFAR-10's layout
+	if err = os.WriteFile(theirs, records, 0o666); n.channels == 3 {
+		return theirs, theirs, err
+	}
+	idx := func(name string, content []byte, axes ...uint32) error {
+		header, _ := binary.Append([]byte{0, 0, 8, byte(len(axes))}, binary.BigEndian, axes)
+		ours = filepath.Join(dir, name)
+		return os.WriteFile(ours, append(header, content...), 0o666)
+	}
+	err = errors.Join(err, idx("labels-idx1-ubyte", labels, uint32(n.rows)), idx("images-idx3-ubyte", pixels, uint32(n.rows), uint32(n.side), uint32(n.side)))
+	return ours, theirs, err
+}
+
+// raceNetwork trains a network for an epoch, on one worker and on a group, with Gyre and with PyTorch by turns.
+func (b *bench) raceNetwork(ctx context.Context, n network) error {
+	n.batch = max(n.batch/b.Shrink, 1)
+	n.rows = max(n.rows/b.Shrink, 2*b.Workers*n.batch, 4)
+	ourPath, theirPath, err := n.write(b.scratch)
+	if err != nil {
+		return err
+	}
+	for _, workers := range []int{1, b.Workers} {
+		flags := strings.Fields(fmt.Sprintf("--model %s --workers %d --batch %d --epochs 1", n.model, workers, workers*n.batch))
+		peerFlags := append(slices.Clone(flags), "--data", theirPath, "--rows", fmt.Sprint(n.rows), "--widths", fmt.Sprint(n.side, ",", n.side, ",", n.channels))
+		var peer torch
+		if b.peers != nil {
+			if peer, err = b.bestTorch(ctx, peerFlags); err != nil {
+				return err
+			}
+		}
+		name := n.name + ", " + counted(workers)
+		rate := Row{Name: name, Unit: "rows/s", Peer: peer.String(), Target: Target{Ratio: networkTarget}}
+		memory := Row{Name: name + ", memory", Unit: "peak MiB", Lower: true, Peer: peer.String(), Target: Target{Ratio: 1}}
+		for range b.Rounds {
+			command, err := b.train(ctx, append(flags, ourPath, "--threads", "1")...)
+			if err != nil {
+				return err
+			}
+			ours, err := timeWhole(command)
+			if err != nil {
+				return err
+			} else if rate.Ours, memory.Ours = append(rate.Ours, ours.Rate), append(memory.Ours, ours.mebibytes); b.peers == nil {
+				continue
+			}
+			theirs, err := timeWhole(b.torchCommand(ctx, peer, peerFlags))
+			if err := cmp.Or(err, b.checkLosses(ours.Loss, theirs.Loss, "PyTorch")); err != nil {
+				return err
+			}
+			rate.Theirs, memory.Theirs = append(rate.Theirs, theirs.Rate), append(memory.Theirs, theirs.mebibytes)
+		}
+		b.add(rate)
+		b.add(memory)
+	}
+	return nil
+}
