@@ -39,7 +39,7 @@ func twins() []twin {
 	attention := func(length, width, heads int) twin {
 		return alone(model.Attention(heads), fmt.Sprintf("Attention(%d, %d)", width, heads), length, width)
 	}
-	same := model.Conv2D{Out: 5, Kernel: 3, Padding: 1}
+	same, wide := model.Conv2D{Out: 5, Kernel: 3, Padding: 1}, model.Conv2D{Out: 8, Kernel: 3, Padding: 1}
 	language := seq(model.Embedding(tokens, 6), model.Positions(9), model.Attention(2), model.Tied("0.weight"))
 	const torchLanguage = "Language(nn.Embedding(11, 6), Positions(9, 6), Attention(6, 2))"
 	weights := []float64{1, 2, 0.5, 0, 1, 3, 1, 1, 0.25, 1, 2}
@@ -53,6 +53,8 @@ func twins() []twin {
 		conv(3, 4, 2, model.Conv2D{Out: 3, Kernel: 2, Padding: 3}),
 		conv(37, 41, 8, model.Conv2D{Out: 3, Kernel: 4, Stride: 2, Padding: 1}),
 		conv(23, 19, 16, model.Conv2D{Out: 16, Kernel: 3, Padding: 1}),
+		conv(5, 3, 9, model.Conv2D{Out: 67, Kernel: 3}),
+		conv(1, 2, 11, model.Conv2D{Out: 8, Kernel: 3, Padding: 2, NoBias: true}),
 		conv(2, 2, 256, model.Conv2D{Out: 256, Kernel: 1}),
 		conv(3, 3, 512, model.Conv2D{Out: 512, Kernel: 2, Padding: 1, Groups: 256}),
 		alone(model.MaxPool2D(2, 0, 0), "nn.MaxPool2d(2)", 7, 5, 3),
@@ -68,6 +70,8 @@ func twins() []twin {
 		alone(seq(same, model.Residual(seq(same, model.BatchNorm(), model.Tanh(), same, model.BatchNorm()), nil), relu, model.Residual(seq(same), nil), relu),
 			strings.NewReplacer("C", "nn.Conv2d(5, 5, 3, 1, 1)", "B", "nn.BatchNorm2d(5)").
 				Replace("nn.Sequential(C, Residual(C, B, nn.Tanh(), C, B), nn.ReLU(), Residual(C), nn.ReLU())"), 6, 5, 5),
+		alone(seq(relu, wide, relu, model.Residual(seq(wide, relu, wide), nil), relu),
+			strings.ReplaceAll("nn.Sequential(nn.ReLU(), C, nn.ReLU(), Residual(C, nn.ReLU(), C), nn.ReLU())", "C", "nn.Conv2d(8, 8, 3, 1, 1)"), 6, 3, 8),
 		alone(seq(relu, model.Residual(seq(model.Conv2D{Out: 4, Kernel: 3, Stride: 2, Padding: 1}), model.Conv2D{Out: 4, Kernel: 1, Stride: 2})),
 			"nn.Sequential(nn.ReLU(), Residual(nn.Conv2d(3, 4, 3, 2, 1), shortcut=nn.Conv2d(3, 4, 1, 2)))", 7, 6, 3),
 		alone(model.LayerNorm(), "nn.LayerNorm(37)", 3, 37),

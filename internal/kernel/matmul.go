@@ -57,9 +57,9 @@ func (t *Team) matMul(c, a, b Matrix, e Epilogue, pairs bool) {
 }
 
 func checkProduct(c, a, b *Matrix, e *Epilogue) {
-	a.check()
-	b.check()
-	c.check()
+	a.check(false)
+	b.check(false)
+	c.check(true)
 	if a.Rows != c.Rows || b.Cols != c.Cols || a.Cols != b.Rows {
 		panic(fmt.Sprintf("kernel: %dx%d times %dx%d is not %dx%d", a.Rows, a.Cols, b.Rows, b.Cols, c.Rows, c.Cols))
 	}
@@ -72,7 +72,7 @@ func checkProduct(c, a, b *Matrix, e *Epilogue) {
 	if e.Mask != nil {
 		mask := *c
 		mask.Data = e.Mask
-		mask.check()
+		mask.check(true)
 	}
 }
 

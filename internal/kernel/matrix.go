@@ -3,7 +3,7 @@ package kernel
 import "fmt"
 
 // Matrix is a view of Rows×Cols values. Element (i, j) is Data[i*Stride+j], or
-// Data[j*Stride+i] if Transposed.
+// Data[j*Stride+i] if Transposed. The rows of one that is only read may overlap.
 type Matrix struct {
 	Data       []float32
 	Rows, Cols int
@@ -45,14 +45,15 @@ func (m *Matrix) block(i, j, rows, cols int) Matrix {
 	return Matrix{m.Data[i*row+j*col:], rows, cols, m.Stride, m.Transposed}
 }
 
-// check panics unless every element of m has a place of its own in m.Data.
-func (m *Matrix) check() {
+// check panics unless every element of m has a place in m.Data, which must be its own if m is to be written.
+func (m *Matrix) check(written bool) {
 	lines, length := m.stored()
 	switch {
 	case lines < 0 || length < 0:
 	case lines == 0 || length == 0:
 		return
-	case length <= m.Stride && length <= len(m.Data) && lines-1 <= (len(m.Data)-length)/m.Stride:
+	case m.Stride < 1 || written && length > m.Stride:
+	case length <= len(m.Data) && lines-1 <= (len(m.Data)-length)/m.Stride:
 		return
 	}
 	panic(fmt.Sprintf("kernel: a %dx%d matrix with stride %d does not fit %d values",
@@ -62,7 +63,7 @@ func (m *Matrix) check() {
 // ColumnSums stores the sum of each column of m in dst, or adds it to dst if
 // accumulate is set. Rows are added in order.
 func ColumnSums(dst []float32, m Matrix, accumulate bool) {
-	m.check()
+	m.check(false)
 	sameLength(len(dst), m.Cols)
 	if !accumulate {
 		clear(dst)

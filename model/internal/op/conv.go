@@ -11,7 +11,7 @@ import (
 // and the bias if Bias is set.
 //
 // It goes a tile of output rows at a time: their windows are copied side by side into a matrix that stays
-// in the cache, which is multiplied by the filters.
+// in the cache, which is multiplied by the filters. The commonest kind goes by [winograd] instead.
 type Conv struct {
 	Window
 	Out, Groups int
@@ -65,6 +65,9 @@ func (o Conv) filters(w []float32, group int) kernel.Matrix {
 
 // Run implements Op.
 func (o Conv) Run(f *Frame, out []float32, in [][]float32) error {
+	if o.minimal() {
+		return winograd{o}.Run(f, out, in)
+	}
 	f.Team.Each(o.tiles(), func(tile int, on *kernel.Thread) {
 		for group := range o.Groups {
 			windows, first := o.unfold(in[0], tile, group, on)
@@ -121,6 +124,10 @@ type convFilterGrad struct{ of Conv }
 
 func (g convFilterGrad) Run(f *Frame, out []float32, in [][]float32) error {
 	o, dy, x := g.of, in[0], in[1]
+	if o.minimal() {
+		winograd{o}.filterGrad(f, out, dy, x)
+		return nil
+	}
 	size, depth, cols := len(out)/o.Groups, o.depth(), o.Out/o.Groups
 	// Transposed, the product is wide even where there are few channels.
 	turned := f.total(len(out), o.tiles(), len(dy)/16*depth, func(sum []float32, tile int, on *kernel.Thread) {
