@@ -8,19 +8,20 @@ import (
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/allreduce"
+	"github.com/gyre/gyre/internal/kernel"
 )
 
-func TestCompressedDigitsReach97Percent(t *testing.T) {
+func TestDigitsInSixteenBitsReach97Percent(t *testing.T) {
 	text, err := os.ReadFile("examples/digits/job.yaml")
 	must(t, err)
 	hashes := map[string]bool{}
-	for _, compression := range []string{"none", "bf16", "fp16"} {
-		job, err := gyre.ParseJob(append(text, "gradient_compression: "+compression...))
+	for _, setting := range []string{"gradient_compression: none", "gradient_compression: bf16", "gradient_compression: fp16", "precision: bf16"} {
+		job, err := gyre.ParseJob(append(text, setting...))
 		must(t, err)
 		job.NumWorkers, job.StoragePath = 2, t.TempDir()
 		result, _ := train(t, job)
-		if result.Metrics["val_accuracy"] < 0.97 || hashes[result.WeightsSHA256] {
-			t.Errorf("%s: %+v, after the weights %v", compression, result, hashes)
+		if inert := job.Precision == "bf16" && !kernel.HasBF16(); result.Metrics["val_accuracy"] < 0.97 || hashes[result.WeightsSHA256] != inert {
+			t.Errorf("%s: %+v, after the weights %v", setting, result, hashes)
 		}
 		hashes[result.WeightsSHA256] = true
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/gyre/gyre/data"
 )
 
-// Each folder under testdata/stored has what Gyre wrote in one checkpoint format, and never changes:
+// Each folder under testdata/stored has what Gyre wrote in one checkpoint format and for one kind of data, and never changes:
 // a job and its rows, checkpoints from the middle of an epoch and from the end, and the predictions
 // of the last.
 func TestStoredFormatsOpen(t *testing.T) {
@@ -40,10 +40,15 @@ func TestStoredFormatsOpen(t *testing.T) {
 			predictor, err := gyre.Open(t.Context(), "end")
 			must(t, err)
 			defer predictor.Close()
-			for p, err := range predictor.Predict(t.Context(), data.Source{Path: job.TrainPath}) {
+			for p, err := range predictor.Predict(t.Context(), data.Source{Path: job.TrainPath, Edges: job.Edges}) {
 				must(t, err)
 				fields := strings.Split(want[0], ",")
-				if first, _ := strconv.ParseFloat(fields[1], 64); p.Class != fields[0] || math.Abs(p.Probabilities[0]-first) > 1e-5 {
+				for i, probability := range p.Probabilities {
+					if stored, _ := strconv.ParseFloat(fields[1+i], 64); math.Abs(probability-stored) > 1e-5 {
+						t.Errorf("predicted %+v, want %s", p, want[0])
+					}
+				}
+				if p.Class != fields[0] || len(p.Probabilities) != len(fields)-1 {
 					t.Errorf("predicted %+v, want %s", p, want[0])
 				}
 				want = want[1:]

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -161,7 +162,7 @@ func (m *imageSchema) scan(ctx context.Context, src Source, s *Schema, yield fun
 			run.Skipped = table.Resize(run.Skipped, most)
 			run.Skipped[run.Rows] = fault.Inputf("%s: %w", row.source, row.place().Explain(row.fault))
 		}
-		run.Files = append(run.Files, row.source)
+		run.Files = append(run.Files, cmp.Or(row.file, row.source))
 		if run.Rows++; run.Rows == most {
 			return flush()
 		}

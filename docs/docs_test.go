@@ -22,8 +22,9 @@ var elsewhere = map[string][2]string{
 	"go test ./...": {".ci/run", "go test ./..."},
 	"go install github.com/gyre/gyre/cmd/gyre@latest": {".ci/install", `go install "$module/cmd/gyre@latest"`},
 	"go get github.com/gyre/gyre":                     {".ci/install", `go get "$module"`},
-	"bench/peers/install":                                      {".ci/run", "bench/peers/install"},
-	"go run ./bench":                                           {"bench/main_test.go", "func TestHarness("},
+	"gyre bench install":                                       {".ci/run", "bench/peers/install"}, // which is what it runs
+	"gyre bench --out results":                                 {"bench/bench_test.go", "func TestHarness("},
+	"gyre train -f examples/fashion/job.yaml":                  {"heavy_test.go", "examples/fashion/job.yaml"},
 }
 
 var onAHost = regexp.MustCompile(`^gyre .* # on \w+$`)
@@ -122,6 +123,9 @@ func TestCommandsRun(t *testing.T) {
 		}
 	}
 
+	if !regexp.MustCompile(`done: .* val_accuracy (8[5-9]|9\d)\.`).MatchString(outputs["docs/graphs.md"][0]) {
+		t.Errorf("the graph's example printed:\n%s", outputs["docs/graphs.md"][0])
+	}
 	first := outputs["README.md"][0]
 	end := regexp.MustCompile(`(?m)^done: .* val_accuracy (9[7-9]|100)\.\d+%\n(?s:.*)^to predict: (go run .*)$`).FindStringSubmatch(first)
 	if end == nil {
@@ -132,7 +136,7 @@ func TestCommandsRun(t *testing.T) {
 	}
 
 	manual := read(t, "docs/command.md")
-	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(`for c in train predict "data head" start status stop drain "job attach" "job submit" "job logs" "job list" up; do gyre $c --help; done`), -1) {
+	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(`for c in train predict generate bench "bench allreduce" "data head" start status stop drain "job attach" "job submit" "job logs" "job list" up; do gyre $c --help; done`), -1) {
 		if flag[1] != "--help" && !strings.Contains(manual, "`"+flag[1]+"`") {
 			t.Errorf("docs/command.md lacks %s", flag[1])
 		}

@@ -86,7 +86,7 @@ func predict(ctx context.Context, dir string, flags predictFlags) (err error) {
 		return writePredictions(ctx, os.Stdout, predictor, flags)
 	}
 
-	if sameFile(flags.out, flags.source.Path) {
+	if sameFile(flags.out, flags.source.Path) || sameFile(flags.out, flags.source.Edges) {
 		return fault.Inputf("--out names the file to predict from; choose another")
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM) // to leave no part of a file

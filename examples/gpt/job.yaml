@@ -1,0 +1,9 @@
+model: gpt:layers=2,width=64,heads=4,context=64
+validation_fraction: 0.05
+optimizer: adamw
+learning_rate: 0.005
+warmup_steps: 20
+schedule: cosine
+clip_norm: 1
+epochs: 3
+num_workers: 2

@@ -1,0 +1,9 @@
+train_path: nodes.csv
+edges: edges.csv
+label: side
+model: gnn:3
+neighbours: 2
+optimizer: sgd
+learning_rate: 0.1
+batch_size: 4
+epochs: 12
