@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -88,9 +89,14 @@ func (j Job) withConfig(ctx context.Context) (Job, error) {
 	if strings.HasSuffix(storage.Bare(dir), ".safetensors") {
 		dir = storage.Dir(dir)
 	}
+	if j.Weights == "" || len(j.Layers) > 0 || j.Model != "" && !strings.HasPrefix(j.Model, "gpt") {
+		return j, nil
+	}
 	found, err := storage.Stat(ctx, storage.Join(dir, "config.json"))
-	if j.Weights == "" || len(j.Layers) > 0 || j.Model != "" && !strings.HasPrefix(j.Model, "gpt") || err != nil {
+	if errors.Is(err, fault.ErrInput) {
 		return j, nil // reading the weights will say if the path is wrong
+	} else if err != nil {
+		return j, err
 	}
 	c := gpt2Config{Layers: 12, Width: 768, Heads: 12, Context: 1024, Vocabulary: 50257, Activation: "gelu_new", Epsilon: 1e-5, Scaled: true}
 	file, err := storage.Open(ctx, found.Object)

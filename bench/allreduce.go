@@ -51,7 +51,7 @@ func (s Sums) time(ctx context.Context, group *allreduce.Group, values []float32
 	for i := range values {
 		values[i] = 1
 	}
-	for i := int64(0); i < warmUps+repeats[0]; i++ {
+	for i := int64(0); i-warmUps < repeats[0]; i++ { // which changes on the way
 		began := time.Now()
 		err := allreduce.Sum(ctx, group, values)
 		took := max(time.Since(began), 1)

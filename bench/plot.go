@@ -20,18 +20,18 @@ type plot struct{ strings.Builder }
 
 func newPlot(height float64, title string) *plot {
 	p := new(plot)
-	fmt.Fprintf(p, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %.0f" font-family="sans-serif" font-size="12" role="img">`+"\n", plotWidth, height)
-	fmt.Fprintf(p, "<title>%s</title>\n<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n", html.EscapeString(title))
+	fmt.Fprintf(&p.Builder, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %.0f" font-family="sans-serif" font-size="12" role="img">`+"\n", plotWidth, height)
+	fmt.Fprintf(&p.Builder, "<title>%s</title>\n<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n", html.EscapeString(title))
 	p.text(plotWidth/2, 20, "middle", "black", title)
 	return p
 }
 
 func (p *plot) text(x, y float64, anchor, colour, text string) {
-	fmt.Fprintf(p, "<text x=\"%.0f\" y=\"%.0f\" text-anchor=\"%s\" fill=\"%s\">%s</text>\n", x, y+4, anchor, colour, html.EscapeString(text))
+	fmt.Fprintf(&p.Builder, "<text x=\"%.0f\" y=\"%.0f\" text-anchor=\"%s\" fill=\"%s\">%s</text>\n", x, y+4, anchor, colour, html.EscapeString(text))
 }
 
 func (p *plot) line(x1, y1, x2, y2 float64, colour string, width float64) {
-	fmt.Fprintf(p, "<path d=\"M%.1f %.1fL%.1f %.1f\" stroke=\"%s\" stroke-width=\"%g\"/>\n", x1, y1, x2, y2, colour, width)
+	fmt.Fprintf(&p.Builder, "<path d=\"M%.1f %.1fL%.1f %.1f\" stroke=\"%s\" stroke-width=\"%g\"/>\n", x1, y1, x2, y2, colour, width)
 }
 
 func (p *plot) end() string { return p.String() + "</svg>\n" }

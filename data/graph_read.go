@@ -53,7 +53,7 @@ func readGraph(ctx context.Context, src Source, s *Schema, labelled bool) (*grap
 	if r.unlabelled > 0 {
 		line += fmt.Sprintf("; those with no label, %d, are only neighbours", r.unlabelled)
 	}
-	r.graph.notes = append(r.graph.notes, line)
+	r.notes = append(r.notes, line)
 	return r.graph, nil
 }
 
@@ -184,7 +184,7 @@ func (r *graphReader) readEdges(ctx context.Context) error {
 			return r.checkSize()
 		})
 	})
-	if r.graph.notes = append(in.notes, s.notes()...); err == nil && len(r.edges) == 0 {
+	if r.notes = slices.Concat(in.notes, s.notes()); err == nil && len(r.edges) == 0 {
 		return fault.Inputf("%s: there are no edges", src.Path)
 	}
 	return err

@@ -70,7 +70,11 @@ class Decoder(nn.Module):
 class Transformer(nn.Module):
     def __init__(self, layers: int, width: int, heads: int, context: int, vocabulary: int) -> None:
         super().__init__()
-        self.wte, self.wpe, self.ln_f = nn.Embedding(vocabulary, width), nn.Embedding(context, width), nn.LayerNorm(width)
+        self.wte, self.wpe, self.ln_f = (
+            nn.Embedding(vocabulary, width),
+            nn.Embedding(context, width),
+            nn.LayerNorm(width),
+        )
         self.h = nn.Sequential(*(Decoder(width, heads, 0.02 / (2 * layers) ** 0.5) for _ in range(layers)))
         for table in (self.wte, self.wpe):
             nn.init.normal_(table.weight, std=0.02)

@@ -61,8 +61,8 @@ func (LayerNorm) Reaches(input int) bool { return input != 1 }
 // Grad implements Differentiable.
 func (o LayerNorm) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
 	grads := make(gorgonia.Nodes, len(in))
-	grads[0] = Apply(layerNormGrad{o.RowMoments}, in[0].Shape(), dy, in[0], in[1], in[2])
-	grads[2] = Apply(layerNormScaleGrad{o.RowMoments}, tensor.Shape{o.N}, dy, in[0], in[1])
+	grads[0] = Apply(layerNormGrad(o), in[0].Shape(), dy, in[0], in[1], in[2])
+	grads[2] = Apply(layerNormScaleGrad(o), tensor.Shape{o.N}, dy, in[0], in[1])
 	if !o.RMS {
 		grads[3] = Apply(columnSums{}, tensor.Shape{o.N}, dy)
 	}
