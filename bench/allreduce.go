@@ -105,9 +105,7 @@ func (b *bench) allreduce(ctx context.Context) error {
 		target        float64
 	}{{"over gRPC with TLS", "grpc", false, 0}, {"over gRPC", "grpc", true, 1}, {"on one host", "auto", false, sharedMemoryTarget}}
 	if b.Address != "" {
-		transports = transports[:2]
-		transports[0].setting, transports[1].setting = "auto", "auto"
-		transports[0].name, transports[1].name = "on the cluster with TLS", "on the cluster"
+		transports[2].name, transports[2].target = "sharing memory within each host", 0
 	}
 	var rounds [][]Samples // of each transport, and then gloo, by size
 	for range b.Rounds {

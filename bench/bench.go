@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/suggest"
@@ -92,11 +94,11 @@ func (l lack) Error() string { return string(l) }
 func (b *bench) measurePart(ctx context.Context, p part) error {
 	switch b.part = p.name; {
 	case b.Address != "" && p.traits&onCluster == 0:
-		return lack("it does not run on a cluster")
+		return lack("not measured on a cluster")
 	case p.traits&needsLinux != 0 && runtime.GOOS != "linux":
-		return lack("it needs Linux")
+		return lack("Linux is needed")
 	case p.traits&needsPeers != 0 && b.peers == nil:
-		return lack("it needs the peers, which `gyre bench install` installs")
+		return lack("the peers are needed, which `gyre bench install` installs")
 	}
 	return p.measure(b, ctx)
 }
@@ -125,6 +127,7 @@ func Run(ctx context.Context, o Options) (_ *Results, err error) {
 		}
 	}
 	_, _ = io.WriteString(o.Progress, b.results.heading())
+	leftOut := map[lack][]string{}
 	for _, p := range parts {
 		if len(o.Only) > 0 && !slices.Contains(o.Only, p.name) {
 			continue
@@ -133,10 +136,13 @@ func Run(ctx context.Context, o Options) (_ *Results, err error) {
 		if why, lacking := errors.AsType[lack](err); lacking && len(o.Only) > 0 {
 			return b.results, fault.Inputf("%s cannot run: %v", p.name, why)
 		} else if lacking {
-			b.note("Left out %s, since %v.", p.name, why)
+			leftOut[why] = append(leftOut[why], p.name)
 		} else if err != nil {
 			return b.results, cmp.Or(ctx.Err(), fmt.Errorf("%s: %w", p.name, err))
 		}
+	}
+	for _, why := range slices.Sorted(maps.Keys(leftOut)) {
+		b.note("Left out %s: %v.", strings.Join(leftOut[why], ", "), why)
 	}
 	return b.results, nil
 }

@@ -54,8 +54,11 @@ func try(t *testing.T, only ...string) *Results {
 	return r
 }
 
+// slow are the parts that are tried only with the tag heavy. Ray takes long to start, and the others run code that is tried anyway.
+var slow = []string{"ray", "jobs", "wide", "resnet"}
+
 func TestHarness(t *testing.T) {
-	r := try(t, slices.DeleteFunc(Parts(), func(part string) bool { return part == "ray" })...)
+	r := try(t, slices.DeleteFunc(Parts(), func(part string) bool { return slices.Contains(slow, part) })...)
 	// Unlike a time, this does not depend on the machine.
 	sent := r.Rows[slices.IndexFunc(r.Rows, func(row Row) bool { return strings.Contains(row.Name, "bytes that each sends") })]
 	if slices.Min(sent.Ours) < 1 || slices.Max(sent.Ours) > 1.2 {

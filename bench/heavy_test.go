@@ -4,5 +4,4 @@ package bench
 
 import "testing"
 
-// Ray Train takes most of a minute to start.
-func TestRayTrain(t *testing.T) { try(t, "ray") }
+func TestSlowParts(t *testing.T) { try(t, slow...) }

@@ -57,7 +57,7 @@ func fitCosts(timings []timing, cores int) (trip, perByte, worst float64) {
 // hosts times all-reduces on clusters of hosts in network namespaces, and counts the bytes on each host's cable.
 func (b *bench) hosts(ctx context.Context) error {
 	if exec.CommandContext(ctx, "unshare", "--net", "--map-root-user", "sh", "-ec", "ip link add x type veth; command -v nsenter").Run() != nil {
-		return lack("it needs network namespaces, with unshare, nsenter and ip")
+		return lack("network namespaces are needed, with unshare, nsenter and ip")
 	}
 	const small, smallRepeats, largeRepeats = 4 << 10, 200, 8
 	large := max(16<<20/b.Shrink, 1<<20)
