@@ -84,10 +84,14 @@ func (d *declaration) removeRows() {
 // load settles the job's settings, reads its data, and checks both against the state it goes on from.
 func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 	job := d.Job
-	if job, err = job.withConfig(ctx); err != nil {
-		return err
+	var before, donor *description
+	if r.w.LastCheckpoint() == nil || len(r.w.LastCheckpoint().Weights) == 0 {
+		if job, donor, err = job.withDonor(ctx); err != nil {
+			return err
+		}
+	} else if job.Weights != "" && job.Model == "gpt" {
+		job.Model = "" // the run has what the weights' folder made of that
 	}
-	var before *description
 	var notes []string
 	if c := r.w.LastCheckpoint(); c != nil {
 		if before, err = describe(c); err != nil {
@@ -110,6 +114,12 @@ func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 	r.description = description{Job: job, Fingerprint: r.train.Fingerprint(), Schema: r.train.Schema()}
 	if before != nil && before.Fingerprint != r.Fingerprint {
 		return fault.Inputf("the data has changed: the rows of %s are not those that the run was trained on; restore them, or start a new run in another folder", source.Path)
+	}
+	if donor != nil {
+		doubts, err := r.checkDonor(donor)
+		if notes = append(notes, doubts...); err != nil {
+			return err
+		}
 	}
 	notes = slices.Concat(notes, []string{r.Schema.Summary()}, r.Schema.Decisions(), r.train.Notes())
 	if reserved, _ := resource.Clean(job.ResourcesPerWorker); reserved[resource.GPU] > 0 {

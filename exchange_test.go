@@ -114,6 +114,10 @@ func TestGPT2FromTransformers(t *testing.T) {
 	if result := tuneGPT2(t, "testdata/gpt2"); result.Rows != 16 {
 		t.Errorf("got %+v", result)
 	}
+	job := gyre.Job{TrainRows: data.Bytes([]byte(`{"input_ids":[1,2,3]}`)), Format: "json", Weights: "testdata/gpt2", Model: "gpt", StoragePath: t.TempDir(), Resume: true}
+	for job.Epochs = 1; job.Epochs <= 2; job.Epochs++ {
+		train(t, job)
+	}
 	_, err := gyre.Train(t.Context(), gyre.Job{TrainPath: "generate.go", Weights: "testdata/gpt2", Model: "gpt:2,12,2,8", StoragePath: t.TempDir()})
 	wantError(t, err, "heads=3")
 }

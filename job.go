@@ -77,8 +77,8 @@ type Job struct {
 
 	// Weights is where the first weights come from, and Reset names those that start afresh, as for
 	// [LoadWeights]. A Hugging Face GPT-2's folder also gives the Model and the Tokenizer.
-	Weights string   `json:"weights,omitempty"`
-	Reset   []string `json:"reset,omitempty"`
+	Weights string   `json:"weights,omitempty" resume:"fixed"`
+	Reset   []string `json:"reset,omitempty" resume:"fixed"`
 	// Freeze names layers that are not trained, as Frozen in [model.Config].
 	Freeze []string `json:"freeze,omitempty" resume:"fixed"`
 

@@ -53,10 +53,18 @@ func (j Job) checkInput() error {
 		return fault.Inputf("class_weights are for classes, and do not apply to text")
 	case j.Label == "" && (n.Input == "table" || n.Input == "graph"):
 		return fault.Inputf("there is no label: name the column to predict with label (--label)")
+	case n.Input == "table" && j.normalizesOneRow(j.Layers):
+		return fault.Inputf("batch_norm needs two rows or more, of each worker if it is local; raise batch_size (--batch)")
 	case !(j.LabelSmoothing >= 0 && j.LabelSmoothing <= 1):
 		return fault.Inputf("label_smoothing is %v; it must be from 0 to 1", j.LabelSmoothing)
 	}
 	return nil
+}
+
+func (j Job) normalizesOneRow(layers []model.LayerSpec) bool {
+	return slices.ContainsFunc(layers, func(l model.LayerSpec) bool {
+		return l.Type == "batch_norm" && (j.BatchSize == 1 || l.Local && j.BatchSize <= j.NumWorkers) || j.normalizesOneRow(l.Layers) || j.normalizesOneRow(l.Shortcut)
+	})
 }
 
 // parseImageSize reads "32" or "32x48", or "" for zeros.
@@ -129,6 +137,9 @@ func (d *description) objective() (outputs int, _ model.Loss, _ error) {
 			return 0, nil, fault.Inputf("class_weights: there is no class %q%s", name, suggest.Hint(name, classes))
 		}
 		weights[i] = job.ClassWeights[name]
+	}
+	if slices.Max(weights) <= 0 {
+		return 0, nil, fault.Inputf("class_weights: no class has a weight above 0")
 	}
 	return outputs, model.WeightedCrossEntropy(weights, job.LabelSmoothing), nil
 }

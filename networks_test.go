@@ -214,6 +214,13 @@ func TestFineTuning(t *testing.T) {
 		}
 	}
 
+	_, seen := train(t, gyre.Job{TrainPath: images, Weights: second.Checkpoint, Epochs: 1, StoragePath: t.TempDir()}) // the model comes with them
+	must(t, os.Rename(filepath.Join(images, "1"), filepath.Join(images, "fox")))
+	if _, other := train(t, gyre.Job{TrainPath: images, Weights: second.Checkpoint, Epochs: 1, StoragePath: t.TempDir()}); strings.Contains(seen.text(gyre.EventNote), "other classes") ||
+		!strings.Contains(other.text(gyre.EventNote), "other classes") {
+		t.Errorf("the notes are %q, and then %q", seen.text(gyre.EventNote), other.text(gyre.EventNote))
+	}
+
 	job.Model, job.Reset, job.Freeze, job.StoragePath = "cnn", nil, nil, t.TempDir()
 	_, err = gyre.Train(t.Context(), job)
 	wantError(t, err, "missing", "0.weight", "unexpected", "bn1.")
@@ -232,6 +239,8 @@ func TestWrongNetworksAreNamed(t *testing.T) {
 		"{model: cnn, class_weights: {cat: 2}}":                                                {`there is no class "cat"`},
 		"{model: cnn, metrics: [auc], validation_fraction: 0.4}":                               {"auc needs two classes"},
 		"{model: cnn, tokenizer: t.json}":                                                      {"tokenizer is for text"},
+		"{model: cnn, class_weights: {0: 0, 1: 0, 2: 0}}":                                      {"no class has a weight"},
+		"{layers: [{type: batch_norm}], batch_size: 1, label: y}":                              {"needs two rows"},
 		"{model: 'resnet:21'}":                                                                 {"such as 20"},
 		"{model: gnn, label: y}":                                                               {"--edges"},
 	} {
@@ -253,6 +262,8 @@ func TestALanguageModelLearnsACycle(t *testing.T) {
 	if got := result.Metrics["perplexity"]; got > 1.2 || math.Abs(math.Log(got)-result.Metrics["loss"]) > 1e-9 {
 		t.Errorf("got %v", result.Metrics)
 	}
+	_, err := gyre.Train(t.Context(), gyre.Job{TrainPath: "LICENSE", Weights: result.Checkpoint, Model: "gpt:1,16,2,12", StoragePath: t.TempDir()})
+	wantError(t, err, "has 2 heads", "had 1")
 	predictor, err := gyre.Open(t.Context(), result.Checkpoint)
 	must(t, err)
 	defer predictor.Close()

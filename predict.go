@@ -112,6 +112,9 @@ func (p *Predictor) Close() {
 // Features returns the names of the columns that the model reads.
 func (p *Predictor) Features() []string { return p.description.Schema.Features() }
 
+// Images reports whether the model reads images.
+func (p *Predictor) Images() bool { return len(p.description.Schema.Shape()) == 3 }
+
 // Classes returns a classification's labels, and nil for a regression.
 func (p *Predictor) Classes() []string { return slices.Clone(p.classes) }
 

@@ -89,7 +89,7 @@ func (j Job) withConfig(ctx context.Context) (Job, error) {
 	if strings.HasSuffix(storage.Bare(dir), ".safetensors") {
 		dir = storage.Dir(dir)
 	}
-	if j.Weights == "" || len(j.Layers) > 0 || j.Model != "" && !strings.HasPrefix(j.Model, "gpt") {
+	if len(j.Layers) > 0 || j.Model != "" && !strings.HasPrefix(j.Model, "gpt") {
 		return j, nil
 	}
 	found, err := storage.Stat(ctx, storage.Join(dir, "config.json"))

@@ -73,7 +73,7 @@ func (g *GraphSpec) fit(ctx context.Context, src Source, spec Spec) (train, hold
 	if err != nil {
 		return nil, nil, err
 	}
-	sets[0].notes = append(slices.DeleteFunc(train.notes, isUnlabelledNote), sets[0].notes...)
+	sets[0].notes = append(slices.DeleteFunc(train.notes, isScreenNote), sets[0].notes...)
 	sets[0].expand = sets[0].graph.expander(true)
 	return sets[0], append(sets, nil)[1], nil
 }

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gyre/gyre/data/internal/csvfile"
 	"github.com/gyre/gyre/data/internal/store"
 	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
@@ -15,7 +17,7 @@ import (
 )
 
 // endNames are the usual names of an edge's two columns.
-var endNames = [][]string{{"source", "target"}, {"src", "dst"}, {"from", "to"}}
+var endNames = [][]string{{"source", "target"}, {"src", "dst"}, {"from", "to"}, {"source_id", "target_id"}, {"src_id", "dst_id"}, {"from_id", "to_id"}}
 
 // A graphReader reads the nodes, and then the edges.
 type graphReader struct {
@@ -25,6 +27,8 @@ type graphReader struct {
 	ids     map[classKey]int32
 	edges   []uint64
 	budget  int64
+	// labelled is set if the labels are read.
+	labelled bool
 }
 
 // readGraph needs the label's column only if labelled is set.
@@ -39,27 +43,29 @@ func readGraph(ctx context.Context, src Source, s *Schema, labelled bool) (*grap
 	bindings, width := bindInOrder(&s.stored)
 	r := &graphReader{pass: s.pass(in), encoder: newEncoder(&s.stored, bindings, width), ids: map[classKey]int32{}, budget: store.Budget(src.Memory)}
 	r.graph = &graph{graphSchema: s.stored.Graph, inputs: r.encoder.inputs, skipped: map[int32]error{}}
-	r.src, in.predicting = src, !labelled
+	// Where nodes go by their numbers, an empty row counts, as it does when a table is predicted.
+	r.src, r.labelled, in.predicting = src, labelled, r.ID == ""
 	if err := r.readNodes(ctx); err != nil {
 		return nil, err
 	} else if labelled && !slices.ContainsFunc(r.targets, func(y float32) bool { return !notFinite(y) }) {
 		return nil, fault.Input(r.errEmpty(s.Label()))
 	}
+	unlabelled := r.unlabelled
 	if err := r.readEdges(ctx); err != nil {
 		return nil, err
 	}
 	r.link(r.edges)
 	line := fmt.Sprintf("the graph has %s, with %.3g neighbours on average", count(len(r.targets), "node"), float64(len(r.neighbours))/float64(len(r.targets)))
-	if r.unlabelled > 0 {
-		line += fmt.Sprintf("; those with no label, %d, are only neighbours", r.unlabelled)
+	if r.unlabelled = 0; unlabelled > 0 {
+		line += fmt.Sprintf("; those with no label, %d, are only neighbours", unlabelled)
 	}
-	r.notes = append(r.notes, line)
+	r.notes = slices.Concat(r.notes, r.screen.notes(), []string{line})
 	return r.graph, nil
 }
 
 func (r *graphReader) readNodes(ctx context.Context) error {
 	wants := r.wants(nil)
-	if !r.in.predicting {
+	if r.labelled {
 		wants = r.wants(&r.target)
 	}
 	if r.ID != "" {
@@ -94,7 +100,7 @@ func (r *graphReader) addNode(name string, c *table.Chunk, row int, stored []flo
 	}
 	r.x, r.targets = slices.Grow(r.x, r.inputs)[:len(r.x)+r.inputs], append(r.targets, missing)
 	var y []float32
-	if bad == nil && !r.in.predicting {
+	if bad == nil && r.labelled {
 		l, err := labelAt(&c.Columns[len(r.fields)], row)
 		if err == nil {
 			err = r.label(stored[r.width-labelSlots:], l)
@@ -154,63 +160,77 @@ func (r *graphReader) find(v *table.Values, row int) (uint64, error) {
 }
 
 func (r *graphReader) readEdges(ctx context.Context) error {
-	src := Source{Path: r.src.Edges, Quote: r.src.Quote, SkipBadRows: r.src.SkipBadRows, Threads: r.src.Threads, Memory: r.src.Memory, Progress: r.src.Progress}
+	src := Source{Path: r.src.Edges, Quote: r.src.Quote, Threads: r.src.Threads, Memory: r.src.Memory}
 	in, err := newInput(ctx, src, "", nil)
 	if err != nil {
 		return err
 	}
-	s := screen{src: src, rows: r.screen.rows}
+	r.notes = in.notes
 	err = in.each(ctx, nil, func(f file) error {
-		ends, err := r.endsOf(f.header)
+		ends, err := r.endsOf(f)
 		if err != nil {
 			return err
 		}
 		req := table.Request{Threads: in.threads(), Wants: []table.Want{{Column: ends[0]}, {Column: ends[1]}}}
 		return f.Read(ctx, req, func(c *table.Chunk) error {
-			defer s.saw(c)
-			s.verdicts.Judge(c)
-			for row, bad := range s.verdicts {
-				if bad == nil {
-					if end, err := r.addEdge(c.Columns, row); err != nil {
-						bad = &table.Fault{Row: row, Column: f.header.names[ends[end]], Err: err}
-					}
-				}
-				if bad != nil {
-					if err := s.reject(f.name, c, bad); err != nil {
-						return err
-					}
-				}
-			}
-			return r.checkSize()
+			defer r.saw(c)
+			return cmp.Or(r.addEdges(f.name, c, f.header.names[ends[0]], f.header.names[ends[1]]), r.checkSize())
 		})
 	})
-	if r.notes = slices.Concat(in.notes, s.notes()); err == nil && len(r.edges) == 0 {
+	if err == nil && len(r.edges) == 0 {
 		return fault.Inputf("%s: there are no edges", src.Path)
 	}
 	return err
 }
 
-// endsOf returns the places of the source and the target. A header that names two nodes is the first edge.
-func (r *graphReader) endsOf(h header) ([]int, error) {
+func (r *graphReader) addEdges(name string, c *table.Chunk, columns ...string) error {
+	r.verdicts.Judge(c)
+	for row, bad := range r.verdicts {
+		if bad == nil {
+			if end, err := r.addEdge(c.Columns, row); err != nil {
+				bad = &table.Fault{Row: row, Column: columns[end], Err: err}
+			}
+		}
+		if bad != nil {
+			if err := r.reject(name, c, bad); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// endsOf returns the places of the source and the target. It takes the first edge of a CSV file that has no header.
+func (r *graphReader) endsOf(f file) (ends []int, err error) {
+	h := f.header
 	for _, names := range endNames {
-		if ends, err := h.findAll(names); err == nil {
-			_, err = h.findReadable(names)
-			return ends, err
+		if _, err := h.findAll(names); err == nil {
+			return h.findReadable(names)
 		}
 	}
-	var ends []int
-	var first []table.Values
+	first := &table.Chunk{Rows: 1, Lines: []int{1}}
+	_, isCSV := f.Reader.(*csvfile.Reader)
+	isEdge := false
 	for i, c := range h.columns {
-		if !unnamed.MatchString(c.Name) && c.Type != table.TypeUnfit {
-			ends, first = append(ends, i), append(first, table.Values{Cells: [][]byte{[]byte(c.Name)}})
+		if !unnamed.MatchString(c.Name) && c.Type != table.TypeUnfit && len(ends) < 2 {
+			cell := table.Values{Cells: [][]byte{[]byte(c.Name)}}
+			_, err := r.find(&cell, 0)
+			ends, first.Columns, isEdge = append(ends, i), append(first.Columns, cell), isEdge || err == nil || keyOfName(c.Name).text == ""
 		}
 	}
-	if len(ends) < 2 {
+	note := func(text string) {
+		if !slices.Contains(r.notes, text) {
+			r.notes = append(r.notes, text)
+		}
+	}
+	switch {
+	case len(ends) < 2:
 		return nil, fmt.Errorf("edges need two columns, such as source and target, and these are %s", list(h.names))
+	case isCSV && isEdge && ends[1] == 1: // pandas puts a header's nameless index first
+		note("the edges' first line is taken as an edge, since it names nodes; if it is a header, make it source,target")
+		return ends, r.addEdges(f.name, first, "", "")
 	}
-	if _, err := r.addEdge(first, 0); err != nil && keyOfName(h.names[ends[0]]).text == "" {
-		return nil, fmt.Errorf("the first line: %w", err)
-	}
+	note(fmt.Sprintf("edges go from %q to %q; to use other columns, name them source and target", h.names[ends[0]], h.names[ends[1]]))
 	return ends, nil
 }
 

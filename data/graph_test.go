@@ -76,6 +76,8 @@ func TestAGraphIsTheSameHoweverItIsWritten(t *testing.T) {
 	for _, files := range [][2]string{
 		{starNodes, "To;From\nn1;n6\nn0;n5\nn0;n4\nn0;n3\nn0;n2\nn0;n1\nn1;n0\n"},
 		{starNodes, ",citing,cited\n0,n1,n0\n1,n2,n0\n2,n3,n0\n3,n4,n0\n4,n5,n0\n5,n6,n1\n"},
+		{numbered + ",,\n", ",0,1\n0,1,0\n1,2,0\n2,3,0\n3,4,0\n4,5,0\n5,6,1\n"},
+		{starNodes, "id,source_id,target_id\n0,n1,n0\n1,n2,n0\n2,n3,n0\n3,n4,n0\n4,n5,n0\n5,n6,n1\n"},
 		{numbered, "1,0\n2,0\n3,0\n4.0,0\n5,0\n6,1\n"},
 		{"x,y\n0,a\n1,b\n2,\n3,a\n4,b\n5,\n6,a\n7,b\n", `[{"src":1,"dst":0},{"src":2,"dst":0},{"src":3,"dst":0},{"src":4,"dst":0},{"src":5,"dst":0},{"src":6,"dst":1}]`},
 	} {
@@ -125,7 +127,8 @@ func TestBadGraphs(t *testing.T) {
 		{starNodes + "n3,8,a\n", starEdges, GraphSpec{}, `nodes.csv: line 10, column "id": an earlier node has the id "n3"`},
 		{unnamed, "src,dst\n0,1\n3,4\n", GraphSpec{}, `line 3, column "dst": there is no node "4"`},
 		{unnamed, "src,dst\n-1,1\n", GraphSpec{}, `there is no node "-1"`},
-		{unnamed, "0,4\n1,2\n", GraphSpec{}, `the first line: there is no node "4"`},
+		{unnamed, "0,4\n1,2\n", GraphSpec{}, `line 1: there is no node "4"`},
+		{starNodes, "n1,m2\nn2,n3\n", GraphSpec{}, `line 1: no node of`},
 		{unnamed, "src,dst\n", GraphSpec{}, "there are no edges"},
 		{unnamed, "src\n1\n", GraphSpec{}, "edges need two columns"},
 		{starNodes, starEdges, GraphSpec{ID: "idd"}, `--node-id: no column is named "idd"`},
@@ -136,9 +139,10 @@ func TestBadGraphs(t *testing.T) {
 		_, _, err := Fit(t.Context(), graphSource(t, c.nodes, c.edges), graphSpec(c.spec))
 		wantBadInput(t, err, c.want)
 	}
-	src := graphSource(t, starNodes, starEdges+"1,n1,n9\n")
-	src.SkipBadRows = 1
-	wantNote(t, fitSource(t, src, graphSpec(GraphSpec{Hops: 1})), "skipped 1 bad row")
+	wantNote(t, fitSource(t, graphSource(t, unnamed, `[{"2":0,"3":1}]`), graphSpec(GraphSpec{Hops: 1})), "with 0.5 neighbours")
+	src := graphSource(t, starNodes+"n3,8,a\n", starEdges+"1,n1,n9\n")
+	src.SkipBadRows = 2
+	wantNote(t, fitSource(t, src, graphSpec(GraphSpec{Hops: 1})), "skipped 2 bad rows")
 	src.Memory = 500
 	_, _, err := Fit(t.Context(), src, graphSpec(GraphSpec{Hops: 1}))
 	wantBadInput(t, err, "each worker holds the whole graph")

@@ -30,7 +30,10 @@ type Scanned struct {
 // ends the sequence.
 func Scan(ctx context.Context, src Source, schema *Schema) iter.Seq2[Scanned, error] {
 	return func(yield func(Scanned, error) bool) {
-		if schema.Check() == nil && schema.stored.medium() != nil {
+		if schema.Check() == nil && src.Edges != "" && schema.stored.Graph == nil {
+			yield(Scanned{}, fault.Inputf("edges are given, but the model is not for a graph"))
+			return
+		} else if schema.Check() == nil && schema.stored.medium() != nil {
 			if err := schema.stored.medium().scan(ctx, src, schema, func(run Scanned) bool { return yield(run, nil) }); err != nil {
 				yield(Scanned{}, err)
 			}

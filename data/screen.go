@@ -87,7 +87,10 @@ func (s *screen) notes() (notes []string) {
 
 const unlabelledFrom = " with no label, starting at "
 
-func isUnlabelledNote(note string) bool { return strings.Contains(note, unlabelledFrom) }
+// isScreenNote reports whether a note is of bad or unlabelled rows.
+func isScreenNote(note string) bool {
+	return strings.Contains(note, unlabelledFrom) || strings.HasPrefix(note, "skipped ")
+}
 
 // errEmpty explains why a source gave no rows.
 func (s *screen) errEmpty(label string) error {

@@ -194,3 +194,17 @@ func TestThreadsChangeNoBitOfAnyLayer(t *testing.T) {
 		wantSameBits(t, c.torch, predict(t, three, b.X, b.Rows), predict(t, one, b.X, b.Rows))
 	}
 }
+
+func TestOneValueLeavesTheRunningVarianceAlone(t *testing.T) {
+	m := newModel(t, model.Config{Inputs: 2, Net: model.BatchNorm(), Loss: model.SquaredError()})
+	step(t, newTrainer(t, m, probe, nil), 0, batch(1, 1, 2, 2))
+	wantSameBits(t, "the variance", m.Params()[3].Data, []float32{1, 1})
+}
+
+func TestTheSidesOfAResidualShareTheirHops(t *testing.T) {
+	conv := []model.LayerSpec{{Type: "graph_conv", Out: 2}}
+	needs, err := model.Spec{Layers: []model.LayerSpec{{Type: "residual", Layers: conv, Shortcut: conv}, conv[0]}}.Needs()
+	if err != nil || needs.Hops != 2 {
+		t.Errorf("got %+v and %v", needs, err)
+	}
+}

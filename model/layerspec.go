@@ -112,7 +112,13 @@ func (d *design) survey(layers []LayerSpec, path string, count *int) error {
 		if err := l.checkSettings(strings.Fields(t.settings)); err != nil {
 			return fmt.Errorf("layer %q: %w", name, err)
 		}
-		if err := cmp.Or(d.survey(l.Layers, name+".", count), d.survey(l.Shortcut, name+".downsample-", count)); err != nil {
+		before := d.Hops
+		err := d.survey(l.Layers, name+".", count)
+		after := d.Hops
+		if d.Hops = before; err == nil {
+			err = d.survey(l.Shortcut, name+".downsample-", count)
+		}
+		if d.Hops = max(d.Hops, after); err != nil {
 			return err
 		}
 	}

@@ -33,7 +33,7 @@ func batchNorm(shared bool) Layer {
 			return nil, errors.New("freeze both of BatchNorm's running statistics, or neither")
 		}
 		if b.training && !frozen {
-			moments := op.Apply(op.BatchMoments{Channels: channels}, []int{3*c + 1}, x)
+			moments := op.Apply(op.BatchMoments{Channels: channels}, []int{3*c + 1}, x, in[4])
 			in = append(in[:3], op.Part(moments, 0, c), op.Part(moments, c, c), op.Part(moments, 3*c, 1))
 			b.staged = append(b.staged, plan.Statistic{Name: mean, Value: in[3]}, plan.Statistic{Name: variance, Value: op.Part(moments, 2*c, c)})
 			b.collective = b.collective || shared

@@ -71,7 +71,7 @@ func checkAmount(name string, v float64) error {
 	if v == 0 || v >= least && v <= most {
 		return nil
 	}
-	return fault.Inputf("%s is %v; it must be a positive number from %v to %v", name, v, least, most)
+	return fault.Inputf("%s is %v; it must be 0, or a positive number from %v to %v", name, v, least, most)
 }
 
 func checkDecay(name string, v float64) error {

@@ -82,7 +82,9 @@ func predict(ctx context.Context, dir string, flags predictFlags) (err error) {
 		return err
 	}
 	defer predictor.Close()
-	if flags.out == "" {
+	if flags.files && !predictor.Images() {
+		return fault.Inputf("--files is for a model of images")
+	} else if flags.out == "" {
 		return writePredictions(ctx, os.Stdout, predictor, flags)
 	}
 

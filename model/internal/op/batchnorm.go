@@ -81,7 +81,8 @@ func (c Channels) sumOverRanks(f *Frame, sums []float64) error {
 }
 
 // BatchMoments gives each channel's mean, then each one's variance, then each one's unbiased
-// variance, and last the number of values in each.
+// variance, and last the number of values in each. One value has no unbiased variance, so the second
+// input, the running one, then stands in.
 type BatchMoments struct{ Channels }
 
 // Run implements Op.
@@ -105,7 +106,10 @@ func (o BatchMoments) Run(f *Frame, out []float32, in [][]float32) error {
 	for i := range c {
 		mean := sums[i] / n
 		variance := max(sums[c+i]/n-mean*mean, 0)
-		out[i], out[c+i], out[2*c+i] = float32(mean), float32(variance), float32(variance*n/max(n-1, 1))
+		out[i], out[c+i], out[2*c+i] = float32(mean), float32(variance), in[1][i]
+		if n > 1 {
+			out[2*c+i] = float32(variance * n / (n - 1))
+		}
 	}
 	out[3*c] = float32(n)
 	return nil
