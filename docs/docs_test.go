@@ -178,7 +178,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			}
 			if _, err := os.Stat(filepath.Join("..", target)); err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"; link[2] != "" && !strings.Contains(strings.ToLower(read(t, target)), heading) {
+			} else if heading := "#-" + link[2] + "\n"; link[2] != "" && !strings.Contains(strings.ReplaceAll(strings.ToLower(read(t, target)), " ", "-"), heading) {
 				t.Errorf("%s: %s has no heading for #%s", page, target, link[2])
 			}
 		}
