@@ -1,0 +1,84 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+)
+
+// ErrFailing is wrapped by an error that blames the GPU itself.
+var ErrFailing = errors.New("the GPU is failing")
+
+var errNoMemory = errors.New("the GPU's memory is full")
+
+// leastDriver is the version of CUDA that reads kernels.ptx.
+const leastDriver = 12020
+
+var (
+	driver = &library{what: "NVIDIA's driver", advice: "install version 535 or later", files: []string{"libcuda.so.1"}}
+
+	cuInit               = driver.function("cuInit")
+	cuDriverGetVersion   = driver.function("cuDriverGetVersion")
+	cuGetErrorString     = driver.function("cuGetErrorString")
+	cuDeviceGetCount     = driver.function("cuDeviceGetCount")
+	cuDeviceGet          = driver.function("cuDeviceGet")
+	cuDeviceGetName      = driver.function("cuDeviceGetName")
+	cuDeviceGetUUID      = driver.function("cuDeviceGetUuid") // of the whole card, even for a MIG slice
+	cuDeviceGetAttribute = driver.function("cuDeviceGetAttribute")
+	cuPrimaryCtxRetain   = driver.function("cuDevicePrimaryCtxRetain")
+	cuCtxPush            = driver.function("cuCtxPushCurrent_v2")
+	cuCtxPop             = driver.function("cuCtxPopCurrent_v2")
+	cuCtxSynchronize     = driver.function("cuCtxSynchronize")
+	cuModuleLoadData     = driver.function("cuModuleLoadData")
+	cuModuleGetFunction  = driver.function("cuModuleGetFunction")
+	cuLaunchKernel       = driver.function("cuLaunchKernel")
+
+	cuMemGetInfo      = driver.function("cuMemGetInfo_v2")
+	cuMemAlloc        = driver.function("cuMemAlloc_v2")
+	cuMemFree         = driver.function("cuMemFree_v2")
+	cuMemAllocHost    = driver.function("cuMemAllocHost_v2")
+	cuMemFreeHost     = driver.function("cuMemFreeHost")
+	cuMemcpyHtoDAsync = driver.function("cuMemcpyHtoDAsync_v2")
+	cuMemcpyDtoHAsync = driver.function("cuMemcpyDtoHAsync_v2")
+
+	cuStreamCreate      = driver.function("cuStreamCreate")
+	cuStreamDestroy     = driver.function("cuStreamDestroy_v2")
+	cuStreamSynchronize = driver.function("cuStreamSynchronize")
+	cuStreamQuery       = driver.function("cuStreamQuery")
+	cuStreamWaitEvent   = driver.function("cuStreamWaitEvent")
+	cuEventCreate       = driver.function("cuEventCreate")
+	cuEventDestroy      = driver.function("cuEventDestroy_v2")
+	cuEventRecord       = driver.function("cuEventRecord")
+	cuEventSynchronize  = driver.function("cuEventSynchronize")
+
+	cuStreamBeginCapture = driver.function("cuStreamBeginCapture_v2")
+	cuStreamEndCapture   = driver.function("cuStreamEndCapture")
+	cuGraphInstantiate   = driver.function("cuGraphInstantiateWithFlags")
+	cuGraphLaunch        = driver.function("cuGraphLaunch")
+	cuGraphDestroy       = driver.function("cuGraphDestroy")
+	cuGraphExecDestroy   = driver.function("cuGraphExecDestroy")
+)
+
+// These are from cuda.h.
+const (
+	outOfMemory, eccUncorrectable, nvlinkUncorrectable = 2, 214, 220
+	notReady, launchFailed, unknownError               = 600, 719, 999
+
+	capabilityMajor, capabilityMinor                     = 75, 76
+	streamNonBlocking, eventUntimed, captureThreadsAlone = 1, 2, 1
+)
+
+func init() {
+	driver.explain = func(f *function, code int32) error {
+		var text uintptr
+		cuGetErrorString.raw(uintptr(code), uintptr(unsafe.Pointer(&text)))
+		err := fmt.Errorf("%s: %s (CUDA error %d)", f.name, goString(text), code)
+		switch code {
+		case outOfMemory:
+			return fmt.Errorf("%w: %w", errNoMemory, err)
+		case eccUncorrectable, nvlinkUncorrectable, launchFailed, unknownError:
+			return fmt.Errorf("%w: %w", ErrFailing, err)
+		}
+		return err
+	}
+}

@@ -1,0 +1,177 @@
+package cuda
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"time"
+	"unsafe"
+)
+
+// ErrGroupBroken is wrapped by the error of a sum that NCCL could not finish.
+var ErrGroupBroken = errors.New("NCCL's group is broken")
+
+var (
+	nccl = &library{what: "NCCL", advice: "install version 2.18 or later", files: []string{"libnccl.so.2"}}
+
+	ncclGetVersion        = nccl.function("ncclGetVersion")
+	ncclGetErrorString    = nccl.function("ncclGetErrorString")
+	ncclGetUniqueID       = nccl.function("ncclGetUniqueId")
+	ncclCommInitRank      = nccl.function("ncclCommInitRankConfig")
+	ncclCommGetAsyncError = nccl.function("ncclCommGetAsyncError")
+	ncclCommAbort         = nccl.function("ncclCommAbort")
+	ncclAllReduce         = nccl.function("ncclAllReduce")
+)
+
+// These are from nccl.h.
+const (
+	ncclSum, ncclFloat32, ncclFloat64 = 0, 7, 8
+	ncclInProgress                    = 7
+	ncclMagic                         = 0xcafebeef
+	// leastNCCL is the first version that has all of ncclConfig.
+	leastNCCL = 21801
+)
+
+type ncclConfig struct {
+	size                                       uint64
+	magic, version                             uint32
+	blocking, cgaClusterSize, minCTAs, maxCTAs int32
+	netName                                    uintptr
+	splitShare                                 int32
+}
+
+func init() {
+	nccl.explain = func(f *function, code int32) error {
+		if code == ncclInProgress {
+			return nil
+		}
+		return fmt.Errorf("%w: %s: %s (NCCL_DEBUG=WARN says more)", ErrGroupBroken, f.name, goString(ncclGetErrorString.raw(uintptr(code))))
+	}
+}
+
+// NCCL returns its version, such as 22203 for 2.22.3.
+func NCCL() (int, error) {
+	var version int32
+	err := nccl.load()
+	if err == nil {
+		err = ncclGetVersion.call(uintptr(unsafe.Pointer(&version)))
+	}
+	if err == nil && version < leastNCCL {
+		err = fmt.Errorf("NCCL is too old; %s", nccl.advice)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return int(version), nil
+}
+
+// A GroupID is made by one rank, for all to join by.
+type GroupID [128]byte
+
+// NewGroupID needs NCCL to have loaded.
+func (d *Device) NewGroupID() (id GroupID, err error) {
+	err = d.Do(func() error { return ncclGetUniqueID.call(uintptr(unsafe.Pointer(&id))) })
+	return id, err
+}
+
+// A Group sums over ranks that each have a card of their own. None of its calls to NCCL blocks, so that it can
+// give up when its context ends or a wait has lasted for its Timeout. It is for one goroutine at a time.
+type Group struct {
+	Timeout time.Duration
+
+	ctx    context.Context
+	device *Device
+	handle uintptr
+	err    error
+}
+
+// Join returns when all ranks have called it.
+func (d *Device) Join(ctx context.Context, id GroupID, rank, size int, timeout time.Duration) (*Group, error) {
+	const unset = math.MinInt32
+	g := &Group{Timeout: timeout, ctx: ctx, device: d}
+	config := ncclConfig{uint64(unsafe.Sizeof(ncclConfig{})), ncclMagic, leastNCCL, 0, unset, unset, unset, 0, unset}
+	// NCCL may write the handle from a thread of its own, so that is not Go's memory.
+	var handle Pinned[uintptr]
+	return g, d.Do(func() (err error) {
+		if handle, err = Pin[uintptr](1); err != nil {
+			return err
+		}
+		defer handle.Free()
+		handle[0] = 0
+		err = initRank(&handle[0], size, &id, rank, &config)
+		g.handle = handle[0]
+		return g.settle(err, nil)
+	})
+}
+
+// initRank passes the id by value. On arm64 that is a pointer to a copy. On amd64 it is a copy on the stack, which
+// is where arguments go once six have filled the registers.
+func initRank(handle *uintptr, size int, id *GroupID, rank int, config *ncclConfig) error {
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	pins.Pin(id)
+	pins.Pin(config)
+	args := []uintptr{uintptr(unsafe.Pointer(handle)), uintptr(size), uintptr(unsafe.Pointer(id)), uintptr(rank), uintptr(unsafe.Pointer(config))}
+	if runtime.GOARCH == "amd64" {
+		args = []uintptr{args[0], args[1], args[3], args[4], 0, 0}
+		for i := 0; i < len(id); i += 8 {
+			args = append(args, uintptr(binary.LittleEndian.Uint64(id[i:])))
+		}
+	}
+	return ncclCommInitRank.call(args...)
+}
+
+// settle waits until NCCL has no call under way and q, unless it is nil, has no work. Any error ends the group.
+func (g *Group) settle(err error, q *Stream) error {
+	const spinning, nap = 2 * time.Millisecond, 50 * time.Microsecond
+	for began, state := time.Now(), new(int32); err == nil; {
+		done := q == nil || q.Done() // first, since work that has failed is done too
+		err = cmp.Or(ncclCommGetAsyncError.call(g.handle, uintptr(unsafe.Pointer(state))), g.ctx.Err())
+		switch waited := time.Since(began); {
+		case err != nil:
+		case *state != 0 && *state != ncclInProgress:
+			err = nccl.explain(ncclCommGetAsyncError, *state)
+		case *state == 0 && done:
+			return nil
+		case waited > g.Timeout:
+			err = fmt.Errorf("%w: it has waited %v for the other ranks", ErrGroupBroken, g.Timeout)
+		case waited > spinning:
+			time.Sleep(nap)
+		}
+	}
+	g.Abort()
+	g.err = g.device.blame(err)
+	return g.err
+}
+
+// Sum has a stream replace values by their sums over all ranks.
+func Sum[T float32 | float64](g *Group, q *Stream, values Span[T]) error {
+	if err := cmp.Or(g.err, q.err); err != nil || values.Len == 0 {
+		return err
+	}
+	kind := uintptr(ncclFloat32)
+	if sizeOf[T](1) == 8 {
+		kind = ncclFloat64
+	}
+	return g.settle(ncclAllReduce.call(uintptr(values.address), uintptr(values.address), uintptr(values.Len), kind, ncclSum, g.handle, q.handle), nil)
+}
+
+// Wait is [Stream.Wait] for a stream that may be waiting for other ranks.
+func (g *Group) Wait(q *Stream) error {
+	if g.err == nil {
+		g.err = g.settle(q.err, q)
+	}
+	return cmp.Or(q.Wait(), g.err)
+}
+
+// Abort ends the group, and any sum that is under way.
+func (g *Group) Abort() {
+	if g.handle != 0 {
+		_ = g.device.Do(func() error { return ncclCommAbort.call(g.handle) })
+	}
+	g.handle, g.err = 0, cmp.Or(g.err, ErrGroupBroken)
+}
