@@ -14,7 +14,6 @@ import (
 	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/protocol"
-	"github.com/gyre/gyre/internal/resource"
 )
 
 // declaration is a job as its workers get it.
@@ -122,9 +121,6 @@ func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 		}
 	}
 	notes = slices.Concat(notes, []string{r.Schema.Summary()}, r.Schema.Decisions(), r.train.Notes())
-	if reserved, _ := resource.Clean(job.ResourcesPerWorker); reserved[resource.GPU] > 0 {
-		notes = append(notes, "the workers have GPUs reserved, but this Gyre trains on CPUs only")
-	}
 	if r.train.Streamed() {
 		notes = append(notes, fmt.Sprintf("streaming %d rows, which do not fit the memory budget", r.train.Rows()))
 	}

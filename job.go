@@ -111,7 +111,7 @@ type Job struct {
 	// GradientCompression is "none" (the default), or "bf16" or "fp16" to halve the bytes that workers
 	// exchange, at the price of some rounding.
 	GradientCompression string `json:"gradient_compression,omitempty"`
-	// Precision is "float32" (the default), or "bf16" for faster matrix products, as in [model.Optimizer].
+	// Precision is "float32" (the default), or "bf16", "tf32" or "fp16" for faster matrix products, as in [model.Optimizer].
 	Precision string `json:"precision,omitempty"`
 	// Patience stops the run after this many epochs without a better score. The score is the
 	// validation loss, or the training loss if there is no validation.
@@ -138,7 +138,7 @@ type Job struct {
 
 	// ResourcesPerWorker is RunConfig's Resources.
 	ResourcesPerWorker map[string]float64 `json:"resources_per_worker,omitempty" resume:"own"`
-	// UseGPU and GPUsPerWorker are refused unless they are zero: Gyre trains on CPUs only.
+	// UseGPU gives each worker a GPU to train on, and GPUsPerWorker a share of one, such as 0.5.
 	UseGPU        bool    `json:"use_gpu,omitempty" resume:"own"`
 	GPUsPerWorker float64 `json:"gpus_per_worker,omitempty" resume:"own"`
 	// TenantID and Namespace are RunConfig's Tenant and Namespace. Checkpoints record them.
@@ -275,8 +275,13 @@ func (j Job) runConfig() (RunConfig, error) {
 	if !(j.StepTimeout >= 0 && j.StepTimeout <= maxStepTimeout) {
 		return cfg, fault.Inputf("step_timeout is %v; it must be from 0 to %g seconds", j.StepTimeout, maxStepTimeout)
 	}
-	if j.UseGPU || j.GPUsPerWorker != 0 {
-		return cfg, fault.Inputf("use_gpu and gpus_per_worker ask for GPUs, but this Gyre trains on CPUs only")
+	resources, err := resource.Clean(j.ResourcesPerWorker)
+	switch share := cmp.Or(j.GPUsPerWorker, resources[resource.GPU]); {
+	case err != nil || share == 0 && !j.UseGPU:
+	case share != 0 && !(share >= resource.Grain && share <= 1):
+		err = fault.Inputf("gpus_per_worker is %v; it must be from %v to 1, since a worker trains on one GPU: for more, raise num_workers (--workers)", share, resource.Grain)
+	default:
+		resources[resource.GPU], cfg.Resources = cmp.Or(share, 1), resources
 	}
-	return cfg, nil
+	return cfg, err
 }

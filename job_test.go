@@ -100,7 +100,7 @@ func TestWrongSettingsAreRefused(t *testing.T) {
 		"NaN":                    {LearningRate: math.NaN()},
 		"not both":               {ValidationPath: "v", ValidationFraction: 0.1},
 		"between 0 and 1":        {ValidationFraction: 20},
-		"CPUs only":              {UseGPU: true},
+		"trains on one GPU":      {GPUsPerWorker: 2},
 		"no node has any TPU":    {ResourcesPerWorker: map[string]float64{"TPU": 1}},
 		"resume needs":           {Resume: true},
 		"step_timeout is -1":     {StepTimeout: -1},

@@ -53,6 +53,9 @@ func (s submission) runLaunched(ctx context.Context, f *follower) (end *proto.En
 	if cores, err := strconv.Atoi(os.Getenv("SLURM_CPUS_PER_TASK")); err == nil && cores > 0 && os.Getenv("LOCAL_WORLD_SIZE") == "" {
 		node.Resources[resource.CPU] = float64(min(cores, runtime.GOMAXPROCS(0)))
 	}
+	if node.GPUs, err = s.ownGPUs(); err != nil {
+		return nil, err
+	}
 	if g.Rank > 0 {
 		node.Head, node.Token, node.Log, node.Patience = g.Address(), token, f.log, launchedPatience
 		return s.assist(ctx, node, run, f)

@@ -103,7 +103,7 @@ func (j Job) dataSpec() data.Spec {
 }
 
 // build makes the model, with fresh weights.
-func (d *description) build(threads int) (*model.Model, error) {
+func (d *description) build(threads int, gpu bool) (*model.Model, error) {
 	outputs, loss, err := d.objective()
 	if err != nil {
 		return nil, err
@@ -114,7 +114,7 @@ func (d *description) build(threads int) (*model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return model.New(model.Config{Inputs: d.Schema.Inputs(), Net: net, Loss: loss, Seed: d.Job.Seed, Threads: threads, Frozen: d.Job.Freeze})
+	return model.New(model.Config{Inputs: d.Schema.Inputs(), Net: net, Loss: loss, Seed: d.Job.Seed, Threads: threads, Frozen: d.Job.Freeze, GPU: gpu})
 }
 
 // objective returns the width of the network's output, and its loss.

@@ -85,7 +85,7 @@ func trainDeclared(ctx context.Context, w *Worker, d declaration) error {
 	if err != nil {
 		return err
 	}
-	m, err := r.build(w.Threads())
+	m, err := r.build(w.Threads(), w.HasGPU())
 	if err != nil {
 		return err
 	}

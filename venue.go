@@ -65,13 +65,17 @@ func (s submission) run(ctx context.Context, f *follower) (*proto.End, error) {
 	case s.address != "":
 		return s.runOnCluster(ctx, f)
 	}
+	own, err := s.ownGPUs()
+	if err != nil {
+		return nil, err
+	}
 	h, err := head.Start(head.Config{Log: f.log})
 	if err != nil {
 		return nil, err
 	}
 	name, _ := os.Hostname()
 	h.Go(func(ctx context.Context) error {
-		return worker.RunNode(ctx, h.Own(worker.NodeConfig{Name: name, Resources: resource.Machine()}))
+		return worker.RunNode(ctx, h.Own(worker.NodeConfig{Name: name, Resources: resource.Machine(), GPUs: own}))
 	})
 	end, err := s.runOwn(ctx, h, f)
 	if closeErr := h.Close(); err != nil {

@@ -65,6 +65,7 @@ var parts = []part{
 	{"cnn", needsLinux, func(b *bench, ctx context.Context) error { return b.raceNetwork(ctx, cnn) }},
 	{"resnet", needsLinux, func(b *bench, ctx context.Context) error { return b.raceNetwork(ctx, resnet) }},
 	{"gpt", needsLinux, func(b *bench, ctx context.Context) error { return b.raceNetwork(ctx, gpt) }},
+	{"gpu", needsLinux, (*bench).gpu},
 	{"allreduce", onCluster, (*bench).allreduce},
 	{"pause", 0, (*bench).pause},
 	{"start", needsLinux, (*bench).start},

@@ -44,7 +44,7 @@ func try(t *testing.T, only ...string) *Results {
 		}
 	}
 	for _, row := range r.Rows {
-		if row.Target.Ratio > 0 && !plottable(row.ratios()) {
+		if row.Target.Ratio > 0 && row.Part != "gpu" && !plottable(row.ratios()) {
 			t.Errorf("%+v has no ratio", row)
 		}
 	}
@@ -58,7 +58,7 @@ func try(t *testing.T, only ...string) *Results {
 var slow = []string{"ray", "jobs", "wide", "resnet"}
 
 func TestHarness(t *testing.T) {
-	r := try(t, slices.DeleteFunc(Parts(), func(part string) bool { return slices.Contains(slow, part) })...)
+	r := try(t, slices.DeleteFunc(Parts(), func(part string) bool { return slices.Contains(slow, part) || part == "gpu" })...)
 	// Unlike a time, this does not depend on the machine.
 	sent := r.Rows[slices.IndexFunc(r.Rows, func(row Row) bool { return strings.Contains(row.Name, "bytes that each sends") })]
 	if slices.Min(sent.Ours) < 1 || slices.Max(sent.Ours) > 1.2 {

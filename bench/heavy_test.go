@@ -2,6 +2,16 @@
 
 package bench
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/gyre/gyre/internal/testenv"
+)
 
 func TestSlowParts(t *testing.T) { try(t, slow...) }
+
+func TestGPUPart(t *testing.T) {
+	if testenv.OnGPU(t) {
+		try(t, "gpu")
+	}
+}

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -68,43 +67,63 @@ func (n network) write(dir string) (ours, theirs string, err error) {
 
 // raceNetwork trains a network for an epoch, on one worker and on a group, with Gyre and with PyTorch by turns.
 func (b *bench) raceNetwork(ctx context.Context, n network) error {
-	n.batch = max(n.batch/b.Shrink, 1)
-	n.rows = max(n.rows/b.Shrink, 2*b.Workers*n.batch, 4)
+	n = b.shrunkNetwork(n)
 	ourPath, theirPath, err := n.write(b.scratch)
 	if err != nil {
 		return err
 	}
 	for _, workers := range []int{1, b.Workers} {
-		flags := strings.Fields(fmt.Sprintf("--model %s --workers %d --batch %d --epochs 1", n.model, workers, workers*n.batch))
-		peerFlags := append(slices.Clone(flags), "--data", theirPath, "--rows", fmt.Sprint(n.rows), "--widths", fmt.Sprint(n.side, ",", n.side, ",", n.channels))
+		flags, peerFlags := n.flags(workers), n.peerFlags(theirPath, workers)
 		var peer torch
 		if b.peers != nil {
 			if peer, err = b.bestTorch(ctx, peerFlags); err != nil {
 				return err
 			}
 		}
-		name := n.name + ", " + counted(workers)
-		rate := Row{Name: name, Unit: "rows/s", Peer: peer.String(), Target: Target{Ratio: networkTarget}}
-		memory := Row{Name: name + ", memory", Unit: "peak MiB", Lower: true, Peer: peer.String(), Target: Target{Ratio: 1}}
-		for range b.Rounds {
-			command, err := b.train(ctx, append(flags, ourPath, "--threads", "1")...)
-			if err != nil {
-				return err
-			}
-			ours, err := timeWhole(command)
-			if err != nil {
-				return err
-			} else if rate.Ours, memory.Ours = append(rate.Ours, ours.Rate), append(memory.Ours, ours.mebibytes); b.peers == nil {
-				continue
-			}
-			theirs, err := timeWhole(b.torchCommand(ctx, peer, peerFlags))
-			if err := cmp.Or(err, b.checkLosses(ours.Loss, theirs.Loss, "PyTorch")); err != nil {
-				return err
-			}
-			rate.Theirs, memory.Theirs = append(rate.Theirs, theirs.Rate), append(memory.Theirs, theirs.mebibytes)
+		rate, memory, err := b.duel(ctx, n.name+", "+counted(workers), append(flags, ourPath), peer, peerFlags)
+		if rate.Target.Ratio, memory.Target.Ratio = networkTarget, 1; err != nil {
+			return err
 		}
 		b.add(rate)
 		b.add(memory)
 	}
 	return nil
+}
+
+func (n network) flags(workers int) []string {
+	return strings.Fields(fmt.Sprintf("--model %s --workers %d --batch %d --epochs 1", n.model, workers, workers*n.batch))
+}
+
+func (n network) peerFlags(path string, workers int) []string {
+	return append(n.flags(workers), "--data", path, "--rows", fmt.Sprint(n.rows), "--widths", fmt.Sprint(n.side, ",", n.side, ",", n.channels))
+}
+
+func (b *bench) shrunkNetwork(n network) network {
+	n.batch = max(n.batch/b.Shrink, 1)
+	n.rows = max(n.rows/b.Shrink, 2*b.Workers*n.batch, 4)
+	return n
+}
+
+// duel runs `gyre train` and, unless the peer is the zero one, PyTorch by turns.
+func (b *bench) duel(ctx context.Context, name string, args []string, peer torch, peerFlags []string) (rate, memory Row, err error) {
+	rate = Row{Name: name, Unit: "rows/s", Peer: peer.String()}
+	memory = Row{Name: name + ", memory", Unit: "peak MiB", Lower: true, Peer: peer.String()}
+	for range b.Rounds {
+		command, err := b.train(ctx, append(args, "--threads", "1")...)
+		if err != nil {
+			return rate, memory, err
+		}
+		ours, err := timeWhole(command)
+		if err != nil {
+			return rate, memory, err
+		} else if rate.Ours, memory.Ours = append(rate.Ours, ours.Rate), append(memory.Ours, ours.mebibytes); peer.blas == "" {
+			continue
+		}
+		theirs, err := timeWhole(b.torchCommand(ctx, peer, peerFlags))
+		if err := cmp.Or(err, b.checkLosses(ours.Loss, theirs.Loss, "PyTorch")); err != nil {
+			return rate, memory, err
+		}
+		rate.Theirs, memory.Theirs = append(rate.Theirs, theirs.Rate), append(memory.Theirs, theirs.mebibytes)
+	}
+	return rate, memory, nil
 }

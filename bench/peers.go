@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/gyre/gyre/internal/gpus"
 )
 
 //go:embed peers/*.py peers/install peers/python peers/hosts
@@ -33,7 +35,7 @@ type peers struct {
 	prefixes map[string]string
 }
 
-const openBLAS, mkl = "OpenBLAS", "MKL"
+const openBLAS, mkl, onCUDA = "OpenBLAS", "MKL", "CUDA"
 
 func peersFolder() string {
 	return cmp.Or(os.Getenv("GYRE_PEERS"), filepath.Join(os.TempDir(), "gyre-peers"))
@@ -41,7 +43,7 @@ func peersFolder() string {
 
 func findPeers(ctx context.Context, scratch string) (*peers, error) {
 	p := &peers{scratch, map[string]string{}}
-	for blas, prefix := range map[string]string{openBLAS: peersFolder(), mkl: peersFolder() + "-mkl"} {
+	for blas, prefix := range map[string]string{openBLAS: peersFolder(), mkl: peersFolder() + "-mkl", onCUDA: peersFolder() + "-cuda"} {
 		if _, err := os.Stat(filepath.Join(prefix, "installed")); err == nil {
 			p.prefixes[blas] = prefix
 		}
@@ -72,7 +74,7 @@ func (p *peers) command(ctx context.Context, blas string, args ...string) *exec.
 	return command
 }
 
-// Install installs the peers with micromamba: PyTorch on OpenBLAS with all the others, and on MKL.
+// Install installs the peers with micromamba: PyTorch on OpenBLAS with all the others, on MKL and, if there is a GPU, on CUDA.
 func Install(ctx context.Context, out io.Writer) error {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		return fmt.Errorf("the peers are installed with micromamba: %w", err)
@@ -82,7 +84,11 @@ func Install(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	for _, what := range []string{"openblas", "mkl"} {
+	builds := []string{"openblas", "mkl"}
+	if found, _ := gpus.Find(); found != nil {
+		builds = append(builds, "cuda")
+	}
+	for _, what := range builds {
 		command := exec.CommandContext(ctx, "bash", script(scratch, "install"), what)
 		if command.Stdout, command.Stderr = out, out; command.Run() != nil {
 			return fmt.Errorf("installing PyTorch on %s failed", what)

@@ -78,7 +78,9 @@ func (b *bench) bestTorch(ctx context.Context, flags []string) (best torch, err 
 		return nil
 	}
 	for _, blas := range slices.Sorted(maps.Keys(b.peers.prefixes)) {
-		if err := try(torch{blas: blas}); err != nil {
+		if blas == onCUDA {
+			continue
+		} else if err := try(torch{blas: blas}); err != nil {
 			return best, err
 		}
 	}

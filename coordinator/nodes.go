@@ -94,6 +94,7 @@ func (c *core) attach(h *proto.NodeHello) string {
 			namesake.heir = n
 		}
 	}
+	gpus := n.Info.GetGpus()
 	if n.id == protocol.HeadNode && n.name() != info.GetName() && c.named(info.GetName()) == nil { // a new --name
 		n.Info = info
 	}
@@ -106,6 +107,7 @@ func (c *core) attach(h *proto.NodeHello) string {
 	n.admitted, n.heir = false, nil
 	c.admitNode(n)
 	c.measureProvided(n)
+	c.setGPUs(n, gpus, info.GetGpus(), !h.GetFirst())
 	c.reconcile(n, h)
 	if n.State == left {
 		c.dismiss(n)
@@ -194,6 +196,10 @@ func (c *core) nodeSays(id string, message *proto.NodeMessage) {
 		c.exited(m.Exit)
 	case *proto.NodeMessage_Output:
 		c.output(m.Output)
+	case *proto.NodeMessage_Gpus:
+		if len(m.Gpus.GetGpus()) == len(n.Info.GetGpus()) {
+			c.setGPUs(n, n.Info.GetGpus(), m.Gpus.GetGpus(), true)
+		}
 	case *proto.NodeMessage_Leaving:
 		c.drain(n)
 	}

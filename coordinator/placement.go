@@ -60,7 +60,8 @@ func (j *job) room(n *node) int {
 	if platform := j.spec.GetPlatform(); n.State != alive || unfit || platform != "" && platform != n.Info.GetPlatform() {
 		return 0
 	}
-	return slots(j.demand, n.total, j.heldAbove(n))
+	above := func(p *proc) bool { return p.job == j.parent && !j.spec.GetDetached() }
+	return min(slots(j.demand, n.total, j.heldAbove(n)), n.gpuSlots(j.demand[resource.GPU], above))
 }
 
 // An offer is what a node can do for a job now.
@@ -81,7 +82,7 @@ func (c *core) offers(j *job, nodes []*node, reserved map[*node]*job) (offers []
 		if reserved[n] != nil && j.parent == nil || !c.usable(n) || j.room(n) == 0 {
 			continue
 		}
-		o := &offer{node: n, slots: slots(j.demand, n.total, n.used), mine: mine[n]}
+		o := &offer{node: n, slots: min(slots(j.demand, n.total, n.used), n.gpuSlots(j.demand[resource.GPU], anyProc)), mine: mine[n]}
 		for name := range n.total {
 			if j.demand[name] == 0 && name != resource.CPU && name != resource.Memory {
 				o.wasted++
@@ -117,26 +118,49 @@ func choose(offers []*offer, count int, spread bool) (nodes []*node) {
 	return nodes
 }
 
-// share chooses which of a node's CPUs or GPUs a new worker gets. of returns those of another worker.
-func (n *node) share(name string, grains int64, of func(*proc) []int32) (units []int32) {
-	count := (n.total[name] + wholeUnit - 1) / wholeUnit
-	if grains == 0 || count > maxUnits {
+func wholes(grains int64) int64 { return (grains + wholeUnit - 1) / wholeUnit }
+
+func anyProc(*proc) bool { return true }
+
+// free returns the grains that are left of each of a node's CPUs or GPUs, or nil if they are too many to tell apart.
+// of returns those of a worker, which counts if held says so.
+func (n *node) free(name string, of func(*proc) []int32, held func(*proc) bool) []int64 {
+	total := n.total[name]
+	if found := len(n.Info.GetGpus()); name == resource.GPU && found > 0 {
+		total = int64(found) * wholeUnit
+	}
+	if wholes(total) > maxUnits {
 		return nil
 	}
-	load, each := make([]int64, count), min(grains, wholeUnit)
+	free := make([]int64, wholes(total))
+	for unit := range free {
+		if name != resource.GPU || !n.hasFailed(int32(unit)) {
+			free[unit] = min(total-int64(unit)*wholeUnit, wholeUnit)
+		}
+	}
 	for _, p := range n.procs {
 		for _, unit := range of(p) {
-			if p.State != released && int(unit) < len(load) {
-				load[unit] += min(p.job.demand[name], wholeUnit)
+			if p.State != released && int(unit) < len(free) && held(p) {
+				free[unit] -= min(p.job.demand[name], wholeUnit)
 			}
 		}
 	}
-	for unit := range load {
+	return free
+}
+
+// share chooses which of a node's CPUs or GPUs a new worker gets, with a liking for some.
+func (n *node) share(name string, grains int64, of func(*proc) []int32, liked []int32) (units []int32) {
+	if grains == 0 {
+		return nil
+	}
+	free, each := n.free(name, of, anyProc), min(grains, wholeUnit)
+	for unit := range free {
 		units = append(units, int32(unit))
 	}
 	// The fullest that it fits into, which leaves whole ones free; else the emptiest.
+	far := func(unit int32) int { return min(slices.Index(liked, unit), 0) }
 	slices.SortStableFunc(units, func(a, b int32) int {
-		return cmp.Or(cmp.Compare(max(load[a]+each, wholeUnit), max(load[b]+each, wholeUnit)), cmp.Compare(load[b], load[a]))
+		return cmp.Or(cmp.Compare(min(free[b], each), min(free[a], each)), cmp.Compare(far(b), far(a)), cmp.Compare(free[a], free[b]))
 	})
-	return slices.Clone(units[:(grains+wholeUnit-1)/wholeUnit])
+	return slices.Clone(units[:min(wholes(grains), int64(len(units)))])
 }

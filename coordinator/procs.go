@@ -42,9 +42,9 @@ func (c *core) launch(j *job, nodes []*node) {
 		}
 		taken[rank] = true
 		record := &proto.WorkerRecord{Id: c.nextID(), Node: n.id, Rank: rank, State: starting}
-		record.Gpus = n.share(resource.GPU, j.demand[resource.GPU], (*proc).GetGpus)
+		record.Gpus = n.share(resource.GPU, j.demand[resource.GPU], (*proc).GetGpus, nil)
 		if cpus := j.demand[resource.CPU]; j.isGroup() && cpus%wholeUnit == 0 {
-			record.Cpus = n.share(resource.CPU, cpus, (*proc).GetCpus)
+			record.Cpus = n.share(resource.CPU, cpus, (*proc).GetCpus, n.nearCPUs(record.Gpus))
 		}
 		c.sendLaunch(c.addProc(j, n, record))
 	}
@@ -57,6 +57,7 @@ func (c *core) sendLaunch(p *proc) {
 	c.toNode(p.node, &proto.NodeCommand{Command: &proto.NodeCommand_Launch{Launch: &proto.Launch{
 		Worker: p.Id, WorkingDir: spec.GetWorkingDir(), Program: spec.GetProgram(), Files: spec.GetFiles(), Inputs: spec.GetInputs(),
 		Supervisor: p.job.isCommand(), Workspace: workspaceOf(spec, p.job.Order), Folder: spec.GetParent().GetFolder(), EnvVars: spec.GetParent().GetEnvVars(),
+		Gpus: p.Gpus, OwnCpus: len(p.Cpus) > 0,
 	}}})
 }
 

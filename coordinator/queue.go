@@ -95,6 +95,8 @@ func (c *core) admit(j *job, nodes []*node) {
 	case j.opening:
 	case j.spec.GetCommand().GetUnusable() != "":
 		c.finish(j, &proto.End{Outcome: proto.Outcome_OUTCOME_BAD_INPUT, Error: j.spec.GetCommand().GetUnusable(), SetupFailed: true})
+	case j.demand[resource.GPU] > wholeUnit && j.demand[resource.GPU]%wholeUnit != 0:
+		c.refuse(j, "a worker can have a fraction of one GPU or a whole number of them, not "+j.demand.set().String())
 	case c.allowance(j, j.heldAbove(nil)) < j.least():
 		c.refuse(j, "the job can never fit: "+c.overQuota(j, j.heldAbove(nil)))
 	case joined < awaited:
@@ -215,6 +217,13 @@ func (c *core) shortage(j *job, nodes []*node, room int) string {
 		} else if len(nodes) > 0 && most[name] < j.demand[name] {
 			why += fmt.Sprintf("; no node has more than %v", resource.Set{name: most.set()[name]})
 		}
+	}
+	if j.demand[resource.GPU] > 0 && most[resource.GPU] > 0 {
+		all := amounts{}
+		for _, n := range nodes {
+			all.add(n.total, 1)
+		}
+		why += fmt.Sprintf("; there is %v in all", resource.Set{resource.GPU: all.set()[resource.GPU]})
 	}
 	if held := j.heldAbove(nil); len(held) > 0 {
 		why += fmt.Sprintf("; job %s, which waits for it, holds %v", j.parent.id, held.set())

@@ -109,8 +109,18 @@ func (p *player) play(verb string, args []string) {
 		p.hellos[args[0]] = &proto.NodeHello{GossipName: args[0], Info: &proto.NodeInfo{
 			Id: args[0], Name: cmp.Or(o["name"], args[0]), Host: cmp.Or(o["host"], args[0]), Platform: cmp.Or(o["platform"], "linux/amd64"), Resources: resources,
 		}}
+		for i := range len(o["found"]) { // a digit for each GPU: the CPU that is near
+			info := p.hellos[args[0]].Info
+			info.Gpus = append(info.Gpus, &proto.GPU{Uuid: fmt.Sprint("GPU-", i), Cpus: []int32{int32(o["found"][i] - '0')}})
+		}
 		c.attach(p.hellos[args[0]])
 		pool(args[0], true)
+	case "gpus": // NODE FAULT... of each, or -
+		var gpus proto.GPUs
+		for i, g := range c.nodes[args[0]].Info.GetGpus() {
+			gpus.Gpus = append(gpus.Gpus, &proto.GPU{Uuid: g.GetUuid(), Cpus: g.GetCpus(), Fault: strings.Trim(args[1+i], "-")})
+		}
+		c.nodeSays(args[0], &proto.NodeMessage{Message: &proto.NodeMessage_Gpus{Gpus: &gpus}})
 	case "reattach": // NODE WORKER..., which it still has
 		hello := p.hellos[args[0]]
 		hello.Workers, p.frozen[args[0]] = nil, false

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -18,6 +19,12 @@ func (c *core) status(viewer string) *proto.ClusterStatus {
 		status := &proto.NodeStatus{Info: n.Info, State: n.State, Reason: n.Reason, Used: n.used.set(), Workers: int32(len(n.procs))}
 		if n.State == alive {
 			status.Reason, status.IdleMs = c.doubt(n), n.idleFor.Milliseconds()
+		}
+		for gpu, free := range n.free(resource.GPU, (*proc).GetGpus, anyProc) {
+			if n.hasFailed(int32(gpu)) {
+				free = wholeUnit
+			}
+			status.GpusReserved = append(status.GpusReserved, float64(wholeUnit-free)/float64(wholeUnit))
 		}
 		s.Nodes = append(s.Nodes, status)
 	}

@@ -81,7 +81,7 @@ func TestCommandsRun(t *testing.T) {
 		t.Skip("builds the command and the examples")
 	}
 	clone, bin := t.TempDir(), t.TempDir()
-	for _, path := range files(t, `\.(go|s|mod|sum)$|^examples/|^bench/peers/`) {
+	for _, path := range files(t, `\.(go|s|ptx|mod|sum)$|^examples/|^bench/peers/`) {
 		target := filepath.Join(clone, path)
 		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
 			t.Fatal(err)
@@ -136,7 +136,7 @@ func TestCommandsRun(t *testing.T) {
 	}
 
 	manual := read(t, "docs/command.md")
-	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(`for c in train predict generate bench "bench allreduce" "data head" start status stop drain "job attach" "job submit" "job logs" "job list" up; do gyre $c --help; done`), -1) {
+	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(`for c in train predict generate bench "bench allreduce" doctor "data head" start status stop drain "job attach" "job submit" "job logs" "job list" up; do gyre $c --help; done`), -1) {
 		if flag[1] != "--help" && !strings.Contains(manual, "`"+flag[1]+"`") {
 			t.Errorf("docs/command.md lacks %s", flag[1])
 		}
@@ -178,7 +178,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			}
 			if _, err := os.Stat(filepath.Join("..", target)); err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if heading := "#-" + link[2] + "\n"; link[2] != "" && !strings.Contains(strings.ReplaceAll(strings.ToLower(read(t, target)), " ", "-"), heading) {
+			} else if heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"; link[2] != "" && !strings.Contains(strings.ToLower(read(t, target)), heading) {
 				t.Errorf("%s: %s has no heading for #%s", page, target, link[2])
 			}
 		}

@@ -72,6 +72,14 @@ paths:
       responses:
         "200": {description: The sums, content: {application/json: {schema: {$ref: "#/components/schemas/ClusterResources"}}}}
         default: {$ref: "#/components/responses/Refused"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [cluster]
+      summary: The GPUs' health and use, for Prometheus
+      responses:
+        "200": {description: Gauges, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refused"}
   /api/gcs_healthz:
     get:
       operationId: health
@@ -411,6 +419,22 @@ components:
               workers: {type: integer}
               total: {$ref: "#/components/schemas/Amounts"}
               used: {$ref: "#/components/schemas/Amounts"}
+              gpus:
+                type: array
+                items:
+                  type: object
+                  required: [uuid, name, memory, memory_used, utilization, reserved]
+                  additionalProperties: false
+                  properties:
+                    uuid: {type: string}
+                    name: {type: string}
+                    mig_of: {type: string, description: "The UUID of a slice's card."}
+                    memory: {type: integer, format: int64}
+                    memory_used: {type: integer, format: int64}
+                    utilization: {type: number, description: From 0 to 1.}
+                    reserved: {type: number, description: From 0 to 1.}
+                    nvlinks: {type: array, items: {type: string}}
+                    fault: {type: string, description: Why it has been taken out.}
         jobs:
           type: array
           items:

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/gyre/gyre/internal/fault"
-	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/model/internal/op"
 	"github.com/gyre/gyre/model/internal/plan"
 )
@@ -23,6 +22,8 @@ type Config struct {
 	// Frozen names parameters that training leaves alone. A name stands for all below it too, such as "0"
 	// for "0.weight", and may have the wildcards of [path.Match].
 	Frozen []string
+	// GPU puts the model on the first NVIDIA GPU that the process sees, which in a worker is its own. See [Model.Sync].
+	GPU bool
 }
 
 // Batch is rows of data. The model reads X and Y in place and keeps neither.
@@ -64,9 +65,9 @@ type Model struct {
 	weights          []float32
 
 	mu         sync.Mutex
-	team       *kernel.Team // nil once closed
+	backend    backend
+	closed     bool
 	plans      planCache
-	memory     plan.Memory
 	frame      op.Frame
 	padX, padY []float32
 }
@@ -89,10 +90,14 @@ func New(c Config) (*Model, error) {
 	if err := op.Guard(m.build); err != nil {
 		return nil, fault.Input(err)
 	}
-	m.team = kernel.NewTeam(c.Threads)
-	if err := m.checkMean(); err != nil {
+	m.backend = newProcessor(m.weights, c.Threads)
+	err := fault.Input(m.checkMean())
+	if err == nil && c.GPU {
+		err = m.moveToGPU()
+	}
+	if err != nil {
 		m.Close()
-		return nil, fault.Input(err)
+		return nil, err
 	}
 	return m, nil
 }
@@ -143,14 +148,14 @@ func (m *Model) checkMean() error {
 	return nil
 }
 
-// Close stops the model's threads. Its tensors stay readable, and later calls that compute fail.
+// Close stops the model's threads, and frees its share of a GPU. Its tensors stay readable, and later calls that compute fail.
 func (m *Model) Close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.team != nil {
-		m.team.Close()
+	if !m.closed {
+		m.backend.Close()
 	}
-	m.team, m.plans, m.memory = nil, nil, plan.Memory{}
+	m.closed, m.plans = true, nil
 }
 
 // Outputs returns the number of values that the network gives for a row.
@@ -166,7 +171,7 @@ const chunkRows, chunkValues = 256, 1 << 21
 func (m *Model) Predict(dst, x []float32, rows int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.team == nil {
+	if m.closed {
 		return errClosed
 	}
 	if err := checkLength("x", x, rows, m.config.Inputs); err != nil {
@@ -214,7 +219,7 @@ func checkLength(name string, data []float32, rows, width int) error {
 }
 
 func (m *Model) checkBatch(b Batch) error {
-	if m.team == nil {
+	if m.closed {
 		return errClosed
 	}
 	if m.config.Loss == nil {
@@ -266,11 +271,8 @@ func (m *Model) run(mode mode, b Batch, rows int) ([]float32, error) {
 		m.padX, m.padY = pad(m.padX, b.X, m.config.Inputs, rows), pad(m.padY, b.Y, m.targets, rows)
 		b.X, b.Y = m.padX, m.padY
 	}
-	m.frame.Team, m.frame.Rows, m.frame.Offset = m.team, b.Rows, b.Offset
-	m.memory[plan.Features], m.memory[plan.Targets] = b.X, b.Y
-	out, err := p.Run(&m.frame, &m.memory)
-	m.memory[plan.Features], m.memory[plan.Targets] = nil, nil
-	return out, err
+	m.frame.Rows, m.frame.Offset = b.Rows, b.Offset
+	return m.backend.Run(p, &m.frame, b.X, b.Y)
 }
 
 // pad copies data into buf, and repeats its last row until there are enough. With no row they are zeros.

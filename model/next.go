@@ -5,7 +5,6 @@ import (
 
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/model/internal/op"
-	"github.com/gyre/gyre/model/internal/plan"
 )
 
 // Next returns the outputs at the last place of one sequence, which may be shorter than the model's
@@ -13,7 +12,7 @@ import (
 func (m *Model) Next(sequence []float32) ([]float32, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.team == nil {
+	if m.closed {
 		return nil, errClosed
 	} else if len(sequence) < 1 || len(sequence) > m.config.Inputs {
 		return nil, fault.Inputf("the sequence has %d values; it must have from 1 to %d", len(sequence), m.config.Inputs)
@@ -26,8 +25,8 @@ func (m *Model) Next(sequence []float32) ([]float32, error) {
 		return nil, fmt.Errorf("building the graph for a sequence of %d: %w", length, err)
 	}
 	m.padX = pad(m.padX, sequence, 1, length)
-	m.frame, m.memory[plan.Features] = op.Frame{Team: m.team, Rows: 1}, m.padX
-	out, err := p.Run(&m.frame, &m.memory)
+	m.frame = op.Frame{Rows: 1}
+	out, err := m.backend.Run(p, &m.frame, m.padX, nil)
 	if err != nil {
 		return nil, err
 	} else if len(out) != length*m.width {

@@ -3,9 +3,11 @@ package model
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/kernel"
+	"github.com/gyre/gyre/model/internal/plan"
 )
 
 // Optimizer says how gradients change the weights, by PyTorch's formulas. The zero value is Adam
@@ -30,9 +32,9 @@ type Optimizer struct {
 	// MicroBatches splits a rank's rows into this many passes whose gradients add up, to save
 	// memory. 0 means 1.
 	MicroBatches int `json:"micro_batches,omitempty"`
-	// Precision is "float32" (the default), or "bf16" to round the operands of a step's matrix products,
-	// which is faster. Their sums, the weights and all else stay float32. On a processor without
-	// AVX512-BF16 it changes nothing.
+	// Precision is "float32" (the default), or a format to round the operands of a step's matrix products to, which
+	// is faster: "bf16" on a GPU or a processor with AVX512-BF16, and "tf32" or "fp16" on a GPU. Elsewhere it changes
+	// nothing. The products' sums, the weights and all else stay float32.
 	Precision string `json:"precision,omitempty"`
 }
 
@@ -44,8 +46,8 @@ func (o Optimizer) Check() error {
 	default:
 		return unknown("optimizer", o.Kind, "adam", "adamw", "sgd")
 	}
-	if o.Precision != "" && o.Precision != "float32" && o.Precision != "bf16" {
-		return unknown("precision", o.Precision, "float32", "bf16")
+	if precisions := []string{"float32", "tf32", "bf16", "fp16"}; o.Precision != "" && !slices.Contains(precisions, o.Precision) {
+		return unknown("precision", o.Precision, precisions...)
 	}
 	if o.Momentum != 0 && o.Kind != "sgd" {
 		return fault.Inputf(`momentum is a setting of the optimizer "sgd", and this one is %q`, cmp.Or(o.Kind, "adam"))
@@ -104,9 +106,9 @@ func newSolver(o Optimizer, size int) solver {
 	return s
 }
 
-// update takes the step that follows the given number, and returns its learning rate. The gradient
-// is g times scale, and norm is its Euclidean norm.
-func (s *solver) update(team *kernel.Team, w, g []float32, step int64, scale, norm float64) float64 {
+// update returns the step that follows the given number, and its learning rate. The gradient
+// is that of the passes times scale, and norm is its Euclidean norm.
+func (s *solver) update(step int64, scale, norm float64) (plan.Update, float64) {
 	rate := s.LearningRate * s.Schedule.scale(step)
 	clip := float32(scale)
 	if s.ClipNorm > 0 {
@@ -114,8 +116,7 @@ func (s *solver) update(team *kernel.Team, w, g []float32, step int64, scale, no
 	}
 	if s.Kind == "sgd" {
 		s.sgd = kernel.SGDStep{GradScale: clip, L2: float32(s.WeightDecay), Momentum: float32(s.Momentum), LR: float32(rate)}
-		team.SGD(w, g, s.first, &s.sgd)
-		return rate
+		return plan.Update{SGD: &s.sgd, Share: momentum}, rate
 	}
 	s.adam = kernel.AdamStep{
 		GradScale: clip, L2: float32(s.WeightDecay), Decay: 1,
@@ -128,6 +129,5 @@ func (s *solver) update(team *kernel.Team, w, g []float32, step int64, scale, no
 	if s.Kind == "adamw" {
 		s.adam.L2, s.adam.Decay = 0, float32(1-float64(rate*s.WeightDecay))
 	}
-	team.Adam(w, g, s.first, s.second, &s.adam)
-	return rate
+	return plan.Update{Adam: &s.adam, Share: momentum}, rate
 }

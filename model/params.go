@@ -14,7 +14,7 @@ import (
 )
 
 // Tensor is a named view of live memory, in row-major order. Its owner keeps nothing derived from
-// Data, so the caller may read and write it between the owner's calls.
+// Data, so the caller may read and write it between the owner's calls. For a GPU, see [Model.Sync].
 type Tensor struct {
 	Name  string
 	Shape []int
@@ -23,7 +23,10 @@ type Tensor struct {
 
 // Params returns the parameters in the order in which the network declares them, with those that are frozen
 // and BatchNorm's running statistics.
-func (m *Model) Params() []Tensor { return m.views(m.weights, "") }
+func (m *Model) Params() []Tensor {
+	m.lend()
+	return m.views(m.weights, "")
+}
 
 // views cuts a buffer that is laid out like the weights, or like the first of them, into tensors.
 func (m *Model) views(flat []float32, suffix string) []Tensor {
@@ -78,12 +81,11 @@ func (m *Model) roleOf(name string, t *trace) plan.Role {
 // drawn from the clock: those would differ between ranks and runs, so it draws them from the seed.
 func (m *Model) initialize(first, second *trace) error {
 	m.weights = kernel.Floats(m.layout.Size)
-	m.memory[plan.Weights] = m.weights
 	again := map[string][]float32{}
 	for _, p := range second.params {
 		again[p.name] = p.value
 	}
-	for i, w := range m.Params() {
+	for i, w := range m.views(m.weights, "") {
 		p := first.params[i]
 		copy(w.Data, p.value)
 		sameBits := func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }

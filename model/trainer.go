@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gyre/gyre/internal/cuda"
 	"github.com/gyre/gyre/internal/fault"
-	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/model/internal/op"
 	"github.com/gyre/gyre/model/internal/plan"
 )
@@ -30,10 +30,6 @@ type Reducer interface {
 	Start(bucket []float32)
 	// Wait returns when no started sum will touch its bucket again, and reports any that failed.
 	Wait() error
-}
-
-type compressingReducer interface {
-	StartExact(bucket []float32, n int)
 }
 
 type summingReducer interface {
@@ -64,12 +60,14 @@ const maxTotal = 1 << 24
 
 // Trainer takes optimizer steps on a model, as one rank.
 type Trainer struct {
-	model   *Model
-	solver  solver
-	reducer Reducer
-	sum     func([]float64) error // the reducer's, if the model needs it
-	// gradients are laid out like the trained weights. The staged statistics follow, and then the tally.
-	gradients []float32
+	model    *Model
+	solver   solver
+	reducer  Reducer
+	sum      func([]float64) error // the reducer's, if the model needs it
+	learner  learner
+	tally    []float32
+	scaler   lossScaler
+	verified bool // a GPU's pass has been held to the CPU's
 }
 
 // NewTrainer returns a trainer with fresh optimizer state. r is nil when there is one process.
@@ -85,8 +83,7 @@ func NewTrainer(m *Model, o Optimizer, r Reducer) (*Trainer, error) {
 	case m.config.Loss == nil:
 		return nil, errNoLoss
 	}
-	ends := m.layout.Ends
-	t := &Trainer{model: m, solver: newSolver(o, ends[plan.Trained]), reducer: r, gradients: kernel.Floats(ends[plan.Staged] + tallySize)}
+	t := &Trainer{model: m, solver: newSolver(o, m.layout.Ends[plan.Trained]), reducer: r, tally: make([]float32, tallySize)}
 	if m.collective && r != nil {
 		summing, ok := r.(summingReducer)
 		if !ok {
@@ -94,20 +91,36 @@ func NewTrainer(m *Model, o Optimizer, r Reducer) (*Trainer, error) {
 		}
 		t.sum = summing.Sum
 	}
+	if m.config.GPU && o.Precision == "fp16" {
+		t.scaler = newLossScaler()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return nil, errClosed
+	}
+	var err error
+	if t.learner, err = m.backend.learner(&m.layout, t.solver.first, t.solver.second, r); err != nil {
+		return nil, err
+	}
 	return t, nil
 }
 
 // State returns the optimizer's state under PyTorch's names: each parameter's name followed by
-// ".exp_avg" and ".exp_avg_sq", or by ".momentum_buffer". With the parameters and the number of
+// ".exp_avg" and ".exp_avg_sq", or by ".momentum_buffer"; and in fp16, [LossScale]. With the parameters and the number of
 // steps done, it is all that a run needs to go on bit for bit.
-func (t *Trainer) State() []Tensor {
+func (t *Trainer) State() (state []Tensor) {
+	t.model.lend()
 	switch m, s := t.model, &t.solver; {
 	case s.second != nil:
-		return append(m.views(s.first, ".exp_avg"), m.views(s.second, ".exp_avg_sq")...)
+		state = append(m.views(s.first, ".exp_avg"), m.views(s.second, ".exp_avg_sq")...)
 	case s.first != nil:
-		return m.views(s.first, ".momentum_buffer")
+		state = m.views(s.first, ".momentum_buffer")
 	}
-	return nil
+	if t.scaler != nil {
+		state = append(state, Tensor{LossScale, []int{len(t.scaler)}, t.scaler})
+	}
+	return state
 }
 
 // Step trains on this rank's part of a global batch, which may be no rows. step is the number of
@@ -123,38 +136,49 @@ func (t *Trainer) Step(step int64, b Batch, flag bool) (StepResult, error) {
 	if err := cmp.Or(m.checkBatch(b), checkPlace(step, b)); err != nil {
 		return StepResult{}, err
 	}
-	err := t.backward(step, b, flag)
-	if t.reducer != nil {
-		err = cmp.Or(err, t.reducer.Wait())
+	if m.config.GPU && !t.verified && b.Rows > 0 {
+		if err := t.verify(step, b); err != nil {
+			return StepResult{}, err
+		}
+		t.verified = true
 	}
-	if err != nil {
+	lossScale := t.scaler.scale()
+	r, scale, err := t.gradient(step, b, flag, lossScale)
+	for err == nil && lossScale > 1 && !isFinite(r.GradNorm) && isFinite(r.Loss) { // as all ranks find
+		lossScale /= 2
+		r, scale, err = t.gradient(step, b, flag, lossScale)
+	}
+	if err := cmp.Or(err, r.check(b)); err != nil {
 		return StepResult{}, err
 	}
+	var update plan.Update
+	update, r.LearningRate = t.solver.update(step, scale, r.GradNorm)
+	if err := t.learner.Update(update); err != nil {
+		return StepResult{}, err
+	}
+	t.scaler.succeed(lossScale)
+	return r, nil
+}
 
-	trained, staged := m.layout.Ends[plan.Trained], m.layout.Ends[plan.Staged]
-	g, tally := t.gradients[:trained], t.gradients[staged:]
-	r := StepResult{
-		Sums: Sums{
-			Rows: int64(tally[tallyRows]), Loss: float64(tally[tallyLoss]), Correct: int64(tally[tallyCorrect]),
-			Targets: int64(tally[tallyTargets]), Weight: float64(tally[tallyWeight]),
-		},
-		Flag: tally[tallyFlag] > 0,
+func isFinite(x float64) bool { return x*0 == 0 }
+
+// gradient leaves the learner with the global batch's gradient, but for a factor, which it returns.
+func (t *Trainer) gradient(step int64, b Batch, flag bool, lossScale float32) (r StepResult, scale float64, err error) {
+	if err := t.learner.Reduce(t.tally, t.backward(step, b, flag, lossScale)); err != nil {
+		return r, 0, err
+	}
+	tally := t.tally
+	r.Flag, r.Sums = tally[tallyFlag] > 0, Sums{
+		Rows: int64(tally[tallyRows]), Loss: float64(tally[tallyLoss]), Correct: int64(tally[tallyCorrect]),
+		Targets: int64(tally[tallyTargets]), Weight: float64(tally[tallyWeight]),
 	}
 	// The passes divided by the rows, since only now is the loss's own denominator known.
-	scale := 0.0
 	if r.Weight > 0 {
-		scale = float64(r.Rows) / r.Weight
+		scale = float64(r.Rows) / r.Weight / float64(lossScale)
 	}
-	// The second term is zero if every statistic is finite.
-	r.GradNorm = scale*math.Sqrt(m.team.SumSquares(g)) + 0*m.team.SumSquares(t.gradients[trained:staged])
-	if err := r.check(b); err != nil {
-		return StepResult{}, err
-	}
-	r.LearningRate = t.solver.update(m.team, m.weights[:trained], g, step, scale, r.GradNorm)
-	for i := trained; i < staged; i++ {
-		m.weights[i] += float32(momentum * (t.gradients[i] - m.weights[i])) // unfused, so that all processors agree
-	}
-	return r, nil
+	trained, staged, err := t.learner.Squares()
+	r.GradNorm = scale*math.Sqrt(trained) + 0*staged // the second term is zero if every statistic is finite
+	return r, scale, err
 }
 
 func checkPlace(step int64, b Batch) error {
@@ -174,9 +198,9 @@ func (r StepResult) check(b Batch) error {
 	switch {
 	case r.Rows == 0:
 		return fault.Inputf("the global batch has no rows")
-	case math.IsNaN(r.Loss) || math.IsInf(r.Loss, 0):
+	case !isFinite(r.Loss):
 		return fmt.Errorf("the loss is %w (%v); %s", ErrNotFinite, r.Loss, advice)
-	case math.IsNaN(r.GradNorm) || math.IsInf(r.GradNorm, 0):
+	case !isFinite(r.GradNorm):
 		return fmt.Errorf("the gradient is %w (%v); %s", ErrNotFinite, r.GradNorm, advice)
 	case r.Rows != int64(b.Total) && b.Rows > 0:
 		return fault.Inputf("the ranks brought %d rows to a global batch whose Total is %d", r.Rows, b.Total)
@@ -184,18 +208,21 @@ func (r StepResult) check(b Batch) error {
 	return nil
 }
 
-// backward computes this rank's share of the gradient and starts the reduction of every bucket.
-func (t *Trainer) backward(step int64, b Batch, flag bool) error {
+// backward computes this rank's share of the gradient and its tally, and starts the reduction of every bucket but the last.
+func (t *Trainer) backward(step int64, b Batch, flag bool, lossScale float32) error {
 	m := t.model
-	m.memory[plan.Gradients] = t.gradients
 	var sums Sums
 	passes := min(t.solver.MicroBatches, b.Rows)
 	if t.sum != nil { // the other ranks wait for this one in each pass, even if it has no rows
 		passes = t.solver.MicroBatches
 	}
+	if err := t.learner.Begin(passes == 0); err != nil {
+		return err
+	}
 	for i, lo := 0, 0; i < passes; i++ {
 		rows := (b.Rows - lo) / (passes - i)
-		m.frame = op.Frame{Step: step, Weight: float64(rows) / float64(max(b.Total, 1)), Accumulate: i > 0, Sum: t.sum, BF16: t.solver.Precision == "bf16"}
+		m.frame = op.Frame{Step: step, Weight: float64(rows) / float64(max(b.Total, 1)), Accumulate: i > 0, Sum: t.sum}
+		m.frame.Precision, m.frame.LossScale = cuda.Precision(t.solver.Precision), lossScale
 		if i == passes-1 && t.reducer != nil {
 			m.frame.Reducer = t.reducer
 		}
@@ -204,32 +231,12 @@ func (t *Trainer) backward(step int64, b Batch, flag bool) error {
 		}
 		lo += rows
 	}
-	if passes == 0 {
-		clear(t.gradients)
-		lo := 0
-		for _, hi := range m.layout.Cuts {
-			t.start(t.gradients[lo:hi:hi])
-			lo = hi
-		}
-	}
-	tally := t.gradients[m.layout.Ends[plan.Staged]:]
+	tally := t.tally
 	clear(tally)
 	tally[tallyLoss], tally[tallyRows], tally[tallyCorrect] = float32(sums.Loss), float32(sums.Rows), float32(sums.Correct)
 	tally[tallyTargets], tally[tallyWeight] = float32(sums.Targets), float32(sums.Weight)
 	if flag {
 		tally[tallyFlag] = 1
 	}
-	last := t.gradients[m.layout.LastBucket():]
-	if r, ok := t.reducer.(compressingReducer); ok {
-		r.StartExact(last, len(t.gradients)-m.layout.Ends[plan.Trained])
-	} else {
-		t.start(last)
-	}
 	return nil
-}
-
-func (t *Trainer) start(bucket []float32) {
-	if t.reducer != nil {
-		t.reducer.Start(bucket)
-	}
 }

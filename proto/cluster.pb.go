@@ -84,6 +84,7 @@ type NodeInfo struct {
 	Host          string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"` // where its workers are reached
 	Platform      string                 `protobuf:"bytes,4,opt,name=platform,proto3" json:"platform,omitempty"`
 	Resources     map[string]float64     `protobuf:"bytes,5,rep,name=resources,proto3" json:"resources,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	Gpus          []*GPU                 `protobuf:"bytes,6,rep,name=gpus,proto3" json:"gpus,omitempty"` // if it has found them; the coordinator then counts the healthy ones among its resources
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +154,166 @@ func (x *NodeInfo) GetResources() map[string]float64 {
 	return nil
 }
 
+func (x *NodeInfo) GetGpus() []*GPU {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+// A GPU is a card, or a MIG slice of one.
+type GPU struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uuid          string                 `protobuf:"bytes,1,opt,name=uuid,proto3" json:"uuid,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Card          string                 `protobuf:"bytes,3,opt,name=card,proto3" json:"card,omitempty"` // the UUID of a slice's
+	MemoryTotal   uint64                 `protobuf:"varint,4,opt,name=memory_total,json=memoryTotal,proto3" json:"memory_total,omitempty"`
+	MemoryUsed    uint64                 `protobuf:"varint,5,opt,name=memory_used,json=memoryUsed,proto3" json:"memory_used,omitempty"`
+	Utilization   uint32                 `protobuf:"varint,6,opt,name=utilization,proto3" json:"utilization,omitempty"` // in percent
+	Fault         string                 `protobuf:"bytes,7,opt,name=fault,proto3" json:"fault,omitempty"`              // why it has been taken out
+	Nvlinks       []string               `protobuf:"bytes,8,rep,name=nvlinks,proto3" json:"nvlinks,omitempty"`          // the UUIDs that it reaches so
+	Cpus          []int32                `protobuf:"varint,9,rep,packed,name=cpus,proto3" json:"cpus,omitempty"`        // that are near, by their places among the node's
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GPU) Reset() {
+	*x = GPU{}
+	mi := &file_cluster_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GPU) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GPU) ProtoMessage() {}
+
+func (x *GPU) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GPU.ProtoReflect.Descriptor instead.
+func (*GPU) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GPU) GetUuid() string {
+	if x != nil {
+		return x.Uuid
+	}
+	return ""
+}
+
+func (x *GPU) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GPU) GetCard() string {
+	if x != nil {
+		return x.Card
+	}
+	return ""
+}
+
+func (x *GPU) GetMemoryTotal() uint64 {
+	if x != nil {
+		return x.MemoryTotal
+	}
+	return 0
+}
+
+func (x *GPU) GetMemoryUsed() uint64 {
+	if x != nil {
+		return x.MemoryUsed
+	}
+	return 0
+}
+
+func (x *GPU) GetUtilization() uint32 {
+	if x != nil {
+		return x.Utilization
+	}
+	return 0
+}
+
+func (x *GPU) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+func (x *GPU) GetNvlinks() []string {
+	if x != nil {
+		return x.Nvlinks
+	}
+	return nil
+}
+
+func (x *GPU) GetCpus() []int32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return nil
+}
+
+type GPUs struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Gpus          []*GPU                 `protobuf:"bytes,1,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GPUs) Reset() {
+	*x = GPUs{}
+	mi := &file_cluster_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GPUs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GPUs) ProtoMessage() {}
+
+func (x *GPUs) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GPUs.ProtoReflect.Descriptor instead.
+func (*GPUs) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GPUs) GetGpus() []*GPU {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
 type NodeMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Message:
@@ -162,6 +323,7 @@ type NodeMessage struct {
 	//	*NodeMessage_Exit
 	//	*NodeMessage_Heartbeat
 	//	*NodeMessage_Leaving
+	//	*NodeMessage_Gpus
 	Message       isNodeMessage_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -169,7 +331,7 @@ type NodeMessage struct {
 
 func (x *NodeMessage) Reset() {
 	*x = NodeMessage{}
-	mi := &file_cluster_proto_msgTypes[1]
+	mi := &file_cluster_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -181,7 +343,7 @@ func (x *NodeMessage) String() string {
 func (*NodeMessage) ProtoMessage() {}
 
 func (x *NodeMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[1]
+	mi := &file_cluster_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -194,7 +356,7 @@ func (x *NodeMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeMessage.ProtoReflect.Descriptor instead.
 func (*NodeMessage) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{1}
+	return file_cluster_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NodeMessage) GetMessage() isNodeMessage_Message {
@@ -249,6 +411,15 @@ func (x *NodeMessage) GetLeaving() bool {
 	return false
 }
 
+func (x *NodeMessage) GetGpus() *GPUs {
+	if x != nil {
+		if x, ok := x.Message.(*NodeMessage_Gpus); ok {
+			return x.Gpus
+		}
+	}
+	return nil
+}
+
 type isNodeMessage_Message interface {
 	isNodeMessage_Message()
 }
@@ -273,6 +444,10 @@ type NodeMessage_Leaving struct {
 	Leaving bool `protobuf:"varint,5,opt,name=leaving,proto3,oneof"`
 }
 
+type NodeMessage_Gpus struct {
+	Gpus *GPUs `protobuf:"bytes,6,opt,name=gpus,proto3,oneof"`
+}
+
 func (*NodeMessage_Hello) isNodeMessage_Message() {}
 
 func (*NodeMessage_Output) isNodeMessage_Message() {}
@@ -282,6 +457,8 @@ func (*NodeMessage_Exit) isNodeMessage_Message() {}
 func (*NodeMessage_Heartbeat) isNodeMessage_Message() {}
 
 func (*NodeMessage_Leaving) isNodeMessage_Message() {}
+
+func (*NodeMessage_Gpus) isNodeMessage_Message() {}
 
 type NodeHello struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -298,7 +475,7 @@ type NodeHello struct {
 
 func (x *NodeHello) Reset() {
 	*x = NodeHello{}
-	mi := &file_cluster_proto_msgTypes[2]
+	mi := &file_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +487,7 @@ func (x *NodeHello) String() string {
 func (*NodeHello) ProtoMessage() {}
 
 func (x *NodeHello) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[2]
+	mi := &file_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +500,7 @@ func (x *NodeHello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHello.ProtoReflect.Descriptor instead.
 func (*NodeHello) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{2}
+	return file_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *NodeHello) GetInfo() *NodeInfo {
@@ -385,7 +562,7 @@ type WorkerOutput struct {
 
 func (x *WorkerOutput) Reset() {
 	*x = WorkerOutput{}
-	mi := &file_cluster_proto_msgTypes[3]
+	mi := &file_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +574,7 @@ func (x *WorkerOutput) String() string {
 func (*WorkerOutput) ProtoMessage() {}
 
 func (x *WorkerOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[3]
+	mi := &file_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +587,7 @@ func (x *WorkerOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerOutput.ProtoReflect.Descriptor instead.
 func (*WorkerOutput) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{3}
+	return file_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WorkerOutput) GetWorker() uint64 {
@@ -439,7 +616,7 @@ type WorkerExit struct {
 
 func (x *WorkerExit) Reset() {
 	*x = WorkerExit{}
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +628,7 @@ func (x *WorkerExit) String() string {
 func (*WorkerExit) ProtoMessage() {}
 
 func (x *WorkerExit) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +641,7 @@ func (x *WorkerExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerExit.ProtoReflect.Descriptor instead.
 func (*WorkerExit) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{4}
+	return file_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WorkerExit) GetWorker() uint64 {
@@ -512,7 +689,7 @@ type NodeCommand struct {
 
 func (x *NodeCommand) Reset() {
 	*x = NodeCommand{}
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +701,7 @@ func (x *NodeCommand) String() string {
 func (*NodeCommand) ProtoMessage() {}
 
 func (x *NodeCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +714,7 @@ func (x *NodeCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCommand.ProtoReflect.Descriptor instead.
 func (*NodeCommand) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{5}
+	return file_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NodeCommand) GetCommand() isNodeCommand_Command {
@@ -651,7 +828,7 @@ type NodeWelcome struct {
 
 func (x *NodeWelcome) Reset() {
 	*x = NodeWelcome{}
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +840,7 @@ func (x *NodeWelcome) String() string {
 func (*NodeWelcome) ProtoMessage() {}
 
 func (x *NodeWelcome) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +853,7 @@ func (x *NodeWelcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeWelcome.ProtoReflect.Descriptor instead.
 func (*NodeWelcome) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{6}
+	return file_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *NodeWelcome) GetName() string {
@@ -705,13 +882,15 @@ type Launch struct {
 	Workspace     *Workspace             `protobuf:"bytes,7,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	Folder        string                 `protobuf:"bytes,9,opt,name=folder,proto3" json:"folder,omitempty"`                                                                                            // in the workspace's working directory, where a function runs
 	EnvVars       map[string]string      `protobuf:"bytes,8,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // of a function whose job a command submitted
+	Gpus          []int32                `protobuf:"varint,10,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`                                                                                       // by their places among the node's
+	OwnCpus       bool                   `protobuf:"varint,11,opt,name=own_cpus,json=ownCpus,proto3" json:"own_cpus,omitempty"`                                                                         // its seat will name some
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +902,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +915,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Launch) GetWorker() uint64 {
@@ -802,6 +981,20 @@ func (x *Launch) GetEnvVars() map[string]string {
 	return nil
 }
 
+func (x *Launch) GetGpus() []int32 {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+func (x *Launch) GetOwnCpus() bool {
+	if x != nil {
+		return x.OwnCpus
+	}
+	return false
+}
+
 // Release ends a worker process.
 type Release struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -813,7 +1006,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +1018,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +1031,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Release) GetWorker() uint64 {
@@ -868,7 +1061,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -880,7 +1073,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -893,7 +1086,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClusterStatus) GetHost() string {
@@ -938,14 +1131,15 @@ type NodeStatus struct {
 	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"` // why it is dead, or takes no work
 	Used          map[string]float64     `protobuf:"bytes,4,rep,name=used,proto3" json:"used,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	Workers       int32                  `protobuf:"varint,5,opt,name=workers,proto3" json:"workers,omitempty"`
-	IdleMs        int64                  `protobuf:"varint,6,opt,name=idle_ms,json=idleMs,proto3" json:"idle_ms,omitempty"` // with no worker, and no waiting job that could use it
+	IdleMs        int64                  `protobuf:"varint,6,opt,name=idle_ms,json=idleMs,proto3" json:"idle_ms,omitempty"`                           // with no worker, and no waiting job that could use it
+	GpusReserved  []float64              `protobuf:"fixed64,7,rep,packed,name=gpus_reserved,json=gpusReserved,proto3" json:"gpus_reserved,omitempty"` // of each
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1151,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1164,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodeStatus) GetInfo() *NodeInfo {
@@ -1015,6 +1209,13 @@ func (x *NodeStatus) GetIdleMs() int64 {
 	return 0
 }
 
+func (x *NodeStatus) GetGpusReserved() []float64 {
+	if x != nil {
+		return x.GpusReserved
+	}
+	return nil
+}
+
 type JobStatus struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1039,7 +1240,7 @@ type JobStatus struct {
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +1252,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +1265,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *JobStatus) GetId() string {
@@ -1183,22 +1384,37 @@ var File_cluster_proto protoreflect.FileDescriptor
 
 const file_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\rcluster.proto\x12\agyre.v1\x1a\tjob.proto\"\xdc\x01\n" +
+	"\rcluster.proto\x12\agyre.v1\x1a\tjob.proto\"\xfe\x01\n" +
 	"\bNodeInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x1a\n" +
 	"\bplatform\x18\x04 \x01(\tR\bplatform\x12>\n" +
-	"\tresources\x18\x05 \x03(\v2 .gyre.v1.NodeInfo.ResourcesEntryR\tresources\x1a<\n" +
+	"\tresources\x18\x05 \x03(\v2 .gyre.v1.NodeInfo.ResourcesEntryR\tresources\x12 \n" +
+	"\x04gpus\x18\x06 \x03(\v2\f.gyre.v1.GPUR\x04gpus\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xdc\x01\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xeb\x01\n" +
+	"\x03GPU\x12\x12\n" +
+	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04card\x18\x03 \x01(\tR\x04card\x12!\n" +
+	"\fmemory_total\x18\x04 \x01(\x04R\vmemoryTotal\x12\x1f\n" +
+	"\vmemory_used\x18\x05 \x01(\x04R\n" +
+	"memoryUsed\x12 \n" +
+	"\vutilization\x18\x06 \x01(\rR\vutilization\x12\x14\n" +
+	"\x05fault\x18\a \x01(\tR\x05fault\x12\x18\n" +
+	"\anvlinks\x18\b \x03(\tR\anvlinks\x12\x12\n" +
+	"\x04cpus\x18\t \x03(\x05R\x04cpus\"(\n" +
+	"\x04GPUs\x12 \n" +
+	"\x04gpus\x18\x01 \x03(\v2\f.gyre.v1.GPUR\x04gpus\"\x81\x02\n" +
 	"\vNodeMessage\x12*\n" +
 	"\x05hello\x18\x01 \x01(\v2\x12.gyre.v1.NodeHelloH\x00R\x05hello\x12/\n" +
 	"\x06output\x18\x02 \x01(\v2\x15.gyre.v1.WorkerOutputH\x00R\x06output\x12)\n" +
 	"\x04exit\x18\x03 \x01(\v2\x13.gyre.v1.WorkerExitH\x00R\x04exit\x12\x1e\n" +
 	"\theartbeat\x18\x04 \x01(\bH\x00R\theartbeat\x12\x1a\n" +
-	"\aleaving\x18\x05 \x01(\bH\x00R\aleavingB\t\n" +
+	"\aleaving\x18\x05 \x01(\bH\x00R\aleaving\x12#\n" +
+	"\x04gpus\x18\x06 \x01(\v2\r.gyre.v1.GPUsH\x00R\x04gpusB\t\n" +
 	"\amessage\"\xef\x01\n" +
 	"\tNodeHello\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.gyre.v1.NodeInfoR\x04info\x12\x1f\n" +
@@ -1228,7 +1444,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\acommand\"H\n" +
 	"\vNodeWelcome\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
-	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\xe8\x02\n" +
+	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\x97\x03\n" +
 	"\x06Launch\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1f\n" +
 	"\vworking_dir\x18\x02 \x01(\tR\n" +
@@ -1241,7 +1457,10 @@ const file_cluster_proto_rawDesc = "" +
 	"supervisor\x120\n" +
 	"\tworkspace\x18\a \x01(\v2\x12.gyre.v1.WorkspaceR\tworkspace\x12\x16\n" +
 	"\x06folder\x18\t \x01(\tR\x06folder\x127\n" +
-	"\benv_vars\x18\b \x03(\v2\x1c.gyre.v1.Launch.EnvVarsEntryR\aenvVars\x1a:\n" +
+	"\benv_vars\x18\b \x03(\v2\x1c.gyre.v1.Launch.EnvVarsEntryR\aenvVars\x12\x12\n" +
+	"\x04gpus\x18\n" +
+	" \x03(\x05R\x04gpus\x12\x19\n" +
+	"\bown_cpus\x18\v \x01(\bR\aownCpus\x1a:\n" +
 	"\fEnvVarsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"5\n" +
@@ -1253,7 +1472,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05nodes\x18\x02 \x03(\v2\x13.gyre.v1.NodeStatusR\x05nodes\x12&\n" +
 	"\x04jobs\x18\x03 \x03(\v2\x12.gyre.v1.JobStatusR\x04jobs\x12!\n" +
 	"\fwanted_nodes\x18\x04 \x01(\x05R\vwantedNodes\x12\x14\n" +
-	"\x05https\x18\x05 \x01(\bR\x05https\"\x94\x02\n" +
+	"\x05https\x18\x05 \x01(\bR\x05https\"\xb9\x02\n" +
 	"\n" +
 	"NodeStatus\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.gyre.v1.NodeInfoR\x04info\x12(\n" +
@@ -1261,7 +1480,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x121\n" +
 	"\x04used\x18\x04 \x03(\v2\x1d.gyre.v1.NodeStatus.UsedEntryR\x04used\x12\x18\n" +
 	"\aworkers\x18\x05 \x01(\x05R\aworkers\x12\x17\n" +
-	"\aidle_ms\x18\x06 \x01(\x03R\x06idleMs\x1a7\n" +
+	"\aidle_ms\x18\x06 \x01(\x03R\x06idleMs\x12#\n" +
+	"\rgpus_reserved\x18\a \x03(\x01R\fgpusReserved\x1a7\n" +
 	"\tUsedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xd8\x03\n" +
@@ -1311,50 +1531,55 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),        // 0: gyre.v1.NodeState
 	(*NodeInfo)(nil),      // 1: gyre.v1.NodeInfo
-	(*NodeMessage)(nil),   // 2: gyre.v1.NodeMessage
-	(*NodeHello)(nil),     // 3: gyre.v1.NodeHello
-	(*WorkerOutput)(nil),  // 4: gyre.v1.WorkerOutput
-	(*WorkerExit)(nil),    // 5: gyre.v1.WorkerExit
-	(*NodeCommand)(nil),   // 6: gyre.v1.NodeCommand
-	(*NodeWelcome)(nil),   // 7: gyre.v1.NodeWelcome
-	(*Launch)(nil),        // 8: gyre.v1.Launch
-	(*Release)(nil),       // 9: gyre.v1.Release
-	(*ClusterStatus)(nil), // 10: gyre.v1.ClusterStatus
-	(*NodeStatus)(nil),    // 11: gyre.v1.NodeStatus
-	(*JobStatus)(nil),     // 12: gyre.v1.JobStatus
-	nil,                   // 13: gyre.v1.NodeInfo.ResourcesEntry
-	nil,                   // 14: gyre.v1.Launch.EnvVarsEntry
-	nil,                   // 15: gyre.v1.NodeStatus.UsedEntry
-	(*Workspace)(nil),     // 16: gyre.v1.Workspace
-	(*Progress)(nil),      // 17: gyre.v1.Progress
+	(*GPU)(nil),           // 2: gyre.v1.GPU
+	(*GPUs)(nil),          // 3: gyre.v1.GPUs
+	(*NodeMessage)(nil),   // 4: gyre.v1.NodeMessage
+	(*NodeHello)(nil),     // 5: gyre.v1.NodeHello
+	(*WorkerOutput)(nil),  // 6: gyre.v1.WorkerOutput
+	(*WorkerExit)(nil),    // 7: gyre.v1.WorkerExit
+	(*NodeCommand)(nil),   // 8: gyre.v1.NodeCommand
+	(*NodeWelcome)(nil),   // 9: gyre.v1.NodeWelcome
+	(*Launch)(nil),        // 10: gyre.v1.Launch
+	(*Release)(nil),       // 11: gyre.v1.Release
+	(*ClusterStatus)(nil), // 12: gyre.v1.ClusterStatus
+	(*NodeStatus)(nil),    // 13: gyre.v1.NodeStatus
+	(*JobStatus)(nil),     // 14: gyre.v1.JobStatus
+	nil,                   // 15: gyre.v1.NodeInfo.ResourcesEntry
+	nil,                   // 16: gyre.v1.Launch.EnvVarsEntry
+	nil,                   // 17: gyre.v1.NodeStatus.UsedEntry
+	(*Workspace)(nil),     // 18: gyre.v1.Workspace
+	(*Progress)(nil),      // 19: gyre.v1.Progress
 }
 var file_cluster_proto_depIdxs = []int32{
-	13, // 0: gyre.v1.NodeInfo.resources:type_name -> gyre.v1.NodeInfo.ResourcesEntry
-	3,  // 1: gyre.v1.NodeMessage.hello:type_name -> gyre.v1.NodeHello
-	4,  // 2: gyre.v1.NodeMessage.output:type_name -> gyre.v1.WorkerOutput
-	5,  // 3: gyre.v1.NodeMessage.exit:type_name -> gyre.v1.WorkerExit
-	1,  // 4: gyre.v1.NodeHello.info:type_name -> gyre.v1.NodeInfo
-	5,  // 5: gyre.v1.NodeHello.exits:type_name -> gyre.v1.WorkerExit
-	8,  // 6: gyre.v1.NodeCommand.launch:type_name -> gyre.v1.Launch
-	9,  // 7: gyre.v1.NodeCommand.release:type_name -> gyre.v1.Release
-	7,  // 8: gyre.v1.NodeCommand.welcome:type_name -> gyre.v1.NodeWelcome
-	16, // 9: gyre.v1.Launch.workspace:type_name -> gyre.v1.Workspace
-	14, // 10: gyre.v1.Launch.env_vars:type_name -> gyre.v1.Launch.EnvVarsEntry
-	11, // 11: gyre.v1.ClusterStatus.nodes:type_name -> gyre.v1.NodeStatus
-	12, // 12: gyre.v1.ClusterStatus.jobs:type_name -> gyre.v1.JobStatus
-	1,  // 13: gyre.v1.NodeStatus.info:type_name -> gyre.v1.NodeInfo
-	0,  // 14: gyre.v1.NodeStatus.state:type_name -> gyre.v1.NodeState
-	15, // 15: gyre.v1.NodeStatus.used:type_name -> gyre.v1.NodeStatus.UsedEntry
-	17, // 16: gyre.v1.JobStatus.progress:type_name -> gyre.v1.Progress
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	15, // 0: gyre.v1.NodeInfo.resources:type_name -> gyre.v1.NodeInfo.ResourcesEntry
+	2,  // 1: gyre.v1.NodeInfo.gpus:type_name -> gyre.v1.GPU
+	2,  // 2: gyre.v1.GPUs.gpus:type_name -> gyre.v1.GPU
+	5,  // 3: gyre.v1.NodeMessage.hello:type_name -> gyre.v1.NodeHello
+	6,  // 4: gyre.v1.NodeMessage.output:type_name -> gyre.v1.WorkerOutput
+	7,  // 5: gyre.v1.NodeMessage.exit:type_name -> gyre.v1.WorkerExit
+	3,  // 6: gyre.v1.NodeMessage.gpus:type_name -> gyre.v1.GPUs
+	1,  // 7: gyre.v1.NodeHello.info:type_name -> gyre.v1.NodeInfo
+	7,  // 8: gyre.v1.NodeHello.exits:type_name -> gyre.v1.WorkerExit
+	10, // 9: gyre.v1.NodeCommand.launch:type_name -> gyre.v1.Launch
+	11, // 10: gyre.v1.NodeCommand.release:type_name -> gyre.v1.Release
+	9,  // 11: gyre.v1.NodeCommand.welcome:type_name -> gyre.v1.NodeWelcome
+	18, // 12: gyre.v1.Launch.workspace:type_name -> gyre.v1.Workspace
+	16, // 13: gyre.v1.Launch.env_vars:type_name -> gyre.v1.Launch.EnvVarsEntry
+	13, // 14: gyre.v1.ClusterStatus.nodes:type_name -> gyre.v1.NodeStatus
+	14, // 15: gyre.v1.ClusterStatus.jobs:type_name -> gyre.v1.JobStatus
+	1,  // 16: gyre.v1.NodeStatus.info:type_name -> gyre.v1.NodeInfo
+	0,  // 17: gyre.v1.NodeStatus.state:type_name -> gyre.v1.NodeState
+	17, // 18: gyre.v1.NodeStatus.used:type_name -> gyre.v1.NodeStatus.UsedEntry
+	19, // 19: gyre.v1.JobStatus.progress:type_name -> gyre.v1.Progress
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1363,14 +1588,15 @@ func file_cluster_proto_init() {
 		return
 	}
 	file_job_proto_init()
-	file_cluster_proto_msgTypes[1].OneofWrappers = []any{
+	file_cluster_proto_msgTypes[3].OneofWrappers = []any{
 		(*NodeMessage_Hello)(nil),
 		(*NodeMessage_Output)(nil),
 		(*NodeMessage_Exit)(nil),
 		(*NodeMessage_Heartbeat)(nil),
 		(*NodeMessage_Leaving)(nil),
+		(*NodeMessage_Gpus)(nil),
 	}
-	file_cluster_proto_msgTypes[5].OneofWrappers = []any{
+	file_cluster_proto_msgTypes[7].OneofWrappers = []any{
 		(*NodeCommand_Launch)(nil),
 		(*NodeCommand_Release)(nil),
 		(*NodeCommand_Welcome)(nil),
@@ -1384,7 +1610,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

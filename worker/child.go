@@ -35,6 +35,9 @@ type child struct {
 	program, dir, files string
 	envVars             map[string]string
 	boot                *proto.Bootstrap
+	gpus                *string // that it sees, unless that is left as it is
+	cpus                []int32 // that it is kept to, if any
+	blameGPUs           func()
 }
 
 // run runs the process until it exits, is released, or ctx ends.
@@ -44,7 +47,9 @@ func (c child) run(ctx context.Context, release <-chan *proto.Release, output fu
 	defer runtime.UnlockOSThread()
 
 	lines := &lineWriter{emit: output}
+	unpin := proctree.Pin(c.cpus) // for the process to inherit
 	cmd, pipe, err := c.start(lines)
+	unpin()
 	if err != nil {
 		return &proto.WorkerExit{Worker: c.boot.GetWorker(), Cause: "could not start: " + text(err.Error())}
 	}
@@ -79,7 +84,12 @@ func (c child) run(ctx context.Context, release <-chan *proto.Release, output fu
 	}
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever it started and left in its group
 	lines.flush()
-	return describeExit(c.boot.GetWorker(), cmd.ProcessState, text(string(lines.crash)))
+	exit := describeExit(c.boot.GetWorker(), cmd.ProcessState, text(string(lines.crash)))
+	if c.gpus != nil && !c.boot.GetSupervisor() && cmd.ProcessState.ExitCode() == failingGPUStatus {
+		c.blameGPUs()
+		exit.Killed, exit.Cause = true, "found its GPU failing"
+	}
+	return exit
 }
 
 func (c child) killCommand(supervisor int) {
@@ -96,6 +106,9 @@ func (c child) start(output *lineWriter) (*exec.Cmd, *os.File, error) {
 	defer func() { _ = theirs.Close() }()
 	env := nodeEnvironment()
 	env.add(c.envVars)
+	if c.gpus != nil {
+		env[gpusVar] = *c.gpus
+	}
 	env[markerVar], env[protocol.FilesVar] = "1", c.files
 	cmd := &exec.Cmd{
 		Path: c.program, Args: []string{filepath.Base(os.Args[0]) + "-worker"}, Dir: c.dir,

@@ -77,7 +77,10 @@ func (c *crew) launch(ctx context.Context, launch *proto.Launch) {
 		if child, err := c.prepare(wanted, launch, space); err != nil {
 			exit = &proto.WorkerExit{Worker: id, Cause: "could not start: " + text(err.Error())}
 		} else {
+			var last []byte
+			child.blameGPUs = func() { n.blameGPUs(launch, text(string(last))) }
 			exit = child.run(ctx, m.release, func(line []byte) {
+				last = line
 				if n.out.Backlog() < maxBacklog {
 					n.out.Put(&proto.NodeMessage{Message: &proto.NodeMessage_Output{Output: &proto.WorkerOutput{Worker: id, Line: line}}})
 				}
@@ -145,6 +148,7 @@ func (c *crew) prepare(ctx context.Context, launch *proto.Launch, space *workspa
 		// A node that offers a part of the machine does not know which part is its own.
 		Supervisor: launch.GetSupervisor(), MayPin: n.Resources[resource.CPU] == float64(runtime.NumCPU()),
 	}}
+	n.pinToGPUs(&ch, launch)
 	if info, err := os.Stat(ch.dir); err != nil || !info.IsDir() {
 		ch.dir = "" // the client's is on another machine, so the node's own must do
 	}

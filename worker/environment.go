@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/gpus"
 	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/venv"
@@ -24,7 +25,7 @@ import (
 const (
 	reportVar     = "GYRE_REPORT"
 	checkpointVar = "GYRE_CHECKPOINT"
-	gpusVar       = "CUDA_VISIBLE_DEVICES"
+	gpusVar       = gpus.VisibleVar
 
 	defaultGrace, maxGrace = 3 * time.Second, 5 * time.Minute
 )

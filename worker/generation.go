@@ -12,6 +12,7 @@ import (
 
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/cuda"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/jsonfloat"
 	"github.com/gyre/gyre/proto"
@@ -35,6 +36,16 @@ func (e *panicError) Error() string { return "panic: " + e.value }
 func (w *Worker) run() {
 	end := &proto.End{Generation: w.generation}
 	err := w.train(end)
+	if errors.Is(err, cuda.ErrFailing) { // the node takes the GPU out, with this line as the reason
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(failingGPUStatus)
+	}
+	if w.nccl != nil {
+		w.nccl.Abort()
+	}
+	if t := w.trainer; t != nil && t.model.OnGPU() { // the next generation needs its memory
+		t.model.Close()
+	}
 	// This is settled first: closing the group makes the peers fail, and the abort that follows would
 	// make the function's own error look like a lost peer.
 	broken := err != nil && w.regroups(err)
@@ -109,11 +120,15 @@ func (w *Worker) train(end *proto.End) error {
 	return err
 }
 
+func (w *Worker) collectiveTimeout() time.Duration {
+	return time.Duration(w.begin.GetJob().GetStepTimeoutMs())*time.Millisecond + ringMargin
+}
+
 func (w *Worker) join() error {
 	job := w.begin.GetJob()
 	cfg := allreduce.Config{
 		Rank: w.Rank(), Peers: w.begin.GetPeers(), Generation: w.generation, Plaintext: job.GetPlaintext(),
-		Timeout: time.Duration(job.GetStepTimeoutMs())*time.Millisecond + ringMargin,
+		Timeout: w.collectiveTimeout(),
 	}
 	if job.GetGrpcOnly() {
 		cfg.Transport = allreduce.GRPC
@@ -165,7 +180,7 @@ func (w *Worker) regroups(err error) bool {
 	if errors.As(err, new(*panicError)) || errors.Is(err, fault.ErrInput) || errors.Is(err, allreduce.ErrMismatch) {
 		return false
 	}
-	return errors.Is(err, allreduce.ErrPeerLost) || w.ctx.Err() != nil
+	return errors.Is(err, allreduce.ErrPeerLost) || errors.Is(err, cuda.ErrGroupBroken) || w.ctx.Err() != nil
 }
 
 // explain puts into end why the generation did not succeed.

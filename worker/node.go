@@ -19,6 +19,7 @@ import (
 	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/gossip"
+	"github.com/gyre/gyre/internal/gpus"
 	"github.com/gyre/gyre/internal/mailbox"
 	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/internal/protocol"
@@ -37,6 +38,7 @@ type NodeConfig struct {
 	ID          string // by default a new one
 	Name        string
 	Resources   map[string]float64
+	GPUs        *gpus.Set // take the place of a number among the Resources
 	// Host is the IP address to listen on, and Advertise the one at which others reach it. By default
 	// both are the one that leads to the head.
 	Host, Advertise string
@@ -95,6 +97,9 @@ func RunNode(ctx context.Context, cfg NodeConfig) (err error) {
 	ctx, n.end = context.WithCancelCause(ctx)
 	defer n.end(nil)
 	n.tasks.Go(func() { n.watch(ctx) })
+	if n.GPUs.Len() > 0 {
+		go n.watchGPUs(ctx) // not waited for, since NVML may hang on a failing GPU
+	}
 	if n.Files != "" {
 		n.tasks.Go(func() { sweepWorkspaces(n.Files) })
 	}
@@ -197,7 +202,7 @@ func (n *node) session(life context.Context) error {
 		return err
 	}
 	hello := &proto.NodeHello{
-		Info:       &proto.NodeInfo{Id: n.ID, Name: n.Name, Host: n.Advertise, Platform: protocol.Platform, Resources: n.Resources},
+		Info:       &proto.NodeInfo{Id: n.ID, Name: n.Name, Host: n.Advertise, Platform: protocol.Platform, Resources: n.Resources, Gpus: n.GPUs.List()},
 		GossipName: n.Pool.Name(), GossipAddress: n.Pool.Addr(), First: !n.joined && !n.Successor, Leaving: n.leaving.Load(),
 	}
 	hello.Workers, hello.Exits = n.roll()

@@ -49,6 +49,9 @@ func (w *Worker) compareReplicas() error {
 	}
 	var state checkpoint.Checkpoint
 	if w.trainer != nil {
+		if err := w.trainer.model.Sync(); err != nil {
+			return err
+		}
 		state.Weights = w.trainer.weights
 	}
 	all := make([]int64, 2*w.WorldSize())

@@ -162,7 +162,7 @@ func (w *Worker) snapshot() (*checkpoint.Checkpoint, error) {
 		c.Description = w.description
 	}
 	if w.trainer != nil {
-		c.Weights, c.Optimizer = w.trainer.weights, w.trainer.optimizer
+		c.Weights, c.Optimizer, err = w.trainer.weights, w.trainer.optimizer, w.trainer.model.Sync()
 	}
-	return c, nil
+	return c, err
 }

@@ -17,7 +17,7 @@ type Trainer struct {
 	w       *Worker
 	model   *model.Model
 	local   *model.Trainer
-	reducer *allreduce.Reducer
+	reducer *reducer
 
 	weights, optimizer []checkpoint.Tensor // views of the live values
 
@@ -29,7 +29,7 @@ type Trainer struct {
 
 // Prepare makes m the job's model, of which there is one. After a resume or a failure it gives m and
 // the optimizer their state back; in a new run it gives every rank the weights of rank 0. All ranks
-// must call it. The caller still owns m.
+// must call it. The caller still owns m, but one on a GPU is closed when the generation ends.
 func (w *Worker) Prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, error) {
 	if w.err != nil {
 		return nil, w.err
@@ -45,21 +45,38 @@ func (w *Worker) Prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 }
 
 func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, error) {
-	if optimizer.Precision == "bf16" && !kernel.HasBF16() && w.Generation() == 1 {
+	switch precision := optimizer.Precision; {
+	case m.OnGPU() || w.Generation() > 1:
+	case precision == "bf16" && !kernel.HasBF16():
 		w.Notef("rank %d computes in float32, since its processor lacks AVX512-BF16", w.Rank())
+	case (precision == "tf32" || precision == "fp16") && w.Rank() == 0:
+		w.Notef("computing in float32, since %s needs a GPU", precision)
 	}
 	if w.trainer != nil {
 		return nil, errors.New("a job can prepare only one model")
 	}
-	reducer := w.Group().Reducer(w.ctx)
-	local, err := model.NewTrainer(m, optimizer, reducer)
+	reducer := &reducer{Reducer: w.Group().Reducer(w.ctx)}
+	var summing model.Reducer = reducer
+	if m.OnGPU() {
+		var err error
+		if reducer.group, err = w.joinNCCL(); err != nil {
+			return nil, err
+		} else if w.WorldSize() == 1 { // which spares the gradients their trip to the host
+			summing = nil
+		}
+	}
+	local, err := model.NewTrainer(m, optimizer, summing)
 	if err != nil {
 		return nil, err
 	}
 	t := &Trainer{w: w, model: m, local: local, reducer: reducer, weights: tensors.View(m.Params()), optimizer: tensors.View(local.State())}
 	t.rows = make([]int64, w.WorldSize())
 	if w.origin != nil && len(w.origin.Weights) > 0 {
-		return t, tensors.Restore(slices.Concat(t.weights, t.optimizer), slices.Concat(w.origin.Weights, w.origin.Optimizer))
+		live, stored := slices.Concat(t.weights, t.optimizer), slices.Concat(w.origin.Weights, w.origin.Optimizer)
+		if isScale := func(t checkpoint.Tensor) bool { return t.Name == model.LossScale }; slices.ContainsFunc(t.optimizer, isScale) != slices.ContainsFunc(w.origin.Optimizer, isScale) {
+			live, stored = slices.DeleteFunc(live, isScale), slices.DeleteFunc(stored, isScale) // the precision has changed
+		}
+		return t, tensors.Restore(live, stored)
 	}
 	for _, weight := range t.weights {
 		if err := allreduce.Broadcast(w.ctx, w.Group(), weight.Data, 0); err != nil {
@@ -72,7 +89,10 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 // Compress sets how the gradients of later steps travel between ranks. Their loss and counts stay
 // exact. All ranks must choose alike, or Step fails with [allreduce.ErrMismatch]. The choice is not
 // part of the saved state, so make it after each [Worker.Prepare].
-func (t *Trainer) Compress(c allreduce.Compression) { t.reducer.Compress(c) }
+func (t *Trainer) Compress(c allreduce.Compression) {
+	t.reducer.Compress(c)
+	t.reducer.compressed = c != allreduce.Uncompressed
+}
 
 // Step takes one step on the global batch of which batch is this rank's slice, and returns sums over
 // all of it. All ranks must call it, also with no rows. On an error the model is unchanged.

@@ -9,6 +9,8 @@ import (
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/cuda"
+	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -32,6 +34,7 @@ type Worker struct {
 	origin      *checkpoint.Checkpoint // the state that the generation began from, or nil
 	description json.RawMessage
 	trainer     *Trainer
+	nccl        *cuda.Group
 	kept        []*kept
 	datasets    []*data.Dataset
 	writer      *checkpoint.Writer // on rank 0, if the job keeps checkpoints
@@ -61,6 +64,9 @@ func (w *Worker) Generation() uint64 { return w.generation }
 
 // Threads is the number of cores that this worker should compute on.
 func (w *Worker) Threads() int { return int(w.begin.GetThreads()) }
+
+// HasGPU reports whether the job has asked for GPUs. The process then sees only its own, for [model.Config].GPU.
+func (w *Worker) HasGPU() bool { return w.begin.GetJob().GetResources()[resource.GPU] > 0 }
 
 // Step is the number of steps done, including those before a resume or a failure.
 func (w *Worker) Step() int64 { return w.at.Step }

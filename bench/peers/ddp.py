@@ -5,6 +5,7 @@ module, which is faster than DDP around it.
 """
 
 import argparse
+import contextlib
 import itertools
 import json
 import os
@@ -50,6 +51,7 @@ def prepare(args: argparse.Namespace) -> nn.Module:
     torch.set_flush_denormal(True)
     torch.manual_seed(0)
     net = networks.build(args.model, args.widths, classes=10) if args.model else network(args.widths)
+    net.to(args.device)
     if args.workers > 1:
         net = nn.parallel.DistributedDataParallel(
             net, gradient_as_bucket_view=True, static_graph=not args.compile, broadcast_buffers=False
@@ -62,6 +64,13 @@ def fit(
 ) -> dict[str, str | float]:
     """Trains on one of some shares of each batch, and returns the last event."""
     optimizer = torch.optim.Adam(net.parameters(), lr=0.001, fused=True)
+
+    x, y = x.to(args.device), y.to(args.device)
+
+    def now() -> float:
+        if args.device == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()
 
     def forward(own: torch.Tensor) -> torch.Tensor:
         inputs, targets = x.index_select(0, own), y.index_select(0, own)
@@ -76,17 +85,18 @@ def fit(
     losses: list[torch.Tensor] = []
     for _ in range(args.epochs):
         losses = []
-        for batch in torch.randperm(len(x)).split(args.batch):
+        for batch in torch.randperm(len(x), device=args.device).split(args.batch):
             optimizer.zero_grad()
-            loss = loss_of(batch.tensor_split(shares)[rank])
+            with torch.autocast(args.device, torch.bfloat16) if args.bf16 else contextlib.nullcontext():
+                loss = loss_of(batch.tensor_split(shares)[rank])
             torch.autograd.backward(loss)
             optimizer.step()
             losses.append(loss.detach())
             if began:
                 timed_rows += len(batch)
             else:
-                began, first_step = time.perf_counter(), time.time()  # as Gyre does, from the first finished step
-    rate = timed_rows / (time.perf_counter() - began)
+                began, first_step = now(), time.time()  # as Gyre does, from the first finished step
+    rate = timed_rows / (now() - began)
 
     mean = torch.stack(losses).mean()
     if args.workers > 1:
@@ -100,6 +110,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--model", help="by default an MLP")
     parser.add_argument("--widths", type=lambda text: [int(n) for n in text.split(",")], help="or a row's shape")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--gpu", dest="device", action="store_const", const="cuda", default="cpu")
     for name in ("rows", "batch", "epochs", "workers"):
         parser.add_argument(f"--{name}", type=int, required=True)
     return parser.parse_args()

@@ -89,7 +89,9 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 		return err
 	})
 	count(&job.Threads, "threads", "threads of each worker (default: its share of the cores; 1 on a cluster)")
-	text(&job.Precision, "precision", "float32, or bf16 for faster products on processors with AVX512-BF16 (default float32)")
+	f.BoolVar(&job.UseGPU, "gpu", job.UseGPU, "give each worker a GPU to train on")
+	number(&job.GPUsPerWorker, "gpus-per-worker", "give each worker this `share` of a GPU, such as 0.5")
+	text(&job.Precision, "precision", "float32, or for faster products bf16 or, on a GPU, tf32 or fp16 (default float32)")
 	text(&job.Transport, "transport", "auto, for shared memory within a host, or grpc (default auto)")
 	f.BoolVar(&job.Plaintext, "plaintext", job.Plaintext, plaintextUsage)
 	text(&job.GradientCompression, "gradient-compression", "none, or bf16 or fp16 to halve the bytes between workers (default none)")

@@ -40,7 +40,7 @@ func execute() int {
 	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
 	root.SetFlagErrorFunc(suggestFlag)
 	root.AddCommand(trainCommand(), predictCommand(), generateCommand(), dataCommand(),
-		startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(), downCommand(), benchCommand())
+		startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(), downCommand(), benchCommand(), doctorCommand())
 
 	command, err := root.ExecuteC()
 	if err == nil {

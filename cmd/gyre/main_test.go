@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -22,16 +23,25 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"gyre": main})
 }
 
+type tKey struct{}
+
 func TestScripts(t *testing.T) {
 	digits := filepath.Join(testenv.Root(t), "examples", "digits")
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", raceOptions)
+			env.Values[tKey{}] = env.T()
 			env.Setenv("GYRE_CACHE", filepath.Join(env.WorkDir, "cache"))
 			return os.CopyFS(filepath.Join(env.WorkDir, "digits"), os.DirFS(digits))
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "machine": func(ts *testscript.TestScript, _ bool, args []string) {
+			// The rest of the script runs on a simulated machine, whose GPUs a file lists.
+			for _, variable := range testenv.Machine(ts.Value(tKey{}).(testing.TB), ts.MkAbs("machine"), ts.ReadFile(args[0])) {
+				name, value, _ := strings.Cut(variable, "=")
+				ts.Setenv(name, value)
+			}
+		}},
 	})
 }
 

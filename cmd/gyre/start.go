@@ -21,6 +21,7 @@ import (
 	"github.com/gyre/gyre/internal/client"
 	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/gpus"
 	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/internal/pidfile"
 	"github.com/gyre/gyre/internal/protocol"
@@ -73,7 +74,8 @@ func startCommand() *cobra.Command {
 	f.BoolVar(&s.noAuth, "no-auth", false, "need no token; only on loopback")
 	f.StringVar(&s.name, "name", "", "the node's `name` (default: the machine's)")
 	f.Float64Var(&s.cpus, "cpus", resource.CPUs(), "CPUs to offer")
-	f.Float64Var(&s.gpus, "gpus", 0, "GPUs to offer")
+	f.Float64Var(&s.gpus, "gpus", allGPUs, "GPUs to offer")
+	f.Lookup("gpus").DefValue = "all that it finds"
 	f.StringVar(&s.memory, "memory", "", "memory to offer, as a `size` such as 64GiB (default: all)")
 	f.StringVar(&s.resources, "resources", "", "a `list` of other resources to offer, such as ssd=1,licence=4")
 	f.DurationVar(&s.headTimeout, "head-timeout", protocol.HeadLimit, "how long this machine's workers go on without the head")
@@ -185,7 +187,7 @@ func (s *startFlags) node() (node worker.NodeConfig, err error) {
 			node.Name = hostname
 		}
 	}
-	offer := resource.Set{resource.CPU: s.cpus, resource.GPU: s.gpus, resource.Memory: resource.Machine()[resource.Memory]}
+	offer := resource.Set{resource.CPU: s.cpus, resource.Memory: resource.Machine()[resource.Memory]}
 	ok := true
 	if s.memory != "" {
 		offer[resource.Memory], ok = resource.ParseSize(s.memory)
@@ -204,6 +206,9 @@ func (s *startFlags) node() (node worker.NodeConfig, err error) {
 		}
 		maps.Copy(offer, more)
 	}
+	if err := s.offerGPUs(&node, offer); err != nil {
+		return node, err
+	}
 	if node.Resources, err = resource.Clean(offer); err != nil {
 		return node, err
 	}
@@ -219,6 +224,30 @@ func (s *startFlags) node() (node worker.NodeConfig, err error) {
 	}
 	node.Host, node.Advertise = s.host, s.advertise
 	return node, nil
+}
+
+const allGPUs = -1
+
+// offerGPUs takes those that NVML finds or, where it finds none, any number that is declared.
+func (s *startFlags) offerGPUs(node *worker.NodeConfig, offer resource.Set) error {
+	wanted, given := offer[resource.GPU]
+	if !given {
+		wanted = s.gpus
+	}
+	if offer[resource.GPU] = wanted; wanted == 0 {
+		return nil
+	}
+	found, _ := gpus.Find() // `gyre doctor` says why there are none
+	if wanted == allGPUs {
+		wanted = float64(found.Len())
+	}
+	if offer[resource.GPU] = wanted; found == nil {
+		return nil
+	} else if !(wanted >= 0 && wanted <= float64(found.Len())) || wanted != math.Trunc(wanted) {
+		return fault.Inputf("--gpus is %v; it must be a whole number up to %d, which this machine has", wanted, found.Len())
+	}
+	node.GPUs = found.Part(0, int(wanted))
+	return nil
 }
 
 func (s *startFlags) runNode(leave context.Context, node worker.NodeConfig, ready *os.File) (err error) {

@@ -72,6 +72,7 @@ func statusText(s jobserver.ClusterStatus) string {
 	}
 	row(slices.Concat([]string{"total", "", ""}, usage(s.Used, s.Total), []string{""})...)
 	row()
+	gpuRows(&text, s.Nodes...)
 
 	hidden := -shownEnded
 	for _, j := range s.Jobs {
@@ -92,6 +93,32 @@ func statusText(s jobserver.ClusterStatus) string {
 		row(jobCells(j)...)
 	}
 	return heading + text.String()
+}
+
+// gpuRows adds a table of the nodes' GPUs, if they have found any.
+func gpuRows(text *table, nodes ...jobserver.NodeStatus) {
+	if !slices.ContainsFunc(nodes, func(n jobserver.NodeStatus) bool { return len(n.GPUs) > 0 }) {
+		return
+	}
+	text.row("NODE", "GPU", "UUID", "NAME", "RESERVED", "MEMORY", "BUSY", "NOTE")
+	for _, n := range nodes {
+		for i, g := range n.GPUs {
+			var notes, links []string
+			for place, other := range n.GPUs {
+				if slices.Contains(g.NVLinks, other.UUID) {
+					links = append(links, fmt.Sprint(place))
+				}
+			}
+			for _, note := range [][2]string{{"taken out: ", g.Fault}, {"a slice of ", g.Card}, {"NVLink to ", strings.Join(links, ",")}} {
+				if note[1] != "" {
+					notes = append(notes, note[0]+note[1])
+				}
+			}
+			text.row(n.Name, fmt.Sprint(i), g.UUID, g.Name, fmt.Sprint(g.Reserved), resource.Size(float64(g.MemoryUsed))+"/"+resource.Size(float64(g.Memory)),
+				fmt.Sprintf("%.0f%%", 100*g.Utilization), strings.Join(notes, "; "))
+		}
+	}
+	text.row()
 }
 
 func jobCells(j jobserver.JobStatus) []string {

@@ -119,6 +119,7 @@ type event struct {
 	}
 	Hash       string `json:"weights_sha256"`
 	Checkpoint string
+	Loss       float64
 	JobID      string `json:"job_id"`
 }
 

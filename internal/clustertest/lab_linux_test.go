@@ -79,7 +79,7 @@ func enter(t *testing.T, tools ...string) *lab {
 	inside := testenv.Isolated(`"$@"`, self, "-test.v", "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
 	inside.Env = []string{
 		"PATH=" + path, labVar + "=" + t.TempDir(), binVar + "=" + bin, "GORACE=halt_on_error=1 atexit_sleep_ms=0",
-		"GYRE_PEERS=" + testenv.Peers(),
+		"GYRE_PEERS=" + testenv.Peers(), "TMPDIR=" + os.TempDir(),
 	}
 	if out, err := inside.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS") {
 		t.Fatalf("%v\n%s", err, out)

@@ -28,6 +28,31 @@ type NodeStatus struct {
 	Workers  int32        `json:"workers"`
 	Total    resource.Set `json:"total"`
 	Used     resource.Set `json:"used"`
+	GPUs     []GPUStatus  `json:"gpus,omitempty"`
+}
+
+// GPUStatus is a part of it.
+type GPUStatus struct {
+	UUID        string   `json:"uuid"`
+	Name        string   `json:"name"`
+	Card        string   `json:"mig_of,omitempty"`
+	Memory      uint64   `json:"memory"`
+	MemoryUsed  uint64   `json:"memory_used"`
+	Utilization float64  `json:"utilization"`
+	Reserved    float64  `json:"reserved"`
+	NVLinks     []string `json:"nvlinks,omitempty"`
+	Fault       string   `json:"fault,omitempty"`
+}
+
+// DescribeGPUs takes what is reserved of each, or nil.
+func DescribeGPUs(gpus []*proto.GPU, reserved []float64) (all []GPUStatus) {
+	for i, g := range gpus {
+		all = append(all, GPUStatus{g.GetUuid(), g.GetName(), g.GetCard(), g.GetMemoryTotal(), g.GetMemoryUsed(), float64(g.GetUtilization()) / 100, 0, g.GetNvlinks(), g.GetFault()})
+		if i < len(reserved) {
+			all[i].Reserved = reserved[i]
+		}
+	}
+	return all
 }
 
 // JobStatus is a part of it.
@@ -65,6 +90,9 @@ func DescribeCluster(address string, reply *proto.ClusterStatus) ClusterStatus {
 			if n.GetState() <= proto.NodeState_NODE_STATE_DRAINING {
 				s.Total[name], s.Used[name] = resource.Sum(s.Total[name], amount), resource.Sum(s.Used[name], node.Used[name])
 			}
+		}
+		if n.GetState() <= proto.NodeState_NODE_STATE_DRAINING {
+			node.GPUs = DescribeGPUs(info.GetGpus(), n.GetGpusReserved())
 		}
 		s.Nodes = append(s.Nodes, node)
 	}

@@ -63,6 +63,8 @@ func (s *server) routes() map[string]func(call) error {
 		"GET /api/v1/ray/training/{id}/checkpoint": getCheckpoint,
 		"GET /api/v1/ray/cluster/status":           s.clusterStatus,
 		"GET /api/v1/ray/cluster/resources":        s.clusterResources,
+
+		"GET /metrics": s.metrics,
 	}
 }
 

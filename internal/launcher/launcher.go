@@ -25,7 +25,8 @@ type Group struct {
 	Rank, Size int
 	Host, Port string // the head's
 	// Local is the number of them that share this one's cores.
-	Local int
+	// LocalRank is this one's place among them.
+	Local, LocalRank int
 	// OneMachine is set if none needs more than loopback.
 	OneMachine bool
 	// ID tells the group from others that have the same token.
@@ -98,6 +99,7 @@ func (r *reader) torch() (g *Group, port int) {
 		local = g.Size
 	}
 	g.Local = max(local, 1)
+	g.LocalRank = r.number("LOCAL_RANK", 0, protocol.MaxWorkers, g.Rank%g.Local)
 	port = r.number("MASTER_PORT", 1, 65534, 29500)
 	if strings.EqualFold(r.get("TORCHELASTIC_USE_AGENT_STORE"), "true") {
 		port++ // torchrun's own store has the port
@@ -114,6 +116,7 @@ func (r *reader) slurm() (g *Group, port int) {
 	if g.OneMachine = nodes == 1; r.err == nil {
 		g.Local = (g.Size + nodes - 1) / nodes
 	}
+	g.LocalRank = r.number("SLURM_LOCALID", 0, protocol.MaxWorkers, g.Rank%g.Local)
 	g.ID = strings.Join([]string{"slurm", r.get("SLURM_JOB_ID"), r.get("SLURM_STEP_ID")}, " ")
 	return g, r.number("MASTER_PORT", 1, 65535, firstSlurmPort+int(crc32.ChecksumIEEE([]byte(g.ID))%slurmPorts))
 }

@@ -127,7 +127,7 @@ func (c Command) start(output *os.File) (pid int, err error) {
 	}
 	defer func() { _ = null.Close() }()
 	adopt()
-	pin(c.CPUs)
+	Pin(c.CPUs)
 	pid, err = syscall.ForkExec(program, c.Argv, &syscall.ProcAttr{
 		Dir: c.Dir, Env: c.Env, Files: []uintptr{null.Fd(), output.Fd(), output.Fd()}, Sys: attributes(),
 	})

@@ -36,21 +36,30 @@ func attributes() *syscall.SysProcAttr {
 // adopt makes this process the parent of its orphaned descendants, whatever group or session they have made.
 func adopt() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
-func pin(places []int32) {
-	var allowed, wanted unix.CPUSet
-	if len(places) == 0 || unix.SchedGetaffinity(0, &allowed) != nil {
-		return
-	}
-	var cpus []int
+// CPUs lists those that this thread may run on.
+func CPUs() (cpus []int) {
+	var allowed unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &allowed) // or else there are none
 	for cpu := 0; len(cpus) < allowed.Count(); cpu++ {
 		if allowed.IsSet(cpu) {
 			cpus = append(cpus, cpu)
 		}
 	}
+	return cpus
+}
+
+// Pin keeps this thread, and the processes that it starts, to some of its CPUs, if any are named.
+func Pin(places []int32) (undo func()) {
+	var before, wanted unix.CPUSet
+	if len(places) == 0 || unix.SchedGetaffinity(0, &before) != nil {
+		return func() {}
+	}
+	cpus := CPUs()
 	for _, place := range places {
 		wanted.Set(cpus[int(place)%len(cpus)])
 	}
 	_ = unix.SchedSetaffinity(0, &wanted)
+	return func() { _ = unix.SchedSetaffinity(0, &before) }
 }
 
 func signalAll(_ int, signal syscall.Signal) {

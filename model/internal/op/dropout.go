@@ -18,12 +18,14 @@ type Dropout struct {
 	Cols int // values in a row
 }
 
+func (o Dropout) threshold() uint64 { return uint64(math.Round(o.P * (1 << 15))) }
+
 // Run implements Op.
 func (o Dropout) Run(f *Frame, out []float32, in [][]float32) error {
 	f.dropoutTask = dropoutTask{
 		out: out, in: in[0], cols: o.Cols,
 		key: o.Key.Sub(uint64(f.Step)), offset: f.Offset, last: f.Rows - 1,
-		threshold: uint64(math.Round(o.P * (1 << 15))),
+		threshold: o.threshold(),
 	}
 	scale := float32(1 / (1 - o.P))
 	for keep := range f.dropoutTask.factors {

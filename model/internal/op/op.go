@@ -5,6 +5,7 @@ package op
 import (
 	"gorgonia.org/gorgonia"
 
+	"github.com/gyre/gyre/internal/cuda"
 	"github.com/gyre/gyre/internal/kernel"
 )
 
@@ -37,7 +38,10 @@ type Starter interface {
 // Frame is what the operations of one pass share.
 type Frame struct {
 	Team *kernel.Team
-	BF16 bool // products may round their operands
+	// Precision is how products may round their operands. On a CPU only bf16 has an effect.
+	Precision cuda.Precision
+	// LossScale multiplies the gradients on a GPU.
+	LossScale float32
 
 	Step   int64
 	Offset int // place of the first row in the global batch
@@ -62,7 +66,7 @@ type Frame struct {
 
 // matMul is a product in the pass's precision.
 func (f *Frame) matMul(team *kernel.Team, c, a, b kernel.Matrix, e kernel.Epilogue) {
-	if f.BF16 {
+	if f.Precision == cuda.BF16 {
 		team.MatMulBF16(c, a, b, e)
 	} else {
 		team.MatMul(c, a, b, e)

@@ -1,5 +1,11 @@
 package plan
 
+import (
+	"cmp"
+
+	"github.com/gyre/gyre/internal/kernel"
+)
+
 // bucketFloats is the size, 1 MiB, from which a bucket is worth a collective of its own.
 const bucketFloats = 1 << 18
 
@@ -58,3 +64,32 @@ func (l *Layout) Slot(name string) (Slot, bool) {
 
 // LastBucket returns where the last bucket starts.
 func (l *Layout) LastBucket() int { return l.open }
+
+// Reducer is that of package model.
+type Reducer interface {
+	Start(bucket []float32)
+	Wait() error
+}
+
+// ReduceLast sums the last bucket of some gradients, unless the passes failed, and waits for all. The statistics
+// follow the gradients, and then room for the tally. Compression spares both.
+func (l *Layout) ReduceLast(r Reducer, gradients, tally []float32, failure error) error {
+	copy(gradients[l.Ends[Staged]:], tally)
+	switch sparing, ok := r.(interface{ StartExact(bucket []float32, n int) }); {
+	case failure != nil:
+	case ok:
+		sparing.StartExact(gradients[l.open:], len(gradients)-l.Ends[Trained])
+	default:
+		r.Start(gradients[l.open:])
+	}
+	err := r.Wait()
+	copy(tally, gradients[l.Ends[Staged]:])
+	return cmp.Or(failure, err)
+}
+
+// An Update is a step of one of two optimizers. It also moves the statistics a share of the way to the batch's.
+type Update struct {
+	Adam  *kernel.AdamStep
+	SGD   *kernel.SGDStep
+	Share float32
+}

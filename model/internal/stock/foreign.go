@@ -27,6 +27,8 @@ func newForeign(n *gorgonia.Node, in gorgonia.Nodes) foreign {
 	return o
 }
 
+func (o foreign) String() string { return fmt.Sprintf("gorgonia's operation %q", o.op) }
+
 func (o foreign) Run(_ *op.Frame, out []float32, in [][]float32) error {
 	if err := op.Recover(func() error { return o.do(out, in) }); err != nil {
 		return fmt.Errorf("running %q on %v: %w", o.op, o.shapes, err)

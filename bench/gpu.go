@@ -1,0 +1,55 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"github.com/gyre/gyre/internal/gpus"
+)
+
+const gpuTabularTarget, gpuGPTTarget = 3, 1 // times PyTorch: eager, and compiled
+
+// gpu races PyTorch on the first GPU. A GPU needs more rows than a core does to be timed, and for the GPT a larger batch.
+func (b *bench) gpu(ctx context.Context) error {
+	found, err := gpus.Find()
+	if err != nil {
+		return lack(err.Error())
+	}
+	card := found.List()[0]
+	// PyTorch would otherwise take the first in CUDA's order, which may be another.
+	if err := os.Setenv("CUDA_DEVICE_ORDER", cmp.Or(os.Getenv("CUDA_DEVICE_ORDER"), "PCI_BUS_ID")); err != nil {
+		return err
+	}
+	b.note("The GPU is %s, with driver %s.", card.GetName(), found.Driver)
+	var eager, compiled torch
+	if b.peers != nil && b.peers.prefixes[onCUDA] != "" {
+		eager, compiled = torch{onCUDA, false}, torch{onCUDA, true}
+	} else if !b.NoPeers {
+		b.note("PyTorch was not run on it; `gyre bench install` on this machine installs its CUDA build.")
+	}
+
+	w := tabular
+	w.rows *= 8
+	w = b.shrunk(w)
+	ours, theirs, err := w.write(b.scratch)
+	if err != nil {
+		return err
+	}
+	rate, _, err := b.duel(ctx, "tabular on a GPU", append(w.flags(1), ours, "--label", "y", "--gpu"), eager, append(w.peerFlags(theirs, 1), "--gpu"))
+	if rate.Target.Ratio = gpuTabularTarget; err != nil {
+		return err
+	}
+	b.add(rate)
+
+	n := gpt
+	n.batch, n.rows = 64, 1<<14
+	n = b.shrunkNetwork(n)
+	if ours, theirs, err = n.write(b.scratch); err == nil {
+		rate, _, err = b.duel(ctx, "GPT on a GPU, bf16", append(n.flags(1), ours, "--gpu", "--precision", "bf16"), compiled, append(n.peerFlags(theirs, 1), "--gpu", "--bf16"))
+	}
+	if rate.Target.Ratio = gpuGPTTarget; err == nil {
+		b.add(rate)
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package gyre_test
+
+import (
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/gpus"
+	"github.com/gyre/gyre/internal/testenv"
+)
+
+func wantLikeCPU(t *testing.T, got, want gyre.Result) {
+	t.Helper()
+	if gap := farthest(t, got.Checkpoint, want.Checkpoint); gap > rounding || math.Abs(got.Metrics["val_loss"]-want.Metrics["val_loss"]) > rounding {
+		t.Errorf("a weight is %g from the CPU's, and the metrics are %v against %v", gap, got.Metrics, want.Metrics)
+	}
+}
+
+// Three ranks share a card, so they go by the ring. If there are two cards, two ranks then go by NCCL.
+func TestGPUJobsAgreeWithTheCPU(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	found, err := gpus.Find()
+	must(t, err)
+	jobs := networks(t)
+	buckets := digits(t)
+	buckets.Model, buckets.Optimizer, buckets.ValidationPath, buckets.TrainPath = "mlp:16,520,520,16", "sgd", "", table(t, 9, func(row int, _, _ float64) string { return "abc"[row%3:][:1] })
+	buckets.Label, buckets.BatchSize, buckets.NumWorkers, buckets.CheckpointEvery, buckets.Keep = "y", 4, 3, 2, 100
+	jobs["several buckets"] = buckets
+	gpt := jobs["gpt"]
+	gpt.TrainPath, gpt.ValidationPath, gpt.BatchSize = ".golangci.yml", "", 4
+	jobs["gpt"] = gpt
+	delete(jobs, "resnet") // the list has BatchNorm too
+	for name, job := range jobs {
+		t.Run(name, func(t *testing.T) {
+			want, _ := train(t, job)
+			job.GPUsPerWorker, job.StoragePath = 0.3, t.TempDir()
+			shared, seen := train(t, job)
+			if wantLikeCPU(t, shared, want); !strings.Contains(seen.text(gyre.EventNote), "share a card") {
+				t.Errorf("the notes are %q", seen.text(gyre.EventNote))
+			}
+			resume := gyre.Job{TrainPath: job.TrainPath, NumWorkers: 3, GPUsPerWorker: 0.3, StoragePath: cutBack(t, job.StoragePath, 2), Resume: true}
+			if got, _ := train(t, resume); got.WeightsSHA256 != shared.WeightsSHA256 {
+				t.Errorf("resumed: %+v, want %+v", got, shared)
+			}
+			resume.NumWorkers, resume.GPUsPerWorker, resume.StoragePath = min(found.Len(), 2), 1, cutBack(t, job.StoragePath, 2)
+			own, seen := train(t, resume)
+			if wantLikeCPU(t, own, want); found.Len() > 1 && !strings.Contains(seen.text(gyre.EventNote), "go by NCCL") {
+				t.Errorf("the notes are %q", seen.text(gyre.EventNote))
+			}
+		})
+	}
+}
+
+func TestGPUDigitsInEachPrecision(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	hashes := map[string]bool{}
+	job := gyre.Job{TrainPath: "examples/digits/train.csv", ValidationPath: "examples/digits/test.csv", Label: "digit", Model: "mlp:32", BatchSize: 128, LearningRate: 0.02, Epochs: 4, UseGPU: true}
+	for _, job.Precision = range []string{"float32", "tf32", "bf16", "fp16"} {
+		job.StoragePath = t.TempDir()
+		result, _ := train(t, job)
+		if result.Metrics["val_accuracy"] < 0.94 || hashes[result.WeightsSHA256] {
+			t.Errorf("%s: %+v", job.Precision, result)
+		}
+		hashes[result.WeightsSHA256] = true
+	}
+	// The CPU goes on from there, without the loss's scale.
+	job.Precision, job.UseGPU, job.Resume, job.Epochs = "float32", false, true, 5
+	train(t, job)
+}
+
+func TestGPUJobHealsAKilledWorker(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	found, err := gpus.Find()
+	must(t, err)
+	job := networks(t)["list"]
+	job.NumWorkers, job.GPUsPerWorker, job.Epochs = 2, float64(min(found.Len(), 2))/2, 1_000_000
+	stopped, _ := trainThroughAKill(t, job, 1)
+	job.Epochs, job.Resume = stopped.Epochs+1, true
+	healed, _ := train(t, job)
+	job.StoragePath = t.TempDir()
+	if unbroken, _ := train(t, job); healed.WeightsSHA256 != unbroken.WeightsSHA256 {
+		t.Errorf("healed: %+v, want %+v", healed, unbroken)
+	}
+}
+
+func TestGPUsTakeTheRingIfNCCLCannotStart(t *testing.T) {
+	if !testenv.OnGPU(t, "GYRE_DOUBLE_NO_NCCL=1") {
+		return
+	}
+	job := digits(t)
+	job.UseGPU, job.Epochs, job.GradientCompression = true, 1, "bf16"
+	if _, seen := train(t, job); !strings.Contains(seen.text(gyre.EventNote), "by the ring, since NCCL's group is broken") {
+		t.Errorf("the notes are %q", seen.text(gyre.EventNote))
+	}
+}

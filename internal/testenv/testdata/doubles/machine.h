@@ -1,0 +1,65 @@
+// What the doubles of NVIDIA's libraries share. They are built against NVIDIA's own headers, and end the process at any
+// misuse, also at some that real hardware would forgive.
+//
+// GYRE_DOUBLE_MACHINE names a folder. Its file "gpus" has a line for each card, and after it for each of its MIG slices:
+// UUID, name, MiB, and the CPU that is near. A file named as a UUID makes that GPU a lost one.
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <dlfcn.h>
+#include <functional>
+#include <string>
+#include <unistd.h>
+#include <vector>
+
+[[noreturn]] inline void misuse(const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  fputs("misuse of the GPU: ", stderr), vfprintf(stderr, format, args), fputs("\n", stderr);
+  _exit(70);
+}
+
+#define REQUIRE(condition) ((condition) ? (void)0 : misuse("%s: %s does not hold", __func__, #condition))
+
+inline std::string setting(const char *name) { return getenv(name) ? getenv(name) : ""; }
+
+inline std::string inMachine(const std::string &name) { return setting("GYRE_DOUBLE_MACHINE") + "/" + name; }
+
+struct Card {
+  char uuid[64], name[64];
+  size_t mebibytes;
+  int cpu, parent; // the place of a slice's card, or -1
+
+  bool lost() const { return access(inMachine(uuid).c_str(), F_OK) == 0; }
+};
+
+inline std::vector<Card> readCards() {
+  std::vector<Card> cards;
+  if (FILE *file = fopen(inMachine("gpus").c_str(), "r")) {
+    int whole = -1;
+    for (Card c; fscanf(file, "%63s %63s %zu %d", c.uuid, c.name, &c.mebibytes, &c.cpu) == 4; cards.push_back(c)) {
+      if (c.parent = whole; strncmp(c.uuid, "MIG", 3) != 0)
+        c.parent = -1, whole = cards.size();
+    }
+    fclose(file);
+  }
+  return cards;
+}
+
+// Work returns false while it must wait for another process.
+using Work = std::function<bool()>;
+
+// The driver's double gives the others these.
+struct CUstream_st;
+#ifdef IN_DRIVER
+extern "C" void doubleEnqueue(CUstream_st *stream, Work work);
+extern "C" void *doubleResolve(const void *address, size_t bytes);
+extern "C" const Card &doubleCard();
+#else
+#define OF_DRIVER(name, type) static const auto name = (type)dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name)
+OF_DRIVER(doubleEnqueue, void (*)(CUstream_st *, Work));
+OF_DRIVER(doubleResolve, void *(*)(const void *, size_t));
+OF_DRIVER(doubleCard, const Card &(*)());
+#endif

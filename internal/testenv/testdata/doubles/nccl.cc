@@ -1,0 +1,100 @@
+// The double of NCCL. Ranks meet through files. As with the real one, a sum whose peer has died waits until it is aborted,
+// and a call is not done until its communicator has been asked.
+
+#include <memory>
+#include <nccl.h>
+#include <set>
+
+#include "machine.h"
+
+struct State {
+  std::string prefix;
+  int rank, size, sums = 0;
+  bool aborted = false;
+
+  std::string path(int sum, int of) const { return prefix + "." + std::to_string(sum) + "." + std::to_string(of); }
+
+  void post(int sum, const void *data, size_t bytes) const {
+    FILE *file = fopen(path(-1, rank).c_str(), "w");
+    REQUIRE(file && fwrite(data, bytes, 1, file) == 1 && fclose(file) == 0 && rename(path(-1, rank).c_str(), path(sum, rank).c_str()) == 0);
+  }
+
+  // collect returns what all ranks have posted, or nothing yet.
+  std::vector<std::string> collect(int sum, size_t bytes) const {
+    std::vector<std::string> all(size, std::string(bytes, 0));
+    for (int other = 0; other < size; other++) {
+      FILE *file = fopen(path(sum, other).c_str(), "r");
+      if (!file)
+        return {};
+      REQUIRE(fread(all[other].data(), bytes, 1, file) == 1 && fgetc(file) == EOF && fclose(file) == 0);
+    }
+    unlink(path(sum - 1, rank).c_str());
+    return all;
+  }
+};
+
+struct ncclComm {
+  std::shared_ptr<State> state;
+  std::function<ncclResult_t()> pending;
+};
+
+ncclResult_t ncclGetVersion(int *version) { return *version = NCCL_VERSION_CODE, ncclSuccess; }
+const char *ncclGetErrorString(ncclResult_t) { return "an error"; }
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
+  static int made;
+  memset(id, 'x', sizeof *id);
+  return snprintf(id->internal, sizeof *id, "nccl-%d-%d", getpid(), made++), ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id, int rank, ncclConfig_t *config) {
+  const ncclConfig_t unset = NCCL_CONFIG_INITIALIZER;
+  REQUIRE(id.internal[sizeof id - 1] == 'x' && rank >= 0 && rank < size);
+  REQUIRE(config->size == unset.size && config->magic == unset.magic && config->version <= unset.version && config->blocking == 0);
+  REQUIRE(config->cgaClusterSize == unset.cgaClusterSize && config->maxCTAs == unset.maxCTAs && !config->netName && config->splitShare == unset.splitShare);
+  if (getenv("GYRE_DOUBLE_NO_NCCL"))
+    return ncclSystemError;
+  // The simulated machines' folders lie side by side.
+  auto state = std::make_shared<State>(State{inMachine("../") + id.internal, rank, size});
+  state->post(0, doubleCard().uuid, 40);
+  *comm = new ncclComm{state, [=] {
+                         const auto cards = state->collect(0, 40);
+                         REQUIRE(std::set(cards.begin(), cards.end()).size() == cards.size());
+                         return cards.empty() ? ncclInProgress : ncclSuccess;
+                       }};
+  return ncclInProgress;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *result) {
+  if (*result = comm->pending ? comm->pending() : ncclSuccess; *result == ncclSuccess)
+    comm->pending = nullptr;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t comm) { return comm->state->aborted = true, delete comm, ncclSuccess; }
+
+template <class T> static void add(T *out, const std::vector<std::string> &all, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    out[i] = 0;
+    for (auto &one : all)
+      out[i] += ((const T *)one.data())[i];
+  }
+}
+
+ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+  REQUIRE(!comm->pending && op == ncclSum && (type == ncclFloat32 || type == ncclFloat64));
+  const size_t bytes = count * (type == ncclFloat32 ? 4 : 8);
+  Work work = [=, state = comm->state, sum = ++comm->state->sums, posted = false]() mutable {
+    void *out = doubleResolve(to, bytes);
+    if (state->aborted)
+      return memset(out, 0xff, bytes), true;
+    if (!posted)
+      posted = true, state->post(sum, doubleResolve(from, bytes), bytes);
+    const auto all = state->collect(sum, bytes);
+    if (!all.empty())
+      type == ncclFloat32 ? add((float *)out, all, count) : add((double *)out, all, count);
+    return !all.empty();
+  };
+  comm->pending = [=] { return doubleEnqueue(stream, work), ncclSuccess; };
+  return ncclInProgress;
+}

@@ -1,0 +1,114 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+
+	"github.com/gyre/gyre/internal/cuda"
+	"github.com/gyre/gyre/model/internal/device"
+	"github.com/gyre/gyre/model/internal/op"
+	"github.com/gyre/gyre/model/internal/plan"
+)
+
+type gpu struct{ *device.Runner }
+
+func (g gpu) learner(l *plan.Layout, first, second []float32, r Reducer) (learner, error) {
+	return g.NewLearner(l, first, second, tallySize, r)
+}
+
+func (m *Model) moveToGPU() error {
+	key := planKey{rows: minRows, mode: predicting}
+	if m.config.Loss != nil && len(m.params) > 0 {
+		key.mode = training
+	}
+	p, err := m.plan(key)
+	if err == nil {
+		err = p.CheckDevice()
+	}
+	var runner *device.Runner
+	if err == nil {
+		runner, err = device.Open(m.weights)
+	}
+	if err == nil {
+		m.backend.Close()
+		m.backend = gpu{runner}
+	}
+	return err
+}
+
+// OnGPU reports whether the model was built for a GPU.
+func (m *Model) OnGPU() bool { return m.config.GPU }
+
+// Sync matters only on a GPU, where the tensors of [Model.Params] and [Trainer.State] are the host's copy. Those two,
+// Sync and Close bring all of them up to date. What is written to them counts only if one of the first two was called since
+// the model last computed. Sync also reports a failure to fetch them.
+func (m *Model) Sync() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.backend.Sync(false)
+}
+
+func (m *Model) lend() {
+	if m.config.GPU {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		_ = m.backend.Sync(true) // a GPU's failure lasts, so the next call reports it
+	}
+}
+
+// errDiffers is wrapped by the error of a GPU that does not compute what the CPU does.
+var errDiffers = errors.New("the GPU's first pass differs from the CPU's")
+
+// verify holds the loss and the gradient of a few rows to the CPU's, and in a lower precision the loss too.
+func (t *Trainer) verify(step int64, b Batch) error {
+	// A ReLU or a maximum on the edge may go either way, which the slack allows for.
+	const rows, slack, roundedSlack = 4, 0.05, 0.1
+	m, own := t.model, t.model.backend
+	if err := own.Sync(false); err != nil {
+		return err
+	}
+	cpu := newProcessor(m.weights, runtime.GOMAXPROCS(0))
+	defer cpu.Close()
+	defer func() { m.backend = own }()
+	pass := func(on backend, l learner, precision string) (float64, []float32, error) {
+		var sums Sums
+		m.backend, m.frame = on, op.Frame{Step: step, Weight: 1, LossScale: 1, Precision: cuda.Precision(precision)}
+		if err := cmp.Or(l.Begin(false), m.score(training, m.slice(b, 0, min(b.Rows, rows, m.chunk)), &sums)); err != nil {
+			return 0, nil, err
+		}
+		gradients, err := l.Gradients()
+		return sums.Loss, gradients, err
+	}
+	reference, _ := cpu.learner(&m.layout, nil, nil, nil)
+	wantLoss, want, err := pass(cpu, reference, "")
+	size := math.Sqrt(cpu.team.SumSquares(want))
+	if err != nil || !isFinite(wantLoss+size) { // the step will say so
+		return err
+	}
+	const advice = "run `gyre doctor`, and train on the CPU meanwhile"
+	loss, got, err := pass(own, t.learner, "")
+	if err != nil {
+		return err
+	} else if !(math.Abs(loss-wantLoss) <= 1e-3*(math.Abs(wantLoss)+1e-3)) {
+		return fmt.Errorf("%w: its loss is %g, not %g; %s", errDiffers, loss, wantLoss, advice)
+	}
+	ours := m.views(got, "")
+	for i, theirs := range m.views(want[:len(got)], "") {
+		var apart, whole float64
+		for j, v := range theirs.Data {
+			apart, whole = apart+math.Pow(float64(v-ours[i].Data[j]), 2), whole+math.Pow(float64(v), 2)
+		}
+		if !(math.Sqrt(apart) <= slack*math.Sqrt(whole)+1e-3*size+1e-6) {
+			return fmt.Errorf("%w: the gradient of %s, of norm %.3g, is off by %.3g; %s", errDiffers, theirs.Name, math.Sqrt(whole), math.Sqrt(apart), advice)
+		}
+	}
+	if precision := cmp.Or(t.solver.Precision, "float32"); precision != "float32" {
+		if loss, _, err = pass(own, t.learner, precision); err == nil && !(math.Abs(loss-wantLoss) <= roundedSlack*(math.Abs(wantLoss)+1)) {
+			err = fmt.Errorf("%w: in %s its loss is %g, not %g; use another precision", errDiffers, precision, loss, wantLoss)
+		}
+	}
+	return err
+}

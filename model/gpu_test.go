@@ -1,0 +1,141 @@
+package model_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/testenv"
+	"github.com/gyre/gyre/model"
+	"github.com/gyre/gyre/model/internal/op"
+)
+
+// onGPU returns a model like m, with its weights.
+func onGPU(t *testing.T, config model.Config, m *model.Model) *model.Model {
+	config.GPU = true
+	twin := newModel(t, config)
+	for i, p := range twin.Params() {
+		copy(p.Data, m.Params()[i].Data)
+	}
+	return twin
+}
+
+func TestGPUAgreesOnEveryLayer(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	op.WindowValues = 2000 // so that convolutions go in several chunks
+	long := twin{shape: []int{261, 4}, net: model.Attention(2), torch: "attention in two blocks"}
+	for _, c := range append(twins(), long) {
+		for _, rows := range []int{1, 3} {
+			t.Run(fmt.Sprint(c.torch, " of ", rows), func(t *testing.T) {
+				cpu, b := c.start(t, rows, 1)
+				gpu := onGPU(t, c.config(), cpu)
+				wantClose(t, "the outputs", predict(t, gpu, b.X, rows), predict(t, cpu, b.X, rows))
+				ours, theirs := newTrainer(t, gpu, probe, nil), newTrainer(t, cpu, probe, nil)
+				got, want := step(t, ours, 0, b), step(t, theirs, 0, b)
+				if !near(got.Mean(), want.Mean(), 1e-5) || !near(got.GradNorm, want.GradNorm, 1e-4) || got.Correct != want.Correct || got.Targets != want.Targets {
+					t.Errorf("got %+v, want %+v", got, want)
+				}
+				wanted := slices.Concat(theirs.State(), cpu.Params())
+				for i, tensor := range slices.Concat(ours.State(), gpu.Params()) {
+					wantClose(t, tensor.Name, tensor.Data, wanted[i].Data)
+				}
+			})
+		}
+	}
+}
+
+func gpuMLP(t *testing.T, gpu bool) *model.Model {
+	return newModel(t, model.Config{Inputs: 9, Net: model.Sequential(model.Linear(20), model.Tanh(), model.Dropout(0.1), model.Linear(2)), Loss: model.SquaredError(), GPU: gpu})
+}
+
+func allValues(tensors ...[]model.Tensor) []float32 { return flatten(slices.Concat(tensors...)) }
+
+// A replayed graph, a first launch and a state that has been to the host and back all give the same bits.
+func TestGPURunsRepeatAndResume(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	for _, precision := range []string{"float32", "tf32", "bf16", "fp16"} {
+		o, m := model.Optimizer{Precision: precision, MicroBatches: 2}, gpuMLP(t, true)
+		unbroken := newTrainer(t, m, o, nil)
+		var state []model.Tensor
+		for n := range int64(5) {
+			b, fresh := batch(uint64(n), 8, 9, 2), gpuMLP(t, true)
+			step(t, unbroken, n, b)
+			resumed := newTrainer(t, fresh, o, nil)
+			live := slices.Concat(fresh.Params(), resumed.State())
+			for i, tensor := range state {
+				copy(live[i].Data, tensor.Data)
+			}
+			step(t, resumed, n, b)
+			fresh.Close() // which brings the views up to date
+			state = live
+		}
+		wantSameBits(t, precision, allValues(state), allValues(m.Params(), unbroken.State()))
+	}
+}
+
+// With a gradient that both compute exactly, a step gives the CPU's bits.
+func TestGPUOptimizersGiveTheProcessorsBits(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	for _, o := range []model.Optimizer{{WeightDecay: 0.1}, {Kind: "adamw", WeightDecay: 0.1}, {Kind: "sgd", Momentum: 0.9, WeightDecay: 0.1}} {
+		var results [][]float32
+		for _, gpu := range []bool{false, true} {
+			linear := model.LossFunc(50, func(_ *model.Builder, out, y *gorgonia.Node) (*gorgonia.Node, error) {
+				return gorgonia.Sum(gorgonia.Must(gorgonia.HadamardProd(out, y)), 1)
+			})
+			m := newModel(t, model.Config{Inputs: 50, Net: model.Sequential(model.Reshape(1, 50), model.Positions(1), model.Reshape(50)), Loss: linear, GPU: gpu})
+			trainer := newTrainer(t, m, o, nil)
+			for n := range int64(4) {
+				step(t, trainer, n, batch(uint64(n), 2, 50, 50))
+			}
+			results = append(results, allValues(m.Params(), trainer.State()))
+		}
+		wantSameBits(t, o.Kind, results[1], results[0])
+	}
+}
+
+func TestGPUTakesAnOverflowingStepAgain(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	b := batch(1, 4, 9, 2)
+	b.Y[0] = 1000
+	trainer := newTrainer(t, gpuMLP(t, true), model.Optimizer{Precision: "fp16"}, nil)
+	got, want := step(t, trainer, 0, b), step(t, newTrainer(t, gpuMLP(t, false), model.Optimizer{}, nil), 0, b)
+	state := trainer.State()
+	if scale := state[len(state)-1]; !near(got.GradNorm/want.GradNorm, 1, 0.01) || scale.Name != model.LossScale || scale.Data[0] != 256 {
+		t.Errorf("got %+v with %v, want %+v", got, scale, want)
+	}
+	state[len(state)-1].Data[1] = 1999
+	if step(t, trainer, 1, batch(1, 4, 9, 2)); state[len(state)-1].Data[0] != 512 {
+		t.Errorf("after 2,000 steps the scale is %v", state[len(state)-1].Data)
+	}
+}
+
+func TestGPURefusals(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	wantRefused := func(err error, part string) {
+		if t.Helper(); !errors.Is(err, fault.ErrInput) || !strings.Contains(err.Error(), part) {
+			t.Errorf("got %v, want bad input with %q", err, part)
+		}
+	}
+	cosine := model.LayerFunc(func(_ *model.Builder, x *gorgonia.Node) (*gorgonia.Node, error) { return gorgonia.Cos(x) })
+	_, err := model.New(model.Config{Inputs: 2, Net: model.Sequential(model.Linear(2), cosine), Loss: model.SquaredError(), GPU: true})
+	wantRefused(err, `"cos" has no GPU kernel`)
+
+	m := newModel(t, model.Config{Inputs: 2, Net: model.Embedding(5, 3), GPU: true})
+	wantRefused(m.Predict(make([]float32, 12), []float32{0, 1, 2, 5}, 2), "row 1 of the batch has token 5")
+	predict(t, m, []float32{0, 1, 2, 4}, 2)
+}
