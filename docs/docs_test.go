@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gyre/gyre"
 )
@@ -95,6 +96,7 @@ func TestCommandsRun(t *testing.T) {
 	run := func(line string) string {
 		command := exec.CommandContext(t.Context(), "sh", "-ec", line)
 		command.Dir = clone
+		defer func(began time.Time) { t.Logf("%v: %s", time.Since(began).Round(time.Millisecond), line) }(time.Now())
 		out, err := command.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", line, err, out)
@@ -178,7 +180,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			}
 			if _, err := os.Stat(filepath.Join("..", target)); err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"; link[2] != "" && !strings.Contains(strings.ToLower(read(t, target)), heading) {
+			} else if heading := "#-" + link[2] + "\n"; link[2] != "" && !strings.Contains(strings.ReplaceAll(strings.ToLower(read(t, target)), " ", "-"), heading) {
 				t.Errorf("%s: %s has no heading for #%s", page, target, link[2])
 			}
 		}

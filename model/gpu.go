@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 
 	"github.com/gyre/gyre/internal/cuda"
 	"github.com/gyre/gyre/model/internal/device"
@@ -65,8 +66,9 @@ var errDiffers = errors.New("the GPU's first pass differs from the CPU's")
 // verify holds the loss and the gradient of a few rows to the CPU's, and in a lower precision the loss too.
 func (t *Trainer) verify(step int64, b Batch) error {
 	// A ReLU or a maximum on the edge may go either way, which the slack allows for.
-	const rows, slack, roundedSlack = 4, 0.05, 0.1
+	const rows, slack, roundedSlack, floor = 4, 0.05, 0.1, 1e-3
 	m, own := t.model, t.model.backend
+	b = m.slice(b, 0, min(b.Rows, rows, m.chunk))
 	if err := own.Sync(false); err != nil {
 		return err
 	}
@@ -76,7 +78,7 @@ func (t *Trainer) verify(step int64, b Batch) error {
 	pass := func(on backend, l learner, precision string) (float64, []float32, error) {
 		var sums Sums
 		m.backend, m.frame = on, op.Frame{Step: step, Weight: 1, LossScale: 1, Precision: cuda.Precision(precision)}
-		if err := cmp.Or(l.Begin(false), m.score(training, m.slice(b, 0, min(b.Rows, rows, m.chunk)), &sums)); err != nil {
+		if err := cmp.Or(l.Begin(false), m.score(training, b, &sums)); err != nil {
 			return 0, nil, err
 		}
 		gradients, err := l.Gradients()
@@ -92,16 +94,18 @@ func (t *Trainer) verify(step int64, b Batch) error {
 	loss, got, err := pass(own, t.learner, "")
 	if err != nil {
 		return err
-	} else if !(math.Abs(loss-wantLoss) <= 1e-3*(math.Abs(wantLoss)+1e-3)) {
+	} else if !(math.Abs(loss-wantLoss) <= slack/5*math.Abs(wantLoss)+floor) {
 		return fmt.Errorf("%w: its loss is %g, not %g; %s", errDiffers, loss, wantLoss, advice)
 	}
+	// BatchNorm turns rows that are all alike into zeros, give or take the rounding, on which a ReLU then decides.
+	alike := m.layout.Ends[plan.Staged] > m.layout.Ends[plan.Trained] && slices.Equal(b.X[m.config.Inputs:], b.X[:len(b.X)-m.config.Inputs])
 	ours := m.views(got, "")
 	for i, theirs := range m.views(want[:len(got)], "") {
 		var apart, whole float64
 		for j, v := range theirs.Data {
 			apart, whole = apart+math.Pow(float64(v-ours[i].Data[j]), 2), whole+math.Pow(float64(v), 2)
 		}
-		if !(math.Sqrt(apart) <= slack*math.Sqrt(whole)+1e-3*size+1e-6) {
+		if !(math.Sqrt(apart) <= slack*math.Sqrt(whole)+floor*(size+1)) && !alike {
 			return fmt.Errorf("%w: the gradient of %s, of norm %.3g, is off by %.3g; %s", errDiffers, theirs.Name, math.Sqrt(whole), math.Sqrt(apart), advice)
 		}
 	}

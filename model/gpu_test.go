@@ -139,3 +139,13 @@ func TestGPURefusals(t *testing.T) {
 	wantRefused(m.Predict(make([]float32, 12), []float32{0, 1, 2, 5}, 2), "row 1 of the batch has token 5")
 	predict(t, m, []float32{0, 1, 2, 4}, 2)
 }
+
+func TestGPUCheckAllowsOneRowOfBatchNorm(t *testing.T) {
+	if testenv.OnGPU(t) {
+		net := model.Sequential(model.Linear(64), model.BatchNorm(), model.ReLU(), model.Linear(2))
+		m := newModel(t, model.Config{Inputs: 3, Net: net, Loss: model.CrossEntropy(), GPU: true})
+		if r := step(t, newTrainer(t, m, probe, nil), 0, batch(1, 1, 3, 1)); r.Rows != 1 {
+			t.Errorf("got %+v", r)
+		}
+	}
+}

@@ -37,7 +37,7 @@ type child struct {
 	boot                *proto.Bootstrap
 	gpus                *string // that it sees, unless that is left as it is
 	cpus                []int32 // that it is kept to, if any
-	blameGPUs           func()
+	checkGPUs           func(blamed bool)
 }
 
 // run runs the process until it exits, is released, or ctx ends.
@@ -85,9 +85,9 @@ func (c child) run(ctx context.Context, release <-chan *proto.Release, output fu
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever it started and left in its group
 	lines.flush()
 	exit := describeExit(c.boot.GetWorker(), cmd.ProcessState, text(string(lines.crash)))
-	if c.gpus != nil && !c.boot.GetSupervisor() && cmd.ProcessState.ExitCode() == failingGPUStatus {
-		c.blameGPUs()
-		exit.Killed, exit.Cause = true, "found its GPU failing"
+	if status := cmd.ProcessState.ExitCode(); c.gpus != nil && !c.boot.GetSupervisor() && (status == failingGPUStatus || status == spoiledGPUStatus) {
+		c.checkGPUs(status == failingGPUStatus)
+		exit.Killed, exit.Cause = true, "could no longer use its GPU"
 	}
 	return exit
 }

@@ -78,7 +78,7 @@ func (c *crew) launch(ctx context.Context, launch *proto.Launch) {
 			exit = &proto.WorkerExit{Worker: id, Cause: "could not start: " + text(err.Error())}
 		} else {
 			var last []byte
-			child.blameGPUs = func() { n.blameGPUs(launch, text(string(last))) }
+			child.checkGPUs = func(blamed bool) { n.checkGPUs(launch, blamed, text(string(last))) }
 			exit = child.run(ctx, m.release, func(line []byte) {
 				last = line
 				if n.out.Backlog() < maxBacklog {

@@ -36,10 +36,7 @@ func (e *panicError) Error() string { return "panic: " + e.value }
 func (w *Worker) run() {
 	end := &proto.End{Generation: w.generation}
 	err := w.train(end)
-	if errors.Is(err, cuda.ErrFailing) { // the node takes the GPU out, with this line as the reason
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(failingGPUStatus)
-	}
+	exitIfSpoiled(err)
 	if w.nccl != nil {
 		w.nccl.Abort()
 	}

@@ -2,16 +2,20 @@ package worker
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"os"
 	"strings"
 	"time"
 
+	"github.com/gyre/gyre/internal/cuda"
 	"github.com/gyre/gyre/proto"
 )
 
 const (
 	lookEvery = time.Second
-	// failingGPUStatus is that with which a worker exits, to blame its GPU.
-	failingGPUStatus = 75
+	// A worker exits with these to be replaced, and with the first to blame its GPU too.
+	failingGPUStatus, spoiledGPUStatus = 75, 76
 )
 
 // watchGPUs tells the head of their health and use.
@@ -59,12 +63,35 @@ func (n *node) pinToGPUs(ch *child, launch *proto.Launch) {
 	}
 }
 
-// blameGPUs takes out those of a worker that has found them failing.
-func (n *node) blameGPUs(launch *proto.Launch, cause string) {
+// exitIfSpoiled ends a worker that can no longer use its GPU. Its last line is the reason.
+func exitIfSpoiled(err error) {
+	if !errors.Is(err, cuda.ErrSpoiled) {
+		return
+	}
+	if fmt.Fprintln(os.Stderr, err); errors.Is(err, cuda.ErrFailing) {
+		os.Exit(failingGPUStatus)
+	}
+	os.Exit(spoiledGPUStatus)
+}
+
+// checkGPUs tells the head how they are, before it hears of that exit and chooses one for a replacement.
+func (n *node) checkGPUs(launch *proto.Launch, blamed bool, reason string) {
+	if n.GPUs.Len() == 0 {
+		return
+	}
 	for _, place := range launch.GetGpus() {
-		if int(place) < n.GPUs.Len() {
-			n.GPUs.Blame(int(place), cause)
-			n.reportGPUs()
+		if blamed && int(place) < n.GPUs.Len() {
+			n.GPUs.Blame(int(place), reason)
 		}
 	}
+	looked := make(chan struct{})
+	go func() {
+		defer close(looked)
+		n.GPUs.Look()
+	}()
+	select {
+	case <-looked:
+	case <-time.After(2 * lookEvery):
+	}
+	n.reportGPUs()
 }

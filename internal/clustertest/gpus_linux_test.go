@@ -61,8 +61,11 @@ func TestALostGPUIsTakenOut(t *testing.T) {
 	p := laptop.start(remote("--out", "run", "--epochs", "100000")...)
 	first := p.group(0, "a a")
 	l.match(laptop.shell(fmt.Sprintf("grep -z CUDA_VISIBLE /proc/%d/environ", first.Workers[1].PID)), "="+testenv.UUID(2)+"\x00")
+	// A context that is lost costs a process, and no card.
+	l.write("machine-a/"+testenv.UUID(1)+".spoiled", "")
+	first = p.group(1, "a a")
 	l.write("machine-a/"+testenv.UUID(2), "")
-	second := p.group(1, "a b")
+	second := p.group(first.Generation, "a b")
 	// This one goes on computing, so only NVML knows.
 	l.write("machine-b/"+testenv.UUID(3)+".ecc", "")
 	p.group(second.Generation, "a b")

@@ -38,7 +38,7 @@ func start() (version, count int32, err error) {
 	if err = cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version))); err == nil && version < leastDriver {
 		return 0, 0, fault.Inputf("%s is too old: it is for CUDA %s, and Gyre needs %s; %s", driver.what, Version(int(version)), Version(leastDriver), driver.advice)
 	}
-	if err = cmp.Or(err, cuInit.call(0)); err != nil && !errors.Is(err, ErrFailing) {
+	if err = cmp.Or(err, cuInit.call(0)); err != nil && !errors.Is(err, ErrSpoiled) {
 		return 0, 0, fault.Inputf("this process has no GPU: %w", err)
 	}
 	err = cmp.Or(err, cuDeviceGetCount.call(uintptr(unsafe.Pointer(&count))))
@@ -120,9 +120,9 @@ func (d *Device) Kernels() (launched, others []string) {
 	return launched, others
 }
 
-// blame returns the driver's word that the GPU is failing, if it has one, in place of a library's vaguer error.
+// blame returns the driver's word that the context is lost, if it has one, in place of a library's vaguer error.
 func (*Device) blame(err error) error {
-	if cause := cuCtxSynchronize.call(); errors.Is(cause, ErrFailing) {
+	if cause := cuCtxSynchronize.call(); errors.Is(cause, ErrSpoiled) {
 		return cause
 	}
 	return err

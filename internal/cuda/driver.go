@@ -6,8 +6,12 @@ import (
 	"unsafe"
 )
 
-// ErrFailing is wrapped by an error that blames the GPU itself.
-var ErrFailing = errors.New("the GPU is failing")
+// ErrSpoiled is wrapped by an error after which this process can no longer use its GPU. The cause may lie with a
+// peer's card or with a program. ErrFailing is one that blames this GPU itself.
+var (
+	ErrSpoiled = errors.New("the GPU's context is lost")
+	ErrFailing = fmt.Errorf("%w, since the GPU is failing", ErrSpoiled)
+)
 
 var errNoMemory = errors.New("the GPU's memory is full")
 
@@ -61,8 +65,8 @@ var (
 
 // These are from cuda.h.
 const (
-	outOfMemory, eccUncorrectable, nvlinkUncorrectable = 2, 214, 220
-	notReady, launchFailed, unknownError               = 600, 719, 999
+	outOfMemory, eccUncorrectable, nvlinkUncorrectable, contained       = 2, 214, 220, 226
+	notReady, illegalAddress, hardwareStack, launchFailed, unknownError = 600, 700, 714, 719, 999
 
 	capabilityMajor, capabilityMinor                     = 75, 76
 	streamNonBlocking, eventUntimed, captureThreadsAlone = 1, 2, 1
@@ -73,11 +77,13 @@ func init() {
 		var text uintptr
 		cuGetErrorString.raw(uintptr(code), uintptr(unsafe.Pointer(&text)))
 		err := fmt.Errorf("%s: %s (CUDA error %d)", f.name, goString(text), code)
-		switch code {
-		case outOfMemory:
+		switch {
+		case code == outOfMemory:
 			return fmt.Errorf("%w: %w", errNoMemory, err)
-		case eccUncorrectable, nvlinkUncorrectable, launchFailed, unknownError:
+		case code == eccUncorrectable:
 			return fmt.Errorf("%w: %w", ErrFailing, err)
+		case code == nvlinkUncorrectable, code == contained, code == illegalAddress, code >= hardwareStack && code <= launchFailed, code == unknownError:
+			return fmt.Errorf("%w: %w", ErrSpoiled, err)
 		}
 		return err
 	}

@@ -61,7 +61,7 @@ func Find() (*Set, error) {
 func visible(all []unit, list string) (chosen []unit, err error) {
 	names := strings.Split(list, ",")
 	// CUDA puts the fastest cards first, and NVML goes by their slots. Only the driver knows the former order.
-	mixed := slices.ContainsFunc(all, func(u unit) bool { return u.Card == "" && u.Name != all[0].Name && u.Name != "" })
+	mixed := slices.ContainsFunc(all, func(u unit) bool { return u.Card == "" && u.Name != all[0].Name })
 	if _, notIndex := strconv.Atoi(strings.TrimSpace(names[0])); notIndex == nil && !strings.HasPrefix(list, "-") && mixed && os.Getenv("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" {
 		if names, err = cuda.Visible(); err != nil {
 			return nil, err

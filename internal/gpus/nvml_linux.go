@@ -35,9 +35,12 @@ func discover() (units []unit, driver string, err error) {
 		return nil, "", fmt.Errorf("NVML says: %w", result)
 	}
 	cards := map[*proto.GPU]nvml.Device{} // that are not sliced
-	for index := range count {
-		card, result := nvml.DeviceGetHandleByIndex(index)
-		if result != nvml.SUCCESS { // it keeps its place, for the indices of the others
+	index := -1
+	for i := range count {
+		card, result := nvml.DeviceGetHandleByIndex(i)
+		if result == nvml.ERROR_NO_PERMISSION { // CUDA does not count it
+			continue
+		} else if index++; result != nvml.SUCCESS { // it keeps its place, for the indices of the others
 			units = append(units, unit{&proto.GPU{Uuid: fmt.Sprint("unknown-", index), Fault: result.Error()}, index, func(*proto.GPU) {}})
 			continue
 		}

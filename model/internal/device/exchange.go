@@ -13,6 +13,7 @@ type exchange struct {
 	reducer   plan.Reducer
 	tallySize int
 	group     *cuda.Group
+	agreed    [1]float32
 
 	hostGradients cuda.Pinned[float32]
 	hostSums      cuda.Pinned[float64]
@@ -120,7 +121,14 @@ func (l *Learner) Reduce(tally []float32, failure error) error {
 			l.reducer.Start(tally)
 			failure = l.reducer.Wait()
 		}
-		if l.main.After(l.side); failure != nil && l.group != nil {
+		// A rank that aborts lets its peers' sums end with wrong values. So none trusts its own until all have theirs.
+		if l.main.After(l.side); failure == nil {
+			if failure = l.wait(); failure == nil {
+				l.reducer.Start(l.agreed[:])
+				failure = l.reducer.Wait()
+			}
+		}
+		if failure != nil && l.group != nil {
 			l.group.Abort()
 			_ = l.main.Wait()
 		}

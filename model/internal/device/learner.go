@@ -70,7 +70,7 @@ func (l *Learner) Squares() (trained, staged float64, err error) {
 				cuda.Download(l.main, l.hostSquares[i:i+1], l.squares.From(i))
 			}
 		}
-		return l.wait()
+		return l.main.Wait()
 	})
 	return l.hostSquares[0], l.hostSquares[1], err
 }

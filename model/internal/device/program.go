@@ -133,6 +133,10 @@ func (r *Runner) execute(p *program) (err error) {
 			if err == nil {
 				err = then()
 			}
+			// Loading a kernel waits for all streams, where nothing could abort a sum whose peer has died.
+			if err == nil && p.learner.group != nil {
+				err = p.learner.group.Wait(r.side)
+			}
 		})
 		return err
 	}

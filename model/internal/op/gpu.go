@@ -35,7 +35,12 @@ type Device struct {
 	Err error
 }
 
-func (d *Device) borrow(n int) floats { return cuda.Borrow[float32](d.Stream, n) }
+func (d *Device) borrow(n int) floats {
+	if n > cuda.MaxValues {
+		d.Err = cmp.Or(d.Err, fault.Inputf("a layer works on %d values, and on a GPU the limit is %d; lower the batch (--batch)", n, cuda.MaxValues))
+	}
+	return cuda.Borrow[float32](d.Stream, n)
+}
 
 // finish adds a bias, which may be absent, and applies a tail.
 func (d *Device) finish(out, bias floats, t Tail, in []floats) {

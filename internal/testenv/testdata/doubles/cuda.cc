@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <sys/mman.h>
+#include <thread>
 
 #define IN_DRIVER
 #include "machine.h"
@@ -24,6 +25,7 @@ struct CUstream_st {
   std::deque<Work> queue;
   size_t done = 0;
   CUgraph_st *capture = nullptr;
+  std::shared_ptr<bool> alive = std::make_shared<bool>(true);
 };
 struct CUevent_st {
   CUstream stream = nullptr;
@@ -36,6 +38,7 @@ static std::vector<CUstream> streams;
 static std::map<size_t, size_t> allocations, pins; // their sizes
 static size_t allocated, handles;
 static std::string module;
+static bool spoiled;
 static thread_local int contexts, capturing;
 
 // With this bit set an address is not canonical, so the processor refuses it.
@@ -81,10 +84,24 @@ static bool advance(CUstream stream, size_t place) {
   return true;
 }
 
+// doubleRelease lets a stream's work so far go on by itself, since other processes wait for it.
+void doubleRelease(CUstream stream) {
+  IN_CONTEXT;
+  std::thread([stream, place = stream->done + stream->queue.size(), mine = stream->alive] {
+    for (;; usleep(500)) {
+      LOCKED;
+      if (!*mine || spoiled || visible[0].lost() || advance(stream, place))
+        return;
+    }
+  }).detach();
+}
+
 static CUresult await(CUstream stream, size_t place, bool block) {
   OUTSIDE_CAPTURE;
   if (visible[0].lost())
     return CUDA_ERROR_ECC_UNCORRECTABLE;
+  if ((spoiled = spoiled || unlink(inMachine(std::string(visible[0].uuid) + ".spoiled").c_str()) == 0))
+    return CUDA_ERROR_ILLEGAL_ADDRESS;
   if (advance(stream, place))
     return CUDA_SUCCESS;
   REQUIRE(!block); // it would hang if the other process died
@@ -93,7 +110,7 @@ static CUresult await(CUstream stream, size_t place, bool block) {
 
 static void requireIdle() {
   for (CUstream stream : streams)
-    REQUIRE(stream->queue.empty() || streams.size() > 2 || visible[0].lost()); // another model's streams may be busy
+    REQUIRE(stream->queue.empty() || streams.size() > 2 || spoiled || visible[0].lost()); // another model's streams may be busy
 }
 
 CUresult cuDriverGetVersion(int *version) {
@@ -255,7 +272,7 @@ CUresult cuStreamDestroy(CUstream stream) {
   REQUIRE(std::erase(streams, stream) == 1);
   if (streams.empty() && allocations.size() + pins.size() + handles > 0)
     misuse("%zu allocations, %zu pinned buffers and %zu events or graphs have leaked", allocations.size(), pins.size(), handles);
-  return delete stream, CUDA_SUCCESS;
+  return *stream->alive = false, delete stream, CUDA_SUCCESS;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) { return await(stream, stream->done + stream->queue.size(), true); }
@@ -321,4 +338,4 @@ CUresult cuGraphExecDestroy(CUgraphExec graph) {
 }
 
 // Gyre's copies of the driver's codes must be these.
-static_assert(CUDA_ERROR_NVLINK_UNCORRECTABLE == 220 && CUDA_ERROR_LAUNCH_FAILED == 719 && CUDA_ERROR_UNKNOWN == 999);
+static_assert(CUDA_ERROR_NVLINK_UNCORRECTABLE == 220 && CUDA_ERROR_HARDWARE_STACK_ERROR == 714 && CUDA_ERROR_LAUNCH_FAILED == 719 && CUDA_ERROR_UNKNOWN == 999);

@@ -2,7 +2,8 @@
 // misuse, also at some that real hardware would forgive.
 //
 // GYRE_DOUBLE_MACHINE names a folder. Its file "gpus" has a line for each card, and after it for each of its MIG slices:
-// UUID, name, MiB, and the CPU that is near. A file named as a UUID makes that GPU a lost one.
+// UUID, name, MiB, and the CPU that is near. A file named as a UUID makes that GPU a lost one. With
+// ".ecc" added only NVML notices, and with ".spoiled" only the next process to wait for it, which is then past using it.
 
 #include <cstdarg>
 #include <cstdio>
@@ -56,10 +57,12 @@ struct CUstream_st;
 #ifdef IN_DRIVER
 extern "C" void doubleEnqueue(CUstream_st *stream, Work work);
 extern "C" void *doubleResolve(const void *address, size_t bytes);
+extern "C" void doubleRelease(CUstream_st *stream);
 extern "C" const Card &doubleCard();
 #else
 #define OF_DRIVER(name, type) static const auto name = (type)dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name)
 OF_DRIVER(doubleEnqueue, void (*)(CUstream_st *, Work));
 OF_DRIVER(doubleResolve, void *(*)(const void *, size_t));
+OF_DRIVER(doubleRelease, void (*)(CUstream_st *));
 OF_DRIVER(doubleCard, const Card &(*)());
 #endif

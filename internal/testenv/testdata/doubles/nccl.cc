@@ -1,6 +1,7 @@
 // The double of NCCL. Ranks meet through files. As with the real one, a sum whose peer has died waits until it is aborted,
-// and a call is not done until its communicator has been asked.
+// an abort spoils the peers' sums too, and a call is not done until its communicator has been asked.
 
+#include <atomic>
 #include <memory>
 #include <nccl.h>
 #include <set>
@@ -10,7 +11,7 @@
 struct State {
   std::string prefix;
   int rank, size, sums = 0;
-  bool aborted = false;
+  std::atomic<bool> aborted = false;
 
   std::string path(int sum, int of) const { return prefix + "." + std::to_string(sum) + "." + std::to_string(of); }
 
@@ -55,7 +56,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id,
   if (getenv("GYRE_DOUBLE_NO_NCCL"))
     return ncclSystemError;
   // The simulated machines' folders lie side by side.
-  auto state = std::make_shared<State>(State{inMachine("../") + id.internal, rank, size});
+  auto state = std::shared_ptr<State>(new State{inMachine("../") + id.internal, rank, size});
   state->post(0, doubleCard().uuid, 40);
   *comm = new ncclComm{state, [=] {
                          const auto cards = state->collect(0, 40);
@@ -86,8 +87,8 @@ ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataTyp
   const size_t bytes = count * (type == ncclFloat32 ? 4 : 8);
   Work work = [=, state = comm->state, sum = ++comm->state->sums, posted = false]() mutable {
     void *out = doubleResolve(to, bytes);
-    if (state->aborted)
-      return memset(out, 0xff, bytes), true;
+    if (state->aborted) // the peers get what is there, and no error
+      return state->post(sum, memset(out, 0, bytes), bytes), true;
     if (!posted)
       posted = true, state->post(sum, doubleResolve(from, bytes), bytes);
     const auto all = state->collect(sum, bytes);
@@ -95,6 +96,6 @@ ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataTyp
       type == ncclFloat32 ? add((float *)out, all, count) : add((double *)out, all, count);
     return !all.empty();
   };
-  comm->pending = [=] { return doubleEnqueue(stream, work), ncclSuccess; };
+  comm->pending = [=] { return doubleEnqueue(stream, work), doubleRelease(stream), ncclSuccess; };
   return ncclInProgress;
 }
