@@ -17,9 +17,12 @@ import (
 	"github.com/gyre/gyre"
 )
 
+const onNEON = "CGO_ENABLED=0 GOARCH=arm64 go test -short -exec 'qemu-aarch64 -cpu cortex-a53' ./internal/kernel"
+
 // elsewhere lists the commands that cannot run inside a test, each with a file and the line of it
 // that runs the command.
 var elsewhere = map[string][2]string{
+	onNEON:          {".ci/run", onNEON},
 	"go test ./...": {".ci/run", "go test ./..."},
 	"go install github.com/gyre/gyre/cmd/gyre@latest": {".ci/install", `go install "$module/cmd/gyre@latest"`},
 	"go get github.com/gyre/gyre":                     {".ci/install", `go get "$module"`},
