@@ -1,6 +1,7 @@
 version: "2"
 linters:
   default: standard
+  disable: [govet] # go vet runs beside this
   enable:
     - copyloopvar
     - errorlint

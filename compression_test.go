@@ -12,6 +12,9 @@ import (
 )
 
 func TestDigitsInSixteenBitsReach97Percent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains four times to the end")
+	}
 	text, err := os.ReadFile("examples/digits/job.yaml")
 	must(t, err)
 	hashes := map[string]bool{}

@@ -17,6 +17,9 @@ import (
 
 // PyTorch loads a checkpoint, trains on from it to the same weights, and predicts the same.
 func TestPyTorchAgrees(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs PyTorch")
+	}
 	python := testenv.Python(t)
 	text, err := os.ReadFile("examples/digits/test.csv")
 	must(t, err)

@@ -72,7 +72,7 @@ func compressedSum(ctx context.Context, g *Group, c Compression, bucket []float3
 // One reference serves all layouts, so they also agree with each other.
 func TestCompressedSumsMatchPlainLoops(t *testing.T) {
 	const chunk = chunkSize / 2
-	for size := 1; size <= 5; size++ {
+	for size := 1; size <= 5 && (size <= 2 || !testing.Short()); size++ {
 		var formed [][]*Group
 		for _, l := range layouts {
 			formed = append(formed, form(t, size, l))

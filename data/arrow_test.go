@@ -11,6 +11,9 @@ import (
 
 // pyarrow writes one table in many ways, each of which must give the rows of its CSV.
 func TestWhatPyarrowWrites(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs pyarrow")
+	}
 	dir := t.TempDir()
 	if out, err := exec.Command(testenv.Python(t), "testdata/write.py", dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

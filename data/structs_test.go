@@ -32,6 +32,7 @@ var sales = []sale{
 const salesCSV = "city,price,room_count,sold,garden,photo,y\nRome,0.1,3,2024-01-02 03:04:05,yes,[1 2],flat\n,2,,,no,[3 NaN],house\nOslo,4,1,1960-05-06,no,[5 7],flat\n"
 
 func TestStructsGiveTheBitsOfCSV(t *testing.T) {
+	t.Setenv("GYRE_CACHE", t.TempDir()) // with nothing of other tests
 	spec := Spec{Label: "y"}
 	want := fitText(t, salesCSV, spec)
 	wantSame(t, fitSource(t, Slice(sales), spec), want)

@@ -127,6 +127,9 @@ func (c twin) start(t *testing.T, rows, threads int) (*model.Model, model.Batch)
 }
 
 func TestLayersAgreeWithPyTorch(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs PyTorch")
+	}
 	command := exec.Command(testenv.Python(t), "testdata/reference.py")
 	type question struct {
 		model.Batch
