@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,6 +24,7 @@ func (l *lab) gpuCluster() (laptop *host) {
 	return l.host("laptop")
 }
 
+// enterWithGPUs builds the doubles first, or skips.
 func enterWithGPUs(t *testing.T) *lab {
 	testenv.Machine(t, t.TempDir())
 	return enter(t)
@@ -81,7 +83,8 @@ func TestALostGPUIsTakenOut(t *testing.T) {
 }
 
 func TestCommandsAndLaunchedRanksGetTheirGPUs(t *testing.T) {
-	l := enterWithGPUs(t)
+	testenv.Machine(t, t.TempDir())
+	l := enterWithPeers(t)
 	if l == nil {
 		return
 	}
@@ -91,6 +94,11 @@ func TestCommandsAndLaunchedRanksGetTheirGPUs(t *testing.T) {
 	if strings.Count(text, fmt.Sprintf("sees %s Cpus_allowed_list:\t%d\n", testenv.UUID(1), proctree.CPUs()[0])) != 2 || strings.Count(text, "sees "+testenv.UUID(2)+" ") != 2 {
 		t.Errorf("got\n%s", text)
 	}
+
+	app := laptop.shell(`mkdir code; cd code; echo 'import os; print("sees", os.environ["CUDA_VISIBLE_DEVICES"])' >sees.py
+		torchx run -s ray -cfg dashboard_address=head:8265 --wait utils.python --num_replicas 2 --cpu 1 --gpu 2 --script sees.py`)
+	l.match(laptop.shell("RAY_ADDRESS=http://head:8265 torchx log "+regexp.MustCompile(`ray://torchx/\S+`).FindString(app)+"/ray/0"),
+		"sees "+testenv.UUID(1)+","+testenv.UUID(2), "sees "+testenv.UUID(3)+","+testenv.UUID(4))
 
 	// The processes of a launcher on one machine take a card each, or NCCL would not be used.
 	var ranks []*process
