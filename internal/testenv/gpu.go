@@ -52,7 +52,9 @@ func Machine(t testing.TB, dir string, gpus ...string) []string {
 // simulated ones, and any further variables.
 func OnGPU(t *testing.T, variables ...string) bool {
 	t.Helper()
-	if os.Getenv(MachineVar) != "" || RealGPU() && len(variables) == 0 {
+	if RealGPU() && len(variables) > 0 {
+		t.Skip("needs a simulated machine")
+	} else if RealGPU() || os.Getenv(MachineVar) != "" {
 		return true
 	}
 	again := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
