@@ -99,7 +99,11 @@ func (n network) peerFlags(path string, workers int) []string {
 }
 
 func (b *bench) shrunkNetwork(n network) network {
-	n.batch = max(n.batch/b.Shrink, 1)
+	least := 1
+	if n.channels > 0 { // with BatchNorm over fewer images, the loss would say nothing
+		least = 8
+	}
+	n.batch = max(n.batch/b.Shrink, least)
 	n.rows = max(n.rows/b.Shrink, 2*b.Workers*n.batch, 4)
 	return n
 }

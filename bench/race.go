@@ -93,7 +93,7 @@ func (b *bench) bestTorch(ctx context.Context, flags []string) (best torch, err 
 func (b *bench) checkLosses(ours, theirs float64, peer string) error {
 	slack := lossSlack
 	if b.Shrink > 1 { // after a few steps on a few rows, the loss is still mostly the seed's
-		slack = 9
+		slack = 1
 	}
 	if !(math.Abs(math.Log(ours/theirs)) <= math.Log1p(slack)) {
 		return fmt.Errorf("the contestants did not do the same work: Gyre's loss is %g, and that of %s %g", ours, peer, theirs)
