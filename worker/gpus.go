@@ -39,25 +39,21 @@ func (n *node) reportGPUs() {
 // pinToGPUs names a worker's GPUs by their UUIDs, and keeps it to the CPUs near them. A supervisor sees all, and narrows
 // them down for its command.
 func (n *node) pinToGPUs(ch *child, launch *proto.Launch) {
-	var names []string
 	all := n.GPUs.List()
 	for _, place := range launch.GetGpus() {
-		if int(place) < len(all) {
-			names = append(names, all[place].GetUuid())
-			if !launch.GetOwnCpus() || !ch.boot.GetMayPin() {
-				ch.cpus = append(ch.cpus, all[place].GetCpus()...)
-			}
+		if int(place) < len(all) && (!launch.GetOwnCpus() || !ch.boot.GetMayPin()) {
+			ch.cpus = append(ch.cpus, all[place].GetCpus()...)
 		}
 	}
-	switch {
-	case launch.GetSupervisor() && len(all) > 0:
-		names = names[:0]
-		for _, g := range all {
-			names = append(names, g.GetUuid())
-		}
-		fallthrough
+	uuids := make([]string, len(all))
+	for i, g := range all {
+		uuids[i] = g.GetUuid()
+	}
+	switch found := strings.Join(uuids, ","); {
+	case len(all) > 0 && launch.GetSupervisor():
+		ch.gpus = new(found)
 	case len(all) > 0:
-		ch.gpus = new(strings.Join(names, ","))
+		ch.gpus = new(visibleGPUs(found, launch.GetGpus()))
 	case len(launch.GetGpus()) > 0 && !launch.GetSupervisor(): // they were only declared
 		ch.gpus = new(visibleGPUs(nodeEnvironment()[gpusVar], launch.GetGpus()))
 	}
