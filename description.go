@@ -44,6 +44,8 @@ func (j Job) resuming(was Job) (Job, []string, error) {
 		old := before[i].value
 		switch {
 		case s.resume == "own" || reflect.DeepEqual(s.value.Interface(), old.Interface()):
+		case s.resume == "noted":
+			changes = append(changes, fmt.Sprintf("%s is now %s; it was %s", s.key, show(s.value), show(old)))
 		case s.value.IsZero() || (s.value.Kind() == reflect.Slice || s.value.Kind() == reflect.Map) && s.value.Len() == 0:
 			s.value.Set(old)
 		case s.resume == "fixed":

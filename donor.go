@@ -17,8 +17,8 @@ func (j Job) withDonor(ctx context.Context) (_ Job, donor *description, err erro
 	if j.Weights == "" {
 		return j, nil, nil
 	}
-	if c, err := checkpoint.Load(ctx, j.Weights); err == nil { // or else they are bare weights, or reading them will say what is wrong
-		donor, _ = describe(c)
+	if c, err := checkpoint.Inspect(ctx, j.Weights); err == nil { // or else they are bare weights, or reading them will say what is wrong
+		donor, _ = describe(&c.Checkpoint)
 	}
 	if donor == nil {
 		j, err = j.withConfig(ctx)

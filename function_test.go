@@ -93,6 +93,8 @@ func (m mishap) strike(w *gyre.Worker, where string) error {
 		return nil
 	}
 	switch m.What {
+	case "meet":
+		return allreduce.Barrier(context.Background(), w.Group())
 	case "kill":
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	case "freeze":
@@ -144,7 +146,7 @@ func unluckyLoop(w *gyre.Worker, compression allreduce.Compression, mishaps []mi
 	if err != nil {
 		return err
 	}
-	m, err := model.New(model.Config{Inputs: 2, Net: model.Sequential(model.Linear(9), model.Dropout(0.2), model.Linear(1)), Loss: model.SquaredError()})
+	m, err := model.New(model.Config{Inputs: 2, Net: model.Sequential(model.Linear(10), model.Dropout(0.2), model.Linear(1)), Loss: model.SquaredError(), Place: w.Place()})
 	if err != nil {
 		return err
 	}

@@ -120,6 +120,26 @@ type Job struct {
 	// CheckpointEvery saves after every so many steps, as well as after each epoch.
 	CheckpointEvery int `json:"checkpoint_every,omitempty"`
 
+	// These are as in [model.Layout]. Like those of the strategy below, they are not taken over on a resume.
+	Zero                    int  `json:"zero,omitempty" resume:"noted"`
+	Offload                 bool `json:"offload,omitempty" resume:"noted"`
+	TensorParallel          int  `json:"tensor_parallel,omitempty" resume:"noted"`
+	SequenceParallel        bool `json:"sequence_parallel,omitempty" resume:"noted"`
+	PipelineParallel        int  `json:"pipeline_parallel,omitempty" resume:"noted"`
+	ActivationCheckpointing bool `json:"activation_checkpointing,omitempty" resume:"noted"`
+	// MicroBatches divides a replica's rows of a batch into so many passes. A pipeline has up to 4 for each stage by default.
+	MicroBatches int `json:"micro_batches,omitempty" resume:"noted"`
+
+	// SyncEvery, such as "50" for steps or "2epochs", has workers train alone for so long and then average their weights.
+	SyncEvery string `json:"sync_every,omitempty" resume:"noted"`
+	// OuterOptimizer is "average" (the default) or "diloco", whose rate is 0.7 and momentum 0.9 by default. A negative momentum is none.
+	OuterOptimizer    string  `json:"outer_optimizer,omitempty" resume:"noted"`
+	OuterLearningRate float64 `json:"outer_learning_rate,omitempty" resume:"noted"`
+	OuterMomentum     float64 `json:"outer_momentum,omitempty" resume:"noted"`
+	// Strategy is "all-reduce" (the default) or "parameter-server", whose Staleness is as in [Strategy].
+	Strategy  string `json:"strategy,omitempty" resume:"noted"`
+	Staleness int    `json:"staleness,omitempty" resume:"noted"`
+
 	// These are as in [RunConfig], and are not taken over on a resume. An empty StoragePath means a
 	// new folder under "runs".
 	NumWorkers  int     `json:"num_workers,omitempty" resume:"own"`
@@ -197,10 +217,15 @@ func (j Job) check() error {
 	case !(j.ValidationFraction >= 0 && j.ValidationFraction < 1):
 		return fault.Inputf("validation_fraction is %v; it must be between 0 and 1", j.ValidationFraction)
 	}
-	if j.Resume || j.Weights != "" && j.Model == "" && len(j.Layers) == 0 {
-		return nil // the rest depends on what the run had, or on the weights' folder; the workers check the whole
+	if !j.complete() {
+		return nil // the workers check the whole
 	}
 	return j.withDefaults().checkSettings()
+}
+
+// complete is false if some settings depend on what the run had, or on the weights' folder.
+func (j Job) complete() bool {
+	return !j.Resume && (j.Weights == "" || j.Model != "" || len(j.Layers) > 0)
 }
 
 // checkSettings checks a job that has its defaults.
@@ -221,7 +246,8 @@ func (j Job) checkSettings() error {
 		within("warmup_steps", j.WarmupSteps, maxCount),
 		within("patience", j.Patience, maxCount),
 		within("checkpoint_every", j.CheckpointEvery, maxCount),
-		j.optimizer(0).Check(),
+		within("micro_batches", j.MicroBatches, j.BatchSize),
+		j.optimizer(0, model.Place{}).Check(),
 	)
 }
 
@@ -245,10 +271,10 @@ func (j Job) source(path string) data.Source {
 }
 
 // optimizer describes the optimizer of a run of so many steps.
-func (j Job) optimizer(steps int64) model.Optimizer {
+func (j Job) optimizer(steps int64, place model.Place) model.Optimizer {
 	return model.Optimizer{
 		Kind: j.Optimizer, LearningRate: j.LearningRate, Momentum: j.Momentum,
-		WeightDecay: j.WeightDecay, ClipNorm: j.ClipNorm, MicroBatches: j.Accumulate, Precision: j.Precision,
+		WeightDecay: j.WeightDecay, ClipNorm: j.ClipNorm, MicroBatches: j.passes(place), Precision: j.Precision,
 		Schedule: model.Schedule{Kind: j.Schedule, Warmup: int64(j.WarmupSteps), Steps: steps},
 	}
 }
@@ -274,6 +300,10 @@ func (j Job) runConfig() (RunConfig, error) {
 	}
 	if !(j.StepTimeout >= 0 && j.StepTimeout <= maxStepTimeout) {
 		return cfg, fault.Inputf("step_timeout is %v; it must be from 0 to %g seconds", j.StepTimeout, maxStepTimeout)
+	}
+	var err error
+	if cfg.Strategy, err = j.workerStrategy(); err != nil {
+		return cfg, err
 	}
 	resources, err := resource.Clean(j.ResourcesPerWorker)
 	switch share := cmp.Or(j.GPUsPerWorker, resources[resource.GPU]); {

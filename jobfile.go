@@ -21,7 +21,7 @@ import (
 // A setting is one field of a Job.
 type setting struct {
 	key    string
-	resume string // "fixed" if it cannot change, "own" if it is not taken over, else ""
+	resume string // "fixed" if it cannot change, "own" or "noted" if it is not taken over, else ""
 	input  string // the kind of data that alone has it, if any
 	value  reflect.Value
 }
@@ -142,9 +142,11 @@ func (s setting) decode(node *yaml.Node) (want string) {
 	}
 	// In the struct a zero stands for the default, which is not what a file's 0 means.
 	switch s.key {
-	case "keep", "max_restarts":
+	case "keep", "max_restarts", "staleness":
 		s.value.SetInt(-1)
-	case "epochs", "batch_size", "learning_rate", "num_workers", "min_workers", "accumulate", "max_categories", "neighbours":
+	case "outer_momentum":
+		s.value.SetFloat(-1)
+	case "epochs", "batch_size", "learning_rate", "num_workers", "min_workers", "accumulate", "max_categories", "neighbours", "outer_learning_rate":
 		return "more than 0"
 	}
 	return ""

@@ -103,18 +103,23 @@ func (j Job) dataSpec() data.Spec {
 }
 
 // build makes the model, with fresh weights.
-func (d *description) build(threads int, gpu bool) (*model.Model, error) {
-	outputs, loss, err := d.objective()
+func (d *description) build(threads int, gpu bool, place model.Place) (*model.Model, error) {
+	c, err := d.config(threads, gpu, place)
 	if err != nil {
 		return nil, err
+	}
+	return model.New(c)
+}
+
+func (d *description) config(threads int, gpu bool, place model.Place) (c model.Config, err error) {
+	outputs, loss, err := d.objective()
+	if err != nil {
+		return c, err
 	}
 	spec := d.Job.modelSpec()
 	spec.Shape = d.Schema.Shape()
 	net, err := spec.Build(outputs)
-	if err != nil {
-		return nil, err
-	}
-	return model.New(model.Config{Inputs: d.Schema.Inputs(), Net: net, Loss: loss, Seed: d.Job.Seed, Threads: threads, Frozen: d.Job.Freeze, GPU: gpu})
+	return model.Config{Inputs: d.Schema.Inputs(), Net: net, Loss: loss, Seed: d.Job.Seed, Threads: threads, Frozen: d.Job.Freeze, GPU: gpu, Place: place}, err
 }
 
 // objective returns the width of the network's output, and its loss.

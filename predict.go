@@ -88,7 +88,7 @@ func (p *Predictor) withModel(use func(*model.Model) error) (err error) {
 }
 
 func (p *Predictor) newModel(threads int) (*model.Model, error) {
-	m, err := p.description.build(threads, false)
+	m, err := p.description.build(threads, false, model.Place{})
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package gyre
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"math"
 	"os"
@@ -40,6 +41,8 @@ type RunConfig struct {
 	// Threads is the number of cores that each computes on. 0 means the CPUs in Resources or, without
 	// them, one on a cluster and a share of the machine's elsewhere.
 	Threads int
+	// Strategy divides the model among the workers, or lets them take steps without each other.
+	Strategy Strategy
 	// Transport is "auto" (the default), for shared memory within a host, or "grpc".
 	Transport string
 	// Plaintext leaves what workers send each other unencrypted, as in [allreduce.Config].
@@ -125,6 +128,9 @@ func (c RunConfig) submission() (s submission, err error) {
 		Keep: count(c.Keep, defaultKeep), MaxRestarts: count(c.MaxRestarts, defaultMaxRestarts),
 		StepTimeoutMs: cmp.Or(c.StepTimeout, defaultStepTimeout).Milliseconds(),
 	}
+	if c.Strategy != (Strategy{}) {
+		s.spec.Strategy, _ = json.Marshal(c.Strategy) // its numbers are finite
+	}
 	if s.group != nil {
 		s.spec.Id, s.spec.AwaitNodes = launchedJob, int32(s.group.Size)
 	}
@@ -143,6 +149,7 @@ func (c RunConfig) check(v venue) error {
 	return cmp.Or(
 		within("num_workers", c.NumWorkers, protocol.MaxWorkers),
 		within("min_workers", c.MinWorkers, c.NumWorkers),
+		c.Strategy.Check(c.MinWorkers, c.NumWorkers),
 		within("threads", c.Threads, maxThreads),
 		tenant.CheckName("tenant_id", c.Tenant),
 		tenant.CheckName("namespace", c.Namespace),

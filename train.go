@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/internal/shell"
 )
 
@@ -18,17 +19,7 @@ var declared = Register(declaredKind, trainDeclared)
 // and, for a classification, "accuracy"; with validation also "val_loss", and "val_accuracy" or
 // "val_rmse"; for text also "perplexity" and "val_perplexity". A regression's losses are in standardized units, and val_rmse in the label's own.
 func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
-	if err := job.check(); err != nil {
-		return Result{}, err
-	}
-	cfg, err := job.runConfig()
-	if err != nil {
-		return Result{}, err
-	}
-	if cfg.StoragePath == "" && !cfg.Resume {
-		cfg.StoragePath = filepath.Join("runs", time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:4]))
-	}
-	s, err := cfg.submission()
+	_, s, err := job.submission()
 	if err != nil {
 		return Result{}, err
 	}
@@ -50,6 +41,23 @@ func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
 		}
 	}
 	return declared.run(ctx, d, s, options)
+}
+
+// submission checks all that it can of a job without its data.
+func (j Job) submission() (cfg RunConfig, s submission, err error) {
+	if err = j.check(); err == nil {
+		cfg, err = j.runConfig()
+	}
+	if cfg.StoragePath == "" && !cfg.Resume {
+		cfg.StoragePath = filepath.Join("runs", time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:4]))
+	}
+	if err == nil {
+		s, err = cfg.submission()
+	}
+	if err == nil && j.complete() {
+		err = j.withDefaults().checkLayout(int(s.spec.GetWorkers()), cfg.Resources[resource.GPU] > 0)
+	}
+	return cfg, s, err
 }
 
 // earlyStop is the declared trainer's own state.
@@ -85,18 +93,18 @@ func trainDeclared(ctx context.Context, w *Worker, d declaration) error {
 	if err != nil {
 		return err
 	}
-	m, err := r.build(w.Threads(), w.HasGPU())
+	m, err := r.build(w.Threads(), w.HasGPU(), w.Place())
 	if err != nil {
 		return err
 	}
 	defer m.Close()
-	// Prepare gives the other ranks these weights, or all of them a state to go on from.
-	if job.Weights != "" && w.Rank() == 0 && (w.LastCheckpoint() == nil || len(w.LastCheckpoint().Weights) == 0) {
+	// Prepare gives the other ranks these weights, if they have the same part, or all of them a state to go on from.
+	if job.Weights != "" && (w.Rank() == 0 || w.Place().Splits()) && (w.LastCheckpoint() == nil || len(w.LastCheckpoint().Weights) == 0) {
 		if err := LoadWeights(ctx, m, job.Weights, job.Reset...); err != nil {
 			return err
 		}
 	}
-	trainer, err := w.Prepare(m, job.optimizer(int64(job.Epochs)*int64(shard.Steps())))
+	trainer, err := w.Prepare(m, job.optimizer(int64(job.Epochs)*int64(shard.Steps()), w.Place()))
 	if err != nil {
 		return err
 	}

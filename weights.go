@@ -28,43 +28,52 @@ var (
 
 // LoadWeights sets m's parameters to those at path, which is as for [checkpoint.ReadWeights]. Names and shapes must
 // agree, except under the names in reset, which are as in [model.Config].Frozen and keep their values.
+// Of a model that is split it reads only this rank's part.
 func LoadWeights(ctx context.Context, m *model.Model, path string, reset ...string) error {
-	stored, err := checkpoint.ReadWeights(ctx, path)
+	const embedding, head = "transformer.wte.weight", "lm_head.weight"
+	files, err := checkpoint.InspectWeights(ctx, path)
 	if err != nil {
 		return err
 	}
-	live, own := tensors.View(m.Params()), map[string]bool{}
+	live, stored, own := tensors.View(m.Params()), slices.Clone(files.Weights), map[string]checkpoint.Tensor{}
 	var names []string
 	for _, t := range live {
-		names, own[t.Name] = append(names, t.Name), true
+		names, own[t.Name] = append(names, t.Name), t
 	}
-	var embedding, head []float32
+	has := func(name string) bool { return own[name].Name != "" }
+	storedAs := map[string]string{}
 	for i := range stored {
 		t := &stored[i]
-		if !own[t.Name] {
+		if !has(t.Name) {
 			t.Name = wrappers.ReplaceAllString(t.Name, "")
 		}
-		if !own[t.Name] && own["transformer."+t.Name] { // from GPT2Model, which has no head
+		if !has(t.Name) && has("transformer."+t.Name) { // from GPT2Model, which has no head
 			t.Name = "transformer." + t.Name
 		}
-		switch names = append(names, t.Name); t.Name {
-		case "transformer.wte.weight":
-			embedding = t.Data
-		case "lm_head.weight":
-			head = t.Data
-		}
+		names, storedAs[t.Name] = append(names, t.Name), files.Weights[i].Name
 	}
 	if err := pattern.Check(reset, names); err != nil {
 		return fault.Inputf("reset: %w", err)
 	}
-	unwanted := func(t checkpoint.Tensor) bool {
-		tied := t.Name == "lm_head.weight" && slices.Equal(head, embedding)
-		return pattern.Match(reset, t.Name) || !own[t.Name] && (tied || bookkeeping.MatchString(t.Name))
+	var tied bool
+	if like := own[embedding]; !has(head) && storedAs[head] != "" && has(embedding) {
+		both := []checkpoint.Tensor{like, like}
+		for i, name := range []string{embedding, head} {
+			both[i].Name, both[i].Data = storedAs[name], make([]float32, len(like.Data))
+		}
+		tied = files.Fill(both, nil, 0) == nil && slices.Equal(both[0].Data, both[1].Data)
 	}
-	if err := tensors.Restore(slices.DeleteFunc(live, unwanted), slices.DeleteFunc(stored, unwanted)); err != nil {
+	unwanted := func(t checkpoint.Tensor) bool {
+		return pattern.Match(reset, t.Name) || !has(t.Name) && (tied && t.Name == head || bookkeeping.MatchString(t.Name))
+	}
+	live = slices.DeleteFunc(live, unwanted)
+	if err := tensors.Match(live, slices.DeleteFunc(stored, unwanted)); err != nil {
 		return fmt.Errorf("%s: %w; to leave some layers out, name them in reset (--reset)", path, err)
 	}
-	return nil
+	for i := range live {
+		live[i].Name = storedAs[live[i].Name]
+	}
+	return files.Fill(live, nil, 0)
 }
 
 // gpt2Config is what Gyre reads of Transformers' config.json.

@@ -30,21 +30,29 @@ func Sum[T Element](ctx context.Context, g *Group, buf []T) error {
 // must be the world size times that of dst. The two must not overlap, unless
 // dst is this rank's own part of src.
 func ReduceScatter[T Element](ctx context.Context, g *Group, dst, src []T) error {
+	return g.await(g.enter(reduceScatter(ctx, g, dst, src)))
+}
+
+func reduceScatter[T Element](ctx context.Context, g *Group, dst, src []T) call {
 	c := newCall(ctx, opReduceScatter, len(src), dst, src)
 	if len(src) != g.size*len(dst) {
 		c.misuse = fmt.Sprintf("a dst of %d elements, though the world size is %d", len(dst), g.size)
 	}
-	return g.await(g.enter(c))
+	return c
 }
 
 // AllGather fills dst with every rank's src, in order of rank. The length of
 // dst must be the world size times that of src, which may be a part of dst.
 func AllGather[T Element](ctx context.Context, g *Group, dst, src []T) error {
+	return g.await(g.enter(allGather(ctx, g, dst, src)))
+}
+
+func allGather[T Element](ctx context.Context, g *Group, dst, src []T) call {
 	c := newCall(ctx, opAllGather, len(src), dst, src)
 	if len(dst) != g.size*len(src) {
 		c.misuse = fmt.Sprintf("a dst of %d elements, though the world size is %d", len(dst), g.size)
 	}
-	return g.await(g.enter(c))
+	return c
 }
 
 // Broadcast copies the buf of rank root into the buf of every other rank.

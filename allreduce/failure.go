@@ -53,7 +53,7 @@ func (f *failure) message(leaving bool) *proto.RingMessage {
 func (g *Group) mismatch(reason string) *failure { return told(g.finished, reason, true) }
 
 func (g *Group) lost(peer int, err error) *failure {
-	reason := fmt.Sprintf("%s is cut off from rank %d: %s", g.name(peer), g.rank, describe(err))
+	reason := fmt.Sprintf("%s is cut off from rank %d: %s", g.name(peer), g.number(g.rank), describe(err))
 	return told(g.finished, reason, false)
 }
 
@@ -88,7 +88,7 @@ func (g *Group) breakIfDue() {
 	if g.finished == 0 {
 		where = "joining"
 	}
-	g.err = fmt.Errorf("allreduce: rank %d, %s: %w", g.rank, where, g.failure.err)
+	g.err = fmt.Errorf("allreduce: rank %d, %s: %w", g.number(g.rank), where, g.failure.err)
 	close(g.broken)
 	g.contexts.stop()
 	if g.size > 1 {

@@ -23,6 +23,7 @@ type Group struct {
 	ring
 	endpoint   *Endpoint
 	peers      []string
+	numbers    []int
 	timeout    time.Duration
 	transport  string
 	neighbours []*neighbour
@@ -225,4 +226,13 @@ func (g *Group) background() {
 func (g *Group) previous() int { return (g.rank + g.size - 1) % g.size }
 func (g *Group) next() int     { return (g.rank + 1) % g.size }
 
-func (g *Group) name(rank int) string { return fmt.Sprintf("rank %d (%s)", rank, g.peers[rank]) }
+func (g *Group) name(rank int) string {
+	return fmt.Sprintf("rank %d (%s)", g.number(rank), g.peers[rank])
+}
+
+func (g *Group) number(rank int) int {
+	if g.numbers == nil {
+		return rank
+	}
+	return g.numbers[rank]
+}

@@ -42,7 +42,7 @@ func (o *outgoing) dial(ctx context.Context, g *Group, cfg Config) (err error) {
 		return err
 	}
 	hello := &proto.RingMessage{Body: &proto.RingMessage_Hello{Hello: &proto.RingHello{
-		Generation: cfg.Generation, WorldSize: uint32(g.size), Rank: uint32(g.rank), Link: rand.Text(), Version: wireVersion,
+		Generation: cfg.Generation, WorldSize: uint32(g.size), Rank: uint32(g.rank), Link: rand.Text(), Version: wireVersion, Group: cfg.Name,
 	}}}
 	reply, err := ask(o.control, hello)
 	if err != nil {
@@ -96,7 +96,7 @@ type incoming struct {
 // accept is the callee's half of the handshake in ring.proto. After an error,
 // the link must still be disconnected and unmapped.
 func (in *incoming) accept(ctx context.Context, g *Group, cfg Config) (err error) {
-	if in.control, err = g.endpoint.claim(ctx, cfg.Generation, func(a *arrival) bool { return !a.data }); err != nil {
+	if in.control, err = g.endpoint.claim(ctx, cfg.Generation, func(a *arrival) bool { return !a.data && a.hello.GetGroup() == cfg.Name }); err != nil {
 		return err
 	}
 	hello := in.control.hello

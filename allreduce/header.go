@@ -7,7 +7,7 @@ import (
 )
 
 // wireVersion changes with the header, the schedule, or the sizes of chunks and slots.
-const wireVersion = 2
+const wireVersion = 3
 
 type operation uint8
 

@@ -35,6 +35,11 @@ type Config struct {
 	// Generation tells this group from earlier ones on the same endpoints. It is
 	// the same on all ranks, and should rise with each join.
 	Generation uint64
+	// Name tells apart the groups of one generation. With it an endpoint can also be in subgroups, whose
+	// collectives run side by side. Ranks that share several must join them in the same order.
+	Name string
+	// Numbers, if it is set, has what errors call each rank of a subgroup.
+	Numbers []int
 	// Transport may differ between ranks. It never changes a result.
 	Transport Transport
 	// Plaintext sends this rank's data without encryption, once both sides have proved the token. That is
@@ -51,6 +56,8 @@ func (c Config) check() error {
 		return fmt.Errorf("the rank is not an index into the %d peers", len(c.Peers))
 	case c.Transport != Auto && c.Transport != GRPC:
 		return fmt.Errorf("transport %d is neither Auto nor GRPC", c.Transport)
+	case c.Numbers != nil && len(c.Numbers) != len(c.Peers):
+		return fmt.Errorf("there are %d numbers for %d peers", len(c.Numbers), len(c.Peers))
 	case c.Timeout < 0:
 		return fmt.Errorf("the timeout %v is negative", c.Timeout)
 	case len(c.Peers) == 1:
@@ -90,6 +97,7 @@ func (e *Endpoint) Join(ctx context.Context, cfg Config) (*Group, error) {
 	g := &Group{
 		ring:     ring{rank: cfg.Rank, size: len(cfg.Peers)},
 		endpoint: e,
+		numbers:  slices.Clone(cfg.Numbers),
 		peers:    slices.Clone(cfg.Peers),
 		timeout:  cmp.Or(cfg.Timeout, defaultTimeout),
 		work:     make(chan struct{}, 1),

@@ -46,6 +46,18 @@ func (r *Reducer) StartExact(bucket []float32, n int) {
 	case r.compression != Uncompressed:
 		c.compression, c.exact = r.compression, int32(n)
 	}
+	r.start(c)
+}
+
+// StartAllGather is to [AllGather] as Start is to Sum. It is never compressed.
+func (r *Reducer) StartAllGather(dst, src []float32) { r.start(allGather(r.ctx, r.group, dst, src)) }
+
+// StartReduceScatter is to [ReduceScatter] as Start is to Sum. It is never compressed.
+func (r *Reducer) StartReduceScatter(dst, src []float32) {
+	r.start(reduceScatter(r.ctx, r.group, dst, src))
+}
+
+func (r *Reducer) start(c call) {
 	r.last = r.group.enter(c)
 	if r.group.overlap.Load() {
 		signal(r.group.work)
@@ -55,6 +67,11 @@ func (r *Reducer) StartExact(bucket []float32, n int) {
 // Sum is [Sum] under the Reducer's context, and is never compressed. It runs after the buckets already started.
 func (r *Reducer) Sum(values []float64) error { return Sum(r.ctx, r.group, values) }
 
-// Wait returns when every bucket that was started is summed, or one has failed.
+// Broadcast is [Broadcast] under the Reducer's context. It runs after the buckets already started.
+func (r *Reducer) Broadcast(values []float32, root int) error {
+	return Broadcast(r.ctx, r.group, values, root)
+}
+
+// Wait returns when every bucket that was started is done, or one has failed.
 // Either way, nothing touches the buckets afterwards.
 func (r *Reducer) Wait() error { return r.group.await(r.last) }

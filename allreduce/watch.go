@@ -53,7 +53,7 @@ func (g *Group) timedOut() *failure {
 		peer = g.next()
 	}
 	return told(g.finished, fmt.Sprintf("%s, or a rank that it waits for, kept rank %d waiting for %v; if it is only slow, raise the timeout",
-		g.name(peer), g.rank, g.timeout), false)
+		g.name(peer), g.number(g.rank), g.timeout), false)
 }
 
 // A contextWatch stays subscribed to the contexts of the latest collectives,

@@ -1,7 +1,7 @@
 // Package checkpoint stores the state of a training run, so that it is whole or absent.
 //
 // A checkpoint is a directory that holds model.safetensors, optimizer.safetensors and
-// manifest.json. A run's folder holds checkpoints named by step. [Open] claims such a folder for
+// manifest.json or, if ranks each held a shard of the state, the first two for each shard. A run's folder holds checkpoints named by step. [Open] claims such a folder for
 // writing, [Load] reads a checkpoint, and a [Writer] saves in the background.
 //
 // A path may be a URL of a bucket, such as s3://bucket/run, if the program imports the scheme's
@@ -9,15 +9,13 @@
 package checkpoint
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"hash/crc32"
 	"slices"
 
 	"github.com/gyre/gyre/internal/kernel"
-
+	"github.com/gyre/gyre/internal/piece"
 	"github.com/gyre/gyre/internal/storage"
 )
 
@@ -35,6 +33,8 @@ type Tensor struct {
 	Name  string
 	Shape []int
 	Data  []float32
+	// Piece, unless it is zero, says which of the values Data has.
+	Piece piece.Piece
 }
 
 // A Checkpoint is all that is needed to resume a run, and to predict from it.
@@ -55,15 +55,10 @@ type Checkpoint struct {
 
 // WeightsSHA256 returns, in hex, the SHA-256 of the model.safetensors that saving c writes.
 func (c *Checkpoint) WeightsSHA256() (string, error) {
-	parts, err := encodeTensors(c.Weights)
-	if err != nil {
+	if _, err := encodeTensors(c.Weights); err != nil {
 		return "", err
 	}
-	h := sha256.New()
-	for _, part := range parts {
-		h.Write(part)
-	}
-	return hex.EncodeToString(h.Sum(nil)), nil
+	return c.WeightsSHA256Of(nil)
 }
 
 // Checksum is a quick hash of the values of all tensors, by which replicas can be compared.
@@ -93,7 +88,7 @@ func copyTensors(dst, src []Tensor) []Tensor {
 			room = kernel.Floats(len(t.Data)) // in huge pages, or faults would lengthen the pause
 		}
 		copy(room, t.Data)
-		dst[i] = Tensor{Name: t.Name, Shape: slices.Clone(t.Shape), Data: room}
+		dst[i] = Tensor{Name: t.Name, Shape: slices.Clone(t.Shape), Data: room, Piece: t.Piece}
 	}
 	return dst
 }

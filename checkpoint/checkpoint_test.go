@@ -26,12 +26,12 @@ func sample(step int64, score float64) *Checkpoint {
 		Kind: "sample", Step: step, Score: score,
 		Description: json.RawMessage(`"a description"`), State: json.RawMessage(fmt.Sprint(step)),
 		Weights: []Tensor{
-			{"0.weight", []int{2, 3}, []float32{v, 1, 2, 3, 4, -0.5}},
-			{"0.bias", []int{2}, []float32{v, -v}},
-			{"scalar", []int{}, []float32{v}},
-			{"empty", []int{0, 4}, []float32{}},
+			{Name: "0.weight", Shape: []int{2, 3}, Data: []float32{v, 1, 2, 3, 4, -0.5}},
+			{Name: "0.bias", Shape: []int{2}, Data: []float32{v, -v}},
+			{Name: "scalar", Shape: []int{}, Data: []float32{v}},
+			{Name: "empty", Shape: []int{0, 4}, Data: []float32{}},
 		},
-		Optimizer: []Tensor{{"0.bias.exp_avg", []int{2}, []float32{v / 2, 1e-30}}},
+		Optimizer: []Tensor{{Name: "0.bias.exp_avg", Shape: []int{2}, Data: []float32{v / 2, 1e-30}}},
 	}
 }
 
@@ -214,9 +214,9 @@ func TestAnyDamageIsFound(t *testing.T) {
 		must(t, os.WriteFile(target, whole, 0o666))
 	}
 
-	must(t, os.WriteFile(filepath.Join(path, manifestFile), []byte(`{"format_version":2,"step":"x"}`), 0o666))
+	must(t, os.WriteFile(filepath.Join(path, manifestFile), []byte(`{"format_version":3,"step":"x"}`), 0o666))
 	_, err := Load(t.Context(), dir)
-	wantInputError(t, err, "newer Gyre, in format 2")
+	wantInputError(t, err, "newer Gyre, in format 3")
 }
 
 func TestLoadWhileARunSaves(t *testing.T) {

@@ -39,13 +39,18 @@ func (osDisk) SyncDir(path string) error {
 }
 
 // writeFile returns once the file's content is durable.
-func writeFile(d disk, path string, parts [][]byte) error {
+func writeFile(d disk, path string, content file) error {
 	f, err := d.Create(path)
 	if err != nil {
 		return err
 	}
-	for _, part := range parts {
+	for _, part := range content.parts {
 		if _, err := f.Write(part); err != nil {
+			return errors.Join(err, f.Close())
+		}
+	}
+	if content.rest != nil {
+		if _, err := io.Copy(f, content.rest); err != nil {
 			return errors.Join(err, f.Close())
 		}
 	}

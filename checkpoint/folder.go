@@ -55,13 +55,15 @@ func nextEntry(step int64, taken []entry) entry {
 }
 
 // A folder is a run's folder. Its two kinds differ in how they make a change atomic: a disk has
-// renames, and a bucket has only single objects. Anyone may call list and stage, and only the
+// renames, and a bucket has only single objects. Anyone may call list, stage and add, and only the
 // holder of the lock the rest.
 type folder interface {
 	// list returns the checkpoints that are in view, the latest last.
 	list(ctx context.Context) ([]entry, error)
 	// stage writes a checkpoint's files durably but out of view, and returns a name for them.
 	stage(ctx context.Context, step int64, files []file) (string, error)
+	// add writes one more file of a staged checkpoint, durably.
+	add(ctx context.Context, staged string, f file) error
 
 	// lock claims the folder, or says who has it. It may tell notify why it waits.
 	lock(ctx context.Context, notify func(string)) error
@@ -91,6 +93,10 @@ func checkOrder(entries []entry, next entry) error {
 
 func errNotStaged(name string) error {
 	return fmt.Errorf("%q is not the name of a staged checkpoint", name)
+}
+
+func errNotArrived(staged string, s shard) error {
+	return fmt.Errorf("%s/%s has not arrived whole", staged, s.File)
 }
 
 func errInUse(path string) error {

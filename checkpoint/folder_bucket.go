@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -35,6 +34,12 @@ type contents map[entry]map[string]int64
 func (c contents) has(e entry, name string) bool {
 	_, ok := c[e][name]
 	return ok
+}
+
+// own names what Gyre may have written of a checkpoint, in the order in which to delete it.
+func (c contents) own(e entry) []string {
+	shards := slices.DeleteFunc(slices.Sorted(maps.Keys(c[e])), func(name string) bool { return !shardPattern.MatchString(name) })
+	return slices.Concat([]string{manifestFile, weightsFile, optimizerFile}, shards, []string{markFile})
 }
 
 func (c contents) all() []entry { return slices.SortedFunc(maps.Keys(c), entry.compare) }
@@ -74,7 +79,7 @@ func (f *bucketFolder) stage(ctx context.Context, step int64, files []file) (str
 		return "", err
 	}
 	last := len(files) - 1
-	files = append([]file{{markFile, files[last].parts}}, files[:last]...)
+	files = append([]file{{name: markFile, parts: files[last].parts}}, files[:last]...)
 	next := nextEntry(step, found.all())
 	for range maxNames {
 		for _, file := range files {
@@ -88,6 +93,14 @@ func (f *bucketFolder) stage(ctx context.Context, step int64, files []file) (str
 		next.repeat++
 	}
 	return next.String(), err
+}
+
+func (f *bucketFolder) add(ctx context.Context, staged string, file file) error {
+	e, ok := parseEntry(staged)
+	if !ok || file.rest != nil {
+		return errNotStaged(staged)
+	}
+	return storage.PutNew(ctx, f.path(e, file.name), file.parts...)
 }
 
 func (f *bucketFolder) lock(ctx context.Context, notify func(string)) (err error) {
@@ -120,7 +133,7 @@ func (f *bucketFolder) reveal(ctx context.Context, staged string) ([]entry, erro
 	}
 	for _, s := range m.Shards {
 		if found[next][s.File] != s.Bytes {
-			return nil, fmt.Errorf("%s/%s has not arrived whole", staged, s.File)
+			return nil, errNotArrived(staged, s)
 		}
 	}
 	if err := f.lease.check(ctx); err != nil {
@@ -137,10 +150,13 @@ func (f *bucketFolder) reveal(ctx context.Context, staged string) ([]entry, erro
 }
 
 func (f *bucketFolder) remove(ctx context.Context, e entry) error {
-	if err := storage.Put(ctx, f.path(e, markFile), []byte("removing\n")); err != nil {
+	found, err := f.scan(ctx)
+	if err != nil {
+		return err
+	} else if err := storage.Put(ctx, f.path(e, markFile), []byte("removing\n")); err != nil {
 		return err
 	}
-	return f.delete(ctx, e, manifestFile, weightsFile, optimizerFile, markFile)
+	return f.delete(ctx, e, found.own(e)...)
 }
 
 func (f *bucketFolder) delete(ctx context.Context, e entry, names ...string) error {
@@ -174,7 +190,7 @@ func (f *bucketFolder) clear(ctx context.Context, found contents) (err error) {
 		case found.has(e, manifestFile):
 			err = f.delete(ctx, e, markFile)
 		default:
-			err = f.delete(ctx, e, manifestFile, weightsFile, optimizerFile, markFile)
+			err = f.delete(ctx, e, found.own(e)...)
 		}
 	}
 	return err

@@ -49,11 +49,26 @@ func (f *diskFolder) writeDir(path string, files []file) error {
 		return err
 	}
 	for _, file := range files {
-		if err := writeFile(f.disk, filepath.Join(path, file.name), file.parts); err != nil {
+		if err := writeFile(f.disk, filepath.Join(path, file.name), file); err != nil {
 			return err
 		}
 	}
 	return f.disk.SyncDir(path)
+}
+
+func isScratch(name string) bool {
+	return strings.HasPrefix(name, scratchPrefix) && filepath.Base(name) == name
+}
+
+func (f *diskFolder) add(_ context.Context, staged string, file file) error {
+	if !isScratch(staged) {
+		return errNotStaged(staged)
+	}
+	dir := filepath.Join(f.dir, staged)
+	if err := writeFile(f.disk, filepath.Join(dir, file.name), file); err != nil {
+		return err
+	}
+	return f.disk.SyncDir(dir)
 }
 
 func (f *diskFolder) lock(ctx context.Context, _ func(string)) error {
@@ -94,13 +109,18 @@ func release(f *os.File) error {
 }
 
 func (f *diskFolder) reveal(ctx context.Context, staged string) ([]entry, error) {
-	if !strings.HasPrefix(staged, scratchPrefix) || filepath.Base(staged) != staged {
+	if !isScratch(staged) {
 		return nil, errNotStaged(staged)
 	}
 	from := filepath.Join(f.dir, staged)
 	m, err := readManifest(dirReader(ctx, from))
 	if err != nil {
 		return nil, err
+	}
+	for _, s := range m.Shards {
+		if info, err := os.Stat(filepath.Join(from, s.File)); err != nil || info.Size() != s.Bytes {
+			return nil, errNotArrived(staged, s)
+		}
 	}
 	entries, err := f.list(ctx)
 	if err != nil {

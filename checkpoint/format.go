@@ -7,13 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"slices"
 
 	"github.com/gyre/gyre/internal/jsonfloat"
 )
 
 const (
-	formatVersion = 1
+	// A checkpoint whose tensors are whole is still written in the first format.
+	wholeFormat, shardedFormat = 1, 2
+	formatVersion              = shardedFormat
 
 	manifestFile  = "manifest.json"
 	weightsFile   = "model.safetensors"
@@ -43,10 +46,11 @@ type shard struct {
 	CRC32C string `json:"crc32c"`
 }
 
-// A file is a name and the parts that, joined, are its content.
+// A file is a name and the parts that, joined, are its content. On a disk, rest may stream more.
 type file struct {
 	name  string
 	parts [][]byte
+	rest  io.Reader
 }
 
 func (f file) shard() shard {
@@ -69,19 +73,23 @@ func (c *Checkpoint) files() ([]file, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := []file{{weightsFile, weights}, {optimizerFile, optimizer}}
+	files := []file{{name: weightsFile, parts: weights}, {name: optimizerFile, parts: optimizer}}
+	last, err := c.manifest(wholeFormat, []shard{files[0].shard(), files[1].shard()})
+	return append(files, last), err
+}
+
+func (c *Checkpoint) manifest(version int, shards []shard) (file, error) {
 	text, err := json.MarshalIndent(manifest{
-		Version: formatVersion, Kind: c.Kind, Step: c.Step, Score: jsonfloat.Float(c.Score),
-		Shards: []shard{files[0].shard(), files[1].shard()}, State: c.State, Description: c.Description,
+		Version: version, Kind: c.Kind, Step: c.Step, Score: jsonfloat.Float(c.Score), Shards: shards, State: c.State, Description: c.Description,
 	}, "", "  ")
 	if err != nil {
-		return nil, err
+		return file{}, err
 	}
 	if len(text) > maxManifestBytes-sealBytes {
-		return nil, fmt.Errorf("the description and state take %d bytes; the limit is %d", len(text), maxManifestBytes)
+		return file{}, fmt.Errorf("the description and state take %d bytes; the limit is %d", len(text), maxManifestBytes)
 	}
 	body := bytes.TrimSuffix(text, []byte("\n}"))
-	return append(files, file{manifestFile, [][]byte{body, seal(body)}}), nil
+	return file{name: manifestFile, parts: [][]byte{body, seal(body)}}, nil
 }
 
 // seal ends a manifest with one more field: the checksum of all the bytes before it.
@@ -129,7 +137,7 @@ func decode(read reader) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Checkpoint{Kind: m.Kind, Description: m.Description, Step: m.Step, Score: float64(m.Score), State: m.State}
+	c := m.checkpoint()
 	if c.Weights, err = m.tensors(read, weightsFile); err != nil {
 		return nil, err
 	}
@@ -139,17 +147,43 @@ func decode(read reader) (*Checkpoint, error) {
 	return c, nil
 }
 
-func (m *manifest) tensors(read reader, name string) ([]Tensor, error) {
-	i := slices.IndexFunc(m.Shards, func(s shard) bool { return s.File == name })
-	if i < 0 {
+func (m *manifest) checkpoint() *Checkpoint {
+	return &Checkpoint{Kind: m.Kind, Description: m.Description, Step: m.Step, Score: float64(m.Score), State: m.State}
+}
+
+// files returns those that have the weights, or the optimizer's state.
+func (m *manifest) files(name string) (files []shard, _ error) {
+	for _, s := range m.Shards {
+		if m.Version < shardedFormat && s.File == name || m.Version >= shardedFormat && s.File == shardFile(len(files), name) {
+			files = append(files, s)
+		}
+	}
+	if files == nil {
 		return nil, fmt.Errorf("%s does not list %s", manifestFile, name)
 	}
-	want := m.Shards[i]
+	return files, nil
+}
+
+func (m *manifest) tensors(read reader, name string) (all []Tensor, _ error) {
+	files, err := m.files(name)
+	for i := 0; i < len(files) && err == nil; i++ {
+		var some []Tensor
+		some, err = files[i].tensors(read)
+		all = append(all, some...)
+	}
+	if err != nil || m.Version < shardedFormat {
+		return all, err
+	}
+	return assemble(all)
+}
+
+func (s shard) tensors(read reader) ([]Tensor, error) {
+	name, want := s.File, s
 	content, err := read(name, want.Bytes)
 	if err != nil {
 		return nil, err
 	}
-	switch got := (file{name, [][]byte{content}}).shard(); {
+	switch got := (file{name: name, parts: [][]byte{content}}).shard(); {
 	case got.Bytes != want.Bytes:
 		return nil, fmt.Errorf("%s has %d bytes, not %d", name, got.Bytes, want.Bytes)
 	case got != want:

@@ -12,24 +12,32 @@ import (
 )
 
 // Load reads the checkpoint at path or, if path is a run's folder, the latest one there. It checks
-// every file against its checksum, and is safe while a run writes to the folder.
-func Load(ctx context.Context, path string) (*Checkpoint, error) {
+// every file against its checksum, and is safe while a run writes to the folder. It puts a sharded one together.
+func Load(ctx context.Context, path string) (c *Checkpoint, err error) {
+	err = readLatest(ctx, path, func(dir string) (err error) {
+		c, err = decode(dirReader(ctx, dir))
+		return err
+	})
+	return c, err
+}
+
+func readLatest(ctx context.Context, path string, read func(dir string) error) error {
 	dir, err := Latest(ctx, path)
 	for err == nil {
-		c, readErr := decode(dirReader(ctx, dir))
+		readErr := read(dir)
 		if readErr == nil {
-			return c, nil
+			return nil
 		}
 		if outage(ctx, readErr) {
-			return nil, unreadable(ctx, dir, readErr)
+			return unreadable(ctx, dir, readErr)
 		}
 		// A live run retires a checkpoint only after it has published a later one.
 		tried := dir
 		if dir, err = Latest(ctx, path); err == nil && dir == tried {
-			return nil, unreadable(ctx, dir, readErr)
+			return unreadable(ctx, dir, readErr)
 		}
 	}
-	return nil, err
+	return err
 }
 
 // Latest returns the directory of the latest checkpoint in a run's folder, or path itself if that
@@ -118,11 +126,8 @@ func unreadable(ctx context.Context, dir string, cause error) error {
 func dirReader(ctx context.Context, dir string) reader {
 	return func(name string, limit int64) ([]byte, error) {
 		content, err := readFile(ctx, storage.Join(dir, name), limit)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			return nil, fmt.Errorf("%s is missing", name)
-		case err != nil:
-			return nil, fmt.Errorf("%s: %w", name, err)
+		if err != nil {
+			return nil, inFile(name, err)
 		}
 		return content, nil
 	}

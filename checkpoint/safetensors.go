@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"unsafe"
 
 	"github.com/gyre/gyre/internal/half"
+	"github.com/gyre/gyre/internal/piece"
 )
 
 // A safetensors file is the length of a header in 8 little-endian bytes, the header in JSON, and
@@ -27,11 +29,30 @@ type tensorEntry struct {
 	Offsets [2]int `json:"data_offsets"`
 }
 
-// elements are the types that others' files have: those of weights, and of PyTorch's counters and masks.
-var elements = map[string]struct {
+type metadata struct {
+	Pieces string `json:"gyre_pieces"`
+}
+
+var errHeaderLength = errors.New("the header's length is out of range")
+
+type element struct {
 	size int
 	read func([]byte) float32
-}{
+}
+
+// convert fills dst from the start of src.
+func (e element) convert(dst []float32, src []byte) {
+	if e.read == nil {
+		copy(floatBytes(dst), src)
+		return
+	}
+	for i := range dst {
+		dst[i] = e.read(src[i*e.size:])
+	}
+}
+
+// elements are the types that others' files have: those of weights, and of PyTorch's counters and masks.
+var elements = map[string]element{
 	"F32":  {4, nil},
 	"F64":  {8, func(b []byte) float32 { return float32(math.Float64frombits(binary.LittleEndian.Uint64(b))) }},
 	"BF16": {2, func(b []byte) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16) }},
@@ -64,78 +85,139 @@ func holds(shape []int, n int) bool {
 	return n == 1
 }
 
+// A listedPiece is an entry of the list, in a shard's metadata, of all the model's tensors in their order.
+// The file has each one's values flat, if it has any.
+type listedPiece struct {
+	Name  string      `json:"name"`
+	Shape []int       `json:"shape"`
+	Piece piece.Piece `json:"piece"`
+}
+
 // encodeTensors returns a safetensors file in parts, which alias the tensors' data. Equal tensors
 // give equal bytes.
 func encodeTensors(tensors []Tensor) ([][]byte, error) {
-	entries := make(map[string]tensorEntry, len(tensors))
-	parts := make([][]byte, 1, 1+len(tensors))
-	end := 0
+	var pieces []listedPiece
+	stored, parts := slices.Clone(tensors), make([][]byte, 1, 1+len(tensors))
+	for i, t := range tensors {
+		if !t.Piece.Whole() {
+			stored[i].Shape, pieces = []int{len(t.Data)}, append(pieces, listedPiece{t.Name, t.Shape, t.Piece})
+		} else if !holds(t.Shape, len(t.Data)) {
+			return nil, fmt.Errorf("tensor %q has shape %v but %d values", t.Name, t.Shape, len(t.Data))
+		}
+		parts = append(parts, floatBytes(t.Data))
+	}
+	if len(pieces) > 0 && len(pieces) < len(tensors) {
+		return nil, errors.New("some tensors are pieces, and some are not")
+	}
+	var err error
+	parts[0], err = encodeHeader(stored, pieces)
+	return parts, err
+}
+
+// encodeHeader reads only the tensors' names and shapes.
+func encodeHeader(tensors []Tensor, pieces []listedPiece) ([]byte, error) {
+	entries, end := make(map[string]json.RawMessage, len(tensors)), 0
 	for _, t := range tensors {
 		if _, taken := entries[t.Name]; taken || t.Name == metadataKey {
 			return nil, fmt.Errorf("the tensor name %q is taken", t.Name)
 		}
-		if !holds(t.Shape, len(t.Data)) {
-			return nil, fmt.Errorf("tensor %q has shape %v but %d values", t.Name, t.Shape, len(t.Data))
-		}
-		entries[t.Name] = tensorEntry{"F32", append([]int{}, t.Shape...), [2]int{end, end + 4*len(t.Data)}}
-		parts = append(parts, floatBytes(t.Data))
-		end += 4 * len(t.Data)
+		size := 4 * sizeOf(t.Shape)
+		entries[t.Name], _ = json.Marshal(tensorEntry{"F32", append([]int{}, t.Shape...), [2]int{end, end + size}})
+		end += size
+	}
+	if pieces != nil {
+		list, _ := json.Marshal(pieces)
+		entries[metadataKey], _ = json.Marshal(metadata{string(list)})
 	}
 	header, err := json.Marshal(entries)
-	if err != nil {
-		return nil, err
-	}
 	for len(header)%8 != 0 { // aligns the data for readers that map the file
 		header = append(header, ' ')
 	}
-	parts[0] = append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)
-	return parts, nil
+	return append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), err
+}
+
+// A storedTensor is what a header says of one. It has no Data.
+type storedTensor struct {
+	Tensor
+	element
+	offset, values int
+}
+
+// decodeHeader returns a file's tensors in the order of their data, which takes so many bytes.
+func decodeHeader(header []byte, bytes int) ([]storedTensor, error) {
+	var entries map[string]tensorEntry
+	var extra struct {
+		Metadata metadata `json:"__metadata__"`
+	}
+	if err := json.Unmarshal(header, &entries); err != nil {
+		return nil, fmt.Errorf("header: %w", err)
+	}
+	delete(entries, metadataKey)
+	var pieces []listedPiece
+	order := map[string]int{}
+	if _ = json.Unmarshal(header, &extra); extra.Metadata.Pieces != "" { // others' metadata may be anything
+		if err := json.Unmarshal([]byte(extra.Metadata.Pieces), &pieces); err != nil || len(pieces) != len(entries) {
+			return nil, errors.New("header: the list of pieces does not match the tensors")
+		}
+	}
+	for i, p := range pieces {
+		order[p.Name] = i
+	}
+	names := slices.SortedFunc(maps.Keys(entries), func(a, b string) int {
+		x, y := entries[a].Offsets, entries[b].Offsets
+		return cmp.Or(slices.Compare(x[:], y[:]), cmp.Compare(order[a], order[b]), cmp.Compare(a, b))
+	})
+	tensors, at := make([]storedTensor, len(names)), 0
+	for i, name := range names {
+		e := entries[name]
+		element, known := elements[e.Type]
+		if !known {
+			return nil, fmt.Errorf("tensor %q has type %q, which cannot be read", name, e.Type)
+		}
+		end, size := e.Offsets[1], element.size
+		if e.Offsets[0] != at || end < at || end > bytes || (end-at)%size != 0 || !holds(e.Shape, (end-at)/size) {
+			return nil, fmt.Errorf("tensor %q of shape %v does not fit at bytes %v", name, e.Shape, e.Offsets)
+		}
+		t := storedTensor{Tensor{Name: name, Shape: e.Shape}, element, at, (end - at) / size}
+		if pieces != nil {
+			t.Shape, t.Piece = pieces[i].Shape, pieces[i].Piece
+			if size := sizeOf(t.Shape); pieces[i].Name != name || size < 1 || !holds(t.Shape, size) || t.Piece.Whole() || !t.Piece.Fits(t.values, size) {
+				return nil, fmt.Errorf("the piece of tensor %q does not fit its shape", name)
+			}
+		}
+		tensors[i], at = t, end
+	}
+	if at != bytes {
+		return nil, fmt.Errorf("%d bytes belong to no tensor", bytes-at)
+	}
+	return tensors, nil
 }
 
 // decodeTensors returns copies of a safetensors file's tensors, in the order of their data.
 func decodeTensors(file []byte) ([]Tensor, error) {
 	header, body, ok := cutSized(file)
 	if !ok || len(header) > maxHeaderBytes {
-		return nil, errors.New("the header's length is out of range")
+		return nil, errHeaderLength
 	}
-	var entries map[string]tensorEntry
-	if err := json.Unmarshal(header, &entries); err != nil {
-		return nil, fmt.Errorf("header: %w", err)
+	stored, err := decodeHeader(header, len(body))
+	if err != nil {
+		return nil, err
 	}
-	delete(entries, metadataKey)
-
-	tensors := make([]Tensor, 0, len(entries))
-	for name, e := range entries {
-		tensors = append(tensors, Tensor{Name: name, Shape: e.Shape})
-	}
-	slices.SortFunc(tensors, func(a, b Tensor) int {
-		x, y := entries[a.Name].Offsets, entries[b.Name].Offsets
-		return cmp.Or(slices.Compare(x[:], y[:]), cmp.Compare(a.Name, b.Name))
-	})
-	at := 0
-	for i := range tensors {
-		t := &tensors[i]
-		e := entries[t.Name]
-		element, known := elements[e.Type]
-		if !known {
-			return nil, fmt.Errorf("tensor %q has type %q, which cannot be read", t.Name, e.Type)
-		}
-		end, size := e.Offsets[1], element.size
-		if e.Offsets[0] != at || end < at || end > len(body) || (end-at)%size != 0 || !holds(e.Shape, (end-at)/size) {
-			return nil, fmt.Errorf("tensor %q of shape %v does not fit at bytes %v", t.Name, e.Shape, e.Offsets)
-		}
-		if t.Data = make([]float32, (end-at)/size); element.read == nil {
-			copy(floatBytes(t.Data), body[at:end])
-		}
-		for i := 0; element.read != nil && i < len(t.Data); i++ {
-			t.Data[i] = element.read(body[at+i*size:])
-		}
-		at = end
-	}
-	if at != len(body) {
-		return nil, fmt.Errorf("%d bytes belong to no tensor", len(body)-at)
+	tensors := make([]Tensor, len(stored))
+	for i, t := range stored {
+		t.Data = make([]float32, t.values)
+		t.convert(t.Data, body[t.offset:])
+		tensors[i] = t.Tensor
 	}
 	return tensors, nil
+}
+
+func sizeOf(shape []int) int {
+	size := 1
+	for _, length := range shape {
+		size *= length
+	}
+	return size
 }
 
 // cutSized splits off a leading part that is preceded by its length in 8 bytes.

@@ -115,6 +115,8 @@ func stage(ctx context.Context, f folder, dir string, c *Checkpoint) (name strin
 	files, err := c.files()
 	if c.Step < 0 {
 		err = errors.New("the step is negative")
+	} else if c.isShard() {
+		err = errors.New("its tensors are only pieces")
 	}
 	if err == nil {
 		name, err = f.stage(ctx, c.Step, files)

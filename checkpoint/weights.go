@@ -15,27 +15,43 @@ const maxWeightsBytes = 16 << 30
 
 // ReadWeights returns, in float32, the weights of a safetensors file of up to 16 GiB, of a checkpoint or a
 // run's latest one, or of a folder that Hugging Face's libraries saved.
-func ReadWeights(ctx context.Context, path string) (weights []Tensor, err error) {
+func ReadWeights(ctx context.Context, path string) ([]Tensor, error) {
+	s, err := InspectWeights(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	for i, t := range s.Weights {
+		if sizeOf(t.Shape) > maxWeightsBytes {
+			return nil, fault.Inputf("%s: tensor %q is over the limit of %d values", path, t.Name, maxWeightsBytes)
+		}
+		s.Weights[i].Data = make([]float32, sizeOf(t.Shape))
+	}
+	return s.Weights, s.Fill(s.Weights, nil, 0)
+}
+
+// InspectWeights is to [ReadWeights] as [Inspect] is to [Load].
+func InspectWeights(ctx context.Context, path string) (*Stored, error) {
 	files, err := weightFiles(ctx, path)
 	if err != nil {
 		return nil, storage.Blame(fmt.Errorf("%s: %w", path, err))
 	} else if files == nil {
-		c, err := Load(ctx, path)
+		s, err := Inspect(ctx, path)
 		if errors.Is(err, ErrNone) {
 			return nil, fault.Inputf("%s has neither %s nor a checkpoint", path, weightsFile)
-		} else if err != nil {
-			return nil, err
 		}
-		return c.Weights, nil
+		return s, err
 	}
-	for _, file := range files {
-		more, err := readWeights(ctx, file)
-		if err != nil {
-			return nil, storage.Blame(fmt.Errorf("%s: %w", file.Path, err))
+	s := &Stored{open: func(path string) (io.ReadCloser, error) { return openFile(ctx, path) }, blame: storage.Blame}
+	for _, o := range files {
+		if o.Size > maxWeightsBytes {
+			return nil, fault.Inputf("%s: it has %d bytes; the limit is %d", o.Path, o.Size, maxWeightsBytes)
 		}
-		weights = append(weights, more...)
+		s.weights = append(s.weights, shard{File: o.Path, Bytes: o.Size})
 	}
-	return weights, nil
+	if s.Weights, err = s.list(s.weights); errors.As(err, new(headerError)) {
+		err = fault.Inputf("%w; this is not safetensors, which PyTorch writes with safetensors.torch.save_file", err)
+	}
+	return s, storage.Blame(err)
 }
 
 // weightFiles returns nil for a folder that only Gyre may have written.
@@ -52,25 +68,4 @@ func weightFiles(ctx context.Context, path string) (files []storage.Object, err 
 	return storage.Walk(ctx, path, func(name string, folder bool) bool {
 		return folder || name != weightsFile && (!strings.HasPrefix(name, "model-") || !strings.HasSuffix(name, ".safetensors"))
 	})
-}
-
-func readWeights(ctx context.Context, o storage.Object) ([]Tensor, error) {
-	if o.Size > maxWeightsBytes {
-		return nil, fault.Inputf("it has %d bytes; the limit is %d", o.Size, maxWeightsBytes)
-	}
-	file, err := storage.Open(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	content, stream := make([]byte, file.Size()), file.Reader()
-	defer func() { _ = stream.Close() }()
-	if _, err := io.ReadFull(stream, content); err != nil {
-		return nil, err
-	}
-	tensors, err := decodeTensors(content)
-	if err != nil {
-		return nil, fault.Inputf("this is not safetensors (%w); PyTorch writes that with safetensors.torch.save_file", err)
-	}
-	return tensors, nil
 }

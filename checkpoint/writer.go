@@ -103,6 +103,13 @@ func (w *Writer) drain() {
 	w.running = false
 }
 
+// Busy reports whether a save is under way.
+func (w *Writer) Busy() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.running
+}
+
 // Flush waits until nothing is left to save, and returns the first error.
 func (w *Writer) Flush() error {
 	w.reserving.Wait()

@@ -122,6 +122,7 @@ type proc struct {
 	silent       time.Duration // since it was last heard
 	beat         *proto.Heartbeat
 	waited       time.Duration // in its current collective
+	apart        time.Duration // since it was last in one
 	waitedBefore int64         // milliseconds in all of them, when the ranks were last compared
 	namedSlow    bool
 }

@@ -92,6 +92,8 @@ func (c *core) tickProc(p *proc) {
 	j := p.job
 	if p.silent += protocol.Beat; p.beat.GetWaiting() {
 		p.waited += protocol.Beat
+	} else if p.beat != nil {
+		p.apart += protocol.Beat
 	}
 	switch {
 	case p.State == starting:
@@ -175,8 +177,10 @@ func (c *core) blameStuck(j *job) {
 			continue
 		}
 		for _, p := range group {
+			// Ranks that are in different subgroups enter different numbers of collectives.
+			behind := p.beat.GetCollectives() < waiter.beat.GetCollectives() || p.apart > limit
 			// A rank that has gone quiet may be frozen, and is better replaced.
-			if p.beat != nil && p.beat.GetCollectives() < waiter.beat.GetCollectives() && !p.beat.GetWaiting() && p.silent <= 2*protocol.Beat {
+			if p.beat != nil && behind && !p.beat.GetWaiting() && p.silent <= 2*protocol.Beat {
 				c.fail(j, fmt.Sprintf("%s is stuck after step %d: rank %d has waited %v for it in a collective; "+
 					"if it is only slow, raise the step timeout", c.name(p), j.Progress.GetStep(), waiter.Rank, limit))
 				return

@@ -228,7 +228,7 @@ func (s service) Publish(stream proto.Control_PublishServer) error {
 	s.decide(func(c *core) {
 		c.published(id, what, f.scratch)
 		if err != nil && f.swept && r.GetStaged() != "" {
-			f.swept, err = false, status.Error(codes.Unavailable, "stage it again")
+			f.swept, err = false, errStageAgain
 		}
 	})
 	if err != nil {
@@ -264,7 +264,7 @@ func (f *folder) publish(ctx context.Context, r *proto.PublishRequest, c *checkp
 
 // ends reports whether the folder's latest checkpoint has this mark.
 func (f *folder) ends(ctx context.Context, mark []byte) bool {
-	latest, err := checkpoint.Load(ctx, f.path)
+	latest, err := checkpoint.Inspect(ctx, f.path)
 	return err == nil && bytes.Equal(protocol.Mark(latest.State), mark)
 }
 
@@ -286,6 +286,9 @@ func (s service) Fetch(r *proto.FetchRequest, stream proto.Control_FetchServer) 
 			return status.Errorf(codes.InvalidArgument, "%q is not the name of a checkpoint", name)
 		}
 		path = storage.Join(path, name)
+	}
+	if r.GetFile() != "" {
+		return fetchFile(stream, path, r.GetFile())
 	}
 	c, err := checkpoint.Load(stream.Context(), path)
 	if err != nil {

@@ -100,7 +100,7 @@ func (c *core) begin(j *job, group []*proc, saveOnly bool) {
 	}
 	rank(j, group)
 	for _, p := range group {
-		p.State, p.Began, p.Finished, p.beat, p.waited, p.waitedBefore, p.namedSlow = busy, true, false, nil, 0, 0, false
+		p.State, p.Began, p.Finished, p.beat, p.waited, p.apart, p.waitedBefore, p.namedSlow = busy, true, false, nil, 0, 0, 0, false
 	}
 	c.sendBegin(j, group)
 	c.instruct(j)

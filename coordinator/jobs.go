@@ -194,15 +194,23 @@ func (c *core) closed(id, latest, best string) {
 	c.remember(j)
 }
 
+// current returns a worker's job, if the worker speaks for its current generation.
+func (c *core) current(worker, generation uint64) *job {
+	if p := c.procs[worker]; p != nil && p.State == busy && generation == p.job.Generation {
+		return p.job
+	}
+	return nil
+}
+
 // mayPublish reports whether a worker speaks for its job's current generation, and for which job.
 // If it does, the job neither regroups nor ends until published is called.
 func (c *core) mayPublish(worker, generation uint64) (jobID string, ok bool) {
-	p := c.procs[worker]
-	if p == nil || p.State != busy || generation != p.job.Generation {
+	j := c.current(worker, generation)
+	if j == nil {
 		return "", false
 	}
-	p.job.publishing++
-	return p.job.id, true
+	j.publishing++
+	return j.id, true
 }
 
 // published records a new checkpoint, or with nil that it failed. One of a later step is progress for

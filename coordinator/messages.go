@@ -93,6 +93,9 @@ func (c *core) heartbeat(p *proc, beat *proto.Heartbeat) {
 	if beat.GetCollectives() != p.beat.GetCollectives() || !beat.GetWaiting() {
 		p.waited = 0
 	}
+	if beat.GetCollectives() != p.beat.GetCollectives() || beat.GetWaiting() {
+		p.apart = 0
+	}
 	p.beat = beat
 	if progress := beat.GetProgress(); p.Rank == 0 && j.Announced == j.Generation && progress.GetStep() > j.Progress.GetStep() {
 		j.Progress = progress

@@ -23,8 +23,8 @@ type learner interface {
 	Begin(idle bool) error
 	// Reduce sums the last bucket and the tally over the ranks, unless the passes failed, and waits for all buckets.
 	Reduce(tally []float32, failure error) error
-	// Squares sums those of the gradients, and of the staged statistics.
-	Squares() (trained, staged float64, err error)
+	// Squares sums those of the gradients, and of the staged statistics, that this rank answers for.
+	Squares() ([plan.Frozen]float64, error)
 	Update(plan.Update) error
 	Gradients() ([]float32, error)
 }
@@ -32,16 +32,20 @@ type learner interface {
 type processor struct {
 	team   *kernel.Team
 	memory plan.Memory
+	slots  [][]float32 // scratch spaces
 }
 
 func newProcessor(weights []float32, threads int) *processor {
-	return &processor{kernel.NewTeam(threads), plan.Memory{plan.Weights: weights}}
+	return &processor{team: kernel.NewTeam(threads), memory: plan.Memory{plan.Weights: weights}}
 }
 
 func (c *processor) Run(p *plan.Plan, f *op.Frame, x, y []float32) ([]float32, error) {
-	f.Team, c.memory[plan.Features], c.memory[plan.Targets] = c.team, x, y
+	for len(c.slots) <= f.Slot {
+		c.slots = append(c.slots, nil)
+	}
+	f.Team, c.memory[plan.Scratch], c.memory[plan.Features], c.memory[plan.Targets] = c.team, c.slots[f.Slot], x, y
 	out, err := p.Run(f, &c.memory)
-	c.memory[plan.Features], c.memory[plan.Targets] = nil, nil
+	c.slots[f.Slot], c.memory[plan.Features], c.memory[plan.Targets] = c.memory[plan.Scratch], nil, nil
 	return out, err
 }
 
@@ -58,11 +62,12 @@ type processorLearner struct {
 	first, second []float32
 	reducer       Reducer
 	// gradients are laid out like the trained weights. The staged statistics follow, and then the tally.
-	gradients []float32
+	gradients        []float32
+	updated, counted []plan.Span
 }
 
 func (c *processor) learner(l *plan.Layout, first, second []float32, r Reducer) (learner, error) {
-	return &processorLearner{c, l, first, second, r, kernel.Floats(l.Ends[plan.Staged] + tallySize)}, nil
+	return &processorLearner{c, l, first, second, r, kernel.Floats(l.Length(plan.OfGradients) + tallySize), l.Spans(false), l.Spans(true)}, nil
 }
 
 func (l *processorLearner) Begin(idle bool) error {
@@ -85,22 +90,42 @@ func (l *processorLearner) Reduce(tally []float32, failure error) error {
 	return l.layout.ReduceLast(l.reducer, l.gradients, tally, failure)
 }
 
-func (l *processorLearner) Squares() (trained, staged float64, err error) {
-	ends := l.layout.Ends
-	return l.team.SumSquares(l.gradients[:ends[plan.Trained]]), l.team.SumSquares(l.gradients[ends[plan.Trained]:ends[plan.Staged]]), nil
+func (l *processorLearner) Squares() (sums [plan.Frozen]float64, _ error) {
+	for _, s := range l.counted {
+		sums[s.Role] += l.team.SumSquares(l.gradients[s.Gradients:][:s.Size])
+	}
+	return sums, nil
 }
 
 func (l *processorLearner) Update(u plan.Update) error {
-	w, g, trained := l.memory[plan.Weights], l.gradients, l.layout.Ends[plan.Trained]
-	if u.Adam != nil {
-		l.team.Adam(w[:trained], g[:trained], l.first, l.second, u.Adam)
-	} else {
-		l.team.SGD(w[:trained], g[:trained], l.first, u.SGD)
-	}
-	for i := trained; i < l.layout.Ends[plan.Staged]; i++ {
-		w[i] += float32(u.Share * (g[i] - w[i])) // unfused, so that all processors agree
+	for _, s := range l.updated {
+		state := func(moment []float32) []float32 {
+			if moment == nil {
+				return nil
+			}
+			return moment[s.State:][:s.Size]
+		}
+		if w, g := l.memory[plan.Weights][s.Weights:][:s.Size], l.gradients[s.Gradients:][:s.Size]; s.Role == plan.Staged {
+			blend(w, g, u.Share)
+		} else {
+			descend(l.team, u, w, g, state(l.first), state(l.second))
+		}
 	}
 	return nil
+}
+
+func descend(team *kernel.Team, u plan.Update, w, g, first, second []float32) {
+	if u.Adam != nil {
+		team.Adam(w, g, first, second, u.Adam)
+	} else {
+		team.SGD(w, g, first, u.SGD)
+	}
+}
+
+func blend(running, batch []float32, share float32) {
+	for i := range running {
+		running[i] += float32(share * (batch[i] - running[i])) // unfused, so that all processors agree
+	}
 }
 
 func (l *processorLearner) Gradients() ([]float32, error) { return l.gradients, nil }

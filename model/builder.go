@@ -14,7 +14,7 @@ import (
 	"github.com/gyre/gyre/model/internal/plan"
 )
 
-// maxValues bounds a model's parameters, 4 GiB of them, so that a slip of the finger is an error
+// maxValues bounds a rank's parameters, 4 GiB of them, so that a slip of the finger is an error
 // and not the end of the process.
 const maxValues = 1 << 30
 
@@ -34,6 +34,8 @@ type Builder struct {
 	staged []plan.Statistic
 	// collective is set if a training pass has operations in which all ranks take part.
 	collective bool
+	// layers counts a GPT's, which have several blocks each.
+	layers int
 	// Within a GPT these are the deviations of the first weights: of most, and of those that add to the residual stream.
 	deviation, streamDeviation float64
 }

@@ -49,14 +49,20 @@ func (m *Model) compile(key planKey) (p *plan.Plan, err error) {
 		if err != nil {
 			return err
 		}
-		if key.mode == training {
-			p, err = t.graph.Training(&m.layout)
-		} else {
-			p, err = t.graph.Forward(&m.layout)
-		}
+		p, err = m.lower(t, key.mode)
 		return err
 	})
 	return p, fault.Input(err)
+}
+
+func (m *Model) lower(t *trace, mode mode) (*plan.Plan, error) {
+	g, err := m.part(t.graph)
+	if err != nil {
+		return nil, err
+	} else if mode == training {
+		return g.Training(&m.layout)
+	}
+	return g.Forward(&m.layout)
 }
 
 // retrace builds another graph of the model, and checks that it fits the first.
@@ -70,12 +76,12 @@ func (m *Model) retrace(key planKey) (*trace, error) {
 		return nil, fmt.Errorf("the network gave [rows, %d] and now, for %d rows, gives [rows, %d]", m.outputs, rows, t.outputs)
 	}
 	for _, p := range t.params {
-		shape, ok := m.shapes[p.name]
+		known, ok := m.byName[p.name]
 		if !ok {
 			return nil, fmt.Errorf("parameter %q is not declared for every batch size and mode", p.name)
 		}
-		if !slices.Equal(p.shape, shape) {
-			return nil, fmt.Errorf("parameter %q had shape %v and now, for %d rows, has %v", p.name, shape, rows, p.shape)
+		if !slices.Equal(p.shape, known.shape) {
+			return nil, fmt.Errorf("parameter %q had shape %v and now, for %d rows, has %v", p.name, known.shape, rows, p.shape)
 		}
 	}
 	return t, nil

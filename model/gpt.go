@@ -54,6 +54,7 @@ func gptDesign(p parts) (design, error) {
 			Named("h", Sequential(slices.Repeat([]Layer{block}, layers)...)), Named("ln_f", LayerNorm()))
 		return LayerFunc(func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
 			b.deviation, b.streamDeviation = gptDeviation, gptDeviation/math.Sqrt(float64(2*layers))
+			b.layers += layers
 			defer func() { b.deviation, b.streamDeviation = 0, 0 }()
 			return Sequential(Named("transformer", body), Named("lm_head", Tied(b.scope+"transformer.wte.weight"))).Apply(b, x)
 		})

@@ -20,6 +20,21 @@ func (g gpu) learner(l *plan.Layout, first, second []float32, r Reducer) (learne
 	return g.NewLearner(l, first, second, tallySize, r)
 }
 
+// offloaded has a GPU take the passes, and leaves the state and the optimizer with the processor.
+type offloaded struct {
+	*processor
+	runner *device.Runner
+}
+
+func (o offloaded) Run(p *plan.Plan, f *op.Frame, x, y []float32) ([]float32, error) {
+	return o.runner.Run(p, f, x, y)
+}
+
+func (o offloaded) Close() {
+	o.runner.Close()
+	o.processor.Close()
+}
+
 func (m *Model) moveToGPU() error {
 	key := planKey{rows: minRows, mode: predicting}
 	if m.config.Loss != nil && len(m.params) > 0 {
@@ -29,13 +44,19 @@ func (m *Model) moveToGPU() error {
 	if err == nil {
 		err = p.CheckDevice()
 	}
-	var runner *device.Runner
-	if err == nil {
-		runner, err = device.Open(m.weights)
+	if err != nil {
+		return err
+	} else if host := m.backend.(*processor); m.config.Place.Offload {
+		runner, err := device.Open(nil, &host.memory)
+		if err == nil {
+			m.backend = offloaded{host, runner}
+		}
+		return err
 	}
+	runner, err := device.Open(m.weights, nil)
 	if err == nil {
 		m.backend.Close()
-		m.backend = gpu{runner}
+		m.backend, m.stale = gpu{runner}, true
 	}
 	return err
 }
@@ -53,9 +74,10 @@ func (m *Model) Sync() error {
 }
 
 func (m *Model) lend() {
-	if m.config.GPU {
+	if m.config.GPU || m.layout.Split {
 		m.mu.Lock()
 		defer m.mu.Unlock()
+		m.stale = true
 		_ = m.backend.Sync(true) // a GPU's failure lasts, so the next call reports it
 	}
 }
@@ -99,8 +121,8 @@ func (t *Trainer) verify(step int64, b Batch) error {
 	}
 	// BatchNorm turns rows that are all alike into zeros, give or take the rounding, on which a ReLU then decides.
 	alike := m.layout.Ends[plan.Staged] > m.layout.Ends[plan.Trained] && slices.Equal(b.X[m.config.Inputs:], b.X[:len(b.X)-m.config.Inputs])
-	ours := m.views(got, "")
-	for i, theirs := range m.views(want[:len(got)], "") {
+	ours := m.views(got, plan.OfGradients, "")
+	for i, theirs := range m.views(want, plan.OfGradients, "") {
 		var apart, whole float64
 		for j, v := range theirs.Data {
 			apart, whole = apart+math.Pow(float64(v-ours[i].Data[j]), 2), whole+math.Pow(float64(v), 2)

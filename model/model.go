@@ -24,6 +24,17 @@ type Config struct {
 	Frozen []string
 	// GPU puts the model on the first NVIDIA GPU that the process sees, which in a worker is its own. See [Model.Sync].
 	GPU bool
+	// Place, if it is set, has this rank build only its part of the model.
+	Place Place
+}
+
+func (c Config) check() error {
+	if c.Inputs < 1 || c.Inputs > maxValues {
+		return fault.Inputf("a model needs from 1 to %d inputs, not %d", maxValues, c.Inputs)
+	} else if c.Threads < 0 {
+		return fault.Inputf("a model cannot have %d threads", c.Threads)
+	}
+	return c.Place.check(c.GPU)
 }
 
 // Batch is rows of data. The model reads X and Y in place and keeps neither.
@@ -46,6 +57,12 @@ type Sums struct {
 	Weight  float64
 }
 
+func (s Sums) values() [5]float64 {
+	return [...]float64{float64(s.Rows), s.Loss, float64(s.Correct), float64(s.Targets), s.Weight}
+}
+
+func sumsOf(v []float64) Sums { return Sums{int64(v[0]), v[1], int64(v[2]), int64(v[3]), v[4]} }
+
 // Mean returns the mean loss.
 func (s Sums) Mean() float64 { return s.Loss / s.Weight }
 
@@ -59,8 +76,8 @@ type Model struct {
 	width            int  // of the output's last axis
 	chunk            int  // the most rows that Predict and Evaluate compute at once
 	collective       bool // all ranks take part in each training pass
-	params           []param
-	shapes           map[string][]int
+	params           []*weight
+	byName           map[string]*weight
 	layout           plan.Layout
 	weights          []float32
 
@@ -70,6 +87,7 @@ type Model struct {
 	plans      planCache
 	frame      op.Frame
 	padX, padY []float32
+	split
 }
 
 var (
@@ -80,18 +98,27 @@ var (
 // New builds a model and draws its weights. It reports mistakes in the network and the loss, such
 // as shapes that do not fit.
 func New(c Config) (*Model, error) {
-	if c.Inputs < 1 || c.Inputs > maxValues {
-		return nil, fault.Inputf("a model needs from 1 to %d inputs, not %d", maxValues, c.Inputs)
-	}
-	if c.Threads < 0 {
-		return nil, fault.Inputf("a model cannot have %d threads", c.Threads)
+	if err := c.check(); err != nil {
+		return nil, err
 	}
 	m := &Model{config: c}
-	if err := op.Guard(m.build); err != nil {
+	if err := op.Guard(func() error {
+		first, second, err := m.design()
+		if err != nil {
+			return err
+		}
+		return m.initialize(first, second)
+	}); err != nil {
 		return nil, fault.Input(err)
 	}
 	m.backend = newProcessor(m.weights, c.Threads)
-	err := fault.Input(m.checkMean())
+	var err error
+	if c.Place.Splits() {
+		err = m.joinTeams()
+	}
+	if err == nil {
+		err = fault.Input(m.checkMean())
+	}
 	if err == nil && c.GPU {
 		err = m.moveToGPU()
 	}
@@ -102,30 +129,28 @@ func New(c Config) (*Model, error) {
 	return m, nil
 }
 
-// build traces the model at two sizes, which shows up a batch size that was written into it.
-func (m *Model) build() error {
-	first, err := m.config.trace(planKey{rows: minRows, mode: training})
-	if err != nil {
-		return err
+// design lays the model out. It traces it at two sizes, which shows up a batch size that was written into it.
+func (m *Model) design() (first, second *trace, err error) {
+	if first, err = m.config.trace(planKey{rows: minRows, mode: training}); err != nil {
+		return nil, nil, err
 	}
 	m.outputs, m.targets, m.width, m.collective = first.outputs, first.targets, first.width, first.collective
 	if err := m.layOut(first); err != nil {
-		return err
+		return nil, nil, err
 	}
-	second, err := m.retrace(planKey{rows: minRows + 1, mode: training})
-	if err != nil {
-		return err
+	if second, err = m.retrace(planKey{rows: minRows + 1, mode: training}); err != nil {
+		return nil, nil, err
 	}
 	m.chunk = min(max(chunkValues/second.graph.Widest(minRows+1), minRows), chunkRows)
 	if m.config.Loss != nil && len(m.params) > 0 {
-		if _, err := second.graph.Training(&m.layout); err != nil {
-			return err
+		if !second.graph.Learns(func(name string) bool { return m.byName[name].role == plan.Trained }) {
+			return nil, nil, errors.New("the loss has no gradient with respect to any parameter that is not frozen")
+		} else if _, err := m.lower(second, training); err != nil {
+			return nil, nil, err
 		}
 	}
-	if _, err := m.retrace(planKey{rows: minRows, mode: evaluating}); err != nil {
-		return err
-	}
-	return m.initialize(first, second)
+	_, err = m.retrace(planKey{rows: minRows, mode: evaluating})
+	return first, second, err
 }
 
 // checkMean refuses a user's loss that doubles when its rows do.
@@ -158,6 +183,9 @@ func (m *Model) Close() {
 	m.closed, m.plans = true, nil
 }
 
+// Place returns the one that the model was built for.
+func (m *Model) Place() Place { return m.config.Place }
+
 // Outputs returns the number of values that the network gives for a row.
 func (m *Model) Outputs() int { return m.outputs }
 
@@ -180,33 +208,40 @@ func (m *Model) Predict(dst, x []float32, rows int) error {
 	if err := checkLength("dst", dst[:min(len(dst), rows*m.outputs)], rows, m.outputs); err != nil {
 		return err
 	}
-	for lo := 0; lo < rows; lo += m.chunk {
+	chunks, err := m.chunks(rows)
+	for i := 0; i < chunks && err == nil; i++ {
+		lo := min(i*m.chunk, rows)
 		n := min(m.chunk, rows-lo)
 		// Rounding the size up lets a few plans serve requests of every size.
-		padded := min(1<<bits.Len(uint(n-1)), (n+15)&^15, m.chunk)
+		padded := min(1<<bits.Len(uint(max(n, 1)-1)), (n+15)&^15, m.chunk)
 		m.frame = op.Frame{}
-		out, err := m.run(predicting, Batch{X: x[lo*m.config.Inputs:][:n*m.config.Inputs], Rows: n}, padded)
-		if err != nil {
-			return err
-		}
+		var out []float32
+		out, err = m.run(predicting, Batch{X: x[lo*m.config.Inputs:][:n*m.config.Inputs], Rows: n}, padded)
 		copy(dst[lo*m.outputs:][:n*m.outputs], out)
 	}
-	return nil
+	if err != nil {
+		return err
+	}
+	return m.handBack(dst[:rows*m.outputs])
 }
 
-// Evaluate scores the rows of b, with dropout off. It involves no other rank.
-func (m *Model) Evaluate(b Batch) (Sums, error) {
+// Evaluate scores the rows of b, with dropout off. It involves no other rank, unless the model is split.
+func (m *Model) Evaluate(b Batch) (sums Sums, _ error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.checkBatch(b); err != nil {
 		return Sums{}, err
 	}
-	var sums Sums
-	for lo := 0; lo < b.Rows; lo += m.chunk {
+	chunks, err := m.chunks(b.Rows)
+	for i := 0; i < chunks && err == nil; i++ {
 		m.frame = op.Frame{}
-		if err := m.score(evaluating, m.slice(b, lo, min(lo+m.chunk, b.Rows)), &sums); err != nil {
-			return Sums{}, err
-		}
+		err = m.score(evaluating, m.slice(b, min(i*m.chunk, b.Rows), min((i+1)*m.chunk, b.Rows)), &sums)
+	}
+	if err == nil {
+		err = m.sumBack(&sums)
+	}
+	if err != nil {
+		return Sums{}, err
 	}
 	return sums, nil
 }
@@ -243,9 +278,14 @@ func (m *Model) slice(b Batch, lo, hi int) Batch {
 
 // score runs a plan that ends in the loss, and adds its totals to sums.
 func (m *Model) score(mode mode, b Batch, sums *Sums) error {
+	return m.tallied(b, sums, func() ([]float32, error) { return m.run(mode, b, b.Rows) })
+}
+
+// tallied adds the totals of a pass to sums, if it gives losses.
+func (m *Model) tallied(b Batch, sums *Sums, pass func() ([]float32, error)) error {
 	m.frame.Targets, m.frame.Denominator = int64(b.Rows), float64(b.Rows)
-	losses, err := m.run(mode, b, b.Rows)
-	if err != nil {
+	losses, err := pass()
+	if err != nil || losses == nil {
 		return err
 	}
 	var total float64
@@ -260,19 +300,36 @@ func (m *Model) score(mode mode, b Batch, sums *Sums) error {
 	return nil
 }
 
-// run computes b in m.frame with a graph of at least the given rows. b's last row fills the rest.
+// run computes b in m.frame with a graph of at least the given rows.
 func (m *Model) run(mode mode, b Batch, rows int) ([]float32, error) {
-	rows = max(rows, minRows)
-	p, err := m.plan(planKey{rows: rows, mode: mode})
-	if err != nil {
-		return nil, fmt.Errorf("building the graph for %d rows: %w", rows, err)
+	p, err := m.planFor(mode, rows)
+	if err == nil {
+		err = m.receive(p, 0)
 	}
-	if rows > b.Rows {
+	if err != nil {
+		return nil, err
+	}
+	return m.forward(p, b, rows)
+}
+
+func (m *Model) planFor(mode mode, rows int) (*plan.Plan, error) {
+	p, err := m.plan(planKey{rows: max(rows, minRows), mode: mode})
+	if err != nil {
+		return nil, fmt.Errorf("building the graph for %d rows: %w", max(rows, minRows), err)
+	}
+	return p, nil
+}
+
+// operands returns the features and the targets for a graph of at least the given rows. b's last row fills the rest.
+func (m *Model) operands(b Batch, rows int) (x, y []float32) {
+	if rows = max(rows, minRows); rows > b.Rows {
 		m.padX, m.padY = pad(m.padX, b.X, m.config.Inputs, rows), pad(m.padY, b.Y, m.targets, rows)
 		b.X, b.Y = m.padX, m.padY
 	}
-	m.frame.Rows, m.frame.Offset = b.Rows, b.Offset
-	return m.backend.Run(p, &m.frame, b.X, b.Y)
+	if m.frame.Rows, m.frame.Offset = b.Rows, b.Offset; m.before != nil {
+		b.X = m.handed[m.frame.Slot]
+	}
+	return b.X, b.Y
 }
 
 // pad copies data into buf, and repeats its last row until there are enough. With no row they are zeros.

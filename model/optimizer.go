@@ -30,7 +30,7 @@ type Optimizer struct {
 
 	Schedule Schedule `json:"schedule,omitzero"`
 	// MicroBatches splits a rank's rows into this many passes whose gradients add up, to save
-	// memory. 0 means 1.
+	// memory. 0 means 1, and in a pipeline 4 for each stage.
 	MicroBatches int `json:"micro_batches,omitempty"`
 	// Precision is "float32" (the default), or a format to round the operands of a step's matrix products to, which
 	// is faster: "bf16" on a GPU or a processor with AVX512-BF16, and "tf32" or "fp16" on a GPU. Elsewhere it changes
@@ -93,30 +93,50 @@ type solver struct {
 	sgd  kernel.SGDStep
 }
 
-func newSolver(o Optimizer, size int) solver {
+func (o Optimizer) passes(p Place) int {
+	if o.MicroBatches == 0 && p.stages() > 1 {
+		return 4 * p.stages()
+	}
+	return max(o.MicroBatches, 1)
+}
+
+// moments returns the number of values of state for each parameter.
+func (o Optimizer) moments() int {
+	if o.Kind != "sgd" {
+		return 2
+	} else if o.Momentum > 0 {
+		return 1
+	}
+	return 0
+}
+
+func newSolver(o Optimizer, p Place, size int) solver {
 	o.LearningRate = cmp.Or(o.LearningRate, 1e-3)
 	o.Beta1, o.Beta2, o.Epsilon = cmp.Or(o.Beta1, 0.9), cmp.Or(o.Beta2, 0.999), cmp.Or(o.Epsilon, 1e-8)
-	o.MicroBatches = max(o.MicroBatches, 1)
+	o.MicroBatches = o.passes(p)
 	s := solver{Optimizer: o}
-	if o.Kind != "sgd" {
-		s.first, s.second = kernel.Floats(size), kernel.Floats(size)
-	} else if o.Momentum > 0 {
-		s.first = kernel.Floats(size)
+	for _, moment := range []*[]float32{&s.first, &s.second}[:o.moments()] {
+		*moment = kernel.Floats(size)
 	}
 	return s
 }
 
-// update returns the step that follows the given number, and its learning rate. The gradient
-// is that of the passes times scale, and norm is its Euclidean norm.
-func (s *solver) update(step int64, scale, norm float64) (plan.Update, float64) {
-	rate := s.LearningRate * s.Schedule.scale(step)
-	clip := float32(scale)
+func (s *solver) rate(step int64) float64 { return s.LearningRate * s.Schedule.scale(step) }
+
+// factor returns what the passes' gradient is multiplied by. norm is its Euclidean norm, times scale.
+func (s *solver) factor(scale, norm float64) float32 {
 	if s.ClipNorm > 0 {
-		clip = float32(scale * min(s.ClipNorm/(norm+1e-6), 1))
+		return float32(scale * min(s.ClipNorm/(norm+1e-6), 1))
 	}
+	return float32(scale)
+}
+
+// update returns the step that follows the given number.
+func (s *solver) update(step int64, clip float32) plan.Update {
+	rate := s.rate(step)
 	if s.Kind == "sgd" {
 		s.sgd = kernel.SGDStep{GradScale: clip, L2: float32(s.WeightDecay), Momentum: float32(s.Momentum), LR: float32(rate)}
-		return plan.Update{SGD: &s.sgd, Share: momentum}, rate
+		return plan.Update{SGD: &s.sgd, Share: momentum}
 	}
 	s.adam = kernel.AdamStep{
 		GradScale: clip, L2: float32(s.WeightDecay), Decay: 1,
@@ -129,5 +149,5 @@ func (s *solver) update(step int64, scale, norm float64) (plan.Update, float64) 
 	if s.Kind == "adamw" {
 		s.adam.L2, s.adam.Decay = 0, float32(1-float64(rate*s.WeightDecay))
 	}
-	return plan.Update{Adam: &s.adam, Share: momentum}, rate
+	return plan.Update{Adam: &s.adam, Share: momentum}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/internal/pattern"
+	"github.com/gyre/gyre/internal/piece"
 	"github.com/gyre/gyre/internal/rng"
 	"github.com/gyre/gyre/model/internal/op"
 	"github.com/gyre/gyre/model/internal/plan"
@@ -19,51 +20,97 @@ type Tensor struct {
 	Name  string
 	Shape []int
 	Data  []float32
+	// Piece is zero unless the model is split. Then it says which of the values Data has, which may be none.
+	// Of the ranks that are their own [Place.Shard], one has each value that is not spare.
+	Piece piece.Piece
+}
+
+// A weight is a parameter as the model has it.
+type weight struct {
+	name  string
+	shape []int
+	role  plan.Role
+	// If the model is split, these are the stages that have it, and what a rank of those has before any sharding.
+	stages []int
+	piece  piece.Piece
+}
+
+// sliced returns the number of values in its piece.
+func (w *weight) sliced() int {
+	if w.piece.Whole() {
+		return op.Product(w.shape)
+	}
+	return op.Product(w.shape) / w.piece.Stride * w.piece.Run
 }
 
 // Params returns the parameters in the order in which the network declares them, with those that are frozen
 // and BatchNorm's running statistics.
 func (m *Model) Params() []Tensor {
 	m.lend()
-	return m.views(m.weights, "")
+	return m.views(m.weights, plan.OfWeights, "")
 }
 
-// views cuts a buffer that is laid out like the weights, or like the first of them, into tensors.
-func (m *Model) views(flat []float32, suffix string) []Tensor {
+// views cuts a buffer into tensors.
+func (m *Model) views(flat []float32, of plan.Buffer, suffix string) []Tensor {
 	tensors := make([]Tensor, 0, len(m.params))
 	for _, p := range m.params {
-		if s, _ := m.layout.Slot(p.name); s.Offset < len(flat) {
-			tensors = append(tensors, Tensor{p.name + suffix, slices.Clone(p.shape), slices.Clip(flat[s.Offset:][:s.Size])})
+		if int(p.role) >= int(of) {
+			continue
 		}
+		t := Tensor{Name: p.name + suffix, Shape: slices.Clone(p.shape), Piece: p.piece}
+		if s, ok := m.layout.Slot(p.name); ok {
+			h := m.layout.Holding(s, of)
+			if t.Data = slices.Clip(flat[h.Offset:][:h.Size]); m.layout.Split {
+				t.Piece.Skip, t.Piece.Spare = h.Skip, s.Spare || h.Spare && m.layout.Zero > 0
+			}
+		}
+		tensors = append(tensors, t)
 	}
 	return tensors
 }
 
-// layOut gives each parameter of t its place, in the order of the backward pass.
-func (m *Model) layOut(t *trace) error {
-	m.shapes = map[string][]int{}
-	var total int64
+// layOut gives each parameter of t that this rank has its place, in the order of the backward pass.
+func (m *Model) layOut(t *trace) (err error) {
+	var names []string
+	m.byName = map[string]*weight{}
 	for _, p := range t.params {
-		m.params, m.shapes[p.name] = append(m.params, param{name: p.name, shape: p.shape}), p.shape
-		total += int64(op.Product(p.shape))
-	}
-	if total > maxValues {
-		return fmt.Errorf("the model has %d parameters; the limit is %d", total, maxValues)
-	}
-	names := t.graph.BackwardOrder()
-	for _, p := range t.params {
-		names = append(names, p.name) // some may be unused
+		w := &weight{name: p.name, shape: p.shape, role: m.roleOf(p.name, t)}
+		m.params, m.byName[p.name], names = append(m.params, w), w, append(names, p.name)
 	}
 	if err := pattern.Check(m.config.Frozen, names); err != nil {
 		return fmt.Errorf("freeze: %w", err)
 	}
-	for role := range plan.Frozen + 1 {
-		for _, name := range names {
-			if _, placed := m.layout.Slot(name); !placed && m.roleOf(name, t) == role {
-				m.layout.Add(name, op.Product(m.shapes[name]), role)
-			}
+	p, graph := m.config.Place, t.graph
+	if p.Splits() {
+		m.layout.Sharing = plan.Sharing{Split: true, Zero: p.zero(), Slice: p.slice()}
+		m.layout.Replica, m.layout.Replicas = p.Replica()
+		if graph, err = m.divide(t); err != nil {
+			return err
+		}
+		m.formTeams()
+	}
+	slots := map[string]plan.Slot{}
+	for _, w := range m.params {
+		s := plan.Slot{Name: w.name, Size: w.sliced(), Role: w.role}
+		if p.Splits() && !slices.Contains(w.stages, p.stage()) {
+			continue
+		} else if len(w.stages) > 1 && w.role == plan.Trained {
+			s.Tie = m.tie(w.stages)
+		}
+		s.Spare = p.Splits() && (w.stages[0] != p.stage() || p.slice() > 0 && s.Size == op.Product(w.shape))
+		slots[w.name] = s
+	}
+	var ordered []plan.Slot
+	for _, name := range append(graph.BackwardOrder(), names...) { // some may be unused
+		if s, ok := slots[name]; ok {
+			ordered = append(ordered, s)
+			delete(slots, name)
 		}
 	}
+	if m.layout.Place(ordered); p.ActivationCheckpointing {
+		m.layout.Recompute = graph.Stride()
+	}
+	m.spread, m.ties, m.stale = m.layout.Spread(), m.layout.Ties(), true
 	return nil
 }
 
@@ -79,15 +126,19 @@ func (m *Model) roleOf(name string, t *trace) plan.Role {
 
 // initialize sets the first weights. It takes two traces to see which plain gorgonia values are
 // drawn from the clock: those would differ between ranks and runs, so it draws them from the seed.
+// A rank with a piece of a parameter draws all of it, one parameter at a time.
 func (m *Model) initialize(first, second *trace) error {
-	m.weights = kernel.Floats(m.layout.Size)
+	if n := m.layout.Length(plan.OfWeights); n > maxValues {
+		return fmt.Errorf("the model has %d parameters on a rank; the limit is %d, so share it among more (--zero 3)", n, maxValues)
+	}
+	m.weights = kernel.Floats(m.layout.Length(plan.OfWeights))
 	again := map[string][]float32{}
 	for _, p := range second.params {
 		again[p.name] = p.value
 	}
-	for i, w := range m.views(m.weights, "") {
-		p := first.params[i]
-		copy(w.Data, p.value)
+	var room []float32
+	for i, w := range m.views(m.weights, plan.OfWeights, "") {
+		p, whole := first.params[i], w.Data
 		sameBits := func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }
 		if !slices.EqualFunc(p.value, again[p.name], sameBits) {
 			if oneSided(slices.Concat(p.value, again[p.name])) {
@@ -96,8 +147,19 @@ func (m *Model) initialize(first, second *trace) error {
 			}
 			p.init = glorot(p.shape)
 		}
-		if p.init != nil {
-			p.init(w.Data, rand.New(&rng.Source{Key: rng.Key(m.config.Seed).Named("init").Named(p.name)}))
+		size := op.Product(p.shape)
+		if len(w.Data) == 0 {
+			continue
+		} else if len(w.Data) < size {
+			room = resized(room, size)
+			whole = room
+			clear(whole)
+		}
+		if copy(whole, p.value); p.init != nil {
+			p.init(whole, rand.New(&rng.Source{Key: rng.Key(m.config.Seed).Named("init").Named(p.name)}))
+		}
+		if len(w.Data) < size {
+			piece.Copy(w.Piece, w.Data, piece.Piece{}, whole)
 		}
 	}
 	return nil

@@ -33,6 +33,7 @@ type trace struct {
 	width            int // of the output's last axis
 	staged           []plan.Statistic
 	collective       bool
+	layers           int
 }
 
 // param is a parameter as a graph declares it.
@@ -77,7 +78,7 @@ func (c *Config) trace(key planKey) (*trace, error) {
 	if t.params, err = b.params(); err != nil {
 		return nil, err
 	}
-	t.staged, t.collective = b.staged, b.collective
+	t.staged, t.collective, t.layers = b.staged, b.collective, b.layers
 	t.graph, err = plan.Import(result, b.staged, b.sources)
 	return t, err
 }

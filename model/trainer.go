@@ -8,6 +8,7 @@ import (
 
 	"github.com/gyre/gyre/internal/cuda"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/piece"
 	"github.com/gyre/gyre/model/internal/op"
 	"github.com/gyre/gyre/model/internal/plan"
 )
@@ -70,7 +71,7 @@ type Trainer struct {
 	verified bool // a GPU's pass has been held to the CPU's
 }
 
-// NewTrainer returns a trainer with fresh optimizer state. r is nil when there is one process.
+// NewTrainer returns a trainer with fresh optimizer state. r is nil when there is one process, and is not used if the model is split.
 func NewTrainer(m *Model, o Optimizer, r Reducer) (*Trainer, error) {
 	if err := o.Check(); err != nil {
 		return nil, err
@@ -83,7 +84,12 @@ func NewTrainer(m *Model, o Optimizer, r Reducer) (*Trainer, error) {
 	case m.config.Loss == nil:
 		return nil, errNoLoss
 	}
-	t := &Trainer{model: m, solver: newSolver(o, m.layout.Ends[plan.Trained]), reducer: r, tally: make([]float32, tallySize)}
+	t := &Trainer{model: m, solver: newSolver(o, m.config.Place, m.layout.Length(plan.OfState)), tally: make([]float32, tallySize)}
+	if m.layout.Split {
+		r = m.replicas
+	} else {
+		t.reducer = r
+	}
 	if m.collective && r != nil {
 		summing, ok := r.(summingReducer)
 		if !ok {
@@ -100,7 +106,7 @@ func NewTrainer(m *Model, o Optimizer, r Reducer) (*Trainer, error) {
 		return nil, errClosed
 	}
 	var err error
-	if t.learner, err = m.backend.learner(&m.layout, t.solver.first, t.solver.second, r); err != nil {
+	if t.learner, err = m.backend.learner(&m.layout, t.solver.first, t.solver.second, t.reducer); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -113,12 +119,17 @@ func (t *Trainer) State() (state []Tensor) {
 	t.model.lend()
 	switch m, s := t.model, &t.solver; {
 	case s.second != nil:
-		state = append(m.views(s.first, ".exp_avg"), m.views(s.second, ".exp_avg_sq")...)
+		state = append(m.views(s.first, plan.OfState, ".exp_avg"), m.views(s.second, plan.OfState, ".exp_avg_sq")...)
 	case s.first != nil:
-		state = m.views(s.first, ".momentum_buffer")
+		state = m.views(s.first, plan.OfState, ".momentum_buffer")
 	}
 	if t.scaler != nil {
-		state = append(state, Tensor{LossScale, []int{len(t.scaler)}, t.scaler})
+		scale := Tensor{Name: LossScale, Shape: []int{len(t.scaler)}, Data: t.scaler}
+		if p := t.model.config.Place; p.Splits() {
+			scale.Piece = piece.Of(0, 1, len(t.scaler))
+			scale.Piece.Spare = p.Shard() > 0
+		}
+		state = append(state, scale)
 	}
 	return state
 }
@@ -129,55 +140,62 @@ func (t *Trainer) State() (state []Tensor) {
 // After an error the weights and the optimizer's state are unchanged and no reduction is running.
 // A rank whose batch is refused starts none, so the caller must release the other ranks.
 func (t *Trainer) Step(step int64, b Batch, flag bool) (StepResult, error) {
-	m := t.model
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	b.Total = cmp.Or(b.Total, b.Rows)
-	if err := cmp.Or(m.checkBatch(b), checkPlace(step, b)); err != nil {
+	t.model.mu.Lock()
+	defer t.model.mu.Unlock()
+	r, scale, lossScale, err := t.checkedGradient(step, b, flag)
+	if err == nil {
+		err = t.learner.Update(t.solver.update(step, t.solver.factor(scale, r.GradNorm)))
+	}
+	if err != nil {
 		return StepResult{}, err
 	}
-	if m.config.GPU && !t.verified && b.Rows > 0 {
+	t.scaler.succeed(lossScale)
+	r.LearningRate = t.solver.rate(step)
+	return r, nil
+}
+
+// checkedGradient is gradient with the largest scale of the loss that gives a finite one.
+func (t *Trainer) checkedGradient(step int64, b Batch, flag bool) (r StepResult, scale float64, lossScale float32, err error) {
+	m := t.model
+	b.Total = cmp.Or(b.Total, b.Rows)
+	if err := cmp.Or(m.checkBatch(b), checkPlace(step, b)); err != nil {
+		return r, 0, 0, err
+	}
+	if m.config.GPU && !m.layout.Split && !t.verified && b.Rows > 0 {
 		if err := t.verify(step, b); err != nil {
-			return StepResult{}, err
+			return r, 0, 0, err
 		}
 		t.verified = true
 	}
-	lossScale := t.scaler.scale()
-	r, scale, err := t.gradient(step, b, flag, lossScale)
+	lossScale = t.scaler.scale()
+	r, scale, err = t.gradient(step, b, flag, lossScale)
 	for err == nil && lossScale > 1 && !isFinite(r.GradNorm) && isFinite(r.Loss) { // as all ranks find
 		lossScale /= 2
 		r, scale, err = t.gradient(step, b, flag, lossScale)
 	}
-	if err := cmp.Or(err, r.check(b)); err != nil {
-		return StepResult{}, err
-	}
-	var update plan.Update
-	update, r.LearningRate = t.solver.update(step, scale, r.GradNorm)
-	if err := t.learner.Update(update); err != nil {
-		return StepResult{}, err
-	}
-	t.scaler.succeed(lossScale)
-	return r, nil
+	return r, scale, lossScale, cmp.Or(err, r.check(b))
 }
 
 func isFinite(x float64) bool { return x*0 == 0 }
 
 // gradient leaves the learner with the global batch's gradient, but for a factor, which it returns.
 func (t *Trainer) gradient(step int64, b Batch, flag bool, lossScale float32) (r StepResult, scale float64, err error) {
-	if err := t.learner.Reduce(t.tally, t.backward(step, b, flag, lossScale)); err != nil {
-		return r, 0, err
-	}
-	tally := t.tally
-	r.Flag, r.Sums = tally[tallyFlag] > 0, Sums{
-		Rows: int64(tally[tallyRows]), Loss: float64(tally[tallyLoss]), Correct: int64(tally[tallyCorrect]),
-		Targets: int64(tally[tallyTargets]), Weight: float64(tally[tallyWeight]),
+	var squares [plan.Frozen]float64
+	if t.model.layout.Split {
+		r, squares, err = t.splitGradient(step, b, flag, lossScale)
+	} else if err = t.learner.Reduce(t.tally, t.backward(step, b, flag, lossScale)); err == nil {
+		tally := t.tally
+		r.Flag, r.Sums = tally[tallyFlag] > 0, Sums{
+			Rows: int64(tally[tallyRows]), Loss: float64(tally[tallyLoss]), Correct: int64(tally[tallyCorrect]),
+			Targets: int64(tally[tallyTargets]), Weight: float64(tally[tallyWeight]),
+		}
+		squares, err = t.learner.Squares()
 	}
 	// The passes divided by the rows, since only now is the loss's own denominator known.
 	if r.Weight > 0 {
 		scale = float64(r.Rows) / r.Weight / float64(lossScale)
 	}
-	trained, staged, err := t.learner.Squares()
-	r.GradNorm = scale*math.Sqrt(trained) + 0*staged // the second term is zero if every statistic is finite
+	r.GradNorm = scale*math.Sqrt(squares[plan.Trained]) + 0*squares[plan.Staged] // the second term is zero if every statistic is finite
 	return r, scale, err
 }
 
@@ -219,17 +237,10 @@ func (t *Trainer) backward(step int64, b Batch, flag bool, lossScale float32) er
 	if err := t.learner.Begin(passes == 0); err != nil {
 		return err
 	}
-	for i, lo := 0, 0; i < passes; i++ {
-		rows := (b.Rows - lo) / (passes - i)
-		m.frame = op.Frame{Step: step, Weight: float64(rows) / float64(max(b.Total, 1)), Accumulate: i > 0, Sum: t.sum}
-		m.frame.Precision, m.frame.LossScale = cuda.Precision(t.solver.Precision), lossScale
-		if i == passes-1 && t.reducer != nil {
-			m.frame.Reducer = t.reducer
-		}
-		if err := m.score(training, m.slice(b, lo, lo+rows), &sums); err != nil {
+	for i := range passes {
+		if err := m.score(training, t.enter(step, b, i, passes, lossScale), &sums); err != nil {
 			return err
 		}
-		lo += rows
 	}
 	tally := t.tally
 	clear(tally)
@@ -239,4 +250,19 @@ func (t *Trainer) backward(step int64, b Batch, flag bool, lossScale float32) er
 		tally[tallyFlag] = 1
 	}
 	return nil
+}
+
+// enter sets the frame for one of a step's passes, and returns its rows. The later passes have the odd ones.
+func (t *Trainer) enter(step int64, b Batch, pass, passes int, lossScale float32) Batch {
+	m := t.model
+	start := func(pass int) int { return pass*(b.Rows/passes) + max(pass-passes+b.Rows%passes, 0) }
+	part := m.slice(b, start(pass), start(pass+1))
+	m.frame = op.Frame{
+		Step: step, Weight: float64(part.Rows) / float64(max(b.Total, 1)), Accumulate: pass > 0, Last: pass == passes-1, Sum: t.sum,
+		Precision: cuda.Precision(t.solver.Precision), LossScale: lossScale,
+	}
+	if m.frame.Last && t.reducer != nil {
+		m.frame.Reducer = t.reducer
+	}
+	return part
 }

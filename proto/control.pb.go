@@ -261,6 +261,7 @@ type FetchRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Checkpoint    string                 `protobuf:"bytes,2,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"` // its name in the job's folder; empty for the latest
+	File          string                 `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`             // if only this one of its files is wanted
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +306,13 @@ func (x *FetchRequest) GetJob() string {
 func (x *FetchRequest) GetCheckpoint() string {
 	if x != nil {
 		return x.Checkpoint
+	}
+	return ""
+}
+
+func (x *FetchRequest) GetFile() string {
+	if x != nil {
+		return x.File
 	}
 	return ""
 }
@@ -371,8 +379,9 @@ type PublishRequest struct {
 	Bytes      int64                  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	Repeats    []byte                 `protobuf:"bytes,6,opt,name=repeats,proto3" json:"repeats,omitempty"` // the checkpoint's mark, if an earlier request for it may have taken effect
 	// A command's checkpoint travels as a zip.
-	Number        int64 `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"`   // among the worker's checkpoints of this kind in this generation, from 1
-	Sharded       bool  `protobuf:"varint,8,opt,name=sharded,proto3" json:"sharded,omitempty"` // each rank sends a part
+	Number        int64  `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"`   // among the worker's checkpoints of this kind in this generation, from 1
+	Sharded       bool   `protobuf:"varint,8,opt,name=sharded,proto3" json:"sharded,omitempty"` // each rank sends a part
+	File          string `protobuf:"bytes,9,opt,name=file,proto3" json:"file,omitempty"`        // for Stage
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -463,6 +472,13 @@ func (x *PublishRequest) GetSharded() bool {
 	return false
 }
 
+func (x *PublishRequest) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
 type LogPiece struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Worker        uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -539,15 +555,16 @@ const file_control_proto_rawDesc = "" +
 	"\rFollowRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x14\n" +
-	"\x05await\x18\x03 \x01(\bR\x05await\"@\n" +
+	"\x05await\x18\x03 \x01(\bR\x05await\"T\n" +
 	"\fFetchRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x02 \x01(\tR\n" +
-	"checkpoint\"W\n" +
+	"checkpoint\x12\x12\n" +
+	"\x04file\x18\x03 \x01(\tR\x04file\"W\n" +
 	"\x0ePublishMessage\x121\n" +
 	"\arequest\x18\x01 \x01(\v2\x17.gyre.v1.PublishRequestR\arequest\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xd6\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xea\x01\n" +
 	"\x0ePublishRequest\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1e\n" +
 	"\n" +
@@ -558,11 +575,12 @@ const file_control_proto_rawDesc = "" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x18\n" +
 	"\arepeats\x18\x06 \x01(\fR\arepeats\x12\x16\n" +
 	"\x06number\x18\a \x01(\x03R\x06number\x12\x18\n" +
-	"\asharded\x18\b \x01(\bR\asharded\"N\n" +
+	"\asharded\x18\b \x01(\bR\asharded\x12\x12\n" +
+	"\x04file\x18\t \x01(\tR\x04file\"N\n" +
 	"\bLogPiece\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data2\xcb\x05\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data2\xfe\x05\n" +
 	"\aControl\x12*\n" +
 	"\x06Submit\x12\x10.gyre.v1.JobSpec\x1a\x0e.gyre.v1.Empty\x125\n" +
 	"\x06Follow\x12\x16.gyre.v1.FollowRequest\x1a\x11.gyre.v1.JobEvent0\x01\x12(\n" +
@@ -577,7 +595,8 @@ const file_control_proto_rawDesc = "" +
 	"\bShutdown\x12\x0e.gyre.v1.Empty\x1a\x0e.gyre.v1.Empty\x128\n" +
 	"\x06Attach\x12\x14.gyre.v1.NodeMessage\x1a\x14.gyre.v1.NodeCommand(\x010\x01\x12:\n" +
 	"\x04Work\x12\x16.gyre.v1.WorkerMessage\x1a\x16.gyre.v1.WorkerCommand(\x010\x01\x124\n" +
-	"\aPublish\x12\x17.gyre.v1.PublishMessage\x1a\x0e.gyre.v1.Empty(\x01\x12(\n" +
+	"\aPublish\x12\x17.gyre.v1.PublishMessage\x1a\x0e.gyre.v1.Empty(\x01\x121\n" +
+	"\x05Stage\x12\x17.gyre.v1.PublishMessage\x1a\r.gyre.v1.Name(\x01\x12(\n" +
 	"\x03Log\x12\x11.gyre.v1.LogPiece\x1a\x0e.gyre.v1.EmptyB%Z#github.com/gyre/gyre/protob\x06proto3"
 
 var (
@@ -627,24 +646,26 @@ var file_control_proto_depIdxs = []int32{
 	10, // 12: gyre.v1.Control.Attach:input_type -> gyre.v1.NodeMessage
 	11, // 13: gyre.v1.Control.Work:input_type -> gyre.v1.WorkerMessage
 	6,  // 14: gyre.v1.Control.Publish:input_type -> gyre.v1.PublishMessage
-	8,  // 15: gyre.v1.Control.Log:input_type -> gyre.v1.LogPiece
-	0,  // 16: gyre.v1.Control.Submit:output_type -> gyre.v1.Empty
-	12, // 17: gyre.v1.Control.Follow:output_type -> gyre.v1.JobEvent
-	0,  // 18: gyre.v1.Control.StopJob:output_type -> gyre.v1.Empty
-	3,  // 19: gyre.v1.Control.Fetch:output_type -> gyre.v1.Chunk
-	2,  // 20: gyre.v1.Control.Sees:output_type -> gyre.v1.Answer
-	2,  // 21: gyre.v1.Control.Has:output_type -> gyre.v1.Answer
-	1,  // 22: gyre.v1.Control.Upload:output_type -> gyre.v1.Name
-	3,  // 23: gyre.v1.Control.Download:output_type -> gyre.v1.Chunk
-	13, // 24: gyre.v1.Control.Status:output_type -> gyre.v1.ClusterStatus
-	0,  // 25: gyre.v1.Control.Drain:output_type -> gyre.v1.Empty
-	0,  // 26: gyre.v1.Control.Shutdown:output_type -> gyre.v1.Empty
-	14, // 27: gyre.v1.Control.Attach:output_type -> gyre.v1.NodeCommand
-	15, // 28: gyre.v1.Control.Work:output_type -> gyre.v1.WorkerCommand
-	0,  // 29: gyre.v1.Control.Publish:output_type -> gyre.v1.Empty
-	0,  // 30: gyre.v1.Control.Log:output_type -> gyre.v1.Empty
-	16, // [16:31] is the sub-list for method output_type
-	1,  // [1:16] is the sub-list for method input_type
+	6,  // 15: gyre.v1.Control.Stage:input_type -> gyre.v1.PublishMessage
+	8,  // 16: gyre.v1.Control.Log:input_type -> gyre.v1.LogPiece
+	0,  // 17: gyre.v1.Control.Submit:output_type -> gyre.v1.Empty
+	12, // 18: gyre.v1.Control.Follow:output_type -> gyre.v1.JobEvent
+	0,  // 19: gyre.v1.Control.StopJob:output_type -> gyre.v1.Empty
+	3,  // 20: gyre.v1.Control.Fetch:output_type -> gyre.v1.Chunk
+	2,  // 21: gyre.v1.Control.Sees:output_type -> gyre.v1.Answer
+	2,  // 22: gyre.v1.Control.Has:output_type -> gyre.v1.Answer
+	1,  // 23: gyre.v1.Control.Upload:output_type -> gyre.v1.Name
+	3,  // 24: gyre.v1.Control.Download:output_type -> gyre.v1.Chunk
+	13, // 25: gyre.v1.Control.Status:output_type -> gyre.v1.ClusterStatus
+	0,  // 26: gyre.v1.Control.Drain:output_type -> gyre.v1.Empty
+	0,  // 27: gyre.v1.Control.Shutdown:output_type -> gyre.v1.Empty
+	14, // 28: gyre.v1.Control.Attach:output_type -> gyre.v1.NodeCommand
+	15, // 29: gyre.v1.Control.Work:output_type -> gyre.v1.WorkerCommand
+	0,  // 30: gyre.v1.Control.Publish:output_type -> gyre.v1.Empty
+	1,  // 31: gyre.v1.Control.Stage:output_type -> gyre.v1.Name
+	0,  // 32: gyre.v1.Control.Log:output_type -> gyre.v1.Empty
+	17, // [17:33] is the sub-list for method output_type
+	1,  // [1:17] is the sub-list for method input_type
 	1,  // [1:1] is the sub-list for extension type_name
 	1,  // [1:1] is the sub-list for extension extendee
 	0,  // [0:1] is the sub-list for field type_name

@@ -33,6 +33,7 @@ const (
 	Control_Attach_FullMethodName   = "/gyre.v1.Control/Attach"
 	Control_Work_FullMethodName     = "/gyre.v1.Control/Work"
 	Control_Publish_FullMethodName  = "/gyre.v1.Control/Publish"
+	Control_Stage_FullMethodName    = "/gyre.v1.Control/Stage"
 	Control_Log_FullMethodName      = "/gyre.v1.Control/Log"
 )
 
@@ -67,6 +68,9 @@ type ControlClient interface {
 	Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerMessage, WorkerCommand], error)
 	// Publish makes a checkpoint visible, if it comes from the current generation.
 	Publish(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Empty], error)
+	// Stage writes one file of a sharded checkpoint out of view, and returns the name to publish that by.
+	// The manifest comes first, with no such name yet.
+	Stage(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Name], error)
 	// Log adds a command's output to its job's log. Sending the last piece again does no harm.
 	Log(ctx context.Context, in *LogPiece, opts ...grpc.CallOption) (*Empty, error)
 }
@@ -258,6 +262,19 @@ func (c *controlClient) Publish(ctx context.Context, opts ...grpc.CallOption) (g
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Control_PublishClient = grpc.ClientStreamingClient[PublishMessage, Empty]
 
+func (c *controlClient) Stage(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Name], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[7], Control_Stage_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PublishMessage, Name]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_StageClient = grpc.ClientStreamingClient[PublishMessage, Name]
+
 func (c *controlClient) Log(ctx context.Context, in *LogPiece, opts ...grpc.CallOption) (*Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Empty)
@@ -299,6 +316,9 @@ type ControlServer interface {
 	Work(grpc.BidiStreamingServer[WorkerMessage, WorkerCommand]) error
 	// Publish makes a checkpoint visible, if it comes from the current generation.
 	Publish(grpc.ClientStreamingServer[PublishMessage, Empty]) error
+	// Stage writes one file of a sharded checkpoint out of view, and returns the name to publish that by.
+	// The manifest comes first, with no such name yet.
+	Stage(grpc.ClientStreamingServer[PublishMessage, Name]) error
 	// Log adds a command's output to its job's log. Sending the last piece again does no harm.
 	Log(context.Context, *LogPiece) (*Empty, error)
 	mustEmbedUnimplementedControlServer()
@@ -352,6 +372,9 @@ func (UnimplementedControlServer) Work(grpc.BidiStreamingServer[WorkerMessage, W
 }
 func (UnimplementedControlServer) Publish(grpc.ClientStreamingServer[PublishMessage, Empty]) error {
 	return status.Error(codes.Unimplemented, "method Publish not implemented")
+}
+func (UnimplementedControlServer) Stage(grpc.ClientStreamingServer[PublishMessage, Name]) error {
+	return status.Error(codes.Unimplemented, "method Stage not implemented")
 }
 func (UnimplementedControlServer) Log(context.Context, *LogPiece) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Log not implemented")
@@ -564,6 +587,13 @@ func _Control_Publish_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Control_PublishServer = grpc.ClientStreamingServer[PublishMessage, Empty]
 
+func _Control_Stage_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ControlServer).Stage(&grpc.GenericServerStream[PublishMessage, Name]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_StageServer = grpc.ClientStreamingServer[PublishMessage, Name]
+
 func _Control_Log_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LogPiece)
 	if err := dec(in); err != nil {
@@ -658,6 +688,11 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Publish",
 			Handler:       _Control_Publish_Handler,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Stage",
+			Handler:       _Control_Stage_Handler,
 			ClientStreams: true,
 		},
 	},

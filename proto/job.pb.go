@@ -116,6 +116,7 @@ type JobSpec struct {
 	Parent        *Parent  `protobuf:"bytes,27,opt,name=parent,proto3" json:"parent,omitempty"`        // set if a command submitted this job
 	Title         string   `protobuf:"bytes,28,opt,name=title,proto3" json:"title,omitempty"`          // of a function's job, for lists
 	Plaintext     bool     `protobuf:"varint,29,opt,name=plaintext,proto3" json:"plaintext,omitempty"` // between workers
+	Strategy      []byte   `protobuf:"bytes,30,opt,name=strategy,proto3" json:"strategy,omitempty"`    // how its workers share the training; opaque
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,6 +352,13 @@ func (x *JobSpec) GetPlaintext() bool {
 		return x.Plaintext
 	}
 	return false
+}
+
+func (x *JobSpec) GetStrategy() []byte {
+	if x != nil {
+		return x.Strategy
+	}
+	return nil
 }
 
 // A Command is a job that runs a shell's command line. Each of its workers supervises one copy.
@@ -1549,7 +1557,7 @@ var File_job_proto protoreflect.FileDescriptor
 
 const file_job_proto_rawDesc = "" +
 	"\n" +
-	"\tjob.proto\x12\agyre.v1\"\xa4\a\n" +
+	"\tjob.proto\x12\agyre.v1\"\xc0\a\n" +
 	"\aJobSpec\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
@@ -1583,7 +1591,8 @@ const file_job_proto_rawDesc = "" +
 	"\acommand\x18\x1a \x01(\v2\x10.gyre.v1.CommandR\acommand\x12'\n" +
 	"\x06parent\x18\x1b \x01(\v2\x0f.gyre.v1.ParentR\x06parent\x12\x14\n" +
 	"\x05title\x18\x1c \x01(\tR\x05title\x12\x1c\n" +
-	"\tplaintext\x18\x1d \x01(\bR\tplaintext\x1a<\n" +
+	"\tplaintext\x18\x1d \x01(\bR\tplaintext\x12\x1a\n" +
+	"\bstrategy\x18\x1e \x01(\fR\bstrategy\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xad\x05\n" +

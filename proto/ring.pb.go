@@ -147,7 +147,9 @@ type RingHello struct {
 	// A random name that pairs a Data stream with its Control stream.
 	Link string `protobuf:"bytes,4,opt,name=link,proto3" json:"link,omitempty"`
 	// The version of the chunk layout and of the schedule.
-	Version       uint32 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
+	Version uint32 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
+	// Which of the generation's groups it is.
+	Group         string `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,6 +217,13 @@ func (x *RingHello) GetVersion() uint32 {
 		return x.Version
 	}
 	return 0
+}
+
+func (x *RingHello) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
 }
 
 // RingInvitation asks the caller for shared memory. It is empty if the callee wants none.
@@ -357,7 +366,7 @@ const file_ring_proto_rawDesc = "" +
 	"invitation\x12\x18\n" +
 	"\x06shared\x18\x03 \x01(\bH\x00R\x06shared\x120\n" +
 	"\afailure\x18\x04 \x01(\v2\x14.gyre.v1.RingFailureH\x00R\afailureB\x06\n" +
-	"\x04body\"\x8c\x01\n" +
+	"\x04body\"\xa2\x01\n" +
 	"\tRingHello\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -366,7 +375,8 @@ const file_ring_proto_rawDesc = "" +
 	"world_size\x18\x02 \x01(\rR\tworldSize\x12\x12\n" +
 	"\x04rank\x18\x03 \x01(\rR\x04rank\x12\x12\n" +
 	"\x04link\x18\x04 \x01(\tR\x04link\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\rR\aversion\"@\n" +
+	"\aversion\x18\x05 \x01(\rR\aversion\x12\x14\n" +
+	"\x05group\x18\x06 \x01(\tR\x05group\"@\n" +
 	"\x0eRingInvitation\x12\x16\n" +
 	"\x06socket\x18\x01 \x01(\tR\x06socket\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\"q\n" +

@@ -54,9 +54,13 @@ func (w *Worker) compareData(src data.Source, d *data.Dataset) error {
 	return nil
 }
 
-// Shard returns this rank's part of each global batch of a data set.
+// Shard returns this rank's part of each global batch of a data set: that of its replica or, with the parameter server, all of it.
 func (w *Worker) Shard(d *data.Dataset, order data.Order) (*data.Shard, error) {
-	return d.Shard(order, w.Rank(), w.WorldSize())
+	if w.strategy.ParameterServer {
+		return d.Shard(order, 0, 1)
+	}
+	replica, replicas := w.Place().Replica()
+	return d.Shard(order, replica, replicas)
 }
 
 // beginReading fits the source and this process to a read, and returns what ends that.

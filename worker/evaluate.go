@@ -16,10 +16,11 @@ const evaluationRows = 256
 // eachBatch visits this rank's share of the rows of d.
 func (t *Trainer) eachBatch(d *data.Dataset, visit func(data.Batch) error) error {
 	w := t.w
-	if w.err != nil {
-		return w.err
+	if err := w.arrive(); err != nil {
+		return err
 	} else if d != t.evaluated {
-		shard, err := w.Shard(d, data.Order{Batch: evaluationRows * w.WorldSize(), Sequential: true})
+		replica, replicas := w.Place().Replica()
+		shard, err := d.Shard(data.Order{Batch: evaluationRows * replicas, Sequential: true}, replica, replicas)
 		if err != nil {
 			return err
 		}
@@ -43,6 +44,9 @@ func (t *Trainer) Evaluate(d *data.Dataset) (model.Sums, error) {
 	var total [5]float64
 	err := t.eachBatch(d, func(batch data.Batch) error {
 		s, err := t.model.Evaluate(model.Batch(batch))
+		if !t.model.Place().Leads() {
+			return err
+		}
 		for i, v := range [...]float64{float64(s.Rows), s.Loss, float64(s.Correct), float64(s.Targets), s.Weight} {
 			total[i] += v
 		}
@@ -62,10 +66,12 @@ func (t *Trainer) eachTarget(d *data.Dataset, visit func(class int, logits []flo
 	rows := max(mostOutputs/m.Outputs(), 1)
 	out, width, pair := make([]float32, min(rows, evaluationRows)*m.Outputs()), m.Outputs()/max(m.Targets(), 1), []float32{0, 0}
 	return t.eachBatch(d, func(b data.Batch) error {
-		for lo := 0; lo < b.Rows; lo += rows {
-			hi, inputs := min(lo+rows, b.Rows), len(b.X)/b.Rows
+		for from := 0; from < evaluationRows; from += rows { // as often on every rank, since a split model needs them all
+			lo, hi, inputs := min(from, b.Rows), min(from+rows, b.Rows), len(b.X)/max(b.Rows, 1)
 			if err := m.Predict(out, b.X[lo*inputs:hi*inputs], hi-lo); err != nil {
 				return err
+			} else if !m.Place().Leads() {
+				continue
 			}
 			for i, y := range b.Y[lo*m.Targets() : hi*m.Targets()] {
 				logits := out[i*width:][:width]

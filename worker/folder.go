@@ -21,10 +21,14 @@ func (w *Worker) hasFolder() bool {
 	return w.begin.GetHeadStores() || w.begin.GetJob().GetStoragePath() != ""
 }
 
+func forWantOfHead(err error) bool {
+	return protocol.IsBreak(err) || status.Code(err) == codes.DataLoss
+}
+
 // untilHeard repeats a call for as long as it fails for want of the head.
 func untilHeard(ctx context.Context, call func() error) error {
 	for {
-		if err := call(); !protocol.IsBreak(err) && status.Code(err) != codes.DataLoss || !protocol.Pause(ctx) {
+		if err := call(); !forWantOfHead(err) || !protocol.Pause(ctx) {
 			return protocol.Plain(err)
 		}
 	}
@@ -105,17 +109,26 @@ func (w *Worker) loadLatest() (c *checkpoint.Checkpoint, err error) {
 		}
 		found = c != nil
 	}
-	switch folder := job.GetStoragePath() + job.GetCopyPath(); {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case !found:
-		if job.GetResume() && w.generation == 1 {
-			w.Notef("there is no checkpoint to resume in %s; starting from the beginning", folder)
-		}
-		return nil, nil
-	case c.Kind != job.GetFunction():
-		return nil, fault.Inputf("the run in %s was written by %q, so %q cannot resume it; choose another folder", folder, c.Kind, job.GetFunction())
+	} else if !found {
+		c = nil
 	}
-	w.Notef("resuming from the checkpoint of step %d", c.Step)
-	return c, nil
+	return c, w.admit(c)
+}
+
+// admit checks the latest checkpoint, which may be nil, and says that the job goes on from it.
+func (w *Worker) admit(c *checkpoint.Checkpoint) error {
+	job := w.begin.GetJob()
+	switch folder := job.GetStoragePath() + job.GetCopyPath(); {
+	case c != nil && c.Kind != job.GetFunction():
+		return fault.Inputf("the run in %s was written by %q, so %q cannot resume it; choose another folder", folder, c.Kind, job.GetFunction())
+	case c != nil:
+		if c.Optimizer = withoutLocal(c.Optimizer); w.Rank() == 0 {
+			w.Notef("resuming from the checkpoint of step %d", c.Step)
+		}
+	case job.GetResume() && w.generation == 1 && w.Rank() == 0:
+		w.Notef("there is no checkpoint to resume in %s; starting from the beginning", folder)
+	}
+	return nil
 }

@@ -3,12 +3,12 @@ package worker
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"runtime/debug"
-	"time"
 
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
@@ -23,9 +23,6 @@ var (
 	errCanceled = errors.New("the job was stopped before its first step")
 	errStopped  = errors.New("the job was stopped")
 )
-
-// ringMargin makes the ring wait longer than the coordinator, which can say who is to blame.
-const ringMargin = time.Minute
 
 // A panicError is a panic in the training function.
 type panicError struct{ value, stack string }
@@ -48,12 +45,14 @@ func (w *Worker) run() {
 	broken := err != nil && w.regroups(err)
 
 	// Peers that wait for this rank are let go before it waits for the disk.
-	if group := w.Group(); group != nil {
-		_ = group.Close()
-	}
+	w.groups.close()
 	if w.writer != nil {
 		w.saving.Store(true)
-		if saveErr := w.writer.Flush(); saveErr != nil && (err == nil || broken) {
+		switch saveErr := w.writer.Flush(); {
+		case saveErr == nil || err != nil && !broken:
+		case w.strategy.sharded() && w.regroups(saveErr):
+			err, broken, end.Outcome, w.process.onDisk = cmp.Or(err, saveErr), true, proto.Outcome_OUTCOME_UNSPECIFIED, -1
+		default:
 			err, end.Outcome = saveErr, proto.Outcome_OUTCOME_FAILED
 		}
 	}
@@ -61,7 +60,9 @@ func (w *Worker) run() {
 		w.explain(err, broken, end)
 	}
 	w.closeData(err == nil && end.GetOutcome() == proto.Outcome_OUTCOME_FINISHED)
-	w.cancel(nil)
+	if w.cancel(nil); w.round != nil {
+		_ = w.round.serving.Wait()
+	}
 	w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_End{End: end}})
 }
 
@@ -75,14 +76,22 @@ func (w *Worker) train(end *proto.End) error {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(w.Threads() + 1) // one more, so that a long kernel cannot starve the network
 	}
-	if err := w.join(); err != nil {
+	if len(job.GetStrategy()) > 0 {
+		if err := json.Unmarshal(job.GetStrategy(), &w.strategy); err != nil {
+			return err
+		}
+	}
+	if w.strategy.Splits() && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(10) // memory is short, and nearly all of it has no pointers
+	}
+	if w.world, err = w.join("", nil, true); err != nil {
 		return err
 	}
 	if err := w.heal(); err != nil {
 		return err
 	}
-	if w.Rank() == 0 && w.hasFolder() {
-		w.writer = checkpoint.NewWriter(w.publish, int(job.GetKeep()))
+	if err := w.beginSaving(); err != nil {
+		return err
 	}
 
 	switch {
@@ -117,26 +126,19 @@ func (w *Worker) train(end *proto.End) error {
 	return err
 }
 
-func (w *Worker) collectiveTimeout() time.Duration {
-	return time.Duration(w.begin.GetJob().GetStepTimeoutMs())*time.Millisecond + ringMargin
-}
-
-func (w *Worker) join() error {
-	job := w.begin.GetJob()
-	cfg := allreduce.Config{
-		Rank: w.Rank(), Peers: w.begin.GetPeers(), Generation: w.generation, Plaintext: job.GetPlaintext(),
-		Timeout: w.collectiveTimeout(),
+// beginSaving gives a writer to each rank that saves.
+func (w *Worker) beginSaving() error {
+	save := w.publish
+	if !w.hasFolder() || w.Rank() > 0 && !w.strategy.sharded() {
+		return nil
+	} else if w.strategy.sharded() {
+		savers, err := w.join("saving", nil, false)
+		if err != nil {
+			return err
+		}
+		save = func(c *checkpoint.Checkpoint) error { return w.publishShards(savers, c) }
 	}
-	if job.GetGrpcOnly() {
-		cfg.Transport = allreduce.GRPC
-	}
-	group, err := w.process.endpoint.Join(w.ctx, cfg)
-	if err != nil {
-		return err
-	}
-	w.group.Store(group)
-	// The function may call a collective with a context of its own, which an abort would not reach.
-	context.AfterFunc(w.ctx, func() { _ = group.Close() })
+	w.writer = checkpoint.NewWriter(save, int(w.begin.GetJob().GetKeep()))
 	return nil
 }
 
@@ -158,17 +160,18 @@ func (w *Worker) call(function Func) error {
 
 // saveLast checks that all ranks ended alike, saves their state if it is new, and fills in end.
 func (w *Worker) saveLast(end *proto.End) error {
+	if err := w.leave(end.GetOutcome() == proto.Outcome_OUTCOME_FINISHED); err != nil {
+		return err
+	}
 	final, err := w.save(true)
 	if err != nil {
 		return err
 	}
 	end.Progress, end.Epochs, end.Metrics = w.gauge.read(), int64(w.at.Epoch), jsonfloat.Map[float64](w.at.Metrics)
-	if w.Rank() == 0 && len(final.Weights) > 0 {
-		if end.WeightsSha256, err = final.WeightsSHA256(); err != nil {
-			return err
-		}
+	if end.WeightsSha256, err = w.weightsSHA256(final); err != nil {
+		return err
 	}
-	w.process.held = final // rank 0 may yet die before it has published
+	w.retain(final) // rank 0 may yet die before it has published
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/model"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -25,6 +26,13 @@ type loopState struct {
 	replaying bool // the function is doing again what it did before its loops
 	reports   int64
 	flag      [1]int64
+
+	// These are for independent workers. untold is this rank's steps since they last met.
+	untold         model.Sums
+	untoldRows     int64
+	dealingBatches bool
+	broke          bool // a rank has left the parameter server's loop
+	saving         bool // a rank was still writing a checkpoint
 }
 
 // Epochs yields the epochs, counted from 0, that are still to do of the first n. After a resume or
@@ -38,7 +46,7 @@ func (w *Worker) Epochs(n int) iter.Seq[int] {
 		for w.at.Epoch < n && w.proceed() == nil {
 			w.loop.inEpoch, w.loop.batching = true, false
 			// After a break, only the function's result tells a wanted end from an error.
-			if !yield(w.at.Epoch) || w.err != nil {
+			if !yield(w.at.Epoch) || w.syncEpoch() != nil {
 				return
 			}
 			if w.loop.stepped && w.fail(w.commit()) != nil {
@@ -66,18 +74,22 @@ func (w *Worker) Batches(shard *data.Shard) iter.Seq[data.Batch] {
 		if w.fail(w.beginBatches(shard.Steps())) != nil {
 			return
 		}
-		for w.at.Batch < shard.Steps() && w.proceed() == nil {
+		w.loop.dealingBatches, w.loop.broke = true, false
+		for w.nextTurn(int64(shard.Steps() - w.at.Batch)) {
 			batch, err := shard.Batch(w.ctx, w.at.Epoch, w.at.Batch)
 			if w.fail(err) != nil {
 				return
 			}
-			before := w.at.Step
-			w.loop.inBatch = true
-			more := yield(batch) && w.endTurn(before, batch.Total) == nil
+			before, rows := w.at.Step, batch.Total
+			if w.loop.inBatch = true; w.strategy.independent() {
+				rows = batch.Rows
+			}
+			more := w.endTurn(yield(batch), before, rows)
 			if w.loop.inBatch = false; !more {
 				return
 			}
 		}
+		_ = w.syncEpoch()
 	}
 }
 
@@ -102,13 +114,22 @@ func (w *Worker) Steps(n int64) iter.Seq[int64] {
 		if w.enterLoop() != nil {
 			return
 		}
-		w.loop.total = n
-		for w.at.Step < n && w.proceed() == nil {
-			if step := w.at.Step; !yield(step) || w.endTurn(step, 0) != nil {
+		w.loop.total, w.loop.dealingBatches, w.loop.broke = n, false, false
+		for w.nextTurn(n - w.at.Step) {
+			if step := w.at.Step; !w.endTurn(yield(step), step, 0) {
 				return
 			}
 		}
 	}
+}
+
+// nextTurn reports whether this rank is to take one of the turns that are left. The position is then that turn's.
+func (w *Worker) nextTurn(left int64) bool {
+	if !w.strategy.ParameterServer || w.err != nil {
+		return left > 0 && w.proceed() == nil
+	}
+	dealt, err := w.dealTurn(w.at.Step + left)
+	return w.fail(err) == nil && dealt
 }
 
 // enterLoop ends the replay of the function's start, and takes a checkpoint that a failure cut short.
@@ -116,8 +137,7 @@ func (w *Worker) enterLoop() error {
 	if w.err == nil && w.loop.replaying {
 		if w.loop.replaying = false; w.committed.Due {
 			w.at.Due, w.at.Score = true, w.committed.Score
-			_, err := w.save(false)
-			return w.fail(err)
+			return w.fail(w.saveIfDue())
 		}
 	}
 	return w.err
@@ -131,35 +151,51 @@ func (w *Worker) proceed() error {
 	return w.fail(w.ctx.Err())
 }
 
-// endTurn commits a turn of a loop that began at step before. If the turn took no step through the
-// trainer, it counts as one, and the ranks meet here instead.
-func (w *Worker) endTurn(before int64, rows int) error {
-	if w.err != nil {
-		return w.err
-	}
-	if w.at.Step == before {
-		if w.loop.flag[0] = 0; w.stopAsked.Load() {
-			w.loop.flag[0] = 1
+// endTurn commits a turn of a loop that began at step before, unless the function has left the loop. It reports whether that goes on.
+func (w *Worker) endTurn(more bool, before int64, rows int) bool {
+	if w.err == nil && !more && w.round != nil { // the others must leave it too
+		if w.loop.broke = true; w.loop.stepped {
+			_ = w.fail(w.commit())
 		}
-		if err := allreduce.Sum(w.ctx, w.Group(), w.loop.flag[:]); err != nil {
-			return w.fail(err)
-		}
-		w.countStep(int64(rows), w.loop.flag[0] > 0)
+		w.nextTurn(0)
 	}
-	return w.fail(w.commit())
+	if w.err != nil || !more {
+		return false
+	} else if w.at.Step == before && w.fail(w.emptyStep(int64(rows))) != nil {
+		return false
+	}
+	return w.fail(w.commit()) == nil
 }
 
-// countStep moves the position on by a step that all ranks have entered.
+// emptyStep counts a turn that took no step through the trainer. The ranks meet here instead.
+func (w *Worker) emptyStep(rows int64) error {
+	if w.loop.flag[0] = 0; !w.strategy.independent() {
+		w.loop.flag[0] = int64(flag(w.stopAsked.Load()))
+		if err := allreduce.Sum(w.ctx, w.Group(), w.loop.flag[:]); err != nil {
+			return err
+		}
+	}
+	w.countStep(rows, w.loop.flag[0] > 0)
+	return w.syncStep()
+}
+
+// countStep moves the position on by a step that all ranks have entered, unless they are independent.
 func (w *Worker) countStep(rows int64, stop bool) {
 	w.at.Step++
-	w.at.Rows += rows
+	if w.strategy.independent() {
+		w.loop.untoldRows += rows
+	} else {
+		w.at.Rows += rows
+	}
 	if w.loop.inBatch {
 		w.at.Batch++
 		w.loop.inBatch = false // a second step on this batch must not move on again
 	}
 	w.loop.stepped, w.loop.stopping = true, w.loop.stopping || stop
 	w.unsaved.Store(true)
-	w.gauge.set(&w.at, w.loop.total, time.Now().UnixNano())
+	shown := w.at
+	shown.Rows += w.loop.untoldRows
+	w.gauge.set(&shown, w.loop.total, time.Now().UnixNano())
 	if w.at.Step == w.loop.began+1 {
 		group := &proto.GroupStarted{Generation: w.generation, Step: w.loop.began, Progress: w.gauge.read()}
 		w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_FirstStep{FirstStep: group}})
@@ -168,11 +204,10 @@ func (w *Worker) countStep(rows int64, stop bool) {
 
 // commit marks the present as whole, and takes a checkpoint if one is due.
 func (w *Worker) commit() error {
-	if err := w.mark(); err != nil || !w.at.Due {
+	if err := w.mark(); err != nil {
 		return err
 	}
-	_, err := w.save(false)
-	return err
+	return w.saveIfDue()
 }
 
 // complete commits all that a function did before it returned without an error.

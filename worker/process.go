@@ -24,6 +24,7 @@ import (
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/registry"
 	"github.com/gyre/gyre/internal/storage"
+	"github.com/gyre/gyre/model"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -40,7 +41,8 @@ type process struct {
 	endpoint  *allreduce.Endpoint
 
 	// held is the state of the last whole step, between generations.
-	held *checkpoint.Checkpoint
+	held   *checkpoint.Checkpoint
+	heldAt model.Place
 	// onDisk is the commit that this process last wrote to the run's folder, or read from it.
 	onDisk int64
 }
@@ -117,10 +119,7 @@ func (p *process) start(generation uint64, begin *proto.Begin) *running {
 	go w.run()
 	return &running{generation, w.askToStop, func() { w.cancel(errAborted) }, func(beat *proto.Heartbeat) {
 		beat.Progress, beat.Saving = w.gauge.read(), w.saving.Load()
-		if group := w.group.Load(); group != nil {
-			beat.Collectives, beat.Waiting = group.Entered()
-			beat.WaitedMs = group.Waited().Milliseconds()
-		}
+		w.groups.describe(beat)
 	}}
 }
 

@@ -19,8 +19,8 @@ const maxReportBytes = 1 << 20
 // rows counts only for a metric that no rank has rows for. All ranks must call it. A report that a
 // later generation makes again is not delivered twice. The limit is 1 MiB of names and values.
 func (w *Worker) Report(rows int, metrics map[string]float64) (map[string]float64, error) {
-	if w.err != nil {
-		return nil, w.err
+	if err := w.arrive(); err != nil {
+		return nil, err
 	}
 	parts, err := w.gatherReports(&proto.Report{Rows: int64(rows), Metrics: metrics})
 	if err != nil {

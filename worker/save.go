@@ -3,7 +3,6 @@ package worker
 import (
 	"fmt"
 
-	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/jsonfloat"
 )
@@ -17,15 +16,30 @@ func (w *Worker) Checkpoint(score float64) {
 	w.at.Due, w.at.Score = true, jsonfloat.Float(score)
 }
 
+// saveIfDue is for a state that is at a commit. Independent ranks must first come together.
+func (w *Worker) saveIfDue() error {
+	if !w.at.Due || w.round != nil {
+		return nil
+	} else if w.strategy.local() {
+		if together, err := w.meet(pausing); !together {
+			return err
+		}
+	}
+	_, err := w.save(false)
+	return err
+}
+
 // save checks that all ranks hold the same state, and returns it. It writes the state if a checkpoint
-// is due, or if it is the last and this process has not written it: a rank 0 that died may have
+// is due, or if it is the last and rank 0 has not written it: a rank 0 that died may have
 // taken its copy with it. The state must be at a commit.
 func (w *Worker) save(last bool) (*checkpoint.Checkpoint, error) {
 	w.committed = w.at // if the check is cut short, the checkpoint is still due in the next generation
-	if err := w.compareReplicas(); err != nil {
+	written, err := w.compareReplicas()
+	if err != nil {
 		return nil, err
 	}
-	write := w.at.Due || last && w.process.onDisk != w.at.Commits
+	// Local steps are for a slow link, so they do not wait for the last checkpoint to cross it.
+	write := w.hasValues() && (w.at.Due && (last || !w.strategy.local() || !w.loop.saving) || last && !written)
 	if w.at.Due {
 		w.at.Due, w.at.Scored = false, w.at.Commits
 		w.committed = w.at
@@ -37,34 +51,34 @@ func (w *Worker) save(last bool) (*checkpoint.Checkpoint, error) {
 	if w.at.Scored == w.at.Commits {
 		state.Score = float64(w.at.Score)
 	}
-	w.process.onDisk = w.at.Commits
-	return state, w.writer.Save(state)
+	if w.process.onDisk = w.at.Commits; !w.strategy.sharded() {
+		return state, w.writer.Save(state)
+	} else if err := w.writer.Flush(); err != nil { // or the ranks' writers might skip different ones
+		return nil, err
+	}
+	return state, w.writer.Save(w.ownShard(state))
 }
 
 // compareReplicas hashes only the weights, to keep the pause short: every step carries any
-// difference in the optimizer's state into them.
-func (w *Worker) compareReplicas() error {
-	if w.WorldSize() == 1 {
-		return nil
-	}
+// difference in the optimizer's state into them. It reports whether rank 0 has written this commit.
+func (w *Worker) compareReplicas() (written bool, _ error) {
 	var state checkpoint.Checkpoint
-	if w.trainer != nil {
+	if w.trainer != nil && w.WorldSize() > 1 {
 		if err := w.trainer.model.Sync(); err != nil {
-			return err
+			return false, err
 		}
 		state.Weights = w.trainer.weights
 	}
-	all := make([]int64, 2*w.WorldSize())
-	if err := allreduce.AllGather(w.ctx, w.Group(), all, []int64{w.at.Step, int64(state.Checksum())}); err != nil {
-		return fmt.Errorf("comparing the ranks' state: %w", err)
+	all, err := fromAll(w.ctx, w.Group(), w.at.Step, int64(state.Checksum()), w.process.onDisk)
+	if err != nil {
+		return false, fmt.Errorf("comparing the ranks' state: %w", err)
 	}
-	for rank := range w.WorldSize() {
-		if step := all[2*rank]; step != all[0] {
-			return fmt.Errorf("rank %d is at step %d and rank 0 at step %d; all ranks must take the same steps", rank, step, all[0])
-		}
-		if all[2*rank+1] != all[1] {
-			return fmt.Errorf("the model on rank %d differs from rank 0's; all ranks must change it alike", rank)
+	for rank, theirs := range all {
+		if step := theirs[0]; step != all[0][0] {
+			return false, fmt.Errorf("rank %d is at step %d and rank 0 at step %d; all ranks must take the same steps", rank, step, all[0][0])
+		} else if like := w.shardOf(rank); theirs[1] != all[like][1] {
+			return false, fmt.Errorf("the model on rank %d differs from rank %d's; all ranks must change it alike", rank, like)
 		}
 	}
-	return nil
+	return all[0][2] == w.at.Commits, nil
 }

@@ -11,9 +11,10 @@ import (
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/jsonfloat"
+	"github.com/gyre/gyre/model"
 )
 
-// A position is how far a job has come. It is the same on all ranks, and is stored in checkpoints.
+// A position is how far a job has come. It is the same on all ranks, or if they are independent when they have met, and is stored in checkpoints.
 type position struct {
 	Step    int64 `json:"step"`
 	Rows    int64 `json:"rows"`    // in all steps
@@ -30,6 +31,9 @@ type position struct {
 	EpochTargets int64   `json:"epoch_targets"`
 	EpochWeight  float64 `json:"epoch_weight"`
 
+	// Unsynced is set if workers have taken local steps since their weights were averaged.
+	Unsynced bool `json:"unsynced,omitempty"`
+
 	// Metrics are those of the last report. The map is replaced, never changed.
 	Metrics map[string]jsonfloat.Float `json:"metrics,omitempty"`
 
@@ -38,6 +42,14 @@ type position struct {
 	Due    bool            `json:"due,omitempty"`
 	Score  jsonfloat.Float `json:"score"`
 	Scored int64           `json:"scored"`
+}
+
+func (p *position) add(s model.Sums) {
+	p.EpochRows += s.Rows
+	p.EpochLoss += s.Loss
+	p.EpochCorrect += s.Correct
+	p.EpochTargets += s.Targets
+	p.EpochWeight += s.Weight
 }
 
 // loopRecord is a checkpoint's State.
@@ -133,7 +145,7 @@ func (w *Worker) hold() error {
 	}
 	state, err := w.snapshot()
 	if err == nil && w.at.Commits > 0 {
-		w.process.held = state
+		w.retain(state)
 	}
 	return err
 }

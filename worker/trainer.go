@@ -7,6 +7,7 @@ import (
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/internal/tensors"
 	"github.com/gyre/gyre/model"
@@ -21,6 +22,9 @@ type Trainer struct {
 
 	weights, optimizer []checkpoint.Tensor // views of the live values
 
+	outer
+	links
+
 	rows []int64 // of each rank's batch
 	// shard reads evaluated, the last data set to be evaluated.
 	evaluated *data.Dataset
@@ -28,7 +32,7 @@ type Trainer struct {
 }
 
 // Prepare makes m the job's model, of which there is one. After a resume or a failure it gives m and
-// the optimizer their state back; in a new run it gives every rank the weights of rank 0. All ranks
+// the optimizer their state back; in a new run it gives every rank the weights of rank 0, unless m is split. All ranks
 // must call it. The caller still owns m, but one on a GPU is closed when the generation ends.
 func (w *Worker) Prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, error) {
 	if w.err != nil {
@@ -39,7 +43,10 @@ func (w *Worker) Prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 		return nil, w.fail(err)
 	}
 	if w.trainer = t; w.writer != nil {
-		w.writer.Reserve(&checkpoint.Checkpoint{Weights: t.weights, Optimizer: t.optimizer})
+		w.writer.Reserve(w.ownShard(&checkpoint.Checkpoint{Weights: t.weights, Optimizer: t.optimizer}))
+	}
+	if w.strategy.independent() { // the others may take steps before this rank does
+		w.unsaved.Store(true)
 	}
 	return t, nil
 }
@@ -54,10 +61,14 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 	}
 	if w.trainer != nil {
 		return nil, errors.New("a job can prepare only one model")
+	} else if m.Place().Layout != w.strategy.Layout {
+		return nil, fault.Inputf("the job's layout and the model's differ; give the layout in the run's Strategy, and build the model with Place: w.Place()")
 	}
 	reducer := &reducer{Reducer: w.Group().Reducer(w.ctx)}
 	var summing model.Reducer = reducer
-	if m.OnGPU() {
+	if w.strategy.independent() || w.strategy.Splits() {
+		summing = nil
+	} else if m.OnGPU() {
 		var err error
 		if reducer.group, err = w.joinNCCL(); err != nil {
 			return nil, err
@@ -71,25 +82,46 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 	}
 	t := &Trainer{w: w, model: m, local: local, reducer: reducer, weights: tensors.View(m.Params()), optimizer: tensors.View(local.State())}
 	t.rows = make([]int64, w.WorldSize())
-	if w.origin != nil && len(w.origin.Weights) > 0 {
-		live, stored := slices.Concat(t.weights, t.optimizer), slices.Concat(w.origin.Weights, w.origin.Optimizer)
-		if isScale := func(t checkpoint.Tensor) bool { return t.Name == model.LossScale }; slices.ContainsFunc(t.optimizer, isScale) != slices.ContainsFunc(w.origin.Optimizer, isScale) {
-			live, stored = slices.DeleteFunc(live, isScale), slices.DeleteFunc(stored, isScale) // the precision has changed
-		}
-		return t, tensors.Restore(live, stored)
+	if err = t.restore(); err == nil && w.strategy.local() {
+		err = t.goLocal()
+	} else if err == nil && w.strategy.ParameterServer {
+		t.links, err = w.link()
+		t.gradient = make([]float32, len(local.Flat().Weights))
 	}
-	for _, weight := range t.weights {
-		if err := allreduce.Broadcast(w.ctx, w.Group(), weight.Data, 0); err != nil {
-			return nil, err
+	return t, err
+}
+
+// restore gives the model and the optimizer the state that the generation begins from.
+func (t *Trainer) restore() error {
+	w := t.w
+	if w.origin == nil || len(w.origin.Weights) == 0 {
+		for i := 0; i < len(t.weights) && !w.strategy.Splits(); i++ {
+			if err := allreduce.Broadcast(w.ctx, w.Group(), t.weights[i].Data, 0); err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	return t, nil
+	live, stored := slices.Concat(t.weights, t.optimizer), slices.Concat(w.origin.Weights, w.origin.Optimizer)
+	if isScale := func(t checkpoint.Tensor) bool { return t.Name == model.LossScale }; slices.ContainsFunc(t.optimizer, isScale) != slices.ContainsFunc(w.origin.Optimizer, isScale) {
+		live, stored = slices.DeleteFunc(live, isScale), slices.DeleteFunc(stored, isScale) // the precision has changed
+	}
+	if w.stored == nil {
+		return tensors.Restore(live, stored)
+	} else if err := tensors.Match(live, stored); err != nil {
+		return err
+	}
+	return w.fill(t.weights, t.optimizer)
 }
 
 // Compress sets how the gradients of later steps travel between ranks. Their loss and counts stay
 // exact. All ranks must choose alike, or Step fails with [allreduce.ErrMismatch]. The choice is not
 // part of the saved state, so make it after each [Worker.Prepare].
+// The job fails if its model is split, or it has the parameter server.
 func (t *Trainer) Compress(c allreduce.Compression) {
+	if s := t.w.strategy; c != allreduce.Uncompressed && (s.Splits() || s.ParameterServer) {
+		_ = t.w.fail(fault.Inputf("the gradients of a split model, or of the parameter server, cannot be compressed"))
+	}
 	t.reducer.Compress(c)
 	t.reducer.compressed = c != allreduce.Uncompressed
 }
@@ -98,7 +130,9 @@ func (t *Trainer) Compress(c allreduce.Compression) {
 // all of it. All ranks must call it, also with no rows. On an error the model is unchanged.
 //
 // A loop that makes its own batches may leave Total at 0 on all ranks. They then exchange their
-// numbers of rows first.
+// numbers of rows first. The ranks of a replica must bring the same rows.
+//
+// With [Strategy].SyncEvery or ParameterServer, the step and its sums are of this rank's rows alone.
 func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
 	w := t.w
 	if w.enterLoop() == nil && w.loop.stepped {
@@ -107,7 +141,10 @@ func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
 	if err := w.proceed(); err != nil {
 		return model.StepResult{}, err
 	}
-	if batch.Total == 0 && w.WorldSize() > 1 {
+	if w.strategy.independent() {
+		result, err := t.stepAlone(model.Batch{X: batch.X, Y: batch.Y, Rows: batch.Rows})
+		return result, w.fail(err)
+	} else if batch.Total == 0 && w.WorldSize() > 1 {
 		if err := t.place(&batch); err != nil {
 			return model.StepResult{}, w.fail(err)
 		}
@@ -116,22 +153,39 @@ func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
 	if err != nil {
 		return model.StepResult{}, w.fail(err)
 	}
-	w.at.EpochRows += result.Rows
-	w.at.EpochLoss += result.Loss
-	w.at.EpochCorrect += result.Correct
-	w.at.EpochTargets += result.Targets
-	w.at.EpochWeight += result.Weight
+	w.at.add(result.Sums)
 	w.countStep(result.Rows, result.Flag)
 	return result, nil
+}
+
+func (t *Trainer) stepAlone(batch model.Batch) (result model.StepResult, err error) {
+	w := t.w
+	if batch.Rows > 0 && w.strategy.ParameterServer {
+		result, err = w.round.step(batch)
+	} else if batch.Rows > 0 {
+		result, err = t.local.Step(w.at.Step, batch, false)
+		w.at.Unsynced = true
+	}
+	if err != nil {
+		return model.StepResult{}, err
+	}
+	s := &w.loop.untold
+	s.Rows, s.Loss, s.Correct, s.Targets, s.Weight = s.Rows+result.Rows, s.Loss+result.Loss, s.Correct+result.Correct, s.Targets+result.Targets, s.Weight+result.Weight
+	w.countStep(result.Rows, false)
+	return result, w.syncStep()
 }
 
 // place makes the ranks' own batches the slices of a global one.
 func (t *Trainer) place(batch *data.Batch) error {
 	w := t.w
+	place := w.Place()
+	own, _ := place.Replica()
 	t.rows[w.Rank()] = int64(batch.Rows)
 	err := allreduce.AllGather(w.ctx, w.Group(), t.rows, t.rows[w.Rank():][:1])
 	for rank, rows := range t.rows {
-		if rank == w.Rank() {
+		if place.Rank = rank; !place.Leads() {
+			continue
+		} else if replica, _ := place.Replica(); replica == own {
 			batch.Offset = batch.Total
 		}
 		batch.Total += int(rows)
@@ -140,7 +194,7 @@ func (t *Trainer) place(batch *data.Batch) error {
 }
 
 // Epoch returns the sums over all ranks and all steps of the current epoch so far, including those
-// before a resume or a failure.
+// before a resume or a failure. Independent workers know of those up to their last meeting, such as the end of Batches.
 func (t *Trainer) Epoch() model.Sums {
 	at := &t.w.at
 	return model.Sums{Rows: at.EpochRows, Loss: at.EpochLoss, Correct: at.EpochCorrect, Targets: at.EpochTargets, Weight: at.EpochWeight}

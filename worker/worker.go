@@ -21,23 +21,27 @@ type Worker struct {
 	process    *process
 	generation uint64
 	begin      *proto.Begin
+	strategy   Strategy
+	world      *allreduce.Group
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 
 	// These are shared with the goroutines that talk to the coordinator.
-	group     atomic.Pointer[allreduce.Group]
+	groups    groups
 	gauge     gauge
 	stopAsked atomic.Bool
 	saving    atomic.Bool
 	unsaved   atomic.Bool // there is, or may be, progress that only memory holds
 
 	origin      *checkpoint.Checkpoint // the state that the generation began from, or nil
+	stored      *checkpoint.Stored     // has the values of origin, if each rank is to read only its own
 	description json.RawMessage
 	trainer     *Trainer
 	nccl        *cuda.Group
 	kept        []*kept
 	datasets    []*data.Dataset
-	writer      *checkpoint.Writer // on rank 0, if the job keeps checkpoints
+	writer      *checkpoint.Writer // on the ranks that save, if the job keeps checkpoints
+	round       *round
 
 	at        position // now
 	committed position // where the next generation would go on
@@ -72,10 +76,11 @@ func (w *Worker) HasGPU() bool { return w.begin.GetJob().GetResources()[resource
 func (w *Worker) Step() int64 { return w.at.Step }
 
 // Group is for the collectives of package allreduce. Do not close it.
-func (w *Worker) Group() *allreduce.Group { return w.group.Load() }
+func (w *Worker) Group() *allreduce.Group { return w.world }
 
 // LastCheckpoint returns the state that this generation goes on from, which came from the run's
-// folder or from a surviving peer. It is nil at the start of a new run. Do not change it.
+// folder or from a surviving peer. It is nil at the start of a new run. If the model is split, or the workers
+// take local steps, its tensors have only this rank's values, or none. Do not change it.
 func (w *Worker) LastCheckpoint() *checkpoint.Checkpoint { return w.origin }
 
 // Describe sets the JSON that the job's checkpoints carry as their description.

@@ -98,6 +98,20 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	count(&job.MaxRestarts, "max-restarts", "times that lost workers are replaced between checkpoints (default 5)")
 	number(&job.StepTimeout, "step-timeout", "`seconds` that a worker waits for another (default 600)")
 
+	count(&job.Zero, "zero", "ZeRO's `stage`: 1 shards the optimizer's state, 2 the gradients too, 3 the weights too")
+	f.BoolVar(&job.Offload, "offload", job.Offload, "with a GPU, keep the weights and the optimizer's state in the host's memory")
+	count(&job.TensorParallel, "tensor-parallel", "`workers` that share each linear and attention layer")
+	f.BoolVar(&job.SequenceParallel, "sequence-parallel", job.SequenceParallel, "have those share the places of a sequence too")
+	count(&job.PipelineParallel, "pipeline-parallel", "`stages` that the layers are divided into")
+	count(&job.MicroBatches, "micro-batches", "`passes` that a batch is divided into (default 1; in a pipeline up to 4 a stage)")
+	f.BoolVar(&job.ActivationCheckpointing, "activation-checkpointing", job.ActivationCheckpointing, "compute activations again, instead of keeping them")
+	text(&job.SyncEvery, "sync-every", "train alone, and average the weights after this `interval`: 50 for steps, or 2epochs")
+	text(&job.OuterOptimizer, "outer-optimizer", "average or diloco, for --sync-every (default average)")
+	number(&job.OuterLearningRate, "outer-lr", "DiLoCo's outer learning `rate` (default 0.7)")
+	number(&job.OuterMomentum, "outer-momentum", "DiLoCo's outer momentum (default 0.9)")
+	text(&job.Strategy, "strategy", "all-reduce, or parameter-server for uneven workers (default all-reduce)")
+	count(&job.Staleness, "staleness", "earlier `steps` that a parameter server's step may begin without (default 4 a further worker)")
+
 	text(&job.Address, "address", "the `URL` of a cluster's head (default: GYRE_ADDRESS, or this machine)")
 	f.BoolVar(&job.Detach, "detach", job.Detach, "print the job's id once the cluster has accepted it, and leave it running")
 	f.Func("resources", "a `list` of what each worker needs, such as CPU=4,memory=8GiB,ssd=1", func(value string) (err error) {
@@ -171,9 +185,9 @@ func readJob(file string, given []givenFlag) (gyre.Job, error) {
 		// In a Job a zero stands for the default, which is not what a typed 0 means.
 		if v, err := strconv.ParseFloat(g.value, 64); err == nil && v == 0 {
 			switch g.name {
-			case "keep", "max-restarts":
+			case "keep", "max-restarts", "staleness", "outer-momentum":
 				g.value = "-1"
-			case "epochs", "batch", "lr", "workers", "accumulate", "max-categories", "neighbours":
+			case "epochs", "batch", "lr", "workers", "accumulate", "max-categories", "neighbours", "outer-lr":
 				return job, fault.Inputf("--%s must be more than 0", g.name)
 			}
 		}

@@ -39,6 +39,7 @@ func trainCommand() *cobra.Command {
 	given := addJobFlags(flags)
 	file := flags.StringP("file", "f", "", "a YAML or JSON `file` that declares the job; flags override it")
 	tokenFile := flags.String("token-file", "", tokenFileUsage)
+	dry := flags.Bool("dry-run", false, "print the memory and traffic that each rank would need, and a layout that fits")
 	asJSON := flags.Bool("json", false, jsonUsage)
 
 	command.RunE = func(_ *cobra.Command, args []string) error {
@@ -51,6 +52,8 @@ func trainCommand() *cobra.Command {
 		}
 		if job.TrainPath == "" && *file == "" {
 			return fault.Inputf("there is no data to train on: use gyre train DATA --label COLUMN, or gyre train -f FILE")
+		} else if *dry {
+			return dryRun(job, *asJSON)
 		}
 		return follow(job, *tokenFile, *asJSON, func(ctx context.Context, options ...gyre.Option) (gyre.Result, error) {
 			return gyre.Train(ctx, job, options...)

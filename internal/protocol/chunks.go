@@ -68,6 +68,27 @@ func (c *Conn) FetchInto(ctx context.Context, into encoding.BinaryUnmarshaler, j
 	return true, Receive(into, first.GetBytes(), io.MultiReader(bytes.NewReader(first.GetData()), Reader(stream.Recv)))
 }
 
+type fetchedFile struct {
+	io.Reader
+	cancel func()
+}
+
+func (f fetchedFile) Close() error {
+	f.cancel()
+	return nil
+}
+
+// FetchFile opens one file of the latest checkpoint that the head keeps for a job. If there is none, reading gives NotFound.
+func (c *Conn) FetchFile(ctx context.Context, job, name string) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	stream, err := c.Fetch(ctx, &proto.FetchRequest{Job: job, File: name})
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return fetchedFile{Reader(stream.Recv), cancel}, nil
+}
+
 // A Writer hands what it is given to a stream, in pieces that the stream may keep.
 type Writer func(piece []byte) error
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/piece"
 	"github.com/gyre/gyre/model"
 )
 
@@ -21,13 +22,32 @@ func View(live []model.Tensor) []checkpoint.Tensor {
 	return views
 }
 
-// Restore copies each stored tensor into the live one of its name. Unless names and shapes all
-// agree, it changes nothing.
-func Restore(live, stored []checkpoint.Tensor) error {
+func index(tensors []checkpoint.Tensor) map[string]checkpoint.Tensor {
 	byName := map[string]checkpoint.Tensor{}
-	for _, t := range stored {
+	for _, t := range tensors {
 		byName[t.Name] = t
 	}
+	return byName
+}
+
+// Restore copies each stored tensor into the live one of its name. Unless names and shapes all
+// agree, it changes nothing. A stored piece must have all that the live one has.
+func Restore(live, stored []checkpoint.Tensor) error {
+	if err := Match(live, stored); err != nil {
+		return err
+	}
+	byName := index(stored)
+	for _, t := range live {
+		if from := byName[t.Name]; piece.Copy(t.Piece, t.Data, from.Piece, from.Data) != len(t.Data) {
+			return fmt.Errorf("the stored piece of %q lacks values that this rank needs", t.Name)
+		}
+	}
+	return nil
+}
+
+// Match says where two lists differ in names or shapes.
+func Match(live, stored []checkpoint.Tensor) error {
+	byName := index(stored)
 	var missing, misshapen []string
 	unexpected := maps.Clone(byName)
 	for _, t := range live {
@@ -44,9 +64,6 @@ func Restore(live, stored []checkpoint.Tensor) error {
 	}
 	if len(faults) > 0 {
 		return fault.Inputf("the checkpoint does not fit the model: %s", strings.Join(faults, "; "))
-	}
-	for _, t := range live {
-		copy(t.Data, byName[t.Name].Data)
 	}
 	return nil
 }

@@ -16,7 +16,6 @@ type exchange struct {
 	agreed    [1]float32
 
 	hostGradients cuda.Pinned[float32]
-	hostSums      cuda.Pinned[float64]
 	// The first leaving buckets are on their way to the host.
 	buckets []*bucket
 	leaving int
@@ -29,7 +28,6 @@ type bucket struct {
 
 func (e *exchange) close() {
 	e.hostGradients.Free()
-	e.hostSums.Free()
 	for _, b := range e.buckets {
 		b.arrived.Close()
 	}
@@ -54,23 +52,23 @@ func (l *Learner) wait() error {
 }
 
 // sum is for a pass that needs the result at once.
-func (l *Learner) sum(values cuda.Span[float64]) error {
-	if l.group != nil {
-		l.side.After(l.main)
-		defer l.main.After(l.side)
-		return cuda.Sum(l.group, l.side, values)
+func (r *Runner) sum(values cuda.Span[float64]) error {
+	if r.learner != nil && r.learner.group != nil {
+		r.side.After(r.main)
+		defer r.main.After(r.side)
+		return cuda.Sum(r.learner.group, r.side, values)
 	}
-	if len(l.hostSums) < values.Len {
-		if err := cmp.Or(l.main.Wait(), growPinned(&l.hostSums, values.Len)); err != nil {
+	if len(r.sums) < values.Len {
+		if err := cmp.Or(r.main.Wait(), growPinned(&r.sums, values.Len)); err != nil {
 			return err
 		}
 	}
-	host := l.hostSums[:values.Len]
-	cuda.Download(l.main, host, values)
-	err := l.main.Wait()
+	host := r.sums[:values.Len]
+	cuda.Download(r.main, host, values)
+	err := r.main.Wait()
 	if err == nil {
-		err = l.frame.Sum(host)
-		cuda.Upload(l.main, values, host)
+		err = r.frame.Sum(host)
+		cuda.Upload(r.main, values, host)
 	}
 	return err
 }

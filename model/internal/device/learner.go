@@ -16,20 +16,21 @@ type Learner struct {
 	exchange
 	layout                   *plan.Layout
 	gradients, first, second cuda.Floats
-	// squares has two sums, and then their parts.
+	updated, counted         []plan.Span
+	// squares has a sum, and then its parts. hostSquares has that of each counted span.
 	squares     cuda.Span[float64]
 	hostSquares cuda.Pinned[float64]
 }
 
 // NewLearner takes the optimizer's state, either buffer of which may be nil. It lasts as long as the runner.
 func (r *Runner) NewLearner(layout *plan.Layout, first, second []float32, tallySize int, reducer plan.Reducer) (*Learner, error) {
-	l := &Learner{Runner: r, layout: layout, exchange: exchange{reducer: reducer, tallySize: tallySize}}
+	l := &Learner{Runner: r, layout: layout, updated: layout.Spans(false), counted: layout.Spans(true), exchange: exchange{reducer: reducer, tallySize: tallySize}}
 	r.learners = append(r.learners, l)
 	return l, r.device.Do(func() error {
 		var firstErr, secondErr error
 		l.first, firstErr = r.mirror(first)
 		l.second, secondErr = r.mirror(second)
-		err := cmp.Or(firstErr, secondErr, grow(&l.gradients, layout.Ends[plan.Staged], forModel), grow(&l.squares, 2+squareParts, forModel), growPinned(&l.hostSquares, 2))
+		err := cmp.Or(firstErr, secondErr, grow(&l.gradients, layout.Length(plan.OfGradients), forModel), grow(&l.squares, 2+squareParts, forModel), growPinned(&l.hostSquares, len(l.counted)))
 		r.main.Fill(l.gradients.Len, l.gradients, 0) // for the gaps between parameters
 		return cmp.Or(err, r.main.Wait())
 	})
@@ -59,33 +60,37 @@ func (l *Learner) Begin(idle bool) error {
 }
 
 // Squares implements the interface.
-func (l *Learner) Squares() (trained, staged float64, err error) {
+func (l *Learner) Squares() (sums [plan.Frozen]float64, err error) {
 	err = l.device.Do(func() error {
-		end := l.layout.Ends[plan.Trained]
-		for i, values := range []cuda.Floats{l.gradients.Slice(0, end), l.gradients.From(end)} {
-			if l.hostSquares[i] = 0; values.Len > 0 {
-				parts := min(values.Len/256+1, squareParts)
-				l.main.SquareParts(parts, l.squares.From(2), values, values.Len)
-				l.main.ColumnTotals(1, cuda.Floats{}, l.squares.From(i), l.squares.From(2), parts, 1)
-				cuda.Download(l.main, l.hostSquares[i:i+1], l.squares.From(i))
-			}
+		for i, s := range l.counted {
+			parts := min(s.Size/256+1, squareParts)
+			l.main.SquareParts(parts, l.squares.From(2), l.gradients.From(s.Gradients), s.Size)
+			l.main.ColumnTotals(1, cuda.Floats{}, l.squares, l.squares.From(2), parts, 1)
+			cuda.Download(l.main, l.hostSquares[i:i+1], l.squares)
 		}
 		return l.main.Wait()
 	})
-	return l.hostSquares[0], l.hostSquares[1], err
+	for i, s := range l.counted {
+		sums[s.Role] += l.hostSquares[i]
+	}
+	return sums, err
 }
 
 // Update implements the interface. It does not wait for the GPU.
 func (l *Learner) Update(u plan.Update) error {
 	l.deviceAhead = true
 	return l.device.Do(func() error {
-		n := l.layout.Ends[plan.Trained]
-		if a, s := u.Adam, u.SGD; a != nil {
-			l.main.Adam(n, l.weights, l.gradients, l.first, l.second, cuda.AdamStep(*a))
-		} else {
-			l.main.Descend(n, l.weights, l.gradients, l.first, s.GradScale, s.L2, s.Momentum, s.LR)
+		for _, s := range l.updated {
+			w, g, first := l.weights.From(s.Weights), l.gradients.From(s.Gradients), l.first.From(min(s.State, l.first.Len))
+			switch {
+			case s.Role == plan.Staged:
+				l.main.Blend(s.Size, w, g, u.Share)
+			case u.Adam != nil:
+				l.main.Adam(s.Size, w, g, first, l.second.From(s.State), cuda.AdamStep(*u.Adam))
+			default:
+				l.main.Descend(s.Size, w, g, first, u.SGD.GradScale, u.SGD.L2, u.SGD.Momentum, u.SGD.LR)
+			}
 		}
-		l.main.Blend(l.gradients.Len-n, l.weights.From(n), l.gradients.From(n), u.Share)
 		return l.main.Err()
 	})
 }

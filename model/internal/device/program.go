@@ -17,7 +17,7 @@ const (
 // programKey is all that decides which kernels a pass launches, and with which arguments.
 type programKey struct {
 	plan                          *plan.Plan
-	features, targets             int
+	features, targets, slot       int
 	learner                       *Learner
 	precision                     cuda.Precision
 	accumulate, summing, reducing bool
@@ -26,7 +26,7 @@ type programKey struct {
 func (k programKey) inputs() int { return passRoom + aligned(k.features) + k.targets }
 
 // A program is a plan as the GPU runs it: kernel by kernel the first time, which also lets cuBLAS load its own, and from
-// then on as graphs. There is one graph, unless the pass must talk to other ranks on its way.
+// then on as graphs. There is one graph, unless the pass must talk to other ranks on its way. One with transfers waits for each, so it is never captured.
 type program struct {
 	programKey
 	workspace int
@@ -101,7 +101,7 @@ func (r *Runner) launch(p *program, scratch, input cuda.Floats, host func(func()
 	}
 	d.Sum = func(values cuda.Span[float64]) {
 		if p.summing {
-			host(func() error { return p.learner.sum(values) })
+			host(func() error { return r.sum(values) })
 		}
 	}
 	d.Reduce = func(lo, hi int) {
@@ -116,25 +116,26 @@ func (r *Runner) launch(p *program, scratch, input cuda.Floats, host func(func()
 	r.main.Precision = p.precision
 	cleared := cuda.As[float32](r.totals)
 	r.main.Fill(cleared.Len, cleared, 0)
-	result := p.plan.Launch(d, memory)
+	r.host.Do = host
+	result := p.plan.Launch(d, memory, &r.host)
 	return result, d.Err
 }
 
 // execute launches a pass, and the copy of its result.
 func (r *Runner) execute(p *program) (err error) {
 	whole := func(host func(func() error)) {
-		result, _ := r.launch(p, r.scratch, r.input, host) // measuring has found any error
+		result, _ := r.launch(p, r.scratch[p.slot], r.input, host) // measuring has found any error
 		cuda.Download(r.main, r.hostResult[:result.Len], result)
 		cuda.Download(r.main, r.hostTotals, r.totals)
 	}
-	if !p.warm {
+	if !p.warm || p.plan.Room() > 0 {
 		p.warm = true
 		whole(func(then func() error) {
 			if err == nil {
 				err = then()
 			}
 			// Loading a kernel waits for all streams, where nothing could abort a sum whose peer has died.
-			if err == nil && p.learner.group != nil {
+			if err == nil && p.learner != nil && p.learner.group != nil {
 				err = p.learner.group.Wait(r.side)
 			}
 		})

@@ -22,7 +22,10 @@ type Runner struct {
 	closed     bool
 	copies
 
-	weights, scratch cuda.Floats
+	weights cuda.Floats
+	scratch []cuda.Floats // of each slot
+	host    plan.Host
+	sums    cuda.Pinned[float64]
 	// input has the pass, the features and the targets.
 	input      cuda.Floats
 	totals     cuda.Span[cuda.Totals]
@@ -36,13 +39,13 @@ type Runner struct {
 	frame    *op.Frame // of the pass under way
 }
 
-// Open gives the GPU a model, whose weights on the host become a copy.
-func Open(weights []float32) (*Runner, error) {
+// Open gives the GPU a model, whose weights on the host become a copy. If they are offloaded, it has none.
+func Open(weights []float32, offloaded *plan.Memory) (*Runner, error) {
 	device, err := cuda.Open()
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner{device: device, programs: map[programKey]*program{}}
+	r := &Runner{device: device, programs: map[programKey]*program{}, host: plan.Host{Offloaded: offloaded}}
 	if err := device.Do(func() (err error) {
 		r.main, r.side = device.NewStream(), device.NewStream()
 		r.main.PrepareProducts()
@@ -60,7 +63,7 @@ func Open(weights []float32) (*Runner, error) {
 	return r, nil
 }
 
-const forModel = "the weights, their gradients and the optimizer's state; use a smaller model, freeze a part of it, or use sgd"
+const forModel = "the weights, their gradients and the optimizer's state; shard them (--zero, --offload), use a smaller model, freeze a part of it, or use sgd"
 
 // Close brings the host's copies up to date, and frees all else.
 func (r *Runner) Close() {
@@ -76,7 +79,11 @@ func (r *Runner) Close() {
 			l.close()
 		}
 		r.close()
-		r.scratch.Free()
+		for _, s := range r.scratch {
+			s.Free()
+		}
+		r.host.Room.Free()
+		r.sums.Free()
 		r.input.Free()
 		r.totals.Free()
 		r.hostInput.Free()
@@ -101,9 +108,11 @@ func aligned(n int) int { return (n + 63) &^ 63 }
 
 // Run is [plan.Plan.Run].
 func (r *Runner) Run(p *plan.Plan, f *op.Frame, x, y []float32) (result []float32, err error) {
-	r.frame = f
+	for r.frame, r.host.Frame = f, f; len(r.scratch) <= f.Slot; {
+		r.scratch = append(r.scratch, cuda.Floats{})
+	}
 	err = r.device.Do(func() error {
-		key := programKey{p, len(x), len(y), r.learner, f.Precision, f.Accumulate, f.Sum != nil, f.Reducer != nil}
+		key := programKey{p, len(x), len(y), f.Slot, r.learner, f.Precision, f.Accumulate, f.Sum != nil, f.Reducer != nil}
 		program, err := r.prepare(key)
 		if err := cmp.Or(err, r.refreshDevice()); err != nil {
 			return err
@@ -116,7 +125,7 @@ func (r *Runner) Run(p *plan.Plan, f *op.Frame, x, y []float32) (result []float3
 		cuda.Upload(r.side, r.input, host)
 		r.main.After(r.side)
 
-		if err = r.execute(program); key.summing || key.reducing {
+		if err = r.execute(program); r.learner != nil && (key.summing || key.reducing) {
 			err = r.learner.endPass(err)
 		}
 		_, size := p.Sizes()
@@ -139,7 +148,7 @@ func (r *Runner) Run(p *plan.Plan, f *op.Frame, x, y []float32) (result []float3
 // makeRoom grows the buffers for a program. Graphs hold addresses, so they go.
 func (r *Runner) makeRoom(p *program) (err error) {
 	scratch, result := p.plan.Sizes()
-	if scratch <= r.scratch.Len && p.workspace <= r.main.Workspace.Len && p.inputs() <= min(r.input.Len, len(r.hostInput)) && result <= len(r.hostResult) {
+	if scratch <= r.scratch[p.slot].Len && p.plan.Room() <= len(r.host.Room) && p.workspace <= r.main.Workspace.Len && p.inputs() <= min(r.input.Len, len(r.hostInput)) && result <= len(r.hostResult) {
 		return nil
 	}
 	if err := r.main.Wait(); err != nil {
@@ -150,8 +159,8 @@ func (r *Runner) makeRoom(p *program) (err error) {
 	}
 	what := fmt.Sprintf("a pass over %d rows, which takes %s in all; lower the batch (--batch), and raise --accumulate to keep the step's size",
 		r.frame.Rows, resource.Size(float64(4*(scratch+p.inputs())+p.workspace)))
-	return cmp.Or(grow(&r.scratch, scratch, what), grow(&r.main.Workspace, p.workspace, what), grow(&r.input, p.inputs(), what),
-		growPinned(&r.hostInput, p.inputs()), growPinned(&r.hostResult, result))
+	return cmp.Or(grow(&r.scratch[p.slot], scratch, what), grow(&r.main.Workspace, p.workspace, what), grow(&r.input, p.inputs(), what),
+		growPinned(&r.hostInput, p.inputs()), growPinned(&r.hostResult, result), growPinned(&r.host.Room, p.plan.Room()))
 }
 
 func grow[T any](s *cuda.Span[T], n int, what string) (err error) {

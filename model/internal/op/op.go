@@ -51,6 +51,11 @@ type Frame struct {
 	Accumulate bool    // add to the stored gradients instead of replacing them
 	Reducer    Starter // nil unless this pass completes the gradients
 
+	// These are for a model that is split.
+	Teams []Team
+	Last  bool // this pass completes the gradients
+	Slot  int  // which scratch space it has, among the passes that are under way
+
 	// Sum replaces values by their sums over all ranks. It is nil where there are no others.
 	Sum func(values []float64) error
 

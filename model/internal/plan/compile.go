@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"gorgonia.org/gorgonia"
@@ -11,9 +12,12 @@ import (
 
 // value is an input or the result of an instruction, while the plan is being made.
 type value struct {
-	op      op.Op // nil for an input, and once fused into its reader
-	in      []*value
-	place   place
+	op    op.Op // nil for an input, and once fused into its reader
+	in    []*value
+	place place
+	// within, unless it is nil, has the value's memory, and the place's offset counts from there.
+	within  *value
+	bucket  int // of a weight
 	readers int
 }
 
@@ -23,9 +27,10 @@ type compiler struct {
 	values    map[*gorgonia.Node]*value
 	order     []*value
 	constants []float32
+	arrival   func() // emits the end of the gradients' transfer that is under way
 }
 
-// Forward compiles the plan that computes g's result. l must hold all of g's parameters.
+// Forward compiles the plan that computes g's result.
 func (g *Graph) Forward(l *Layout) (*Plan, error) {
 	c := &compiler{graph: g, layout: l, values: map[*gorgonia.Node]*value{}}
 	result, err := c.lower(g.result)
@@ -37,8 +42,13 @@ func (g *Graph) Forward(l *Layout) (*Plan, error) {
 
 // Training compiles the plan that computes g's result, a loss, and every gradient of l. It starts
 // the reduction of each bucket but the last, which is left to the caller. g is then spent.
+//
+// If l is split, the plan sums all gradients over the replicas itself, and it comes in two halves. On a stage before the last the
+// result is what the next stage takes for its features, and the backward half takes the gradient of that for its targets.
+// On a stage after the first, that half's result is the gradient of the features.
 func (g *Graph) Training(l *Layout) (*Plan, error) {
-	grads, err := g.differentiate(l)
+	forgotten := g.recomputed(l.Recompute)
+	grads, handedBack, err := g.differentiate(l)
 	if err != nil {
 		return nil, err
 	}
@@ -47,33 +57,80 @@ func (g *Graph) Training(l *Layout) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	statistics := map[string]*gorgonia.Node{}
 	for _, s := range g.staged {
-		v, err := c.lower(s.Value)
-		if err != nil {
-			return nil, err
-		}
-		slot := l.byName[s.Name]
-		c.emit(stage{}, place{Gradients, slot.Offset, slot.Size}, v)
+		statistics[s.Name] = s.Value
 	}
-	// Asking for one gradient at a time finishes a layer's before the pass moves to the layer
-	// below, and leaves out whatever no parameter needs.
-	start := 0
-	for _, s := range l.slots {
-		if slices.Contains(l.Cuts, s.Offset) {
-			c.emit(reduce{}, place{Gradients, start, s.Offset - start})
-			start = s.Offset
+	if err := c.fillAll(Staged, statistics); err != nil {
+		return nil, err
+	}
+	if l.Split {
+		c.emit(marker{pause: true}, place{space: Constants})
+	}
+	for _, n := range forgotten {
+		delete(c.values, n)
+	}
+	if err := c.fillAll(Trained, grads); err != nil || g.handed == nil {
+		return c.finish(result), err
+	} else if handedBack == nil {
+		return c.finish(result, c.emit(store{fresh: true}, place{size: op.Size(g.handed)})), nil
+	}
+	back, err := c.lower(handedBack)
+	if err != nil {
+		return nil, err
+	}
+	return c.finish(result, back), nil
+}
+
+// fillAll stores the gradients or the statistics. Asking for one gradient at a time finishes a layer's before the
+// pass moves to the layer below, and leaves out whatever no parameter needs.
+func (c *compiler) fillAll(role Role, nodes map[string]*gorgonia.Node) error {
+	for i := range c.layout.buckets {
+		if b := &c.layout.buckets[i]; b.role() == role {
+			if err := c.fill(b, nodes); err != nil {
+				return err
+			}
 		}
+	}
+	c.receive()
+	return nil
+}
+
+func (c *compiler) fill(b *bucket, nodes map[string]*gorgonia.Node) error {
+	var transit *value
+	fresh := c.layout.Zero >= int(OfGradients)
+	for i, s := range b.slots {
 		var in []*value
-		if n := grads[s.Name]; n != nil {
+		var o op.Op = store{fresh}
+		if n := nodes[s.Name]; n != nil {
 			v, err := c.lower(n)
 			if err != nil {
-				return nil, err
+				return err
+			} else if in = append(in, v); s.Role == Staged {
+				o = stage{fresh}
 			}
-			in = append(in, v)
 		}
-		c.emit(store{}, place{Gradients, s.Offset, s.Size}, in...)
+		if !fresh {
+			c.emit(o, place{Gradients, s.Offset, s.Size}, in...)
+			continue
+		} else if transit == nil {
+			transit = c.emit(marker{}, place{size: b.size})
+		}
+		c.emit(o, place{Scratch, s.Offset - b.offset, s.Size}, in...).within = transit
+		gap, next := s.Offset+s.Size, b.offset+b.size
+		if i+1 < len(b.slots) {
+			next = b.slots[i+1].Offset
+		}
+		if gap < next {
+			c.emit(store{fresh}, place{Scratch, gap - b.offset, next - gap}).within = transit
+		}
 	}
-	return c.finish(result), nil
+	if c.layout.Split {
+		c.send(b, transit)
+	} else if b.offset < c.layout.open {
+		c.emit(reduce{}, place{Gradients, b.offset, b.size})
+	}
+	return nil
 }
 
 func (c *compiler) emit(o op.Op, out place, in ...*value) *value {
@@ -95,8 +152,8 @@ func (c *compiler) lower(n *gorgonia.Node) (*value, error) {
 		return nil, err
 	}
 	if ok {
-		c.values[n] = c.input(s, op.Size(n))
-		return c.values[n], nil
+		c.values[n], err = c.input(s, op.Size(n))
+		return c.values[n], err
 	}
 	o, operands, err := stock.Convert(n)
 	if err != nil {
@@ -108,54 +165,47 @@ func (c *compiler) lower(n *gorgonia.Node) (*value, error) {
 			return nil, err
 		}
 	}
-	if _, ok := o.(op.Identity); ok {
+	switch o := o.(type) {
+	case op.Identity:
 		c.values[n] = in[0]
-	} else {
+	case op.Exchange:
+		c.values[n] = c.exchange(o.Forward, in[0], op.Size(n))
+	default:
 		c.values[n] = c.emit(o, place{space: Scratch, size: op.Size(n)}, in...)
 	}
 	return c.values[n], nil
 }
 
-func (c *compiler) input(s Source, size int) *value {
-	p := place{space: s.Space, size: size}
+func (c *compiler) input(s Source, size int) (*value, error) {
+	v := &value{place: place{space: s.Space, size: size}}
 	switch s.Space {
 	case Weights:
-		p.offset = c.layout.byName[s.Name].Offset
+		slot := c.layout.byName[s.Name]
+		if slot.Size != size {
+			return nil, fmt.Errorf("parameter %q is used otherwise than in training, so the model cannot be split", s.Name)
+		}
+		v.place.offset, v.bucket = slot.Offset, slot.bucket
 	case Constants:
-		p.offset = len(c.constants)
+		v.place.offset = len(c.constants)
 		c.constants = append(c.constants, s.Data...)
 	}
-	return &value{place: p}
+	return v, nil
 }
 
-func (c *compiler) finish(result *value) *Plan {
-	result.readers++ // the caller
+func (c *compiler) finish(results ...*value) *Plan {
+	for _, v := range results {
+		v.readers++ // the caller
+	}
 	for _, v := range c.order {
 		fuse(v)
 	}
-	p := &Plan{constants: c.constants}
-	var scratch arena
-	for _, v := range c.order {
-		if v.op == nil {
-			continue
-		}
-		// The output is placed before the inputs are released, so that it overlaps none of them.
-		if v.place.space == Scratch {
-			v.place.offset = scratch.take(v.place.size)
-		}
-		code := instruction{op: v.op, out: v.place}
-		for _, in := range v.in {
-			code.in = append(code.in, in.place)
-			if in.readers--; in.readers == 0 && in.place.space == Scratch {
-				scratch.release(in.place.offset)
-			}
-		}
-		p.code = append(p.code, code)
-		if len(v.in) > len(p.args) {
-			p.args = make([][]float32, len(v.in))
-		}
+	if c.layout.Zero == int(OfWeights) {
+		c.fetch()
 	}
-	p.result, p.scratch = result.place, scratch.peak
+	p := c.assemble(results...)
+	if c.graph.handed != nil {
+		p.Handed = op.Size(c.graph.handed)
+	}
 	return p
 }
 
@@ -181,7 +231,7 @@ func join(first, second op.Op) (op.Op, bool) {
 	switch next := second.(type) {
 	case store:
 		product, ok := first.(op.MatMul)
-		product.Store = true
+		product.Store = !next.fresh
 		return product, ok && product.Tail == op.Tail{}
 	case op.Map:
 		if fusable, ok := first.(op.Fusable); ok {

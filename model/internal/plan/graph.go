@@ -1,12 +1,12 @@
 package plan
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
 	"github.com/gyre/gyre/model/internal/op"
 	"github.com/gyre/gyre/model/internal/stock"
@@ -17,6 +17,8 @@ type Source struct {
 	Space Space
 	Name  string    // of the parameter, in Weights
 	Data  []float32 // in Constants
+
+	handed bool // the features are the result of the stage before
 }
 
 // A Statistic is the value towards which a step moves a staged parameter.
@@ -33,12 +35,30 @@ type Graph struct {
 	sources map[*gorgonia.Node]Source
 	params  gorgonia.Nodes // in order of first use
 	staged  []Statistic
+
+	// These are for a stage of a pipeline.
+	handed  *gorgonia.Node // what the stage before gives
+	handsOn bool
+}
+
+func newGraph() *Graph {
+	return &Graph{graph: stock.NewGraph(), sources: map[*gorgonia.Node]Source{}}
+}
+
+func (g *Graph) input(s Source, shape tensor.Shape) *gorgonia.Node {
+	n := op.Input(g.graph, "input"+strconv.Itoa(len(g.sources)), shape)
+	if g.sources[n] = s; s.Space == Weights {
+		g.params = append(g.params, n)
+	} else if s.handed {
+		g.handed = n
+	}
+	return n
 }
 
 // Import copies what result depends on into a new graph. Differentiating the copy avoids the stock
 // derivatives that are wrong, and the rewrites that gorgonia applies to its own operations.
 func Import(result *gorgonia.Node, staged []Statistic, sources map[*gorgonia.Node]Source) (*Graph, error) {
-	g := &Graph{graph: stock.NewGraph(), sources: map[*gorgonia.Node]Source{}}
+	g := newGraph()
 	var err error
 	copies := map[*gorgonia.Node]*gorgonia.Node{}
 	g.result, err = g.adopt(result, sources, copies)
@@ -83,12 +103,8 @@ func (g *Graph) adopt(n *gorgonia.Node, sources map[*gorgonia.Node]Source, copie
 		return nil, err
 	}
 	if ok {
-		c := op.Input(g.graph, "input"+strconv.Itoa(len(g.sources)), n.Shape())
-		copies[n], g.sources[c] = c, s
-		if s.Space == Weights {
-			g.params = append(g.params, c)
-		}
-		return c, nil
+		copies[n] = g.input(s, n.Shape())
+		return copies[n], nil
 	}
 	o, in, err := stock.Convert(n)
 	if err != nil {
@@ -113,25 +129,52 @@ func (g *Graph) BackwardOrder() []string {
 	return names
 }
 
-// differentiate has gorgonia derive the gradients, by parameter name. A parameter that no gradient
-// reaches is left out, since gorgonia takes it for an error.
-func (g *Graph) differentiate(l *Layout) (map[string]*gorgonia.Node, error) {
+// Params names those that the graph reads or stages.
+func (g *Graph) Params() []string {
+	names := g.BackwardOrder()
+	for _, s := range g.staged {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// Learns reports whether a gradient reaches a parameter that is trained.
+func (g *Graph) Learns(trained func(name string) bool) bool { return len(g.learning(trained)) > 0 }
+
+// learning returns the inputs whose gradients are wanted. One that no gradient reaches is left out, since gorgonia takes it for an error.
+func (g *Graph) learning(trained func(name string) bool) gorgonia.Nodes {
 	reached := map[*gorgonia.Node]bool{}
 	reach(g.result, reached)
-	params := slices.DeleteFunc(slices.Clone(g.params), func(n *gorgonia.Node) bool { return !reached[n] || l.byName[g.sources[n].Name].Role != Trained })
-	if len(params) == 0 {
-		return nil, errors.New("the loss has no gradient with respect to any parameter that is not frozen")
+	inputs := slices.DeleteFunc(slices.Clone(g.params), func(n *gorgonia.Node) bool { return !reached[n] || !trained(g.sources[n].Name) })
+	if reached[g.handed] {
+		inputs = append(inputs, g.handed)
+	}
+	return inputs
+}
+
+// differentiate has gorgonia derive the gradients: by parameter name, and that of what the stage before gives.
+func (g *Graph) differentiate(l *Layout) (grads map[string]*gorgonia.Node, handedBack *gorgonia.Node, _ error) {
+	inputs := g.learning(func(name string) bool { return l.byName[name].Role == Trained })
+	if len(inputs) == 0 {
+		return nil, nil, nil
 	}
 	dy := op.Apply(upstream{}, g.result.Shape(), g.result)
-	nodes, err := gorgonia.Backpropagate(gorgonia.Nodes{g.result}, gorgonia.Nodes{dy}, params)
+	if g.handsOn {
+		dy = g.input(Source{Space: Targets}, g.result.Shape())
+	}
+	nodes, err := gorgonia.Backpropagate(gorgonia.Nodes{g.result}, gorgonia.Nodes{dy}, inputs)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	grads := map[string]*gorgonia.Node{}
-	for i, n := range params {
-		grads[g.sources[n].Name] = op.Reshape(nodes[i], n.Shape())
+	grads = map[string]*gorgonia.Node{}
+	for i, n := range inputs {
+		if grad := op.Reshape(nodes[i], n.Shape()); n == g.handed {
+			handedBack = grad
+		} else {
+			grads[g.sources[n].Name] = grad
+		}
 	}
-	return grads, nil
+	return grads, handedBack, nil
 }
 
 func reach(n *gorgonia.Node, reached map[*gorgonia.Node]bool) {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/gyre/gyre/internal/kernel"
 )
@@ -14,6 +15,12 @@ type Slot struct {
 	Name         string
 	Offset, Size int
 	Role         Role
+	// Spare is set if a rank of the same replica answers for these values too.
+	Spare bool
+	// Tie, unless it is zero, is the team of the stages that all have the parameter.
+	Tie TeamID
+
+	bucket int
 }
 
 // A Role says what changes a parameter. A layout has them in this order.
@@ -26,33 +33,51 @@ const (
 	Frozen
 )
 
-// Layout places a model's parameters in one flat buffer and cuts it into buckets. All of the
-// model's plans share it. Sizes are in floats, with the zeros that align each slot.
-type Layout struct {
-	Size int
-	Ends [Frozen]int // where the parameters of a role end
-	Cuts []int       // where each bucket but the last ends
-
-	slots  []Slot // that are trained
-	byName map[string]Slot
-	open   int // where the last bucket starts
+// A bucket is slots of one role that travel together.
+type bucket struct {
+	offset, size int
+	slots        []Slot
 }
 
-// Add appends a parameter. Add the trained ones in the order in which their gradients are completed.
-func (l *Layout) Add(name string, size int, role Role) {
-	if l.byName == nil {
-		l.byName = map[string]Slot{}
-	}
-	s := Slot{name, l.Size, size, role}
-	if role == Trained {
-		if l.slots = append(l.slots, s); l.Size-l.open >= bucketFloats {
-			l.Cuts, l.open = append(l.Cuts, l.Size), l.Size
+func (b *bucket) role() Role { return b.slots[0].Role }
+
+// Layout places a rank's parameters in one flat buffer and cuts it into buckets. All of the
+// model's plans share it. Sizes are in floats, with the zeros that align each slot.
+type Layout struct {
+	Sharing
+	// Recompute, unless it is zero, is the number of blocks of which a training pass keeps only the input.
+	Recompute int
+
+	Size int
+	Ends [Frozen]int // where the parameters of a role end
+	Cuts []int       // where each bucket of gradients but the last ends
+
+	buckets []bucket
+	byName  map[string]Slot
+	open    int // where the last bucket of gradients starts
+}
+
+// Place gives each slot its offset. List the trained ones in the order in which their gradients are completed.
+func (l *Layout) Place(slots []Slot) {
+	l.byName = map[string]Slot{}
+	slices.SortStableFunc(slots, func(a, b Slot) int { return cmp.Compare(a.Role, b.Role) })
+	for i, s := range slots {
+		if i == 0 || s.Role != slots[i-1].Role || s.Tie+slots[i-1].Tie > 0 || l.buckets[len(l.buckets)-1].size >= bucketFloats {
+			if l.buckets = append(l.buckets, bucket{offset: l.Size}); i > 0 && s.Role == Trained {
+				l.Cuts, l.open = append(l.Cuts, l.Size), l.Size
+			}
 		}
-	}
-	l.byName[name] = s
-	l.Size += Align(size)
-	for ; role < Frozen; role++ {
-		l.Ends[role] = l.Size
+		b := &l.buckets[len(l.buckets)-1]
+		s.Offset, s.bucket = b.offset, len(l.buckets)-1
+		if n := len(b.slots); n > 0 {
+			s.Offset = b.slots[n-1].Offset + Align(b.slots[n-1].Size)
+		}
+		unit := Align(1) * l.shards()
+		b.slots, b.size = append(b.slots, s), (s.Offset+s.Size-b.offset+unit-1)/unit*unit
+		l.byName[s.Name], l.Size = s, b.offset+b.size
+		for role := s.Role; role < Frozen; role++ {
+			l.Ends[role] = l.Size
+		}
 	}
 }
 

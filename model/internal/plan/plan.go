@@ -44,15 +44,22 @@ type instruction struct {
 	op  op.Op
 	out place
 	in  []place
+	// room is its place in the host's memory, if a pass on a GPU leaves it to the processor.
+	room int
 }
 
 // Plan computes one graph. One goroutine may run it at a time.
 type Plan struct {
-	code      []instruction
-	result    place
-	scratch   int
-	constants []float32
-	args      [][]float32 // room for the inputs of any instruction
+	// Backward is the second half of a split model's training pass. It needs the scratch space as the first left it.
+	Backward *Plan
+	// Handed is the number of features, if they come from the stage before.
+	Handed int
+
+	code          []instruction
+	result        place
+	scratch, room int
+	constants     []float32
+	args          [][]float32 // room for the inputs of any instruction
 }
 
 // Run executes the plan and returns the graph's result, which is valid until m is next used.
@@ -87,16 +94,16 @@ func (upstream) Run(f *op.Frame, out []float32, _ [][]float32) error {
 	return nil
 }
 
-// store puts a parameter's gradient in its place. With no input, the gradient is zero.
-type store struct{}
+// store puts a parameter's gradient in its place. With no input, the gradient is zero. A fresh place has nothing of earlier passes.
+type store struct{ fresh bool }
 
-func (store) Run(f *op.Frame, out []float32, in [][]float32) error {
-	switch {
+func (s store) Run(f *op.Frame, out []float32, in [][]float32) error {
+	switch adds := f.Accumulate && !s.fresh; {
 	case len(in) == 0:
-		if !f.Accumulate {
+		if !adds {
 			clear(out)
 		}
-	case f.Accumulate:
+	case adds:
 		kernel.Add(out, out, in[0])
 	default:
 		copy(out, in[0])
@@ -105,10 +112,10 @@ func (store) Run(f *op.Frame, out []float32, in [][]float32) error {
 }
 
 // stage puts this pass's share of a statistic where its gradient would be.
-type stage struct{}
+type stage struct{ fresh bool }
 
-func (stage) Run(f *op.Frame, out []float32, in [][]float32) error {
-	if !f.Accumulate {
+func (s stage) Run(f *op.Frame, out []float32, in [][]float32) error {
+	if !f.Accumulate || s.fresh {
 		clear(out)
 	}
 	for i, v := range in[0] {

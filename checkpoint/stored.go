@@ -1,0 +1,220 @@
+package checkpoint
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/piece"
+	"github.com/gyre/gyre/internal/storage"
+)
+
+// Stored is a checkpoint whose values are still in its files: its tensors have only names and shapes. It is for a
+// reader that wants a piece of them, or has its own memory for them.
+type Stored struct {
+	Checkpoint
+	open               func(name string) (io.ReadCloser, error)
+	weights, optimizer []shard
+	blame              func(error) error
+}
+
+// Inspect is [Load] without the values.
+func Inspect(ctx context.Context, path string) (s *Stored, err error) {
+	err = readLatest(ctx, path, func(dir string) (err error) {
+		if s, err = InspectFiles(func(name string) (io.ReadCloser, error) { return openFile(ctx, storage.Join(dir, name)) }); err == nil {
+			s.blame = func(err error) error { return unreadable(ctx, dir, err) }
+		}
+		return err
+	})
+	return s, err
+}
+
+// InspectFiles is [Inspect] for a checkpoint whose files come from open.
+func InspectFiles(open func(name string) (io.ReadCloser, error)) (*Stored, error) {
+	m, err := readManifest(func(name string, limit int64) ([]byte, error) {
+		f, err := open(name)
+		if err != nil {
+			return nil, inFile(name, err)
+		}
+		defer func() { _ = f.Close() }()
+		return io.ReadAll(io.LimitReader(f, limit))
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := &Stored{Checkpoint: *m.checkpoint(), open: open, blame: func(err error) error { return err }}
+	if s.weights, err = m.files(weightsFile); err == nil {
+		s.optimizer, err = m.files(optimizerFile)
+	}
+	if err == nil { // the first shard lists all that the ranks have in common
+		s.Weights, err = s.list(s.weights[:1])
+	}
+	if err == nil {
+		s.Optimizer, err = s.list(s.optimizer[:1])
+	}
+	return s, err
+}
+
+// OpenFile opens one file of the checkpoint that [Load] would read.
+func OpenFile(ctx context.Context, path, name string) (io.ReadCloser, error) {
+	dir, err := Latest(ctx, path)
+	if err != nil {
+		return nil, err
+	} else if name != manifestFile && name != weightsFile && name != optimizerFile && !shardPattern.MatchString(name) {
+		return nil, fault.Inputf("a checkpoint has no file such as %q", name)
+	}
+	return openFile(ctx, storage.Join(dir, name))
+}
+
+type openedFile struct {
+	io.ReadCloser
+	file *storage.File
+}
+
+func (f openedFile) Close() error { return errors.Join(f.ReadCloser.Close(), f.file.Close()) }
+
+func openFile(ctx context.Context, path string) (io.ReadCloser, error) {
+	f, err := storage.Open(ctx, storage.Object{Path: path})
+	if err != nil {
+		return nil, err
+	}
+	return openedFile{f.Reader(), f}, nil
+}
+
+func inFile(name string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is missing", name)
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+// A headerError says that a file is not safetensors.
+type headerError struct{ error }
+
+// scan hands visit a file's tensors, and a reader of their values. If visit says that it has read them, the checksum is checked.
+func (s *Stored) scan(f shard, visit func([]storedTensor, io.Reader) (read bool, _ error)) (err error) {
+	defer func() {
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = fmt.Errorf("%s has fewer than %d bytes", f.File, f.Bytes)
+		} else if err != nil {
+			err = inFile(f.File, err)
+		}
+	}()
+	content, err := s.open(f.File)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	sum := crc32.New(castagnoli)
+	r := io.TeeReader(content, sum)
+	var length uint64
+	if f.Bytes < 8 {
+		return headerError{errHeaderLength}
+	} else if err := binary.Read(r, binary.LittleEndian, &length); err != nil {
+		return err
+	} else if length > uint64(min(maxHeaderBytes, f.Bytes-8)) {
+		return headerError{errHeaderLength}
+	}
+	header := make([]byte, length)
+	if _, err := io.ReadFull(r, header); err != nil {
+		return err
+	}
+	tensors, err := decodeHeader(header, int(f.Bytes)-8-len(header))
+	if err != nil {
+		return headerError{err}
+	}
+	read, err := visit(tensors, r)
+	if err == nil && read && f.CRC32C != "" && f.CRC32C != fmt.Sprintf("%08x", sum.Sum32()) {
+		err = errors.New("it does not match its checksum")
+	}
+	return err
+}
+
+func (s *Stored) list(files []shard) (all []Tensor, err error) {
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = s.scan(files[i], func(tensors []storedTensor, _ io.Reader) (bool, error) {
+			for _, t := range tensors {
+				all = append(all, Tensor{Name: t.Name, Shape: t.Shape})
+			}
+			return false, nil
+		})
+	}
+	return all, err
+}
+
+// Fill sets the Data of each tensor, or piece of one, from the stored one of its name, which must have its shape.
+// One that is not stored at all keeps its values. Fill begins with the shard of the number first, holds a few
+// MiB at a time, and reads only files that have something wanted. After an error the values may be any.
+func (s *Stored) Fill(weights, optimizer []Tensor, first int) error {
+	err := s.fill(weights, s.weights, first)
+	if err == nil {
+		err = s.fill(optimizer, s.optimizer, first)
+	}
+	if err != nil {
+		return s.blame(err)
+	}
+	return nil
+}
+
+// wanted is a tensor that is being filled.
+type wanted struct {
+	Tensor
+	found  bool
+	filled int
+}
+
+func (s *Stored) fill(tensors []Tensor, files []shard, first int) error {
+	open := map[string]*wanted{}
+	for _, t := range tensors {
+		if len(t.Data) > 0 {
+			open[t.Name] = &wanted{Tensor: t}
+		}
+	}
+	useful := func(t storedTensor) bool {
+		w := open[t.Name]
+		if w != nil {
+			w.found = true
+		}
+		return w != nil && slices.Equal(w.Shape, t.Shape) && piece.Overlap(w.Piece, len(w.Data), t.Piece, t.values) > 0
+	}
+	const stretch = 1 << 18
+	bytes, values := make([]byte, 8*stretch), make([]float32, stretch)
+	visit := func(stored []storedTensor, r io.Reader) (bool, error) {
+		if !slices.ContainsFunc(stored, useful) {
+			return false, nil
+		}
+		for _, t := range stored {
+			w, use := open[t.Name], useful(t)
+			for lo := 0; lo < t.values; lo += stretch {
+				n := min(stretch, t.values-lo)
+				if _, err := io.ReadFull(r, bytes[:n*t.size]); err != nil {
+					return false, err
+				} else if use {
+					t.convert(values[:n], bytes)
+					w.filled += piece.Copy(w.Piece, w.Data, t.Piece.From(lo), values[:n])
+				}
+			}
+			if use && w.filled == len(w.Data) {
+				delete(open, t.Name)
+			}
+		}
+		return true, nil
+	}
+	for i := 0; i < len(files) && len(open) > 0; i++ {
+		if err := s.scan(files[(first+i)%len(files)], visit); err != nil {
+			return err
+		}
+	}
+	for _, t := range tensors {
+		if w := open[t.Name]; w != nil && w.found {
+			return errPieces(t.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/resource"
+)
+
+func dryRun(job gyre.Job, asJSON bool) error {
+	ctx, restoreSignals := untilSignal()
+	defer restoreSignals()
+	f, err := gyre.DryRun(ctx, job)
+	if err != nil {
+		return err
+	} else if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(f)
+	}
+	text := fmt.Sprintf("%d parameters, with %s\n\n%s\n", f.Stages[0].Params, layoutFlags(f), forecastTable(f))
+	switch limit := resource.Size(float64(f.Limit)); {
+	case f.Limit == 0:
+		text += "A worker's memory is not known here. To see whether that fits, give it with --resources memory=16GiB, or ask on a machine with the GPU.\n"
+	case f.Fits:
+		text += fmt.Sprintf("That fits in a worker's %s.\n", limit)
+	case f.Suggestion == nil:
+		text += fmt.Sprintf("That does not fit in a worker's %s, and no sharding does. Try --tensor-parallel, a smaller model, or more memory.\n", limit)
+	default:
+		text += fmt.Sprintf("That does not fit in a worker's %s. This does, with %s\n\n%s", limit, layoutFlags(*f.Suggestion), forecastTable(*f.Suggestion))
+	}
+	_, err = fmt.Print(text)
+	return err
+}
+
+func forecastTable(f gyre.Forecast) (t table) {
+	t.row("RANKS", "WEIGHTS", "GRADIENTS", "OPTIMIZER", "SCRATCH", "HOST IN ALL", "GPU IN ALL", "SENT A STEP")
+	for _, s := range f.Stages {
+		cells := []string{fmt.Sprint(s.First)}
+		if s.Last > s.First {
+			cells[0] += fmt.Sprint("-", s.Last)
+		}
+		for _, size := range []int64{s.Weights, s.Gradients, s.Optimizer, s.Scratch, s.Host, s.GPU, s.Sent} {
+			cells = append(cells, resource.Size(float64(size)))
+		}
+		t.row(cells...)
+	}
+	return t
+}
+
+func layoutFlags(f gyre.Forecast) string {
+	flags, l := []string{fmt.Sprint("--workers ", f.Workers)}, f.Layout
+	for _, flag := range []struct {
+		given bool
+		text  string
+	}{
+		{l.Zero > 0, fmt.Sprint("--zero ", l.Zero)},
+		{l.Offload, "--offload"},
+		{l.TensorParallel > 1, fmt.Sprint("--tensor-parallel ", l.TensorParallel)},
+		{l.SequenceParallel, "--sequence-parallel"},
+		{l.PipelineParallel > 1, fmt.Sprint("--pipeline-parallel ", l.PipelineParallel)},
+		{f.MicroBatches > 1, fmt.Sprint("--micro-batches ", f.MicroBatches)},
+		{l.ActivationCheckpointing, "--activation-checkpointing"},
+	} {
+		if flag.given {
+			flags = append(flags, flag.text)
+		}
+	}
+	return strings.Join(flags, " ")
+}
