@@ -16,6 +16,7 @@ import (
 	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/depot"
 	"github.com/gyre/gyre/internal/head"
+	"github.com/gyre/gyre/model"
 	"github.com/gyre/gyre/worker"
 )
 
@@ -140,5 +141,23 @@ func TestAJobWithNoFolderOutlivesItsNodeAndItsHead(t *testing.T) {
 	}
 	if left, _ := filepath.Glob(filepath.Join(c.Dir, "runs", "*")); len(left) > 0 {
 		t.Errorf("%q are left", left)
+	}
+}
+
+// The head keeps these checkpoints, so each rank's shard passes through it, both ways.
+func TestShardsNeedNoSharedDisk(t *testing.T) {
+	c := startCluster(t)
+	c.join("a", 2)
+	cfg := gyre.RunConfig{NumWorkers: 2, Strategy: gyre.Strategy{Layout: model.Layout{Zero: 3}}}
+	want, err := unlucky.Run(t.Context(), nil, cfg)
+	must(t, err)
+
+	var seen events
+	cfg.Address = c.Address
+	mishaps := []mishap{{"meet", "before", 12, []int{0, 1}, 1}, {"kill", "before", 12, []int{1}, 1}}
+	got, err := unlucky.Run(t.Context(), mishaps, cfg, gyre.WithToken(c.Token), seen.option())
+	must(t, err)
+	if groups := seen.of(gyre.EventGroup); got.WeightsSHA256 != want.WeightsSHA256 || groups[1].Step == 0 {
+		t.Errorf("got %+v from step %d, want %+v", got, groups[1].Step, want)
 	}
 }

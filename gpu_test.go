@@ -100,3 +100,30 @@ func TestGPUsTakeTheRingIfNCCLCannotStart(t *testing.T) {
 		t.Errorf("the notes are %q", seen.text(gyre.EventNote))
 	}
 }
+
+func TestGPUJobsUnderEachStrategy(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	for name, change := range map[string]func(*gyre.Job){
+		"offload": func(j *gyre.Job) { j.Zero = 3 },
+		"local":   func(j *gyre.Job) { j.SyncEvery = "2" },
+		"server":  func(j *gyre.Job) { j.Strategy, j.Staleness = "parameter-server", -1 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			job := digits(t)
+			job.Model, job.Epochs, job.BatchSize, job.Optimizer = "mlp:8", 1, 300, "sgd"
+			change(&job)
+			want, _ := train(t, job)
+			job.GPUsPerWorker, job.Offload, job.StoragePath = 0.5, job.Zero > 0, t.TempDir()
+			got, _ := train(t, job)
+			if wantLikeCPU(t, got, want); !job.Offload {
+				return
+			}
+			job.Precision, job.StoragePath = "fp16", t.TempDir()
+			if got, _ = train(t, job); farthest(t, got.Checkpoint, want.Checkpoint) > 1e-2 || got.WeightsSHA256 == want.WeightsSHA256 {
+				t.Errorf("in fp16: %+v, for %+v", got, want)
+			}
+		})
+	}
+}

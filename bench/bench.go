@@ -77,6 +77,11 @@ var parts = []part{
 	{"scale", needsPeers, (*bench).scale},
 	{"hosts", needsLinux, (*bench).hosts},
 	{"heal", 0, (*bench).heal},
+	{"zero", needsLinux, (*bench).zero},
+	{"cap", needsLinux, (*bench).capped},
+	{"recompute", needsLinux, (*bench).recompute},
+	{"fsdp", needsPeers, (*bench).fsdp},
+	{"link", needsLinux, (*bench).link},
 }
 
 // Parts names all.

@@ -17,7 +17,7 @@ import (
 	"github.com/gyre/gyre/internal/gpus"
 )
 
-//go:embed peers/*.py peers/install peers/python peers/hosts
+//go:embed peers/*.py peers/install peers/python peers/hosts peers/link
 var scripts embed.FS
 
 // script writes one of the scripts into a folder, and returns its path there.

@@ -1,7 +1,8 @@
 // Package checkpoint stores the state of a training run, so that it is whole or absent.
 //
 // A checkpoint is a directory that holds model.safetensors, optimizer.safetensors and
-// manifest.json or, if ranks each held a shard of the state, the first two for each shard. A run's folder holds checkpoints named by step. [Open] claims such a folder for
+// manifest.json or, if ranks each held a shard of the state, the first two for each shard.
+// A run's folder holds checkpoints named by step. [Open] claims such a folder for
 // writing, [Load] reads a checkpoint, and a [Writer] saves in the background.
 //
 // A path may be a URL of a bucket, such as s3://bucket/run, if the program imports the scheme's

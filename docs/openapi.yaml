@@ -314,7 +314,20 @@ components:
         epochs: {type: integer}
         batch_size: {type: integer}
         accumulate: {type: integer}
-        precision: {type: string, enum: [float32, bf16]}
+        zero: {type: integer}
+        offload: {type: boolean}
+        tensor_parallel: {type: integer}
+        sequence_parallel: {type: boolean}
+        pipeline_parallel: {type: integer}
+        activation_checkpointing: {type: boolean}
+        micro_batches: {type: integer}
+        sync_every: {oneOf: [{type: integer}, {type: string}]}
+        outer_optimizer: {type: string, enum: [average, diloco]}
+        outer_learning_rate: {type: number}
+        outer_momentum: {type: number}
+        strategy: {type: string, enum: [all-reduce, parameter-server]}
+        staleness: {type: integer}
+        precision: {type: string, enum: [float32, bf16, tf32, fp16]}
         gradient_compression: {type: string, enum: [none, bf16, fp16]}
         patience: {type: integer}
         seed: {type: integer, minimum: 0}

@@ -1,4 +1,4 @@
-"""Trains one of the benchmark's models with PyTorch DDP on gloo, and prints one JSON line of results.
+"""Trains one of the benchmark's models with PyTorch DDP or FSDP on gloo, and prints one JSON line of results.
 
 The rows are standardized and in memory before the clock starts. One worker trains the bare
 module, which is faster than DDP around it.
@@ -45,6 +45,18 @@ def load_bytes(path: str, rows: int, shape: list[int]) -> tuple[torch.Tensor, to
     return x.sub_(x.mean()).div_(x.std()), records[:, 0].long()
 
 
+def shard(net: nn.Module, workers: int) -> None:
+    """Makes a unit of each of an MLP's layers, or of each of a GPT's blocks, and of the rest."""
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = init_device_mesh("cpu", (workers,))
+    blocks = [module for name, module in net.named_modules() if name.split(".")[-2:-1] == ["h"]]
+    for unit in blocks or [module for module in net.children() if isinstance(module, nn.Linear)]:
+        fully_shard(unit, mesh=mesh)
+    fully_shard(net, mesh=mesh)
+
+
 def prepare(args: argparse.Namespace) -> nn.Module:
     """Needs the process group, if there are several workers."""
     torch.set_num_threads(1)
@@ -52,7 +64,9 @@ def prepare(args: argparse.Namespace) -> nn.Module:
     torch.manual_seed(0)
     net = networks.build(args.model, args.widths, classes=10) if args.model else network(args.widths)
     net.to(args.device)
-    if args.workers > 1:
+    if args.fsdp:
+        shard(net, args.workers)
+    elif args.workers > 1:
         net = nn.parallel.DistributedDataParallel(
             net, gradient_as_bucket_view=True, static_graph=not args.compile, broadcast_buffers=False
         )
@@ -110,6 +124,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--model", help="by default an MLP")
     parser.add_argument("--widths", type=lambda text: [int(n) for n in text.split(",")], help="or a row's shape")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--fsdp", action="store_true")
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--gpu", dest="device", action="store_const", const="cuda", default="cpu")
     for name in ("rows", "batch", "epochs", "workers"):

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -45,6 +47,8 @@ func benchCommand() *cobra.Command {
 	command.AddCommand(benchAllreduceCommand(), benchCompareCommand(), interruptible(
 		&cobra.Command{Use: "install", Short: "Install the peers from conda-forge with micromamba, into GYRE_PEERS", Args: cobra.NoArgs},
 		func(ctx context.Context, _ []string) error { return bench.Install(ctx, os.Stderr) }))
+
+	command.AddCommand(benchLinkCommands()...)
 
 	return interruptible(command, func(ctx context.Context, _ []string) (err error) {
 		if o.Address, o.Progress = head.address, os.Stdout; *asJSON {
@@ -107,6 +111,27 @@ func benchAllreduceCommand() *cobra.Command {
 		}
 		return err
 	})
+}
+
+// benchLinkCommands are what the part "link" runs in its namespaces.
+func benchLinkCommands() []*cobra.Command {
+	return []*cobra.Command{
+		interruptible(&cobra.Command{Use: "delay TIME", Hidden: true, Args: cobra.ExactArgs(1)}, func(ctx context.Context, args []string) error {
+			by, err := time.ParseDuration(args[0])
+			if err != nil {
+				return err
+			}
+			return bench.Delay(ctx, by)
+		}),
+		interruptible(&cobra.Command{Use: "link ADDRESS INTERVALS", Hidden: true, Args: cobra.ExactArgs(2)}, func(ctx context.Context, args []string) error {
+			intervals, err := strconv.Atoi(args[1])
+			if err != nil {
+				return err
+			}
+			curves, err := bench.OverLink(ctx, args[0], intervals)
+			return cmp.Or(err, json.NewEncoder(os.Stdout).Encode(curves))
+		}),
+	}
 }
 
 func benchCompareCommand() *cobra.Command {

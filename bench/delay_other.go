@@ -1,0 +1,11 @@
+//go:build !linux
+
+package bench
+
+import (
+	"context"
+	"time"
+)
+
+// Delay needs Linux's TUN devices.
+func Delay(context.Context, time.Duration) error { return lack("Linux is needed") }
