@@ -18,7 +18,7 @@ const (
 	EventGroup EventKind = "group"
 	// EventProgress comes a few times a second. Step, TotalSteps, RowsPerSecond and Elapsed.
 	EventProgress EventKind = "progress"
-	// EventReport: the ranks have reported, as a declared job does after each epoch. Epoch, Rows,
+	// EventReport: the ranks have reported, as a declared job does after each epoch. Report, Epoch, Rows,
 	// Metrics, and the fields of EventProgress.
 	EventReport EventKind = "report"
 	// EventCheckpoint: a checkpoint is durable. Checkpoint and Step.
@@ -44,6 +44,7 @@ type Event struct {
 	RowsPerSecond float64
 	Elapsed       time.Duration // since the run's first finished step
 
+	Report  int   // counts the reports from 1, including those before a resume
 	Epoch   int   // from 1; 0 for a report made outside an epoch
 	Rows    int64 // that the report stands for, over all ranks
 	Metrics map[string]float64
@@ -52,14 +53,15 @@ type Event struct {
 	Message    string
 }
 
-// A Result is how far a run came. Steps, Epochs and Rows include those before a resume.
+// A Result is how far a run came. Steps, Epochs, Reports and Rows include those before a resume.
 type Result struct {
 	// JobID names the job on its cluster, if it ran on one.
 	JobID string
 
-	Steps  int64
-	Epochs int
-	Rows   int64
+	Steps   int64
+	Epochs  int
+	Reports int
+	Rows    int64
 	// RowsPerSecond runs from the first finished step to the last.
 	RowsPerSecond float64
 	// Metrics are those of the last report.
@@ -71,7 +73,7 @@ type Result struct {
 	Checkpoint, Best string
 }
 
-// An Option changes how the caller follows a run.
+// An Option changes how the caller starts or follows a run.
 type Option func(*follower)
 
 // OnEvent calls f with each event as it happens, in order, on the goroutine that started the run.
@@ -95,6 +97,13 @@ func WithLogger(log *slog.Logger) Option {
 func WithToken(token string) Option {
 	return func(fl *follower) { fl.token = strings.TrimSpace(token) }
 }
+
+// WithJobID names the run's job on its cluster, where no other may have that id. Without it the id is a new one.
+func WithJobID(id string) Option { return func(fl *follower) { fl.job = id } }
+
+// StopAfter has the run save and stop at the end of the turn of its loop in which it makes its nth report, counting
+// those before a resume. Unless that turn was its last, the error wraps [ErrStopped]. 0 means never.
+func StopAfter(n int) Option { return func(fl *follower) { fl.stopAfter = int64(n) } }
 
 // A PanicError is the error of a run whose training function panicked.
 type PanicError struct {

@@ -14,9 +14,11 @@ import (
 
 // A follower turns the coordinator's messages into a caller's events and result.
 type follower struct {
-	log      *slog.Logger
-	handlers []func(Event)
-	token    string
+	log       *slog.Logger
+	handlers  []func(Event)
+	token     string
+	stopAfter int64
+	series    *Series
 
 	job      string // its id, on a cluster
 	accepted bool
@@ -67,7 +69,7 @@ func (f *follower) event(message *proto.JobEvent) Event {
 		return progress(EventProgress, m.Progress)
 	case *proto.JobEvent_Report:
 		e := progress(EventReport, m.Report.GetProgress())
-		e.Epoch, e.Rows, e.Metrics = int(m.Report.GetEpoch()), m.Report.GetRows(), m.Report.GetMetrics()
+		e.Report, e.Epoch, e.Rows, e.Metrics = int(m.Report.GetNumber()), int(m.Report.GetEpoch()), m.Report.GetRows(), m.Report.GetMetrics()
 		return e
 	case *proto.JobEvent_Published:
 		return Event{Kind: EventCheckpoint, Checkpoint: m.Published.GetPath(), Step: m.Published.GetStep()}
@@ -117,7 +119,7 @@ func (f *follower) logEvent(ctx context.Context, e Event) {
 func (f *follower) result(ctx context.Context, end *proto.End, err error) (Result, error) {
 	at := end.GetProgress()
 	r := Result{
-		Steps: at.GetStep(), Epochs: int(end.GetEpochs()), Rows: at.GetRows(), RowsPerSecond: f.rate(at),
+		Steps: at.GetStep(), Epochs: int(end.GetEpochs()), Reports: int(end.GetReports()), Rows: at.GetRows(), RowsPerSecond: f.rate(at),
 		Metrics: end.GetMetrics(), WeightsSHA256: end.GetWeightsSha256(),
 		Checkpoint: end.GetLatestCheckpoint(), Best: end.GetBestCheckpoint(), JobID: f.job,
 	}

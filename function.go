@@ -1,6 +1,7 @@
 package gyre
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -62,9 +63,13 @@ func (f *Function[S]) run(ctx context.Context, settings S, s submission, options
 		return Result{}, errors.New("gyre.Main was not called: call it first in main or TestMain, or each worker would run the whole program")
 	}
 	follower := newFollower("", options)
-	if s.address != "" {
+	if s.address == "" {
+		follower.job = ""
+	} else {
+		s.spec.Id = cmp.Or(follower.job, s.spec.GetId())
 		follower.job = s.spec.GetId()
 	}
+	s.spec.StopAfter, s.spec.KeepData = follower.stopAfter, follower.series != nil
 	var end *proto.End
 	if err = ctx.Err(); err == nil {
 		end, err = s.run(ctx, follower)

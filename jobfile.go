@@ -37,6 +37,15 @@ func (j *Job) settings() iter.Seq[setting] {
 	}
 }
 
+// Resolve returns the job with the defaults of the settings that decide its result, or whatever is wrong with it short of
+// its data. One that takes settings from a run or from its first weights is returned as it is.
+func (j Job) Resolve() (Job, error) {
+	if _, _, err := j.submission(); err != nil || !j.complete() {
+		return j, err
+	}
+	return j.withDefaults(), nil
+}
+
 // ParseJob reads a job from YAML or JSON of at most 1 MiB. An unknown key is an error that suggests
 // the nearest.
 func ParseJob(text []byte) (Job, error) {

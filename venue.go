@@ -11,9 +11,7 @@ import (
 	"github.com/gyre/gyre/internal/head"
 	"github.com/gyre/gyre/internal/launcher"
 	"github.com/gyre/gyre/internal/protocol"
-	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/proto"
-	"github.com/gyre/gyre/worker"
 )
 
 // A venue is where a job runs: on a standing cluster, on a launcher's processes, or else on a
@@ -65,20 +63,12 @@ func (s submission) run(ctx context.Context, f *follower) (*proto.End, error) {
 	case s.address != "":
 		return s.runOnCluster(ctx, f)
 	}
-	own, err := s.ownGPUs()
-	if err != nil {
-		return nil, err
+	if f.series != nil {
+		return f.series.run(ctx, s, f)
 	}
-	h, err := head.Start(head.Config{Log: f.log})
-	if err != nil {
-		return nil, err
-	}
-	name, _ := os.Hostname()
-	h.Go(func(ctx context.Context) error {
-		return worker.RunNode(ctx, h.Own(worker.NodeConfig{Name: name, Resources: resource.Machine(), GPUs: own}))
-	})
-	end, err := s.runOwn(ctx, h, f)
-	if closeErr := h.Close(); err != nil {
+	var alone Series
+	end, err := alone.run(ctx, s, f)
+	if closeErr := alone.Close(); err != nil {
 		err = errors.Join(err, closeErr)
 	}
 	return end, err

@@ -82,6 +82,7 @@ var parts = []part{
 	{"recompute", needsLinux, (*bench).recompute},
 	{"fsdp", needsPeers, (*bench).fsdp},
 	{"link", needsLinux, (*bench).link},
+	{"tune", needsLinux, (*bench).tune},
 }
 
 // Parts names all.

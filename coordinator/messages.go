@@ -163,6 +163,9 @@ func (c *core) returned(p *proc, end *proto.End) {
 		if p.Rank == 0 || outcome == proto.Outcome_OUTCOME_CANCELED {
 			j.Paused = end
 			c.regroup(j)
+			if after := j.spec.GetStopAfter(); after > 0 && end.GetReports() >= after {
+				c.stop(j.id, "it was to stop after "+counted(int(after), "report"))
+			}
 		}
 	default:
 		if c.spansNodes() {

@@ -86,6 +86,22 @@ func (v View) Job(id string) (d Job, err error) {
 	return d, err
 }
 
+// Events returns the next few of a job's stored events after a number, and waits for one if there is none. The last is its end.
+func (v View) Events(ctx context.Context, id string, after uint64) ([]*proto.JobEvent, error) {
+	known := false
+	err := v.s.await(ctx, func() bool {
+		j := v.s.core.find(id)
+		known = j != nil && j.seenBy(v.Tenant)
+		return !known || v.s.feed(id).last > after
+	})
+	if err != nil {
+		return nil, err
+	} else if !known {
+		return nil, noSuchJob(id)
+	}
+	return v.s.journal.events(id, after)
+}
+
 // Stop asks a job to end, and reports whether it had not.
 func (v View) Stop(ctx context.Context, id string) (live bool, err error) {
 	err = v.with(id, func(c *core, j *job) error {

@@ -56,6 +56,32 @@ paths:
         "400": {$ref: "#/components/responses/BadRequest"}
         "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/training/{job_id}/reports:
+    parameters: [{$ref: "#/components/parameters/JobID"}]
+    get:
+      operationId: getReports
+      tags: [training]
+      summary: The next few of a job's reports, after a wait of up to 20 s if it has no news
+      parameters: [{name: after, in: query, description: The last reply's next, schema: {type: integer, minimum: 0}}]
+      responses:
+        "200":
+          description: Reports, of which there are no more if it has ended
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [reports, next, ended]
+                properties:
+                  next: {type: integer}
+                  ended: {type: boolean}
+                  reports:
+                    type: array
+                    items:
+                      type: object
+                      properties: {step: {type: integer}, epoch: {type: integer}, metrics: {type: object, nullable: true, additionalProperties: {type: number, nullable: true}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Refused"}
   /api/v1/ray/cluster/status:
     get:
       operationId: getClusterStatus

@@ -24,7 +24,7 @@ import (
 	"github.com/gyre/gyre/internal/protocol"
 )
 
-const jobsPath = "/api/jobs/"
+const jobsPath, trainingPath = "/api/jobs/", "/api/v1/ray/training/"
 
 // segment makes an id one part of a path, whatever it holds.
 func segment(id string) string {
@@ -107,6 +107,30 @@ func (c *Client) Wait(ctx context.Context, id string) (job Job, err error) {
 	}
 }
 
+// Watch hands over each report of a job on a head of Gyre, from its first, and returns the job once it has ended. It waits
+// out a restart of the head.
+func (c *Client) Watch(ctx context.Context, id string, handle func(Report)) (Job, error) {
+	type page struct {
+		Reports []Report
+		Next    uint64
+		Ended   bool
+	}
+	for last := (page{}); !last.Ended; {
+		path := fmt.Sprintf("%s%s/reports?after=%d", trainingPath, segment(id), last.Next)
+		err := c.patiently(ctx, func(func()) (err error) {
+			last, err = call[page](ctx, c, http.MethodGet, path, nil)
+			return err
+		})
+		if err != nil {
+			return Job{}, err
+		}
+		for _, r := range last.Reports {
+			handle(r)
+		}
+	}
+	return c.Wait(ctx, id)
+}
+
 // Logs writes a job's log so far.
 func (c *Client) Logs(ctx context.Context, id string, w io.Writer) error {
 	reply, err := c.open(ctx, http.MethodGet, jobsPath+segment(id)+"/logs", http.Header{"Accept": {"text/plain, application/json"}}, nil)
@@ -185,7 +209,7 @@ func (c *Client) Checkpoint(ctx context.Context, id, dir string) error {
 	if entries, _ := os.ReadDir(dir); err != nil || len(entries) > 0 {
 		return fault.Input(cmp.Or(err, fmt.Errorf("%s is not empty; choose another folder", dir)))
 	}
-	reply, err := c.open(ctx, http.MethodGet, "/api/v1/ray/training/"+segment(id)+"/checkpoint", nil, nil)
+	reply, err := c.open(ctx, http.MethodGet, trainingPath+segment(id)+"/checkpoint", nil, nil)
 	if refused, ok := errors.AsType[*Error](err); ok && strings.HasPrefix(refused.Message, "404: ") {
 		return fault.Inputf("%s is a head of Ray, which keeps no checkpoints", c.address)
 	} else if err != nil {

@@ -220,3 +220,10 @@ func (e *Error) Error() string { return fmt.Sprintf("%s (HTTP %d)", e.Message, e
 func (e *Error) Is(target error) bool {
 	return target == fault.ErrInput && e.StatusCode/100 == 4 && e.StatusCode != http.StatusTooManyRequests
 }
+
+// A Report is the metrics that a job gave at one time.
+type Report struct {
+	Step    int64   `json:"step"`
+	Epoch   int64   `json:"epoch"` // 0 if it named none
+	Metrics Metrics `json:"metrics"`
+}

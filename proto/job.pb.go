@@ -112,11 +112,13 @@ type JobSpec struct {
 	Inputs        []string `protobuf:"bytes,23,rep,name=inputs,proto3" json:"inputs,omitempty"`                     // paths, globs or URLs that each worker must find
 	CopyPath      string   `protobuf:"bytes,24,opt,name=copy_path,json=copyPath,proto3" json:"copy_path,omitempty"` // where the client keeps a copy of the head's own folder
 	Namespace     string   `protobuf:"bytes,25,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Command       *Command `protobuf:"bytes,26,opt,name=command,proto3" json:"command,omitempty"`      // in place of a function
-	Parent        *Parent  `protobuf:"bytes,27,opt,name=parent,proto3" json:"parent,omitempty"`        // set if a command submitted this job
-	Title         string   `protobuf:"bytes,28,opt,name=title,proto3" json:"title,omitempty"`          // of a function's job, for lists
-	Plaintext     bool     `protobuf:"varint,29,opt,name=plaintext,proto3" json:"plaintext,omitempty"` // between workers
-	Strategy      []byte   `protobuf:"bytes,30,opt,name=strategy,proto3" json:"strategy,omitempty"`    // how its workers share the training; opaque
+	Command       *Command `protobuf:"bytes,26,opt,name=command,proto3" json:"command,omitempty"`                       // in place of a function
+	Parent        *Parent  `protobuf:"bytes,27,opt,name=parent,proto3" json:"parent,omitempty"`                         // set if a command submitted this job
+	Title         string   `protobuf:"bytes,28,opt,name=title,proto3" json:"title,omitempty"`                           // of a function's job, for lists
+	Plaintext     bool     `protobuf:"varint,29,opt,name=plaintext,proto3" json:"plaintext,omitempty"`                  // between workers
+	Strategy      []byte   `protobuf:"bytes,30,opt,name=strategy,proto3" json:"strategy,omitempty"`                     // how its workers share the training; opaque
+	StopAfter     int64    `protobuf:"varint,31,opt,name=stop_after,json=stopAfter,proto3" json:"stop_after,omitempty"` // it saves and stops once it has made so many reports; 0 for never
+	KeepData      bool     `protobuf:"varint,32,opt,name=keep_data,json=keepData,proto3" json:"keep_data,omitempty"`    // other jobs will want its decoded rows
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,6 +361,20 @@ func (x *JobSpec) GetStrategy() []byte {
 		return x.Strategy
 	}
 	return nil
+}
+
+func (x *JobSpec) GetStopAfter() int64 {
+	if x != nil {
+		return x.StopAfter
+	}
+	return 0
+}
+
+func (x *JobSpec) GetKeepData() bool {
+	if x != nil {
+		return x.KeepData
+	}
+	return false
 }
 
 // A Command is a job that runs a shell's command line. Each of its workers supervises one copy.
@@ -1222,6 +1238,7 @@ type Report struct {
 	Rows          int64                  `protobuf:"varint,4,opt,name=rows,proto3" json:"rows,omitempty"`
 	Metrics       map[string]float64     `protobuf:"bytes,5,rep,name=metrics,proto3" json:"metrics,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	Progress      *Progress              `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	Number        int64                  `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"` // among a function's reports, from 1, including those before a resume
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1296,6 +1313,13 @@ func (x *Report) GetProgress() *Progress {
 		return x.Progress
 	}
 	return nil
+}
+
+func (x *Report) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
 }
 
 type Published struct {
@@ -1421,6 +1445,7 @@ type End struct {
 	ExitCode      *int32 `protobuf:"varint,12,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"` // negative for a signal
 	LastLines     string `protobuf:"bytes,13,opt,name=last_lines,json=lastLines,proto3" json:"last_lines,omitempty"`
 	SetupFailed   bool   `protobuf:"varint,14,opt,name=setup_failed,json=setupFailed,proto3" json:"setup_failed,omitempty"`
+	Reports       int64  `protobuf:"varint,15,opt,name=reports,proto3" json:"reports,omitempty"` // the number of a function's last
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1553,11 +1578,18 @@ func (x *End) GetSetupFailed() bool {
 	return false
 }
 
+func (x *End) GetReports() int64 {
+	if x != nil {
+		return x.Reports
+	}
+	return 0
+}
+
 var File_job_proto protoreflect.FileDescriptor
 
 const file_job_proto_rawDesc = "" +
 	"\n" +
-	"\tjob.proto\x12\agyre.v1\"\xc0\a\n" +
+	"\tjob.proto\x12\agyre.v1\"\xfc\a\n" +
 	"\aJobSpec\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
@@ -1592,7 +1624,10 @@ const file_job_proto_rawDesc = "" +
 	"\x06parent\x18\x1b \x01(\v2\x0f.gyre.v1.ParentR\x06parent\x12\x14\n" +
 	"\x05title\x18\x1c \x01(\tR\x05title\x12\x1c\n" +
 	"\tplaintext\x18\x1d \x01(\bR\tplaintext\x12\x1a\n" +
-	"\bstrategy\x18\x1e \x01(\fR\bstrategy\x1a<\n" +
+	"\bstrategy\x18\x1e \x01(\fR\bstrategy\x12\x1d\n" +
+	"\n" +
+	"stop_after\x18\x1f \x01(\x03R\tstopAfter\x12\x1b\n" +
+	"\tkeep_data\x18  \x01(\bR\bkeepData\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xad\x05\n" +
@@ -1680,14 +1715,15 @@ const file_job_proto_rawDesc = "" +
 	"totalSteps\x12\x12\n" +
 	"\x04rows\x18\x03 \x01(\x03R\x04rows\x12\x1d\n" +
 	"\n" +
-	"unix_nanos\x18\x04 \x01(\x03R\tunixNanos\"\x83\x02\n" +
+	"unix_nanos\x18\x04 \x01(\x03R\tunixNanos\"\x9b\x02\n" +
 	"\x06Report\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\x03R\x06commit\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x03R\x05index\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\x12\x12\n" +
 	"\x04rows\x18\x04 \x01(\x03R\x04rows\x126\n" +
 	"\ametrics\x18\x05 \x03(\v2\x1c.gyre.v1.Report.MetricsEntryR\ametrics\x12-\n" +
-	"\bprogress\x18\x06 \x01(\v2\x11.gyre.v1.ProgressR\bprogress\x1a:\n" +
+	"\bprogress\x18\x06 \x01(\v2\x11.gyre.v1.ProgressR\bprogress\x12\x16\n" +
+	"\x06number\x18\a \x01(\x03R\x06number\x1a:\n" +
 	"\fMetricsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"3\n" +
@@ -1696,7 +1732,7 @@ const file_job_proto_rawDesc = "" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\"0\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x12\n" +
-	"\x04line\x18\x02 \x01(\fR\x04line\"\xc5\x04\n" +
+	"\x04line\x18\x02 \x01(\fR\x04line\"\xdf\x04\n" +
 	"\x03End\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1716,7 +1752,8 @@ const file_job_proto_rawDesc = "" +
 	"\texit_code\x18\f \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x1d\n" +
 	"\n" +
 	"last_lines\x18\r \x01(\tR\tlastLines\x12!\n" +
-	"\fsetup_failed\x18\x0e \x01(\bR\vsetupFailed\x1a:\n" +
+	"\fsetup_failed\x18\x0e \x01(\bR\vsetupFailed\x12\x18\n" +
+	"\areports\x18\x0f \x01(\x03R\areports\x1a:\n" +
 	"\fMetricsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01B\f\n" +

@@ -59,7 +59,7 @@ func (w *Worker) run() {
 	if err != nil {
 		w.explain(err, broken, end)
 	}
-	w.closeData(err == nil && end.GetOutcome() == proto.Outcome_OUTCOME_FINISHED)
+	w.closeData(err == nil && end.GetOutcome() == proto.Outcome_OUTCOME_FINISHED && !w.begin.GetJob().GetKeepData())
 	if w.cancel(nil); w.round != nil {
 		_ = w.round.serving.Wait()
 	}
@@ -168,6 +168,7 @@ func (w *Worker) saveLast(end *proto.End) error {
 		return err
 	}
 	end.Progress, end.Epochs, end.Metrics = w.gauge.read(), int64(w.at.Epoch), jsonfloat.Map[float64](w.at.Metrics)
+	end.Reports = w.at.Reports
 	if end.WeightsSha256, err = w.weightsSHA256(final); err != nil {
 		return err
 	}

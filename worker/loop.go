@@ -145,7 +145,7 @@ func (w *Worker) enterLoop() error {
 
 // proceed says whether more work may begin.
 func (w *Worker) proceed() error {
-	if w.loop.stopping {
+	if after := w.begin.GetJob().GetStopAfter(); w.loop.stopping || after > 0 && w.committed.Reports >= after {
 		return w.fail(errStopped)
 	}
 	return w.fail(w.ctx.Err())

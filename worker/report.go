@@ -35,7 +35,7 @@ func (w *Worker) Report(rows int, metrics map[string]float64) (map[string]float6
 		if w.loop.inEpoch {
 			report.Epoch = int64(w.at.Epoch) + 1
 		}
-		w.loop.reports++
+		w.loop.reports, w.at.Reports, report.Number = w.loop.reports+1, w.at.Reports+1, w.at.Reports+1
 		w.at.Metrics = jsonfloat.Map[jsonfloat.Float](report.GetMetrics())
 		w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Report{Report: report}})
 	}

@@ -19,6 +19,7 @@ type position struct {
 	Step    int64 `json:"step"`
 	Rows    int64 `json:"rows"`    // in all steps
 	Commits int64 `json:"commits"` // one for each step and each epoch
+	Reports int64 `json:"reports,omitempty"`
 
 	Epoch      int `json:"epoch"`       // epochs done
 	Batch      int `json:"batch"`       // batches done in this epoch

@@ -10,6 +10,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/cell"
 	"github.com/gyre/gyre/internal/testenv"
 )
 
@@ -56,7 +57,7 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 
 func TestTextStaysText(t *testing.T) {
 	for _, c := range [][2]string{
-		{inert("=1+1"), "'=1+1"}, {inert("@x"), "'@x"}, {inert("-2+3"), "'-2+3"}, {inert("-1"), "-1"}, {inert("+"), "+"}, {inert("cat"), "cat"},
+		{cell.Inert("=1+1"), "'=1+1"}, {cell.Inert("@x"), "'@x"}, {cell.Inert("-2+3"), "'-2+3"}, {cell.Inert("-1"), "-1"}, {cell.Inert("+"), "+"}, {cell.Inert("cat"), "cat"},
 		{shellWord("runs/a-1"), "runs/a-1"}, {shellWord("it's $x"), `'it'\''s $x'`}, {shellWord("-x"), "./-x"}, {shellWord("*.csv"), "'*.csv'"},
 		{printable("a\x1b[2J\u009b\nb"), "a\\x1b[2J\\u009b\nb"},
 	} {

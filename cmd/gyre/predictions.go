@@ -13,6 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/cell"
 	"github.com/gyre/gyre/internal/inorder"
 	"github.com/gyre/gyre/internal/parquetout"
 )
@@ -84,7 +85,7 @@ func (t predictionTable) format(page []gyre.Prediction) (*bytes.Buffer, error) {
 // field returns a class as CSV spells it.
 func (t predictionTable) field(class string) []byte {
 	if !t.raw {
-		class = inert(class)
+		class = cell.Inert(class)
 	}
 	var line bytes.Buffer
 	_ = csv.NewWriter(&line).WriteAll([][]string{{class}})

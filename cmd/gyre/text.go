@@ -67,15 +67,6 @@ func invocation() string {
 	return "gyre"
 }
 
-// inert keeps a spreadsheet from running a CSV field as a formula, by an apostrophe in front.
-// Numbers, and a sign alone, are no formulas.
-func inert(field string) string {
-	if _, err := strconv.ParseFloat(field, 64); err != nil && len(field) > 1 && strings.ContainsAny(field[:1], "=+-@\t\r") {
-		return "'" + field
-	}
-	return field
-}
-
 func counted(n int64, noun string) string {
 	if n != 1 {
 		noun += "s"

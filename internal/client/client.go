@@ -110,10 +110,13 @@ func Dial(address, token string) (*Client, error) {
 	return &Client{conn}, err
 }
 
+// ErrLost is wrapped by the error of a call whose head went away.
+var ErrLost = errors.New("lost the head")
+
 // Explain words the error of a call.
 func (c *Client) Explain(err error) error {
 	if protocol.IsBreak(err) {
-		return fmt.Errorf("lost the head at %s: %w", c.Address, protocol.Plain(err))
+		return fmt.Errorf("%w at %s: %w", ErrLost, c.Address, protocol.Plain(err))
 	}
 	return protocol.Plain(err)
 }

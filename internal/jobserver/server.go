@@ -61,6 +61,7 @@ func (s *server) routes() map[string]func(call) error {
 		"GET /api/v1/ray/training/{id}":            getTraining,
 		"POST /api/v1/ray/training/{id}/cancel":    stopJob,
 		"GET /api/v1/ray/training/{id}/checkpoint": getCheckpoint,
+		"GET /api/v1/ray/training/{id}/reports":    getReports,
 		"GET /api/v1/ray/cluster/status":           s.clusterStatus,
 		"GET /api/v1/ray/cluster/resources":        s.clusterResources,
 

@@ -2,9 +2,11 @@ package jobserver
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"net/http"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/internal/tenant"
+	"github.com/gyre/gyre/jobs"
 )
 
 // modelsFolder, in the state folder, has the runs of the declared jobs that name no folder. Nothing removes them.
@@ -77,4 +80,33 @@ func getCheckpoint(c call) error {
 	}
 	c.w.Header().Set("Content-Type", "application/zip")
 	return abortOn(pack(patient(c.w)))
+}
+
+// reportsWait is how long a request for reports waits for one.
+const reportsWait = 20 * time.Second
+
+func getReports(c call) error {
+	var page struct {
+		Reports []jobs.Report `json:"reports"`
+		Next    uint64        `json:"next"`
+		Ended   bool          `json:"ended"`
+	}
+	var err error
+	if page.Next, err = strconv.ParseUint(cmp.Or(c.FormValue("after"), "0"), 10, 64); err != nil {
+		return fault.Inputf("after must be the number that the last reply gave as next")
+	}
+	ctx, cancel := context.WithTimeout(c.Context(), reportsWait)
+	defer cancel()
+	events, err := c.Events(ctx, c.id(), page.Next)
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
+	page.Reports = []jobs.Report{}
+	for _, e := range events {
+		if page.Next, page.Ended = e.GetNumber(), e.GetEnd() != nil; e.GetReport() != nil {
+			r := e.GetReport()
+			page.Reports = append(page.Reports, jobs.Report{Step: r.GetProgress().GetStep(), Epoch: r.GetEpoch(), Metrics: r.GetMetrics()})
+		}
+	}
+	return reply(c, page)
 }

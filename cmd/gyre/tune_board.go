@@ -1,0 +1,174 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+	"golang.org/x/text/width"
+
+	"github.com/gyre/gyre/tune"
+)
+
+const (
+	boardRows   = 10
+	redrawEvery = 100 * time.Millisecond
+)
+
+// A board shows a search to a person: on a terminal a table that is redrawn, and elsewhere a line for each trial that ends.
+type board struct {
+	*display
+	folder string
+	keys   []string
+	last   tune.Progress
+	trials map[int]tune.Trial
+	began  time.Time
+	drawn  int // the lines that are to be erased
+	drawAt time.Time
+}
+
+func newBoard(d *display, cfg tune.Config) *board {
+	return &board{display: d, folder: cfg.StoragePath, keys: slices.Sorted(maps.Keys(cfg.Params)), trials: map[int]tune.Trial{}, began: time.Now()}
+}
+
+// update reports whether the trial has just ended or paused.
+func (b *board) update(p tune.Progress) (halted bool) {
+	t := p.Trial
+	halted, news := t.State != tune.Running && !p.Earlier, t.State != b.trials[t.ID].State && !p.Earlier
+	switch b.last, b.trials[t.ID] = p, t; {
+	case b.terminal && (news || time.Since(b.drawAt) >= redrawEvery):
+		b.redraw()
+	case !b.terminal && halted && t.State == tune.Failed:
+		b.linef("trial %d of %d failed  %s: %s", t.ID, p.Total, b.params(t), t.Error)
+	case !b.terminal && halted:
+		b.linef("trial %d of %d %s after %s  %s  %s", t.ID, p.Total, t.State, counted(int64(t.Reports), "report"), b.score(t), b.params(t))
+	}
+	return halted
+}
+
+func (b *board) score(t tune.Trial) string {
+	if value, given := t.Metrics[b.last.Metric]; given {
+		return formatMetrics(map[string]float64{b.last.Metric: value})
+	}
+	return ""
+}
+
+func (b *board) params(t tune.Trial) string {
+	var parts []string
+	for _, key := range b.keys {
+		parts = append(parts, key+"="+short(t.Params[key]))
+	}
+	return strings.Join(parts, " ")
+}
+
+func short(v tune.Value) string {
+	if f := v.Float(); f != math.Trunc(f) && !math.IsNaN(f) {
+		return strconv.FormatFloat(f, 'g', 4, 64)
+	}
+	return fmt.Sprintf("%.60s", v)
+}
+
+func (b *board) table(trials []tune.Trial) string {
+	var rows table
+	rows.row(slices.Concat([]string{"trial", "state", "reports", b.last.Metric}, b.keys)...)
+	for _, t := range trials {
+		cells := []string{strconv.Itoa(t.ID), string(t.State), strconv.Itoa(t.Reports), strings.TrimPrefix(b.score(t), b.last.Metric)}
+		for _, key := range b.keys {
+			cells = append(cells, short(t.Params[key]))
+		}
+		rows.row(cells...)
+	}
+	return rows.String()
+}
+
+func tally(trials []tune.Trial) string {
+	counts := map[tune.State]int{}
+	for _, t := range trials {
+		counts[t.State]++
+	}
+	var parts []string
+	for _, state := range []tune.State{tune.Finished, tune.Stopped, tune.Failed, tune.Paused, tune.Running} {
+		if counts[state] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// redraw shows the best trials, and below them some that are running.
+func (b *board) redraw() {
+	columns, lines, err := term.GetSize(int(b.out.Fd()))
+	if err != nil || columns <= 0 {
+		columns, lines = 80, 24
+	}
+	rank := func(t tune.Trial) float64 {
+		value, given := t.Metrics[b.last.Metric]
+		if !given || math.IsNaN(value) || t.State == tune.Failed {
+			return math.Inf(1)
+		}
+		return value * map[string]float64{"min": 1, "max": -1}[b.last.Mode]
+	}
+	all := slices.SortedFunc(maps.Values(b.trials), func(x, y tune.Trial) int { return cmp.Or(cmp.Compare(rank(x), rank(y)), x.ID-y.ID) })
+	var shown []tune.Trial
+	for i, t := range all {
+		if (i < boardRows || t.State == tune.Running) && len(shown) < min(2*boardRows, lines-4) {
+			shown = append(shown, t)
+		}
+	}
+	text := fmt.Sprintf("%s of %s, in %s\n%s", tally(all), counted(int64(b.last.Total), "trial"), formatDuration(time.Since(b.began)), b.table(shown))
+	screen := b.erasure()
+	for line := range strings.Lines(text) {
+		screen, b.drawn = screen+clip(strings.TrimSuffix(line, "\n"), columns-1)+"\n", b.drawn+1 // a line that wrapped could not be erased
+	}
+	b.write(screen)
+	b.drawAt = time.Now()
+}
+
+func (b *board) erasure() (code string) {
+	if b.drawn > 0 {
+		code, b.drawn = fmt.Sprintf("\r\x1b[%dA\x1b[J", b.drawn), 0
+	}
+	return code
+}
+
+// clip cuts a line to so many columns of a terminal.
+func clip(line string, columns int) string {
+	for i, r := range line {
+		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+			columns--
+		}
+		if columns--; columns < 0 {
+			return line[:i]
+		}
+	}
+	return line
+}
+
+func (b *board) summary(r tune.Result) {
+	if b.write(b.erasure()); len(r.Trials) == 0 {
+		return
+	}
+	b.write(b.table(r.Trials[:min(len(r.Trials), boardRows)]))
+	b.linef("%s in %s: %s", counted(int64(len(r.Trials)), "trial"), formatDuration(time.Since(b.began)), strings.Replace(tally(r.Trials), "running", "unfinished", 1))
+	if last := r.Trials[len(r.Trials)-1]; last.State == tune.Failed && b.terminal {
+		b.linef("trial %d failed: %s", last.ID, last.Error)
+	}
+	b.linef("results: %s", filepath.Join(b.folder, "results.csv"))
+	if r.Best == nil {
+		return
+	}
+	b.linef("best: trial %d  %s  %s", r.Best.ID, b.score(*r.Best), b.params(*r.Best))
+	if _, err := os.Stat(filepath.Join(r.Best.Checkpoint, "model.safetensors")); err == nil && r.Best.Checkpoint != "" {
+		b.linef("to predict: %s predict %s DATA", invocation(), shellWord(r.Best.Checkpoint))
+	} else if r.Best.Checkpoint != "" {
+		b.linef("checkpoint: %s", r.Best.Checkpoint)
+	}
+}

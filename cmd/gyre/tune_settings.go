@@ -1,0 +1,256 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/internal/yamlfile"
+	"github.com/gyre/gyre/jobs"
+	"github.com/gyre/gyre/tune"
+)
+
+// A search is what the flags or the file of `gyre tune` say. A key of its own is its flag's name, with _ for -.
+type search struct {
+	gyre.Job
+	Params        map[string]tune.Space `json:"params"`
+	Samples       int                   `json:"samples,omitempty"`
+	Search        string                `json:"search,omitempty"`
+	Metric        string                `json:"metric,omitempty"`
+	Mode          string                `json:"mode,omitempty"`
+	Scheduler     string                `json:"scheduler,omitempty"`
+	Grace         int                   `json:"grace,omitempty"`
+	Reduction     int                   `json:"reduction,omitempty"`
+	Interval      int                   `json:"interval,omitempty"`
+	MaxConcurrent int                   `json:"max_concurrent,omitempty"`
+	MaxFailures   *int                  `json:"max_failures,omitempty"`
+	TimeLimit     float64               `json:"time_limit,omitempty"` // in seconds
+	Command       string                `json:"command,omitempty"`
+	WorkingDir    string                `json:"working_dir,omitempty"`
+}
+
+// flags binds a flag to each of the search's own settings.
+func (s *search) flags() *pflag.FlagSet {
+	f := pflag.NewFlagSet("search", pflag.ContinueOnError)
+	f.SortFlags = false
+	count := func(p *int, name, usage string) {
+		f.Func(name, usage, func(value string) (err error) {
+			if *p, err = strconv.Atoi(value); err != nil || *p < 1 {
+				return errors.New("it must be a whole number, 1 or more")
+			}
+			return nil
+		})
+	}
+	var given []string
+	f.Func("param", "a key of the job and its values, as `KEY=SPACE`; may be repeated", func(value string) (err error) {
+		key, text, found := strings.Cut(value, "=")
+		if key = strings.TrimSpace(key); !found || key == "" {
+			return errors.New("write it as KEY=SPACE, such as batch_size=choice:32,64")
+		} else if slices.Contains(given, key) {
+			return fmt.Errorf("%s is given twice", key)
+		} else if given = append(given, key); s.Params == nil {
+			s.Params = map[string]tune.Space{}
+		}
+		s.Params[key], err = tune.ParseSpace(text)
+		return err
+	})
+	count(&s.Samples, "samples", "`trials` for each point of the grid (default 10, or 1 with only grids)")
+	f.StringVar(&s.Search, "search", s.Search, "random, grid or tpe (default random)")
+	f.StringVar(&s.Metric, "metric", s.Metric, "the `name` of what to compare trials by (default val_loss, or loss with no validation)")
+	f.StringVar(&s.Mode, "mode", s.Mode, "min or max (default: by the metric's name)")
+	f.StringVar(&s.Scheduler, "scheduler", s.Scheduler, "fifo, asha, median or pbt (default fifo)")
+	count(&s.Grace, "grace", "`epochs` that every trial trains under asha or median (default: a ninth of all)")
+	count(&s.Reduction, "reduction", "asha promotes one in this `number` of trials (default 3)")
+	count(&s.Interval, "interval", "`epochs` between pbt's exchanges (default: a tenth of all)")
+	count(&s.MaxConcurrent, "max-concurrent", "the most `trials` at once (default: as many as fit)")
+	f.Func("max-failures", "fail the search when more than so many `trials` have (default: never)", func(value string) error {
+		n, err := strconv.Atoi(value)
+		if s.MaxFailures = &n; err != nil || n < 0 {
+			return errors.New("it must be a whole number, 0 or more")
+		}
+		return nil
+	})
+	f.Func("time-limit", "end with the best so far after this `time`, such as 90s or 2h", func(value string) error {
+		limit, err := time.ParseDuration(value)
+		if err != nil {
+			limit, err = time.ParseDuration(value + "s")
+		}
+		if s.TimeLimit = limit.Seconds(); err != nil || limit <= 0 {
+			return errors.New("it must be a time such as 90s or 2h")
+		}
+		return nil
+	})
+	f.StringVar(&s.Command, "command", s.Command, "a shell's `line` to tune, in place of one after --")
+	f.StringVar(&s.WorkingDir, "working-dir", s.WorkingDir, "a `folder` to upload, and run the command in")
+	return f
+}
+
+// readSearch returns the search of a file, if one is named, overridden by the flags that were given.
+func readSearch(file string, own, ofJob []givenFlag) (s search, err error) {
+	if file != "" {
+		text, err := yamlfile.Read(file)
+		if err != nil {
+			return s, err
+		} else if err = s.parse(text); err != nil {
+			return s, fault.Inputf("%s: %w", file, err)
+		}
+	}
+	flags := s.flags()
+	for _, g := range own {
+		if err := flags.Set(g.name, g.value); err != nil {
+			return s, fault.Input(err)
+		}
+	}
+	return s, applyJobFlags(&s.Job, ofJob)
+}
+
+func keysOf[T any]() (keys []string) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
+		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "-" && key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// parse reads a job's file that has the search's keys too.
+func (s *search) parse(text []byte) (err error) {
+	var root yaml.Node
+	if err := yamlfile.Decode(text, &root); err != nil {
+		return err
+	} else if root.Kind != yaml.MappingNode {
+		return fmt.Errorf("line %d: a search is a set of keys with values, such as `samples: 32`", root.Line)
+	}
+	job := &yaml.Node{Kind: yaml.MappingNode}
+	var seen []string
+	for pair := range slices.Chunk(root.Content, 2) {
+		key, value := pair[0].Value, pair[1]
+		switch keys := keysOf[search](); {
+		case !slices.Contains(keys, key):
+			err = fmt.Errorf("unknown key %q%s", key, suggest.Hint(key, keys))
+		case slices.Contains(seen, key):
+			err = fmt.Errorf("%s is given twice", key)
+		case slices.Contains(keysOf[gyre.Job](), key):
+			// Each key is read with those before it, so that an error is this one's.
+			job.Content = append(job.Content, pair...)
+			if text, err = yaml.Marshal(job); err == nil {
+				s.Job, err = gyre.ParseJob(text)
+			}
+		case key == "params":
+			err = s.parseParams(value)
+		case value.Kind != yaml.ScalarNode:
+			err = fmt.Errorf("%s must be one value", key)
+		case value.Tag != "!!null":
+			if err = s.flags().Lookup(strings.ReplaceAll(key, "_", "-")).Value.Set(value.Value); err != nil {
+				err = fmt.Errorf("%s: %w", key, err)
+			}
+		}
+		if seen = append(seen, key); err != nil {
+			return fmt.Errorf("line %d: %s", pair[0].Line, lineNumber.ReplaceAllString(err.Error(), ""))
+		}
+	}
+	return nil
+}
+
+func (s *search) parseParams(params *yaml.Node) error {
+	var spaces map[string]json.RawMessage
+	text, err := yaml.Marshal(params)
+	if err == nil {
+		text, err = yamlfile.ToJSON(text)
+	}
+	if err != nil || json.Unmarshal(text, &spaces) != nil {
+		return cmp.Or(err, errors.New("params must be a set of keys, each with its space"))
+	}
+	s.Params = map[string]tune.Space{}
+	for _, key := range slices.Sorted(maps.Keys(spaces)) {
+		var space tune.Space
+		if err := space.UnmarshalJSON(spaces[key]); err != nil {
+			return fmt.Errorf("the parameter %s: %w", key, err)
+		}
+		s.Params[key] = space
+	}
+	return nil
+}
+
+// build returns the search as package tune takes it.
+func (s search) build() (tune.Target, tune.Config, error) {
+	cfg := tune.Config{
+		Params: s.Params, Samples: s.Samples, Search: s.Search, Seed: s.Seed, Metric: s.Metric, Mode: s.Mode, Scheduler: s.Scheduler,
+		Grace: s.Grace, Reduction: s.Reduction, Interval: s.Interval, MaxConcurrent: s.MaxConcurrent,
+		TimeLimit: time.Duration(s.TimeLimit * float64(time.Second)), StoragePath: s.StoragePath, Resume: s.Resume,
+	}
+	if s.MaxFailures != nil {
+		cfg.MaxFailures = cmp.Or(*s.MaxFailures, -1)
+	}
+	if s.Detach = false; s.Command != "" {
+		request, err := s.request()
+		return tune.Command(jobs.Config{Address: s.Address}, request), cfg, err
+	} else if s.WorkingDir != "" {
+		return nil, cfg, fault.Inputf("working_dir is for a command, which goes after --")
+	}
+	return tune.Job(s.Job), cfg, nil
+}
+
+// commandKeys are those of a job that a command has too.
+var commandKeys = []string{
+	"num_workers", "resources_per_worker", "use_gpu", "gpus_per_worker", "max_restarts", "placement", "tenant_id", "namespace",
+	"address", "storage_path", "resume", "seed",
+}
+
+func (s search) request() (r jobs.Request, _ error) {
+	var set map[string]json.RawMessage
+	encoded, _ := json.Marshal(s.Job)
+	_ = json.Unmarshal(encoded, &set)
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		if !slices.Contains(commandKeys, key) && (key != "min_workers" || s.MinWorkers != s.NumWorkers) {
+			return r, fault.Inputf("%s is for a declared job, and this search runs a command", key)
+		}
+	}
+	r = jobs.Request{
+		Entrypoint: s.Command, Workers: s.NumWorkers, Resources: maps.Clone(s.ResourcesPerWorker), GPUs: s.GPUsPerWorker,
+		Placement: s.Placement, TenantID: s.TenantID, Namespace: s.Namespace, RuntimeEnv: jobs.RuntimeEnv{WorkingDir: s.WorkingDir},
+	}
+	if s.UseGPU {
+		r.GPUs = cmp.Or(r.GPUs, r.Resources[resource.GPU], 1)
+	}
+	if s.MaxRestarts != 0 {
+		r.MaxRestarts = new(max(s.MaxRestarts, 0))
+	}
+	return r, nil
+}
+
+var lineNumber = regexp.MustCompile(`line \d+: `)
+
+func recordFlags(to, from *pflag.FlagSet) *[]givenFlag {
+	given := new([]givenFlag)
+	from.VisitAll(func(f *pflag.Flag) {
+		f.Value = recorder{f.Value, f.Name, given}
+		to.AddFlag(f)
+	})
+	return given
+}
+
+func applyJobFlags(job *gyre.Job, given []givenFlag) error {
+	flags := jobFlags(job)
+	for _, g := range given {
+		if err := flags.Set(g.name, g.value); err != nil {
+			return fault.Input(err)
+		}
+	}
+	return nil
+}

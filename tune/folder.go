@@ -1,0 +1,150 @@
+package tune
+
+import (
+	"bytes"
+	"context"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/gyre/gyre/internal/cell"
+)
+
+const bestName = "best"
+
+var ownName = regexp.MustCompile(`^(search\.jsonl|results\.(csv|json)|best|trial-\d{5}(\.\d+|\.log)?)$`)
+
+func (s *search) folder(t *trial) string {
+	name := fmt.Sprintf("trial-%05d", t.ID)
+	if t.Copies > 0 {
+		name += "." + strconv.Itoa(t.Copies)
+	}
+	return filepath.Join(s.StoragePath, name)
+}
+
+func (s *search) logPath(id int) string {
+	return filepath.Join(s.StoragePath, fmt.Sprintf("trial-%05d.log", id))
+}
+
+// files lists what the folder holds by the names that a search uses.
+func (s *search) files() (paths []string) {
+	entries, _ := os.ReadDir(s.StoragePath)
+	for _, e := range entries {
+		if ownName.MatchString(e.Name()) {
+			paths = append(paths, filepath.Join(s.StoragePath, e.Name()))
+		}
+	}
+	return paths
+}
+
+// discard removes a search that this process began, so that the mended command can use the same folder.
+func (s *search) discard() {
+	for _, path := range slices.Backward(s.files()) {
+		_ = os.RemoveAll(path)
+	}
+	_ = os.Remove(s.StoragePath)
+}
+
+// conclude ranks the trials, and writes the results.
+func (s *search) conclude(ctx context.Context) (r Result, err error) {
+	r = Result{Metric: s.Metric, Mode: s.Mode, Complete: s.complete, Trials: []Trial{}}
+	ranked := slices.SortedFunc(slices.Values(s.trials), compare)
+	for _, t := range ranked {
+		shown := t.Trial
+		if t.State == Paused && s.complete {
+			shown.State = Stopped
+		}
+		if name := filepath.Base(t.Checkpoint); t.Checkpoint != "" { // the folder may have moved, or be named from elsewhere
+			if _, err := os.Stat(filepath.Join(s.folder(t), name)); err == nil {
+				shown.Checkpoint = filepath.Join(s.folder(t), name)
+			}
+		}
+		r.Trials = append(r.Trials, shown)
+	}
+	best := filepath.Join(s.StoragePath, bestName)
+	if err = os.RemoveAll(best); len(ranked) > 0 && ranked[0].score() < math.Inf(1) {
+		if r.Best = &r.Trials[0]; r.Best.Checkpoint != "" && err == nil {
+			r.Best.Checkpoint, err = s.runner.fetch(ctx, r.Best.Checkpoint, ranked[0].From, best)
+		}
+	}
+	encoded, encodeErr := json.MarshalIndent(r, "", "  ")
+	return r, errors.Join(err, encodeErr, s.replace("results.json", append(encoded, '\n')), s.replace("results.csv", s.table(r)))
+}
+
+// link makes a symbolic link that holds if the search's folder is moved. A file system that has none goes without.
+func link(target, path string) {
+	if relative, err := filepath.Rel(filepath.Dir(path), target); err == nil {
+		_ = os.Symlink(relative, path)
+	}
+}
+
+func (s *search) replace(name string, content []byte) error {
+	staged := filepath.Join(s.StoragePath, "."+name)
+	if err := os.WriteFile(staged, content, 0o666); err != nil {
+		return err
+	}
+	return os.Rename(staged, filepath.Join(s.StoragePath, name))
+}
+
+// table is the results as CSV.
+func (s *search) table(r Result) []byte {
+	reported := map[string]float64{}
+	for _, t := range r.Trials {
+		maps.Copy(reported, t.Metrics)
+	}
+	delete(reported, s.Metric)
+	keys, metrics := slices.Sorted(maps.Keys(s.Params)), append([]string{s.Metric}, slices.Sorted(maps.Keys(reported))...)
+	var text bytes.Buffer
+	w := csv.NewWriter(&text)
+	put := func(fields []string) {
+		for i, field := range fields {
+			fields[i] = cell.Inert(field)
+		}
+		_ = w.Write(fields) // a Buffer takes all
+	}
+	header := slices.Concat([]string{"trial", "state", "reports"}, keys, metrics, []string{"checkpoint", "error"})
+	for i, name := range header[3 : len(header)-2] {
+		if slices.Contains(header[i+4:], name) || slices.Contains(header[:3], name) {
+			header[i+3] = map[bool]string{true: "param_", false: "metric_"}[i < len(keys)] + name
+		}
+	}
+	put(header)
+	for _, t := range r.Trials {
+		fields := []string{strconv.Itoa(t.ID), string(t.State), strconv.Itoa(t.Reports)}
+		for _, key := range keys {
+			fields = append(fields, string(t.Params[key]))
+		}
+		for _, name := range metrics {
+			value, given := t.Metrics[name]
+			fields = append(fields, map[bool]string{true: strconv.FormatFloat(value, 'g', -1, 64)}[given])
+		}
+		put(append(fields, t.Checkpoint, t.Error))
+	}
+	w.Flush()
+	return text.Bytes()
+}
+
+// A lazyFile is a trial's log, which is made only if there is something to put in it. Its errors stop nothing.
+type lazyFile struct {
+	path string
+	file *os.File
+}
+
+func (f *lazyFile) Write(b []byte) (n int, err error) {
+	if f.file == nil {
+		if f.file, err = os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
+			return 0, err
+		}
+	}
+	return f.file.Write(b)
+}
+
+func (f *lazyFile) close() { _ = f.file.Close() }

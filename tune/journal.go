@@ -1,0 +1,161 @@
+package tune
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/jobs"
+)
+
+const (
+	journalFile   = "search.jsonl"
+	journalFormat = 1
+)
+
+// A journal is a search's state: a header, and then one entry a line. Each line is written at once, so whenever the process
+// dies, only the last can be cut short.
+type journal struct {
+	file *os.File
+	header
+	fresh bool // this process began it
+}
+
+type header struct {
+	Format int    `json:"format"`
+	ID     string `json:"id"`
+	// Settings are those that cannot change on a resume.
+	Settings map[string]json.RawMessage `json:"settings"`
+}
+
+// An entry is a report, or the new state of some trials.
+type entry struct {
+	Trial   int          `json:"trial,omitempty"`
+	Report  int          `json:"report,omitempty"`
+	Metrics jobs.Metrics `json:"metrics,omitempty"`
+
+	Trials []trial `json:"trials,omitempty"`
+}
+
+// fixed returns the target's settings and the search's, by key.
+func (s *search) fixed(target json.RawMessage) (settings map[string]json.RawMessage) {
+	_ = json.Unmarshal(target, &settings)
+	own := map[string]string{"search": s.Search, "seed": fmt.Sprint(s.Seed), "metric": s.Metric, "mode": s.Mode, "scheduler": s.Scheduler}
+	switch scheduler := s.scheduler.(type) {
+	case asha:
+		own["grace"], own["reduction"] = fmt.Sprint(scheduler.grace), fmt.Sprint(scheduler.reduction)
+	case pbt:
+		own["interval"], own["samples"] = fmt.Sprint(scheduler.interval), fmt.Sprint(s.Samples)
+	}
+	for key, space := range s.Params {
+		own["the parameter "+key] = space.String()
+	}
+	for key, value := range own {
+		settings[key], _ = json.Marshal(Value(value))
+	}
+	return settings
+}
+
+// openJournal claims the search's folder, and reads the state that it has.
+func (s *search) openJournal(target json.RawMessage) (err error) {
+	path := filepath.Join(s.StoragePath, journalFile)
+	j := &journal{header: header{journalFormat, strings.ToLower(rand.Text()[:8]), s.fixed(target)}}
+	if err = os.MkdirAll(s.StoragePath, 0o777); err == nil {
+		j.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	}
+	if err != nil {
+		return fault.Inputf("the search's folder cannot be written: %w", err)
+	}
+	defer func() {
+		if s.journal = j; err != nil {
+			j.close()
+		}
+	}()
+	if errors.Is(syscall.Flock(int(j.file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		return fault.Inputf("another search is using %s; wait for it, or choose another folder", s.StoragePath)
+	}
+	whole, err := s.replay(j, bufio.NewReader(j.file))
+	if err != nil {
+		return err
+	} else if err = j.file.Truncate(whole); err != nil || whole > 0 {
+		return err
+	}
+	if len(s.files()) > 1 {
+		_ = os.Remove(path)
+		return fault.Inputf("%s has files such as a search writes, but no %s; choose another folder", s.StoragePath, journalFile)
+	}
+	j.fresh = true
+	return write(j, j.header, true)
+}
+
+// replay applies a journal's whole lines, and returns their size.
+func (s *search) replay(j *journal, lines *bufio.Reader) (size int64, _ error) {
+	for number := 1; ; number++ {
+		line, err := lines.ReadBytes('\n')
+		var e entry
+		var stored header
+		switch {
+		case errors.Is(err, io.EOF):
+			return size, nil
+		case err != nil:
+			return size, err
+		case !s.Resume:
+			return size, fault.Inputf("%s holds a search already; add --resume to go on with it, or choose another folder", s.StoragePath)
+		case number > 1:
+			if err = json.Unmarshal(line, &e); err == nil {
+				err = s.apply(e)
+			}
+		default:
+			if err = json.Unmarshal(line, &stored); err == nil {
+				if err := j.adopt(stored); err != nil {
+					return size, err
+				}
+			}
+		}
+		if size += int64(len(line)); err != nil {
+			return size, fault.Inputf("line %d of %s is damaged (%w); delete it and the lines after it to go on from there", number, filepath.Join(s.StoragePath, journalFile), err)
+		}
+	}
+}
+
+func (j *journal) adopt(stored header) error {
+	if stored.Format != journalFormat {
+		return fault.Inputf("the search was written in format %d; this Gyre reads format %d", stored.Format, journalFormat)
+	}
+	for _, key := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(j.Settings)), maps.Keys(stored.Settings)))) {
+		if now, was := string(j.Settings[key]), string(stored.Settings[key]); now != was {
+			return fault.Inputf("cannot resume with %s %.200s: the search has it %.200s; give it the same settings, or choose another folder",
+				key, cmp.Or(now, "unset"), cmp.Or(was, "unset"))
+		}
+	}
+	j.header = stored
+	return nil
+}
+
+// write adds a line. A durable one outlasts a power cut too.
+func write[T header | entry](j *journal, value T, durable bool) error {
+	line, err := json.Marshal(value)
+	if err == nil {
+		_, err = j.file.Write(append(line, '\n'))
+	}
+	if err == nil && durable {
+		err = j.file.Sync()
+	}
+	if err != nil {
+		return fmt.Errorf("storing the search's state: %w", err)
+	}
+	return nil
+}
+
+func (j *journal) close() { _ = j.file.Close() }

@@ -1,0 +1,173 @@
+package tune
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+// A scheduler decides how far each trial trains, from the trials alone.
+type scheduler interface {
+	// first is the report that a new trial is to pause after, or 0.
+	first() int
+	// advance returns the paused trials that are to go on now. idle says that none runs, and no more will be drawn.
+	advance(trials []*trial, idle bool) []move
+	// hopeless reports whether a trial should stop after the report that it has just made.
+	hopeless(t *trial, trials []*trial) bool
+}
+
+// A move has a trial go on up to a limit and, if there is a donor, from that one's checkpoint with other values.
+type move struct {
+	trial  *trial
+	limit  int
+	donor  *trial
+	params Params
+}
+
+// fifo runs every trial to its end.
+type fifo struct{}
+
+func (fifo) first() int                     { return 0 }
+func (fifo) advance([]*trial, bool) []move  { return nil }
+func (fifo) hopeless(*trial, []*trial) bool { return false }
+
+// asha is the asynchronous successive halving of Li et al. (2020), algorithm 2.
+type asha struct {
+	fifo
+	grace, reduction int
+	last             int // a whole trial's reports, or 0 if that is not known
+}
+
+func (a asha) first() int {
+	if a.last > 0 && a.grace >= a.last {
+		return 0
+	}
+	return a.grace
+}
+
+// above returns the next rung, or 0 for a trial's end. One that is close to the end would save too little.
+func (a asha) above(rung int) int {
+	if next := rung * a.reduction; next <= maxCount && (a.last == 0 || 3*next <= 2*a.last) {
+		return next
+	}
+	return 0
+}
+
+// advance promotes, from the highest rung that has one, the best trial that waits and is among the best 1/reduction of all
+// that have been there. When nothing else is left to do, it sees to it that one trial runs to its end.
+func (a asha) advance(trials []*trial, idle bool) []move {
+	waiting := map[int]bool{}
+	for _, t := range trials {
+		if t.State == Paused {
+			waiting[t.Limit] = true
+		}
+		idle = idle && t.State != Finished
+	}
+	var fallback []move
+	for _, rung := range slices.Backward(slices.Sorted(maps.Keys(waiting))) {
+		there := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool {
+			if t.Limit == rung {
+				return t.State == Running
+			}
+			return t.Limit != 0 && t.Limit < rung || len(t.scores) < rung
+		})
+		score := func(t *trial) float64 {
+			if len(t.scores) < rung || t.State == Failed && t.Limit == rung {
+				return t.score()
+			}
+			return t.scores[rung-1]
+		}
+		slices.SortStableFunc(there, func(a, b *trial) int { return cmp.Compare(score(a), score(b)) })
+		place := slices.IndexFunc(there, func(t *trial) bool { return t.State == Paused && t.Limit == rung })
+		if best := []move{{trial: there[place], limit: a.above(rung)}}; place < len(there)/a.reduction {
+			return best
+		} else if fallback == nil && idle {
+			fallback = best
+		}
+	}
+	return fallback
+}
+
+// median is the median stopping rule of Golovin et al. (2017).
+type median struct {
+	fifo
+	grace int
+}
+
+// leastPeers is how many others must have come as far, for their median to count.
+const leastPeers = 3
+
+// hopeless holds a trial's best score so far against the median of the others' means up to the same report.
+func (m median) hopeless(t *trial, trials []*trial) bool {
+	n := len(t.scores)
+	var means []float64
+	for _, other := range trials {
+		if other != t && n >= m.grace && len(other.scores) >= n {
+			means = append(means, other.sums[n-1]/float64(n))
+		}
+	}
+	if slices.Sort(means); len(means) < leastPeers {
+		return false
+	}
+	return slices.Min(t.scores) > (means[len(means)/2]+means[(len(means)-1)/2])/2
+}
+
+// pbt is the population-based training of Jaderberg et al. (2017), with truncation selection. The population moves in
+// step, so that the result does not depend on timing.
+type pbt struct {
+	fifo
+	interval int
+	sampler
+	// mayChange reports whether a checkpoint can go on with another value.
+	mayChange func(key string, to Value) bool
+}
+
+const (
+	replacedShare = 0.25
+	resampleOdds  = 0.25
+	shrink, grow  = 0.8, 1.2
+)
+
+func (p pbt) first() int { return p.interval }
+
+// advance has each of the worst quarter take the checkpoint of one of the best, and its values with a change.
+func (p pbt) advance(trials []*trial, idle bool) (moves []move) {
+	if !idle {
+		return nil
+	}
+	ranked := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.State != Paused })
+	slices.SortFunc(ranked, compare)
+	n := min(int(math.Ceil(replacedShare*float64(len(ranked)))), len(ranked)/2)
+	for place, t := range ranked {
+		m := move{trial: t, limit: t.Limit + p.interval}
+		if r := p.random(t.ID, m.limit); place >= len(ranked)-n {
+			m.donor = ranked[r.IntN(n)]
+			m.params = p.explore(m.donor.Params, r)
+		}
+		moves = append(moves, m)
+	}
+	return moves
+}
+
+func (p pbt) explore(params Params, r *rand.Rand) Params {
+	params = maps.Clone(params)
+	for _, a := range slices.Concat(p.grids, p.drawn) {
+		was, side := params[a.key], r.IntN(2)
+		value := a.at(r.Float64())
+		switch {
+		case r.Float64() < resampleOdds:
+		case !a.ranged: // to a neighbour in the list
+			value = a.choices[min(max(slices.Index(a.choices, was)+2*side-1, 0), len(a.choices)-1)]
+		default:
+			if value = a.nearest(was.Float() * []float64{shrink, grow}[side]); value == was && a.step != 0 {
+				value = a.nearest(was.Float() + float64(2*side-1)*a.step)
+			}
+		}
+		if p.mayChange(a.key, value) {
+			params[a.key] = value
+		}
+	}
+	return params
+}

@@ -1,0 +1,348 @@
+package tune
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/jsonfloat"
+	"github.com/gyre/gyre/internal/suggest"
+)
+
+const (
+	// recountEvery is how often a search looks whether its cluster has changed in size.
+	recountEvery = 5 * time.Second
+	// sameRefusals is how many trials must be refused alike, with none that has trained, for the fault to be the search's.
+	sameRefusals = 3
+)
+
+var errTimeUp = errors.New("the time is up")
+
+// A search is the state of one. All of it belongs to the goroutine of Run.
+type search struct {
+	Config
+	sampler   sampler
+	scheduler scheduler
+	runner    runner
+	journal   *journal
+
+	trials []*trial
+	// live has what stops each trial that has a job. cut says which the scheduler has stopped, and held which
+	// were stopped otherwise, and are left for a resume.
+	live      map[int]context.CancelFunc
+	cut, held map[int]bool
+	news      chan func() error
+
+	measured bool    // a trial has reported the metric
+	trained  bool    // one has taken a step
+	errs     []error // of the trials that have failed in this process
+	futile   bool    // no trial can succeed, so there is nothing to keep
+	complete bool
+}
+
+func newSearch(target Target, cfg Config) (s *search, err error) {
+	s = &search{live: map[int]context.CancelFunc{}, cut: map[int]bool{}, held: map[int]bool{}, news: make(chan func() error)}
+	if s.Config, err = cfg.settle(target.facts()); err != nil {
+		return nil, err
+	}
+	if s.sampler, err = newSampler(s.Config); err != nil {
+		return nil, err
+	}
+	// From here on it counts all trials.
+	s.Samples = s.sampler.points * cmp.Or(s.Samples, map[bool]int{false: 10, true: 1}[len(s.sampler.drawn) == 0])
+	if s.Samples > maxTrials {
+		return nil, fault.Inputf("the search would have %d trials, since each of the samples tries the whole grid; the limit is %d", s.Samples, maxTrials)
+	}
+	s.scheduler = map[string]scheduler{
+		"fifo": fifo{}, "median": median{grace: s.Grace},
+		"asha": asha{grace: s.Grace, reduction: s.Reduction, last: target.facts().reports},
+		"pbt":  pbt{interval: s.Interval, sampler: s.sampler, mayChange: target.mayChange},
+	}[s.Scheduler]
+	if s.Scheduler == "pbt" && s.Samples < 2 {
+		return nil, fault.Inputf("pbt needs a population of 2 or more (--samples)")
+	}
+	return s, s.sampler.vet(target.check)
+}
+
+// apply changes the state by an entry, which is new or from the journal.
+func (s *search) apply(e entry) error {
+	for _, next := range e.Trials {
+		if next.ID == len(s.trials)+1 {
+			s.trials = append(s.trials, new(trial))
+		} else if next.ID < 1 || next.ID > len(s.trials) {
+			return fmt.Errorf("there is no trial %d", next.ID)
+		}
+		for key, space := range s.Params {
+			if !space.holds(next.Params[key]) {
+				return fmt.Errorf("%s is outside its space", key)
+			}
+		}
+		if next.State == Paused && next.Limit < 1 || next.Reports < 0 || next.Reports > maxReports || next.Limit < 0 || next.Limit > maxCount {
+			return errors.New("a count is out of range")
+		}
+		t := s.trials[next.ID-1]
+		copied := next.Copies > t.Copies && next.Reports > 0
+		next.scores, next.sums, next.reached = t.scores, t.sums, t.reached
+		if *t = next; t.State == Paused {
+			t.reached = t.Reports
+		} else if copied {
+			s.measure(t)
+		}
+	}
+	if e.Trials != nil {
+		return nil
+	} else if e.Trial < 1 || e.Trial > len(s.trials) || e.Report < 1 || e.Report > maxReports {
+		return fmt.Errorf("there can be no report %d of trial %d; the limit is %d", e.Report, e.Trial, maxReports)
+	}
+	t, metrics := s.trials[e.Trial-1], map[string]float64{}
+	maps.Copy(metrics, t.Metrics)
+	maps.Copy(metrics, e.Metrics)
+	t.Reports, t.Metrics = e.Report, metrics
+	s.measure(t)
+	return nil
+}
+
+// measure scores a trial's last report.
+func (s *search) measure(t *trial) {
+	score, given := t.Metrics[s.Metric]
+	if s.measured = s.measured || given; !given || !jsonfloat.Float(score).Finite() {
+		score = math.Inf(1)
+	} else if s.Mode == "max" {
+		score = -score
+	}
+	t.observe(t.Reports, score)
+}
+
+// commit stores an entry, applies it, and tells of it.
+func (s *search) commit(e entry) error {
+	// Only a trial's new folder is worth a sync: whatever else a power cut loses is found again in the checkpoints.
+	durable := slices.ContainsFunc(e.Trials, func(t trial) bool { return t.ID <= len(s.trials) && t.Copies > s.trials[t.ID-1].Copies })
+	if err := s.apply(e); err != nil {
+		return err
+	} else if err := write(s.journal, e, durable); err != nil {
+		return err
+	}
+	for _, t := range e.Trials {
+		s.tell(t.ID, false)
+	}
+	if e.Trial > 0 {
+		s.tell(e.Trial, false)
+	}
+	return nil
+}
+
+func (s *search) tell(id int, earlier bool) {
+	if s.OnProgress != nil {
+		s.OnProgress(Progress{s.trials[id-1].Trial, max(s.Samples, len(s.trials)), s.Metric, s.Mode, earlier})
+	}
+}
+
+// run keeps the slots filled until nothing is left to do, and returns when no trial has a job.
+func (s *search) run(parent context.Context) error {
+	ctx, end := context.WithCancelCause(parent)
+	defer end(nil)
+	if s.TimeLimit > 0 {
+		defer time.AfterFunc(s.TimeLimit, func() { end(errTimeUp) }).Stop()
+	}
+	for _, t := range s.trials {
+		s.tell(t.ID, true)
+	}
+	recount := time.NewTicker(recountEvery)
+	defer recount.Stop()
+	for slots := cmp.Or(s.MaxConcurrent, s.runner.slots(ctx)); ; {
+		for more := true; more && len(s.live) < slots && ctx.Err() == nil; {
+			var err error
+			if more, err = s.proceed(ctx); err != nil {
+				end(err)
+			}
+		}
+		if len(s.live) == 0 {
+			break
+		}
+		select {
+		case handle := <-s.news:
+			if err := handle(); err != nil {
+				end(err)
+			}
+		case <-recount.C:
+			if s.MaxConcurrent == 0 {
+				limited, cancel := context.WithTimeout(ctx, recountEvery)
+				slots = s.runner.slots(limited)
+				cancel()
+			}
+		}
+	}
+	switch why := context.Cause(ctx); {
+	case why == nil:
+		s.complete = len(s.held) == 0
+	case errors.Is(why, context.Cause(parent)):
+		return fmt.Errorf("%w: %w", gyre.ErrStopped, parent.Err())
+	case !errors.Is(why, errTimeUp):
+		return why
+	}
+	return s.verdict()
+}
+
+// verdict is the error of a search that has found nothing.
+func (s *search) verdict() error {
+	if slices.ContainsFunc(s.trials, func(t *trial) bool { return t.score() < math.Inf(1) }) {
+		return nil
+	} else if !s.complete {
+		return fmt.Errorf("the search ran out of time, or its trials were stopped, before any had reported %s; resume it", s.Metric)
+	}
+	first := errors.New(s.trials[0].Error)
+	if len(s.errs) > 0 && !s.trained {
+		first, s.futile = s.errs[0], s.journal.fresh && errors.Is(s.errs[0], gyre.ErrBadInput)
+	}
+	return fmt.Errorf("every trial failed; the first: %w", first)
+}
+
+// proceed launches a trial, or readies one. It reports whether there was anything to do.
+func (s *search) proceed(ctx context.Context) (bool, error) {
+	if i := slices.IndexFunc(s.trials, func(t *trial) bool { return t.State == Running && s.live[t.ID] == nil && !s.held[t.ID] }); i >= 0 {
+		return true, s.launch(ctx, *s.trials[i])
+	}
+	drawn := len(s.trials) >= s.Samples
+	if moves := s.scheduler.advance(s.trials, drawn && len(s.live)+len(s.held) == 0); len(moves) > 0 {
+		return true, s.move(ctx, moves)
+	} else if drawn {
+		return false, nil
+	}
+	t := trial{Trial: Trial{ID: len(s.trials) + 1, State: Running, Params: s.sampler.draw(s.trials)}, Limit: s.scheduler.first()}
+	if s.Scheduler == "pbt" {
+		t.Schedule = []Stage{{0, t.ID, t.Params}}
+	}
+	if err := os.RemoveAll(s.folder(&t)); err != nil { // after a power cut, it may be of a trial that the journal has lost
+		return false, err
+	}
+	return true, s.launch(ctx, t)
+}
+
+// move has paused trials go on. All move or none, and a trial's old folder goes only once the journal names its new one.
+func (s *search) move(ctx context.Context, moves []move) error {
+	var e entry
+	var old []string
+	for _, m := range moves {
+		t := *m.trial
+		if t.State, t.Limit = Running, m.limit; m.donor != nil {
+			if m.donor.Checkpoint == "" {
+				return fault.Inputf("pbt copies checkpoints, and trial %d has saved none after %d reports", m.donor.ID, m.donor.Reports)
+			}
+			old = append(old, s.folder(&t))
+			t.Copies, t.Params, t.Reports, t.Metrics = t.Copies+1, m.params, m.donor.Reports, m.donor.Metrics
+			t.Schedule = append(slices.Clone(m.donor.Schedule), Stage{t.Reports, t.ID, t.Params})
+			if err := cmp.Or(os.RemoveAll(s.folder(&t)), s.runner.inherit(context.WithoutCancel(ctx), &t, m.donor, s.folder(&t))); err != nil {
+				return fmt.Errorf("copying the checkpoint of trial %d: %w", m.donor.ID, err)
+			}
+		}
+		e.Trials = append(e.Trials, t)
+	}
+	if err := s.commit(e); err != nil {
+		return err
+	}
+	for _, folder := range old {
+		_ = os.RemoveAll(folder)
+	}
+	return nil
+}
+
+// launch starts a trial's next job. The journal has the job's id first, so that a resumed search can find it.
+func (s *search) launch(ctx context.Context, t trial) error {
+	l := launch{folder: s.folder(&t), earlier: t.Open}
+	t.Launches++
+	l.job = fmt.Sprintf("tune-%s-%d-%d", s.journal.ID, t.ID, t.Launches)
+	t.Open = append(slices.Clone(t.Open), l.job)
+	if err := s.commit(entry{Trials: []trial{t}}); err != nil {
+		return err
+	}
+	log := &lazyFile{path: s.logPath(t.ID)}
+	l.trial, l.log = t, log
+	l.report = func(number int, metrics map[string]float64) {
+		s.news <- func() error { return s.reported(s.trials[t.ID-1], number, metrics) }
+	}
+	own, cancel := context.WithCancel(ctx)
+	s.live[t.ID] = cancel
+	go func() {
+		o := s.runner.run(own, l)
+		log.close()
+		s.news <- func() error { return s.ended(*s.trials[t.ID-1], o) }
+	}()
+	return nil
+}
+
+func (s *search) reported(t *trial, number int, metrics map[string]float64) error {
+	if _, given := metrics[s.Metric]; !given && !s.measured {
+		names := slices.Sorted(maps.Keys(metrics))
+		s.futile = s.journal.fresh
+		return fault.Inputf("the metric %q is not reported: trial %d reports %s%s",
+			s.Metric, t.ID, cmp.Or(strings.Join(names[:min(len(names), 50)], ", "), "none"), suggest.Hint(s.Metric, names))
+	} else if number == t.Reports && maps.EqualFunc(t.Metrics, metrics, func(a, b float64) bool { return cmp.Compare(a, b) == 0 }) {
+		return nil
+	}
+	if err := s.commit(entry{Trial: t.ID, Report: number, Metrics: metrics}); err != nil {
+		return err
+	}
+	if !s.cut[t.ID] && s.scheduler.hopeless(t, s.trials) {
+		s.cut[t.ID] = true
+		s.live[t.ID]()
+	}
+	return nil
+}
+
+// ended records how a trial's job ended.
+func (s *search) ended(t trial, o outcome) error {
+	s.live[t.ID]()
+	delete(s.live, t.ID)
+	if s.trained = s.trained || o.began || t.Reports > 0; o.blameless() {
+		return o.err
+	}
+	t.Open, t.JobID, t.Checkpoint = nil, cmp.Or(o.job, t.JobID), cmp.Or(o.checkpoint, t.Checkpoint)
+	if o.checkpoint != "" {
+		t.From, t.Base = o.job, o.saved
+	}
+	paused := t.Limit > 0 && t.Reports >= t.Limit
+	switch {
+	case o.err != nil:
+	case !o.finished && !paused && !s.cut[t.ID]: // with the whole search, or by a user of the cluster
+		s.held[t.ID] = true
+		return s.commit(entry{Trials: []trial{t}})
+	case t.Reports == 0 && o.finished:
+		o.err = fault.Inputf("it ended with no report of %s", s.Metric)
+	case t.Reports > 0 && math.IsInf(t.score(), 0):
+		o.err = fmt.Errorf("%s is not a finite number", s.Metric)
+	case o.finished:
+		t.State = Finished
+	case paused:
+		t.State = Paused
+	default:
+		t.State = Stopped
+	}
+	if o.err != nil {
+		t.State, t.Error, s.errs = Failed, strings.ToValidUTF8(fmt.Sprintf("%.2000s", o.err), "?"), append(s.errs, o.err)
+	}
+	if err := s.commit(entry{Trials: []trial{t}}); err != nil || o.err == nil {
+		return err
+	}
+	return s.afterFailure(t.ID, o.err)
+}
+
+// afterFailure returns the error that a trial's failure ends the search with, if it does.
+func (s *search) afterFailure(id int, err error) error {
+	differs := func(other error) bool { return other.Error() != err.Error() }
+	if len(s.errs) >= sameRefusals && !s.trained && !s.measured && errors.Is(err, gyre.ErrBadInput) && !slices.ContainsFunc(s.errs, differs) {
+		s.futile = s.journal.fresh
+		return err
+	} else if s.MaxFailures != 0 && len(s.errs) > max(s.MaxFailures, 0) {
+		return fmt.Errorf("more trials have failed than the limit of %d; trial %d: %s", max(s.MaxFailures, 0), id, err.Error())
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package tune
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"math"
+
+	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/proto"
+)
+
+// A Target is what a search tunes. [Job], [Function] and [Command] make one.
+type Target interface {
+	facts() facts
+	// check says why no trial can have these values.
+	check(Params) error
+	// mayChange reports whether a checkpoint can go on with another value.
+	mayChange(key string, to Value) bool
+	open(context.Context, Config) (runner, error)
+}
+
+// facts are what is known of a target before any trial.
+type facts struct {
+	settings json.RawMessage // an object with those that decide a trial's result
+	reports  int             // of a whole trial, or 0
+	metric   string          // the usual one, or ""
+	folder   string
+	resume   bool
+}
+
+// A runner runs the trials of one search. Its methods may be called at once.
+type runner interface {
+	// slots is how many trials the machine or the cluster has room for.
+	slots(context.Context) int
+	// run takes a trial from where it is to its limit or its end. If ctx ends first, the trial saves and stops.
+	run(context.Context, launch) outcome
+	// inherit prepares t, in a new folder, to go on from the donor's checkpoint.
+	inherit(ctx context.Context, t, donor *trial, folder string) error
+	// fetch puts a job's checkpoint at a path, and returns where it is on this machine.
+	fetch(ctx context.Context, checkpoint, job, path string) (string, error)
+	close()
+}
+
+// A launch is one job of a trial.
+type launch struct {
+	trial
+	folder string
+	job    string // the id for it
+	// earlier are the ids of jobs that a killed search may have left. A runner takes one up again, or ends it first.
+	earlier []string
+	log     io.Writer
+	report  func(number int, metrics map[string]float64)
+}
+
+// An outcome is how a launch ended.
+type outcome struct {
+	finished   bool // or else it has stopped, or failed with err
+	err        error
+	unqueued   bool // a cluster did not take it
+	began      bool // it took a step
+	checkpoint string
+	job        string // on a cluster
+	// saved is the reports that the checkpoint has behind it.
+	saved int
+}
+
+// blameless reports whether a launch failed by the cluster's fault, so that the search should end and leave it for a resume.
+func (o outcome) blameless() bool {
+	return errors.As(o.err, new(*client.UnreachableError)) || errors.Is(o.err, client.ErrLost) || o.unqueued && o.err != nil && !errors.Is(o.err, fault.ErrInput)
+}
+
+// room is how many trials of so many workers fit some nodes.
+func room(nodes []resource.Set, workers int, each resource.Set) int {
+	total := 0.0
+	for _, node := range nodes {
+		most := float64(maxTrials)
+		for name, amount := range each {
+			if amount > 0 {
+				most = min(most, math.Floor(node[name]/amount+1e-9))
+			}
+		}
+		total += most
+	}
+	return max(1, int(total)/max(workers, 1))
+}
+
+// clusterRoom is room on a cluster, and one more, so that the next trial is always in its queue and a provider sees the need.
+func clusterRoom(ctx context.Context, c *client.Client, workers int, each resource.Set) int {
+	status, _ := c.Status(ctx, new(proto.Empty)) // a trial will say what is wrong
+	var nodes []resource.Set
+	for _, n := range status.GetNodes() {
+		if n.GetState() == proto.NodeState_NODE_STATE_ALIVE {
+			nodes = append(nodes, n.GetInfo().GetResources())
+		}
+	}
+	return room(nodes, workers, each) + 1
+}

@@ -1,0 +1,215 @@
+package tune
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/gpus"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
+)
+
+// Job tunes a declared job, with any of its keys as a parameter. Unless the job says otherwise, a trial keeps only its latest checkpoint.
+func Job(job gyre.Job) Target {
+	t := &training{
+		known: facts{metric: "loss", folder: job.StoragePath, resume: job.Resume},
+		where: gyre.RunConfig{NumWorkers: job.NumWorkers, Threads: job.Threads, Address: job.Address, Detach: job.Detach, Resources: maps.Clone(job.ResourcesPerWorker)},
+	}
+	if job.UseGPU || job.GPUsPerWorker > 0 {
+		t.where.Resources = map[string]float64{resource.GPU: cmp.Or(job.GPUsPerWorker, 1)}
+		maps.Copy(t.where.Resources, job.ResourcesPerWorker)
+	}
+	if job.ValidationPath != "" || job.ValidationFraction != 0 || job.ValidationRows.InMemory() {
+		t.known.metric = "val_loss"
+	}
+	job.Resume, job.Address, job.Keep = false, addressOf(job.Address), cmp.Or(job.Keep, -1)
+	var settings map[string]json.RawMessage
+	encoded, _ := json.Marshal(job)
+	_ = json.Unmarshal(encoded, &settings)
+	maps.DeleteFunc(settings, func(key string, _ json.RawMessage) bool {
+		return jobFields[key].Tag.Get("resume") == "own" || key == "validation_path" // which may have moved
+	})
+	t.known.settings, _ = json.Marshal(settings)
+	resolved, _ := job.Resolve()
+	t.known.reports = resolved.Epochs
+
+	t.vet = func(params Params) error {
+		job, err := jobWith(job, params)
+		if err == nil {
+			_, err = job.Resolve()
+		}
+		return err
+	}
+	t.changes = func(key string, to Value) bool {
+		key, _, _ = strings.Cut(key, ".")
+		// On a resume, a zero stands for the value that the run had.
+		return jobFields[key].Tag.Get("resume") != "fixed" && to.Float() != 0 && to != "false"
+	}
+	t.start = func(ctx context.Context, params Params, where gyre.RunConfig, options []gyre.Option) (gyre.Result, error) {
+		job, err := jobWith(job, params)
+		if err != nil {
+			return gyre.Result{}, err
+		}
+		job.StoragePath, job.Resume, job.Threads = where.StoragePath, where.Resume, cmp.Or(job.Threads, where.Threads)
+		return gyre.Train(ctx, job, options...)
+	}
+	return t
+}
+
+// Function tunes a registered function. A parameter is a key of its settings, as JSON has them.
+func Function[S any](f *gyre.Function[S], settings S, run gyre.RunConfig) Target {
+	t := &training{known: facts{folder: run.StoragePath, resume: run.Resume}, where: run, changes: func(string, Value) bool { return true }}
+	t.known.settings, _ = json.Marshal(struct {
+		Settings S `json:"settings"`
+	}{settings})
+	t.vet = func(params Params) error {
+		_, err := withParams(settings, params)
+		return err
+	}
+	t.start = func(ctx context.Context, params Params, where gyre.RunConfig, options []gyre.Option) (gyre.Result, error) {
+		settings, err := withParams(settings, params)
+		if err != nil {
+			return gyre.Result{}, err
+		}
+		where.Keep = cmp.Or(where.Keep, -1)
+		return f.Run(ctx, settings, where, options...)
+	}
+	return t
+}
+
+// local is the address of this machine.
+const local = "local"
+
+// addressOf keeps trials from taking a launcher's processes for theirs.
+func addressOf(given string) string { return cmp.Or(given, os.Getenv(protocol.AddressVar), local) }
+
+// training is a target that runs as Gyre's workers.
+type training struct {
+	known   facts
+	where   gyre.RunConfig
+	vet     func(Params) error
+	changes func(string, Value) bool
+	start   func(context.Context, Params, gyre.RunConfig, []gyre.Option) (gyre.Result, error)
+}
+
+func (t *training) facts() facts                        { return t.known }
+func (t *training) mayChange(key string, to Value) bool { return t.changes(key, to) }
+
+func (t *training) check(params Params) error {
+	if t.where.Detach {
+		return fault.Inputf("a search runs in the program that calls it; to detach it, submit that program as a job, or use gyre tune --detach")
+	}
+	return t.vet(params)
+}
+
+type trainingRunner struct {
+	training
+	token  string
+	series gyre.Series
+	each   resource.Set   // what a worker needs
+	head   *client.Client // nil on this machine
+	own    resource.Set   // what this machine has
+}
+
+func (t *training) open(ctx context.Context, cfg Config) (_ runner, err error) {
+	r := &trainingRunner{training: *t, token: cfg.Token}
+	if r.each, err = resource.Clean(t.where.Resources); err != nil {
+		return nil, err
+	}
+	r.each[resource.CPU] = cmp.Or(r.each[resource.CPU], float64(max(t.where.Threads, 1)))
+	if r.where.Address = addressOf(t.where.Address); r.where.Address != local {
+		r.head, err = client.Connect(ctx, r.where.Address, cfg.Token)
+		return r, err
+	}
+	if r.own = resource.Machine(); r.each[resource.GPU] > 0 {
+		found, err := gpus.Find()
+		if err != nil {
+			return nil, err
+		}
+		r.own[resource.GPU] = float64(found.Len())
+	}
+	// The cores are shared among the trials that will run at once, unless the target has asked for its own.
+	if atOnce := min(cmp.Or(cfg.MaxConcurrent, r.slots(ctx)), cfg.Samples); t.where.Resources[resource.CPU] == 0 {
+		r.where.Threads = cmp.Or(t.where.Threads, max(1, runtime.GOMAXPROCS(0)/(atOnce*max(t.where.NumWorkers, 1))))
+	}
+	return r, nil
+}
+
+func (r *trainingRunner) close() {
+	if _ = r.series.Close(); r.head != nil {
+		r.head.Close()
+	}
+}
+
+func (r *trainingRunner) slots(ctx context.Context) int {
+	if r.head != nil {
+		return clusterRoom(ctx, r.head, r.where.NumWorkers, r.each)
+	}
+	return room([]resource.Set{r.own}, r.where.NumWorkers, r.each)
+}
+
+func (r *trainingRunner) run(ctx context.Context, l launch) (o outcome) {
+	options := []gyre.Option{gyre.WithToken(r.token), gyre.OnEvent(func(e gyre.Event) {
+		switch e.Kind {
+		case gyre.EventAccepted:
+			o.unqueued = false
+		case gyre.EventGroup:
+			o.began = true
+		case gyre.EventReport:
+			l.report(e.Report, e.Metrics)
+		case gyre.EventOutput:
+			_, _ = fmt.Fprintf(l.log, "rank %d: %s\n", e.Rank, e.Message)
+		}
+	})}
+	for _, id := range l.earlier {
+		if r.head != nil && gyre.Stop(ctx, r.where.Address, id, options...) == nil {
+			_, _ = gyre.Attach(ctx, r.where.Address, id, "", options...) // until it has saved, and left its folder
+		}
+	}
+	where := r.where
+	o.unqueued = r.head != nil
+	where.StoragePath, where.Resume = l.folder, l.Launches > 1
+	result, err := r.start(ctx, l.Params, where, append(options, gyre.InSeries(&r.series), gyre.WithJobID(l.job), gyre.StopAfter(l.Limit)))
+	if result.Reports > 0 { // a search that was killed may have missed it
+		l.report(result.Reports, result.Metrics)
+	}
+	o.finished, o.checkpoint, o.job, o.saved = err == nil, result.Checkpoint, result.JobID, result.Reports
+	if panicked, ok := errors.AsType[*gyre.PanicError](err); ok {
+		_, _ = fmt.Fprintln(l.log, panicked.Stack)
+	}
+	if !errors.Is(err, gyre.ErrStopped) {
+		o.err = err
+	}
+	return o
+}
+
+func (r *trainingRunner) inherit(ctx context.Context, t, donor *trial, folder string) error {
+	c, err := checkpoint.Load(ctx, donor.Checkpoint)
+	if err != nil {
+		return err
+	}
+	store, err := checkpoint.Open(ctx, folder, checkpoint.Options{})
+	if err != nil {
+		return err
+	}
+	c.Score = math.NaN()
+	t.Checkpoint, err = store.Save(ctx, c)
+	return errors.Join(err, store.Close(ctx))
+}
+
+func (r *trainingRunner) fetch(_ context.Context, checkpoint, _, path string) (string, error) {
+	link(checkpoint, path)
+	return checkpoint, nil
+}

@@ -1,0 +1,141 @@
+package tune
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/checkpoint"
+)
+
+func digits() gyre.Job {
+	return gyre.Job{TrainPath: "../examples/digits/train.csv", ValidationPath: "../examples/digits/test.csv", Label: "digit", Model: "mlp:8", BatchSize: 500, Epochs: 5}
+}
+
+func TestAPausedTrialEndsWithTheBitsOfAPlainRun(t *testing.T) {
+	t.Parallel()
+	job := digits()
+	job.NumWorkers, job.Schedule, job.StoragePath = 2, "cosine", t.TempDir()
+	result, err := Run(t.Context(), Job(job), Config{
+		Params:    map[string]Space{"learning_rate": LogUniform(1e-3, 1e-1), "activation": Choice("relu", "tanh")},
+		Samples:   3,
+		Scheduler: "asha",
+		Metric:    "val_accuracy",
+	})
+	must(t, err)
+	best := result.Trials[0]
+	stored, err := checkpoint.Load(t.Context(), filepath.Join(job.StoragePath, "best"))
+	must(t, err)
+	job.LearningRate, job.Activation, job.StoragePath = best.Params["learning_rate"].Float(), string(best.Params["activation"]), t.TempDir()
+	want, err := gyre.Train(t.Context(), job)
+	must(t, err)
+	if hash, _ := stored.WeightsSHA256(); hash != want.WeightsSHA256 || best.Metrics["val_accuracy"] != want.Metrics["val_accuracy"] || result.Trials[1].Reports != 1 {
+		t.Errorf("got %+v, want %+v", result.Trials, want)
+	}
+}
+
+func TestPBTChangesOnlyWhatACheckpointAllows(t *testing.T) {
+	t.Parallel()
+	params := map[string]Space{"learning_rate": LogUniform(1e-3, 1e-1), "model": Grid("mlp:4", "mlp:12")}
+	folder := t.TempDir()
+	r := run(t, Job(digits()), Config{Params: params, Samples: 1, Scheduler: "pbt", Interval: 3, StoragePath: folder})
+	child, donor := r.Trials[0], r.Trials[1]
+	if len(child.Schedule) == 1 {
+		child, donor = donor, child
+	}
+	if s := child.Schedule; len(s) != 2 || s[0].Trial != donor.ID || s[1].After != 3 || child.Params["model"] != donor.Params["model"] ||
+		child.Params["learning_rate"] == donor.Params["learning_rate"] || child.State != Finished || child.Metrics["loss"] == donor.Metrics["loss"] {
+		t.Errorf("got %+v", r.Trials)
+	}
+	if folders, _ := filepath.Glob(folder + "/trial-*"); len(folders) != 2 {
+		t.Errorf("got %q", folders)
+	}
+}
+
+type fate struct {
+	What string `json:"what"`
+}
+
+// fated counts its steps. Its rank 0 meets a fate at the second.
+var fated = gyre.Register("fated", func(_ context.Context, w *gyre.Worker, s fate) error {
+	count := 0.0
+	if err := gyre.Keep(w, "count", &count); err != nil {
+		return err
+	}
+	for step := range w.Steps(3) {
+		count++
+		score := count
+		switch {
+		case step == 0 || w.Generation() > 1:
+		case s.What == "panic":
+			panic("out of cheese")
+		case s.What == "kill":
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
+		case s.What == "=nan":
+			score = math.NaN()
+		}
+		if _, err := w.Report(1, map[string]float64{"score": score}); err != nil {
+			return err
+		}
+	}
+	return nil
+})
+
+func TestTrialsHealOrFailAlone(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	target := Function(fated, fate{}, gyre.RunConfig{StoragePath: folder})
+	cfg := Config{Params: map[string]Space{"what": Grid("panic", "=nan", "kill")}, Metric: "scor", MaxConcurrent: 1}
+	_, err := Run(t.Context(), target, cfg)
+	if wantError(t, err, `trial 1 reports score; did you mean "score"?`); !errors.Is(err, gyre.ErrBadInput) {
+		t.Error(err)
+	}
+	cfg.Metric, cfg.MaxConcurrent = "score", 0
+	_, err = Run(t.Context(), target, cfg)
+	must(t, err)
+	table, err := os.ReadFile(filepath.Join(folder, "results.csv"))
+	log, logErr := os.ReadFile(filepath.Join(folder, "trial-00001.log"))
+	must(t, cmp.Or(err, logErr))
+	for _, want := range []string{"trial,state,reports,what,score,checkpoint,error\n3,finished,3,kill,3,", "\n2,failed,3,'=nan,NaN,", "panic: out of cheese\"\n"} {
+		if !strings.Contains(string(table), want) || !strings.Contains(string(log), "training_test.go") {
+			t.Errorf("%q is not in\n%s\n%s", want, table, log)
+		}
+	}
+}
+
+func TestStopAfterHoldsIndependentWorkersToo(t *testing.T) {
+	t.Parallel()
+	job := digits()
+	job.NumWorkers, job.SyncEvery, job.StoragePath = 2, "2", t.TempDir()
+	r, err := gyre.Train(t.Context(), job, gyre.StopAfter(2))
+	if !errors.Is(err, gyre.ErrStopped) || r.Reports != 2 || r.Epochs != 2 || r.Checkpoint == "" {
+		t.Errorf("got %+v and %v", r, err)
+	}
+}
+
+func TestTrialsDecodeTheirDataOnce(t *testing.T) {
+	cache := t.TempDir()
+	t.Setenv("GYRE_CACHE", cache)
+	job := gyre.Job{TrainPath: filepath.Join(t.TempDir(), "rows.csv"), Label: "y", Model: "linear", Epochs: 1}
+	must(t, os.WriteFile(job.TrainPath, []byte("x,y\n"+strings.Repeat("1."+strings.Repeat("0", 4000)+",a\n2,b\n", 1100)), 0o666))
+	var first os.FileInfo
+	run(t, Job(job), Config{Params: map[string]Space{"learning_rate": Grid(0.1, 0.2)}, MaxConcurrent: 1, OnProgress: func(p Progress) {
+		if entries, _ := filepath.Glob(cache + "/*"); p.Trial.State == Finished {
+			if len(entries) != 1 {
+				t.Fatalf("the cache has %q", entries)
+			}
+			info, _ := os.Stat(entries[0])
+			if first = cmp.Or(first, info); !os.SameFile(first, info) {
+				t.Error("the rows were decoded again")
+			}
+		}
+	}})
+}

@@ -1,0 +1,178 @@
+// Package tune searches for the settings with which a job trains best: Ray Tune's work.
+//
+// [Run] tries values of some parameters on a [Target], which is a declared [Job], a registered [Function] or a [Command].
+// Each trial is a job like any other. A search keeps its state in its folder, so it can be killed at any moment and resumed.
+package tune
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage"
+	"github.com/gyre/gyre/internal/suggest"
+)
+
+const (
+	maxTrials = 10_000
+	maxCount  = 1 << 30
+	// maxReports bounds those of one trial.
+	maxReports = 10_000_000
+)
+
+// Config describes a search. Params and StoragePath are needed, and Metric unless the target is a declared job.
+type Config struct {
+	// Params has the space of each key. A key that has dots names a part of a setting, as in "layers.0.out".
+	Params map[string]Space
+	// Samples is the number of trials for each point of the grid. It is by default 10 or, if there are only grids, 1.
+	Samples int
+	// Search is "random" (the default), "grid" to try all values of every space, or "tpe".
+	Search string
+	Seed   uint64
+
+	// Metric is the one to compare trials by, at their last report. For a declared job it is by default its loss, on the
+	// validation data if it has any.
+	Metric string
+	// Mode is "min" or "max". It is by default "max" if the metric's name has a word such as accuracy, auc or reward.
+	Mode string
+
+	// Scheduler is "fifo" (the default), "asha", "median" or "pbt". Its lengths count reports.
+	Scheduler string
+	// Grace is how long every trial trains under "asha" or "median". It is by default a ninth of a declared job's epochs, or 1.
+	Grace int
+	// Reduction has "asha" promote one in so many trials, to train so many times as long. It is 3 by default.
+	Reduction int
+	// Interval is the time between the exchanges of "pbt". It is by default a tenth of a declared job's epochs, or 1.
+	Interval int
+
+	// MaxConcurrent bounds the trials at once. By default they fill the machine or the cluster.
+	MaxConcurrent int
+	// MaxFailures fails the search once more trials than so many have. 0 means no limit, and a negative number none.
+	MaxFailures int
+	// TimeLimit, unless it is 0, has the trials save and stop after so long, and the search end with the best so far.
+	TimeLimit time.Duration
+
+	// StoragePath is the search's folder, on this machine. It is by default the target's own.
+	StoragePath string
+	// Resume goes on with the search in that folder, if there is one. Of the settings above the limits may change, and
+	// Samples may grow.
+	Resume bool
+	// Token is a cluster's, as for gyre.WithToken.
+	Token string
+
+	// OnProgress, if it is set, is called on Run's goroutine whenever a trial has changed.
+	OnProgress func(Progress)
+}
+
+// Progress tells of a change in a trial.
+type Progress struct {
+	Trial Trial
+	// Total is the trials that the search will have. Metric and Mode are its own, with their defaults.
+	Total        int
+	Metric, Mode string
+	// Earlier is set for the trials that a resumed search already had.
+	Earlier bool
+}
+
+// A Result is what a search found.
+type Result struct {
+	Metric string `json:"metric"`
+	Mode   string `json:"mode"`
+	// Complete is false if trials are left for a resume.
+	Complete bool `json:"complete"`
+	// Best is the first of Trials, or nil if none has a value.
+	Best *Trial `json:"best"`
+	// Trials are ranked, with the failed ones last.
+	Trials []Trial `json:"trials"`
+}
+
+// Run searches, and writes results.csv and results.json to the folder, and as "best" the best trial's checkpoint.
+// When ctx ends, the trials save and stop, and the error wraps gyre.ErrStopped. The result is set even with an error.
+func Run(ctx context.Context, target Target, cfg Config) (_ Result, err error) {
+	s, err := newSearch(target, cfg)
+	if err != nil {
+		return Result{}, err
+	}
+	if s.runner, err = target.open(ctx, s.Config); err != nil {
+		return Result{}, err
+	}
+	defer s.runner.close()
+	if err := s.openJournal(target.facts().settings); err != nil {
+		return Result{}, err
+	}
+	defer s.journal.close()
+	if err = s.run(ctx); s.futile {
+		s.discard()
+		return Result{}, err
+	}
+	result, saveErr := s.conclude(context.WithoutCancel(ctx))
+	return result, errors.Join(err, saveErr)
+}
+
+// Check returns what Run would refuse before it looks at the folder or the cluster.
+func Check(target Target, cfg Config) error {
+	_, err := newSearch(target, cfg)
+	return err
+}
+
+var higherIsBetter = regexp.MustCompile(`(?i)(^|[^a-z])(acc|accuracy|auc|auroc|f1|precision|recall|reward|return|score|r2|bleu|rouge|map|iou|dice|ndcg)([^a-z]|$)`)
+
+// settle checks a config, and fills in its defaults.
+func (c Config) settle(target facts) (Config, error) {
+	c.StoragePath, c.Resume = cmp.Or(c.StoragePath, target.folder), c.Resume || target.resume
+	c.Search, c.Scheduler, c.Metric = cmp.Or(c.Search, "random"), cmp.Or(c.Scheduler, "fifo"), cmp.Or(c.Metric, target.metric)
+	c.Mode = cmp.Or(c.Mode, map[bool]string{false: "min", true: "max"}[higherIsBetter.MatchString(c.Metric)])
+	if err := c.check(); err != nil {
+		return c, err
+	}
+	c.Reduction, c.Interval = cmp.Or(c.Reduction, 3), cmp.Or(c.Interval, max(1, target.reports/10))
+	c.Grace = cmp.Or(c.Grace, max(1, int(float64(target.reports)/math.Pow(float64(c.Reduction), 2))))
+	return c, nil
+}
+
+func (c Config) check() error {
+	switch {
+	case len(c.Params) == 0:
+		return fault.Inputf("there is nothing to search: give a parameter, as in --param learning_rate=loguniform:1e-4,1e-1")
+	case c.Metric == "":
+		return fault.Inputf("name the metric to compare the trials by (--metric)")
+	case c.StoragePath == "" || storage.IsURL(c.StoragePath):
+		return fault.Inputf("a search needs a folder on this machine: give storage_path (--out)")
+	case c.TimeLimit < 0:
+		return fault.Inputf("time_limit is %v; it must be positive", c.TimeLimit)
+	case c.Reduction == 1:
+		return fault.Inputf("reduction is 1; it must be 2 or more")
+	case c.Search == "tpe" && c.Scheduler == "pbt":
+		return fault.Inputf("pbt draws its whole population at the start, so tpe has nothing to learn from; use search random")
+	}
+	oneOf := func(key, value string, choices ...string) error {
+		if slices.Contains(choices, value) {
+			return nil
+		}
+		return fault.Inputf("%s is %q, which is not one of %q%s", key, value, choices, suggest.Hint(value, choices))
+	}
+	count := func(key string, n, most int, schedulers ...string) error {
+		if n < 0 || n > most {
+			return fault.Inputf("%s is %d; it must be from 1 to %d", key, n, most)
+		} else if n > 0 && schedulers != nil && !slices.Contains(schedulers, c.Scheduler) {
+			return fault.Inputf("%s is for the scheduler %s, and this is %s", key, strings.Join(schedulers, " or "), c.Scheduler)
+		}
+		return nil
+	}
+	return cmp.Or(
+		oneOf("search", c.Search, "random", "grid", "tpe"),
+		oneOf("scheduler", c.Scheduler, "fifo", "asha", "median", "pbt"),
+		oneOf("mode", c.Mode, "min", "max"),
+		count("samples", c.Samples, maxTrials),
+		count("max_concurrent", c.MaxConcurrent, maxTrials),
+		count("grace", c.Grace, maxCount, "asha", "median"),
+		count("reduction", c.Reduction, 1000, "asha"),
+		count("interval", c.Interval, maxCount, "pbt"),
+	)
+}
