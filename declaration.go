@@ -121,7 +121,7 @@ func (r *declaredRun) load(ctx context.Context, d declaration) (err error) {
 		}
 	}
 	notes = slices.Concat(notes, []string{r.Schema.Summary()}, r.Schema.Decisions(), r.train.Notes())
-	if r.train.Streamed() {
+	if r.train.Streamed() && !job.isTrees() {
 		notes = append(notes, fmt.Sprintf("streaming %d rows, which do not fit the memory budget", r.train.Rows()))
 	}
 

@@ -25,7 +25,9 @@ func (j Job) withDonor(ctx context.Context) (_ Job, donor *description, err erro
 		return j, nil, err
 	}
 	was := donor.Job
-	if j.Model == "" && len(j.Layers) == 0 {
+	if was.isTrees() {
+		return j, nil, fault.Inputf("weights: %s has trees, and only a network can start from weights; to add trees to a run, resume it with more epochs", j.Weights)
+	} else if j.Model == "" && len(j.Layers) == 0 {
 		j.Model, j.Layers, j.Activation, j.Input = was.Model, was.Layers, cmp.Or(j.Activation, was.Activation), cmp.Or(j.Input, was.Input)
 	}
 	return j, donor, nil

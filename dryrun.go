@@ -8,6 +8,7 @@ import (
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
+	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/gpus"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
@@ -63,6 +64,8 @@ func DryRun(ctx context.Context, job Job) (Forecast, error) {
 	job = job.withDefaults()
 	if err := job.checkSettings(); err != nil {
 		return Forecast{}, err
+	} else if job.isTrees() {
+		return Forecast{}, fault.Inputf("a dry run is for a network's layout; trees need 2 bytes for each value of the table, which the workers share out")
 	}
 	source := job.source(job.TrainPath)
 	if job.TrainRows.InMemory() {

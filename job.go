@@ -44,13 +44,13 @@ type Job struct {
 	// Task is "classify" or "regress". By default it is inferred from the label.
 	Task string `json:"task,omitempty" resume:"fixed"`
 	// Normalize is "standard" (the default), "minmax" or "none". A file may also say true or false.
-	Normalize string `json:"normalize,omitempty" resume:"fixed"`
+	Normalize string `json:"normalize,omitempty" resume:"fixed" only:"nets"`
 	// These are as in [data.Spec].
 	Categorical   []string `json:"categorical,omitempty" resume:"fixed"`
 	MaxCategories int      `json:"max_categories,omitempty" resume:"fixed"`
 	Transforms    []string `json:"transforms,omitempty" resume:"fixed"`
 	// Shuffle, unless it is false, gives each epoch a fresh order.
-	Shuffle *bool `json:"shuffle,omitempty" resume:"fixed"`
+	Shuffle *bool `json:"shuffle,omitempty" resume:"fixed" only:"nets"`
 
 	// Input is "table", "images", "text" or "graph". By default it is what the model is for.
 	Input string `json:"input,omitempty" resume:"fixed"`
@@ -68,77 +68,93 @@ type Job struct {
 	Neighbours int    `json:"neighbours,omitempty" resume:"fixed" input:"graph"`
 	Directed   bool   `json:"directed,omitempty" resume:"fixed" input:"graph"`
 
-	// Model is as Arch in [model.Spec], and "mlp:256,256" by default. Layers takes its place with a list.
+	// Model is as Arch in [model.Spec], and "mlp:256,256" by default, or "trees" for boosted trees. Layers takes its place with a list.
 	Model  string            `json:"model,omitempty" resume:"fixed"`
-	Layers []model.LayerSpec `json:"layers,omitempty" resume:"fixed"`
+	Layers []model.LayerSpec `json:"layers,omitempty" resume:"fixed" only:"nets"`
 	// Activation is "relu", "gelu" or "tanh". The default is ReLU, and for a GPT its own GELU.
-	Activation string  `json:"activation,omitempty" resume:"fixed"`
-	Dropout    float64 `json:"dropout,omitempty" resume:"fixed"`
+	Activation string  `json:"activation,omitempty" resume:"fixed" only:"nets"`
+	Dropout    float64 `json:"dropout,omitempty" resume:"fixed" only:"nets"`
+
+	// These are XGBoost's parameters, for trees. Nil is XGBoost's default. A round is an epoch, and Patience stops early.
+	MaxDepth         *int     `json:"max_depth,omitempty" only:"trees"`
+	MinChildWeight   *float64 `json:"min_child_weight,omitempty" only:"trees"`
+	Gamma            *float64 `json:"gamma,omitempty" only:"trees"`
+	RegLambda        *float64 `json:"reg_lambda,omitempty" only:"trees"`
+	RegAlpha         *float64 `json:"reg_alpha,omitempty" only:"trees"`
+	Subsample        *float64 `json:"subsample,omitempty" only:"trees"`
+	ColsampleByTree  *float64 `json:"colsample_bytree,omitempty" only:"trees"`
+	ColsampleByLevel *float64 `json:"colsample_bylevel,omitempty" only:"trees"`
+	ColsampleByNode  *float64 `json:"colsample_bynode,omitempty" only:"trees"`
+	MaxBin           *int     `json:"max_bin,omitempty" resume:"fixed" only:"trees"`
+	MaxCatToOnehot   *int     `json:"max_cat_to_onehot,omitempty" only:"trees"`
+	MaxCatThreshold  *int     `json:"max_cat_threshold,omitempty" only:"trees"`
+	// SampleWeight is the column that has each training row's weight, for trees.
+	SampleWeight string `json:"sample_weight,omitempty" resume:"fixed" only:"trees"`
 
 	// Weights is where the first weights come from, and Reset names those that start afresh, as for
 	// [LoadWeights]. A Hugging Face GPT-2's folder also gives the Model and the Tokenizer.
-	Weights string   `json:"weights,omitempty" resume:"fixed"`
-	Reset   []string `json:"reset,omitempty" resume:"fixed"`
+	Weights string   `json:"weights,omitempty" resume:"fixed" only:"nets"`
+	Reset   []string `json:"reset,omitempty" resume:"fixed" only:"nets"`
 	// Freeze names layers that are not trained, as Frozen in [model.Config].
-	Freeze []string `json:"freeze,omitempty" resume:"fixed"`
+	Freeze []string `json:"freeze,omitempty" resume:"fixed" only:"nets"`
 
 	// ClassWeights gives the named classes another weight than 1 in the loss.
 	ClassWeights   map[string]float64 `json:"class_weights,omitempty" resume:"fixed"`
-	LabelSmoothing float64            `json:"label_smoothing,omitempty" resume:"fixed"`
+	LabelSmoothing float64            `json:"label_smoothing,omitempty" resume:"fixed" only:"nets"`
 	// Metrics are further ones to validate with: "auc", or like "top_5".
 	Metrics []string `json:"metrics,omitempty"`
 
 	// Optimizer is "adam" (the default), "adamw" or "sgd".
-	Optimizer string `json:"optimizer,omitempty" resume:"fixed"`
-	// LearningRate is 0.001 by default, and 0.01 for "sgd" or a linear model.
+	Optimizer string `json:"optimizer,omitempty" resume:"fixed" only:"nets"`
+	// LearningRate is 0.001 by default, 0.01 for "sgd" or a linear model, and 0.3 for trees.
 	LearningRate float64 `json:"learning_rate,omitempty"`
 	// Momentum is for "sgd".
-	Momentum float64 `json:"momentum,omitempty"`
+	Momentum float64 `json:"momentum,omitempty" only:"nets"`
 	// WeightDecay is 0 by default, for "adamw" too.
-	WeightDecay float64 `json:"weight_decay,omitempty"`
+	WeightDecay float64 `json:"weight_decay,omitempty" only:"nets"`
 	// ClipNorm bounds the gradient's norm.
-	ClipNorm float64 `json:"clip_norm,omitempty"`
+	ClipNorm float64 `json:"clip_norm,omitempty" only:"nets"`
 	// Schedule is "constant" (the default), "cosine", "linear" or "step", and follows WarmupSteps.
-	Schedule    string `json:"schedule,omitempty"`
-	WarmupSteps int    `json:"warmup_steps,omitempty"`
+	Schedule    string `json:"schedule,omitempty" only:"nets"`
+	WarmupSteps int    `json:"warmup_steps,omitempty" only:"nets"`
 
-	// Epochs is 20 by default.
+	// Epochs is 20 by default, and 100 for trees.
 	Epochs int `json:"epochs,omitempty"`
 	// BatchSize is the rows of a batch over all workers, 32 by default.
-	BatchSize int `json:"batch_size,omitempty" resume:"fixed"`
+	BatchSize int `json:"batch_size,omitempty" resume:"fixed" only:"nets"`
 	// Accumulate sums the gradients of this many batches for each step.
-	Accumulate int `json:"accumulate,omitempty" resume:"fixed"`
+	Accumulate int `json:"accumulate,omitempty" resume:"fixed" only:"nets"`
 	// GradientCompression is "none" (the default), or "bf16" or "fp16" to halve the bytes that workers
 	// exchange, at the price of some rounding.
-	GradientCompression string `json:"gradient_compression,omitempty"`
+	GradientCompression string `json:"gradient_compression,omitempty" only:"nets"`
 	// Precision is "float32" (the default), or "bf16", "tf32" or "fp16" for faster matrix products, as in [model.Optimizer].
-	Precision string `json:"precision,omitempty"`
+	Precision string `json:"precision,omitempty" only:"nets"`
 	// Patience stops the run after this many epochs without a better score. The score is the
 	// validation loss, or the training loss if there is no validation.
 	Patience int    `json:"patience,omitempty"`
 	Seed     uint64 `json:"seed,omitempty" resume:"fixed"`
 	// CheckpointEvery saves after every so many steps, as well as after each epoch.
-	CheckpointEvery int `json:"checkpoint_every,omitempty"`
+	CheckpointEvery int `json:"checkpoint_every,omitempty" only:"nets"`
 
 	// These are as in [model.Layout]. Like those of the strategy below, they are not taken over on a resume.
-	Zero                    int  `json:"zero,omitempty" resume:"noted"`
-	Offload                 bool `json:"offload,omitempty" resume:"noted"`
-	TensorParallel          int  `json:"tensor_parallel,omitempty" resume:"noted"`
-	SequenceParallel        bool `json:"sequence_parallel,omitempty" resume:"noted"`
-	PipelineParallel        int  `json:"pipeline_parallel,omitempty" resume:"noted"`
-	ActivationCheckpointing bool `json:"activation_checkpointing,omitempty" resume:"noted"`
+	Zero                    int  `json:"zero,omitempty" resume:"noted" only:"nets"`
+	Offload                 bool `json:"offload,omitempty" resume:"noted" only:"nets"`
+	TensorParallel          int  `json:"tensor_parallel,omitempty" resume:"noted" only:"nets"`
+	SequenceParallel        bool `json:"sequence_parallel,omitempty" resume:"noted" only:"nets"`
+	PipelineParallel        int  `json:"pipeline_parallel,omitempty" resume:"noted" only:"nets"`
+	ActivationCheckpointing bool `json:"activation_checkpointing,omitempty" resume:"noted" only:"nets"`
 	// MicroBatches divides a replica's rows of a batch into so many passes. A pipeline has up to 4 for each stage by default.
-	MicroBatches int `json:"micro_batches,omitempty" resume:"noted"`
+	MicroBatches int `json:"micro_batches,omitempty" resume:"noted" only:"nets"`
 
 	// SyncEvery, such as "50" for steps or "2epochs", has workers train alone for so long and then average their weights.
-	SyncEvery string `json:"sync_every,omitempty" resume:"noted"`
+	SyncEvery string `json:"sync_every,omitempty" resume:"noted" only:"nets"`
 	// OuterOptimizer is "average" (the default) or "diloco", whose rate is 0.7 and momentum 0.9 by default. A negative momentum is none.
-	OuterOptimizer    string  `json:"outer_optimizer,omitempty" resume:"noted"`
-	OuterLearningRate float64 `json:"outer_learning_rate,omitempty" resume:"noted"`
-	OuterMomentum     float64 `json:"outer_momentum,omitempty" resume:"noted"`
+	OuterOptimizer    string  `json:"outer_optimizer,omitempty" resume:"noted" only:"nets"`
+	OuterLearningRate float64 `json:"outer_learning_rate,omitempty" resume:"noted" only:"nets"`
+	OuterMomentum     float64 `json:"outer_momentum,omitempty" resume:"noted" only:"nets"`
 	// Strategy is "all-reduce" (the default) or "parameter-server", whose Staleness is as in [Strategy].
-	Strategy  string `json:"strategy,omitempty" resume:"noted"`
-	Staleness int    `json:"staleness,omitempty" resume:"noted"`
+	Strategy  string `json:"strategy,omitempty" resume:"noted" only:"nets"`
+	Staleness int    `json:"staleness,omitempty" resume:"noted" only:"nets"`
 
 	// These are as in [RunConfig], and are not taken over on a resume. An empty StoragePath means a
 	// new folder under "runs".
@@ -159,8 +175,8 @@ type Job struct {
 	// ResourcesPerWorker is RunConfig's Resources.
 	ResourcesPerWorker map[string]float64 `json:"resources_per_worker,omitempty" resume:"own"`
 	// UseGPU gives each worker a GPU to train on, and GPUsPerWorker a share of one, such as 0.5.
-	UseGPU        bool    `json:"use_gpu,omitempty" resume:"own"`
-	GPUsPerWorker float64 `json:"gpus_per_worker,omitempty" resume:"own"`
+	UseGPU        bool    `json:"use_gpu,omitempty" resume:"own" only:"nets"`
+	GPUsPerWorker float64 `json:"gpus_per_worker,omitempty" resume:"own" only:"nets"`
 	// TenantID and Namespace are RunConfig's Tenant and Namespace. Checkpoints record them.
 	TenantID  string `json:"tenant_id,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
@@ -173,6 +189,9 @@ const (
 
 // withDefaults fills in the settings that decide the result.
 func (j Job) withDefaults() Job {
+	if j.isTrees() {
+		return j.withTreeDefaults()
+	}
 	j.Normalize = cmp.Or(j.Normalize, "standard")
 	j.Shuffle = cmp.Or(j.Shuffle, new(true))
 	if len(j.Layers) == 0 {
@@ -232,6 +251,7 @@ func (j Job) complete() bool {
 func (j Job) checkSettings() error {
 	_, memoryErr := parseMemory(j.Memory)
 	return cmp.Or(
+		j.checkModel(),
 		j.checkInput(),
 		j.checkMetrics(),
 		memoryErr,
@@ -264,6 +284,9 @@ func parseMemory(text string) (int64, error) {
 // source says how to read the files at path.
 func (j Job) source(path string) data.Source {
 	memory, _ := parseMemory(j.Memory)
+	if j.isTrees() {
+		memory = cmp.Or(memory, treesMemory)
+	}
 	return data.Source{
 		Path: path, Format: j.Format, Delimiter: j.Delimiter, Decimal: j.Decimal, DateOrder: j.DateOrder,
 		Quote: j.Quote, SkipBadRows: j.SkipBadRows, Memory: memory, Edges: j.Edges,

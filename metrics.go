@@ -68,20 +68,27 @@ func (r *declaredRun) report(trainer *Trainer) (score float64, err error) {
 			metrics["val_rmse"] = math.Sqrt(score) * r.Schema.TargetScale()
 		}
 	}
+	return score, r.send(int(trained.Rows), metrics,
+		func(k int) (float64, error) { return trainer.TopK(r.validation, k) },
+		func() (float64, error) { return trainer.AUC(r.validation) })
+}
+
+// send adds the metrics that the job asks for, and reports an epoch of so many rows.
+func (r *declaredRun) send(rows int, metrics map[string]float64, top func(k int) (float64, error), auc func() (float64, error)) (err error) {
 	for _, metric := range r.Job.Metrics {
 		if k := topK(metric); k > 0 {
-			metrics["val_"+metric+"_accuracy"], err = trainer.TopK(r.validation, k)
+			metrics["val_"+metric+"_accuracy"], err = top(k)
 		} else {
-			metrics["val_auc"], err = trainer.AUC(r.validation)
+			metrics["val_auc"], err = auc()
 		}
 		if err != nil {
-			return 0, err
+			return err
 		}
 	}
 	// The sums are over all ranks already, so one rank speaks for the rows.
 	if r.w.Rank() != 0 {
-		trained.Rows = 0
+		rows = 0
 	}
-	_, err = r.w.Report(int(trained.Rows), metrics)
-	return score, err
+	_, err = r.w.Report(rows, metrics)
+	return err
 }

@@ -3,6 +3,7 @@ package gyre
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,9 +18,12 @@ func (j Job) modelSpec() model.Spec {
 	return model.Spec{Arch: j.Model, Layers: j.Layers, Activation: j.Activation, Dropout: j.Dropout}
 }
 
-// needs says what data the job's network is for. Its Input is never empty.
+// needs says what data the job's model is for. Its Input is never empty.
 func (j Job) needs() (model.Needs, error) {
 	n, err := j.modelSpec().Needs()
+	if j.isTrees() {
+		n, err = model.Needs{Input: "table"}, nil
+	}
 	implied := n.Input
 	n.Input = cmp.Or(implied, j.Input, "table")
 	switch {
@@ -89,6 +93,7 @@ func (j Job) dataSpec() data.Spec {
 	s := data.Spec{
 		Label: j.Label, Exclude: j.Exclude, Task: data.Task(j.Task), Normalize: j.Normalize, Categorical: j.Categorical,
 		MaxCategories: j.MaxCategories, Transforms: j.Transforms, Holdout: j.ValidationFraction, Seed: j.Seed,
+		Raw: j.isTrees(), Weight: j.SampleWeight,
 	}
 	switch n, _ := j.needs(); n.Input {
 	case "images":
@@ -129,22 +134,30 @@ func (d *description) objective() (outputs int, _ model.Loss, _ error) {
 	switch {
 	case d.Schema.Task() == data.Regress && plain:
 		return 1, model.SquaredError(), nil
-	case d.Schema.Task() == data.Regress:
-		return 0, nil, fault.Inputf("class_weights and label_smoothing are for classes, and the task is a regression")
 	case len(classes) == 2 && plain && len(d.Schema.Shape()) == 1 && len(job.Layers) == 0:
 		return 1, model.BinaryCrossEntropy(), nil // the two share one logit
 	}
-	outputs = max(len(classes), d.Schema.Vocabulary())
-	weights := slices.Repeat([]float64{1}, outputs)
-	for _, name := range slices.Sorted(maps.Keys(job.ClassWeights)) {
+	weights, err := d.classWeights()
+	return len(weights), model.WeightedCrossEntropy(weights, job.LabelSmoothing), err
+}
+
+// classWeights returns one for each class, or token.
+func (d *description) classWeights() ([]float64, error) {
+	if d.Schema.Task() == data.Regress {
+		return nil, fault.Inputf("class_weights and label_smoothing are for classes, and the task is a regression")
+	}
+	classes := d.Schema.Classes()
+	weights := slices.Repeat([]float64{1}, max(len(classes), d.Schema.Vocabulary()))
+	for _, name := range slices.Sorted(maps.Keys(d.Job.ClassWeights)) {
 		i := slices.Index(classes, name)
 		if i < 0 {
-			return 0, nil, fault.Inputf("class_weights: there is no class %q%s", name, suggest.Hint(name, classes))
+			return nil, fault.Inputf("class_weights: there is no class %q%s", name, suggest.Hint(name, classes))
+		} else if weights[i] = d.Job.ClassWeights[name]; !(weights[i] >= 0 && weights[i] <= math.MaxFloat32) {
+			return nil, fault.Inputf("class_weights: that of %q is %v; it must be a finite number, 0 or more", name, weights[i])
 		}
-		weights[i] = job.ClassWeights[name]
 	}
 	if slices.Max(weights) <= 0 {
-		return 0, nil, fault.Inputf("class_weights: no class has a weight above 0")
+		return nil, fault.Inputf("class_weights: no class has a weight above 0")
 	}
-	return outputs, model.WeightedCrossEntropy(weights, job.LabelSmoothing), nil
+	return weights, nil
 }

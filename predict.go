@@ -16,6 +16,7 @@ import (
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/inorder"
 	"github.com/gyre/gyre/internal/tensors"
+	"github.com/gyre/gyre/internal/trees"
 	"github.com/gyre/gyre/model"
 )
 
@@ -23,7 +24,8 @@ import (
 // calling process, and is safe for concurrent use.
 type Predictor struct {
 	description *description
-	weights     []checkpoint.Tensor
+	weights     []checkpoint.Tensor // of a network
+	forest      *trees.Forest       // or these
 	classes     []string
 
 	// busy has a place for each core. idle holds the models, of one thread each, that are not in use:
@@ -48,22 +50,33 @@ type Prediction struct {
 	Skipped error `json:"-"`
 }
 
-// Open loads a checkpoint of a declared job or, given a run's folder, its latest one. It does not
-// need [Main].
-func Open(ctx context.Context, path string) (*Predictor, error) {
-	c, err := checkpoint.Load(ctx, path)
-	if err != nil {
-		return nil, err
+// Open loads a checkpoint of a declared job, the latest one of a run's folder, or a file that has XGBoost's
+// JSON model. It does not need [Main].
+func Open(ctx context.Context, path string) (p *Predictor, err error) {
+	p = &Predictor{busy: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	if found, isModel := xgboostFile(ctx, path); isModel {
+		err = p.importTrees(ctx, found)
+	} else if c, loadErr := checkpoint.Load(ctx, path); loadErr != nil {
+		return nil, loadErr
+	} else {
+		err = p.restore(c)
 	}
-	d, err := describe(c)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	p := &Predictor{description: d, weights: c.Weights, classes: d.Schema.Classes(), busy: make(chan struct{}, runtime.GOMAXPROCS(0))}
-	if err := p.withModel(func(*model.Model) error { return nil }); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
+	p.classes = p.description.Schema.Classes()
 	return p, nil
+}
+
+func (p *Predictor) restore(c *checkpoint.Checkpoint) (err error) {
+	if p.description, err = describe(c); err != nil {
+		return err
+	} else if s := p.description.Schema; p.description.Job.isTrees() {
+		p.forest, err = trees.Load(c.Weights, s.Inputs(), len(s.Classes()))
+		return fault.Input(err)
+	}
+	p.weights = c.Weights
+	return p.withModel(func(*model.Model) error { return nil })
 }
 
 func (p *Predictor) withModel(use func(*model.Model) error) (err error) {
@@ -155,11 +168,7 @@ func (p *Predictor) predictRun(run data.Scanned) ([]Prediction, error) {
 	if p.Generates() {
 		return p.predictTokens(run)
 	}
-	var out []float32
-	err := p.withModel(func(m *model.Model) error {
-		out = make([]float32, run.Rows*m.Outputs())
-		return m.Predict(out, run.X, run.Rows)
-	})
+	out, err := p.outputs(run)
 	if err != nil {
 		return nil, err
 	}
@@ -181,6 +190,18 @@ func (p *Predictor) predictRun(run data.Scanned) ([]Prediction, error) {
 		}
 	}
 	return predictions, nil
+}
+
+// outputs returns the model's for each row, one after another.
+func (p *Predictor) outputs(run data.Scanned) (out []float32, err error) {
+	if p.forest != nil {
+		return p.forest.Margins(run.X, p.description.Schema.Inputs()), nil
+	}
+	err = p.withModel(func(m *model.Model) error {
+		out = make([]float32, run.Rows*m.Outputs())
+		return m.Predict(out, run.X, run.Rows)
+	})
+	return out, err
 }
 
 func finite(x []float32) bool {

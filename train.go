@@ -87,8 +87,15 @@ func trainDeclared(ctx context.Context, w *Worker, d declaration) error {
 	r := &declaredRun{w: w}
 	if err := r.load(ctx, d); err != nil {
 		return err
+	} else if r.Job.isTrees() {
+		return r.boost(ctx)
 	}
-	job := r.Job
+	return r.descend(ctx)
+}
+
+// descend trains a network.
+func (r *declaredRun) descend(ctx context.Context) error {
+	w, job := r.w, r.Job
 	shard, err := w.Shard(r.train, data.Order{Batch: job.BatchSize * job.Accumulate, Seed: job.Seed, Sequential: !*job.Shuffle})
 	if err != nil {
 		return err
@@ -109,21 +116,28 @@ func trainDeclared(ctx context.Context, w *Worker, d declaration) error {
 		return err
 	}
 	trainer.Compress(job.compression())
-	var stop earlyStop
-	if err := Keep(w, "early_stop", &stop); err != nil || stop.reached(job.Patience) {
-		return err
-	}
-
-	for epoch := range w.Epochs(job.Epochs) {
+	return r.epochs(func() (float64, error) {
 		for batch := range w.Batches(shard) {
 			if _, err := trainer.Step(batch); err != nil {
-				return err
+				return 0, err
 			}
 			if job.CheckpointEvery > 0 && w.Step()%int64(job.CheckpointEvery) == 0 {
 				w.Checkpoint(math.NaN())
 			}
 		}
-		score, err := r.report(trainer)
+		return r.report(trainer)
+	})
+}
+
+// epochs runs those that are still to do, saves each under the score that it returns, and stops early.
+func (r *declaredRun) epochs(run func() (score float64, err error)) error {
+	w, job := r.w, r.Job
+	var stop earlyStop
+	if err := Keep(w, "early_stop", &stop); err != nil || stop.reached(job.Patience) {
+		return err
+	}
+	for epoch := range w.Epochs(job.Epochs) {
+		score, err := run()
 		if err != nil {
 			return err
 		}

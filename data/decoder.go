@@ -33,6 +33,7 @@ type decoder struct {
 type field struct {
 	column
 	slot     int
+	isWeight bool
 	lexicon  *lexicon
 	narrower kernel.Narrower
 	scratch  []float64
@@ -121,6 +122,11 @@ func (f *field) decode(dst []float32, stride int, v *table.Values, from, n int) 
 		}
 	default:
 		numbers := f.numbers(v, from, n)
+		for i := 0; i < n && f.isWeight; i++ {
+			if !(numbers[i] >= 0) {
+				f.fail(from+i, errWeight)
+			}
+		}
 		if f.narrower.Narrow(dst[:n], numbers, f.Offset) {
 			return
 		}

@@ -34,14 +34,22 @@ type step struct {
 	day            int // a date's offset
 }
 
-// newEncoder takes a binding for each feature, and last the label's.
+// newEncoder takes a binding for each feature, then the label's and, if the rows have weights, theirs.
 func newEncoder(s *storedSchema, bindings []binding, width int) *encoder {
 	e := &encoder{width: width, targets: 1}
 	for i := range s.Features {
-		e.x = addStep(e.x, &s.Features[i], bindings[i], e.inputs)
-		e.inputs += s.Features[i].inputs()
+		c := &s.Features[i]
+		if s.Raw {
+			e.x = addRawStep(e.x, c, bindings[i], e.inputs, s.inputsOf(c))
+		} else {
+			e.x = addStep(e.x, c, bindings[i], e.inputs)
+		}
+		e.inputs += s.inputsOf(c)
 	}
 	e.y = addStep(nil, &s.Label, bindings[len(s.Features)], 0)
+	if len(bindings) > len(s.Features)+1 {
+		e.y, e.targets = append(e.y, step{kind: stepCopy, slot: bindings[len(s.Features)+1].Slot, at: 1, inputs: 1}), 2
+	}
 	return e
 }
 
@@ -84,8 +92,8 @@ func (e *encoder) encode(x, y, rows []float32) {
 	for i := range e.x {
 		e.x[i].run(x, e.inputs, rows, e.width)
 	}
-	if y != nil {
-		e.y[0].run(y, e.targets, rows, e.width)
+	for i := 0; i < len(e.y) && y != nil; i++ {
+		e.y[i].run(y, e.targets, rows, e.width)
 	}
 }
 
@@ -101,6 +109,14 @@ func (s *step) run(out []float32, outWidth int, rows []float32, width int) {
 			if i := s.index(v); i >= 0 {
 				out[to+i] = 1
 			}
+		case stepCopy:
+			copy(out[to:to+s.inputs], rows[from:])
+		case stepIndex:
+			if out[to] = float32(s.index(v)); out[to] < 0 {
+				out[to] = missing
+			}
+		case stepDate:
+			s.parts(out[to:to+s.inputs], v)
 		default:
 			s.scalers.apply(out[to:], rows[from:])
 			s.cycles(out[to+1:to+s.inputs], v)

@@ -10,7 +10,7 @@ import (
 // fitted is all that a pass found out about its rows.
 type fitted struct {
 	Schema storedSchema
-	// Bindings has one for each feature, and last the label's.
+	// Bindings has one for each feature, then the label's and, if the rows have weights, theirs.
 	Bindings []binding
 	Notes    []string
 }
@@ -32,6 +32,9 @@ func (f *fitter) finish() (_ *fitted, err error) {
 	r := &fitted{Notes: slices.Concat(f.in.notes, f.notes(), f.doubts)}
 	s := &r.Schema
 	*s = storedSchema{Version: schemaVersion, Task: f.spec.Task, Normalize: cmp.Or(f.spec.Normalize, "standard"), Transforms: f.spec.Transforms}
+	if s.Raw = f.spec.Raw; s.Raw {
+		s.Version = rawVersion
+	}
 	if s.Task == "" && f.labels.categorical {
 		s.Task = Classify
 	} else if s.Task == "" {
@@ -39,6 +42,9 @@ func (f *fitter) finish() (_ *fitted, err error) {
 	}
 	if err := cmp.Or(f.fitFeatures(r), f.fitLabel(r)); err != nil {
 		return nil, fmt.Errorf("%s: %w", f.in.name(), err)
+	}
+	if i := slices.IndexFunc(f.fields, func(f field) bool { return f.isWeight }); i >= 0 {
+		r.Bindings = append(r.Bindings, binding{Slot: f.fields[i].slot})
 	}
 	return r, nil
 }
@@ -49,6 +55,9 @@ func (f *fitter) fitFeatures(r *fitted) error {
 	st, counts, inputs := f.statistics, f.statistics.counts, 0
 	for i := range f.fields {
 		field := &f.fields[i]
+		if field.isWeight {
+			continue
+		}
 		c, b, why := field.column, binding{Slot: field.slot}, ""
 		switch c.Kind {
 		case kindCategory:
@@ -74,7 +83,7 @@ func (f *fitter) fitFeatures(r *fitted) error {
 			f.leftOut.add(why, c.Name)
 			continue
 		}
-		if c.Sparse = absent > 0; c.Sparse && c.Kind == kindNumber && st.constant(field.slot) {
+		if c.Sparse = absent > 0; c.Sparse && !f.spec.Raw && c.Kind == kindNumber && st.constant(field.slot) {
 			// The mean would erase the one thing that the column says, as of a box that is ticked or empty.
 			c.Presence, c.Scale, c.Fill = true, 1, c.Fill-max(1, math.Abs(c.Fill))
 		}
@@ -83,9 +92,9 @@ func (f *fitter) fitFeatures(r *fitted) error {
 		if idName.MatchString(c.Name) && !hasName(f.spec.Categorical, c.Name) || rising && st.rows >= idRows {
 			ids = append(ids, c.Name)
 		}
-		r.Schema.Features, r.Bindings, inputs = append(r.Schema.Features, c), append(r.Bindings, b), inputs+c.inputs()
+		r.Schema.Features, r.Bindings, inputs = append(r.Schema.Features, c), append(r.Bindings, b), inputs+r.Schema.inputsOf(&c)
 	}
-	r.Notes = slices.Concat(r.Notes, f.leftOut.notes(), gaps.notes(), idNotes(ids))
+	r.Notes = slices.Concat(r.Notes, f.leftOut.notes(), gaps.notes(&r.Schema), idNotes(ids))
 	switch {
 	case inputs == 0:
 		return f.errNoFeatures()

@@ -29,6 +29,12 @@ type Spec struct {
 	Categorical []string
 	// MaxCategories is the most values of a category that get an input of their own. 0 means 100.
 	MaxCategories int
+	// Raw encodes a table for trees, in place of Normalize. Numbers stay as they are, a category is one input with
+	// the index of its value, and whatever is missing, rare or unseen is NaN. [Schema.RawInputs] names the inputs.
+	Raw bool
+	// Weight names a table's column of weights, which is then no feature. Each row of Fit's data sets has two
+	// targets, of which that is the second. The schema knows nothing of it.
+	Weight string
 	// Transforms names the functions of [Map] and [Filter] that each row goes through first, in order.
 	Transforms []string
 	// Holdout is the fraction of rows, chosen by Seed, to hold out for validation. They have no part
@@ -61,6 +67,8 @@ func (s Spec) Check() error {
 		return fault.Inputf("the fraction to hold out is %v; it must be at least 0 and below 1", s.Holdout)
 	case number(s.Images != nil)+number(s.Text != nil)+number(s.Graph != nil) > 1:
 		return fault.Inputf("the rows can be only one of images, text and a graph")
+	case (s.Raw || s.Weight != "") && (s.Images != nil || s.Text != nil || s.Graph != nil):
+		return fault.Inputf("Raw and Weight are for a table")
 	case s.Images != nil:
 		return s.Images.check(s)
 	case s.Text != nil:
@@ -85,6 +93,8 @@ func Fit(ctx context.Context, src Source, spec Spec) (train, holdout *Dataset, e
 		return nil, nil, fault.Inputf("no label is given: name the column to predict with --label")
 	case spec.Graph != nil:
 		return spec.Graph.fit(ctx, src, spec)
+	case spec.Raw:
+		spec.Normalize = "none"
 	}
 	in, err := newInput(ctx, src, spec.Label, spec.Transforms)
 	if err != nil {
@@ -170,10 +180,15 @@ func (f *fitter) chooseColumns(all []*candidate) error {
 		return errNoHeader
 	}
 	var columns []column
+	weight := -1 // its place among them
 	for i, c := range all {
 		switch why := c.unusable(); {
 		case c.isLabel:
 			f.labels = c
+		case c.isWeight && (why != "" || c.kind() != kindNumber):
+			return fmt.Errorf("--sample-weight: column %q does not hold numbers", c.Name)
+		case c.isWeight:
+			weight, columns = len(columns), append(columns, column{Name: c.Name, Kind: kindNumber, Decimal: c.decimal()})
 		case c.excluded:
 		case why != "" && c.categorical:
 			return fmt.Errorf("--categorical: column %q cannot be a feature: %s", c.Name, why)
@@ -191,11 +206,13 @@ func (f *fitter) chooseColumns(all []*candidate) error {
 	if t.kind() == kindVector || t.Type == table.TypeDate {
 		return fmt.Errorf("column %q holds %ss, which cannot be labels", t.Name, t.kind())
 	}
-	if len(columns) == 0 {
+	if len(columns) == number(weight >= 0) {
 		return f.errNoFeatures()
 	}
 	f.target, f.decoder = column{Name: t.Name, Kind: kindNumber, Decimal: t.decimal()}, newDecoder(columns, f.in.Source)
-	f.target.Offset = t.offset(f.spec)
+	if f.target.Offset = t.offset(f.spec); weight >= 0 {
+		f.fields[weight].isWeight = true
+	}
 	f.numeric = t.numbers > t.texts+t.booleans+t.dates && len(t.words) < manyWords && !t.categorical
 	f.wordy = t.lateWord || !f.numeric && t.texts+t.dates > 0
 	if f.width-labelSlots > table.MaxColumns {

@@ -85,6 +85,10 @@ func (x *lexicon) category(v *table.Values, row int) (float32, error) {
 		}
 	}
 	if l.word() == table.Missing {
+		// Only a model that was trained elsewhere has a value such as "NA".
+		if id, ok := x.ids[classKey{text: string(l.text)}]; ok && len(l.text) > 0 {
+			return float32(id), nil
+		}
 		return missing, nil
 	}
 	id := x.id(l)

@@ -44,8 +44,8 @@ func (g *gaps) add(c *column, missing int) {
 	}
 }
 
-func (g *gaps) notes() []string {
-	if g.values == 0 {
+func (g *gaps) notes(s *storedSchema) []string {
+	if g.values == 0 || s.Raw {
 		return nil
 	}
 	return []string{fmt.Sprintf("filled %s with the training mean, in %s", count(g.values, "missing value"), list(g.names))}
@@ -120,7 +120,7 @@ func (s *Schema) columnDecisions() (lines []string) {
 	features := s.stored.Features
 	texts := make([]string, len(features))
 	for i := range features {
-		texts[i] = features[i].decision(s.stored.Normalize)
+		texts[i] = features[i].decision(&s.stored)
 	}
 	var groups reasons
 	for from, to := 0, 0; from < len(features); from = to {
@@ -141,8 +141,8 @@ func (s *Schema) columnDecisions() (lines []string) {
 	return lines
 }
 
-func (c *column) decision(normalize string) string {
-	scaled := map[string]string{"minmax": "scaled from 0 to 1", "none": "not scaled"}[normalize]
+func (c *column) decision(s *storedSchema) string {
+	scaled := map[string]string{"minmax": "scaled from 0 to 1", "none": "not scaled"}[s.Normalize]
 	if scaled == "" {
 		scaled = "standardized"
 	}
@@ -152,11 +152,15 @@ func (c *column) decision(normalize string) string {
 	case c.Kind == kindDate:
 		order := map[string]string{"dmy": " with the day first", "mdy": " with the month first"}[string(c.DateOrder)]
 		return "date" + order + ", as a trend and its place in the " + []string{"year and week", "year, week and day"}[number(c.Timed)]
+	case c.Kind == kindCategory && s.Raw:
+		return "category of " + list(c.Classes) + []string{"", "; the rarer values count as missing"}[number(c.Other)]
 	case c.Kind == kindCategory:
 		rest := slices.Concat([]string{"the rarer values"}[:number(c.Other)], []string{"a missing value"}[:number(c.Missing)])
 		return strings.Join(append([]string{"category, with an input for each of " + list(c.Classes)}, rest...), ", and one for ")
 	case c.Presence:
 		return "one value or none, as whether it is there"
+	case s.Raw:
+		return "number"
 	case c.Scale == 0:
 		return "number, constant, so always 0"
 	}

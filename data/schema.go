@@ -19,8 +19,8 @@ const (
 	Regress  Task = "regress"
 )
 
-// A table's schema has the first version, so that every release reads it, and a medium's the second.
-const schemaVersion, mediumVersion = 1, 2
+// A table's schema has the first version, so that every release reads it, a medium's the second, and a raw one the third.
+const schemaVersion, mediumVersion, rawVersion = 1, 2, 3
 
 // Schema holds the preprocessors that [Fit] learned. It round-trips exactly through JSON; call
 // [Schema.Check] after decoding one. It never changes, so goroutines may share it.
@@ -33,6 +33,8 @@ type storedSchema struct {
 	// Why explains an inferred task that was a close call.
 	Why       string `json:"why,omitempty"`
 	Normalize string `json:"normalize,omitempty"`
+	// Raw says that the features' scalings are unused, as are their Other and Missing.
+	Raw bool `json:"raw,omitempty"`
 	// Transforms names the user's functions, which the program that reads rows must have.
 	Transforms []string `json:"transforms,omitempty"`
 	Label      column   `json:"label"`
@@ -58,8 +60,8 @@ func (s *Schema) Check() error {
 	if s == nil {
 		return fault.Inputf("there is no data schema")
 	}
-	if v := s.stored.Version; v > mediumVersion {
-		return fault.Inputf("the data schema has version %d, and this Gyre reads up to %d; use a newer Gyre", v, mediumVersion)
+	if v := s.stored.Version; v > rawVersion {
+		return fault.Inputf("the data schema has version %d, and this Gyre reads up to %d; use a newer Gyre", v, rawVersion)
 	}
 	if err := s.stored.check(); err != nil {
 		return fault.Inputf("the data schema is not valid: %w", err)
@@ -77,7 +79,7 @@ func (s *storedSchema) check() error {
 func (s *storedSchema) checkTable() error {
 	labelKind := kindNumber
 	switch {
-	case s.Version < 1:
+	case s.Version < 1 || s.Raw != (s.Version == rawVersion):
 		return fmt.Errorf("its version is %d", s.Version)
 	case len(s.Features) == 0 || len(s.Features) > table.MaxColumns:
 		return fmt.Errorf("it has %d features", len(s.Features))
@@ -94,7 +96,7 @@ func (s *storedSchema) checkTable() error {
 	seen := map[string]bool{s.Label.Name: true}
 	slots, inputs := 0, 0
 	for _, c := range s.Features {
-		if slots, inputs = slots+c.slots(), inputs+c.inputs(); slots > table.MaxColumns || inputs > maxInputs {
+		if slots, inputs = slots+c.slots(), inputs+s.inputsOf(&c); slots > table.MaxColumns || inputs > maxInputs {
 			return errors.New("it has too many inputs")
 		}
 		if err := c.check(kindNumber, kindCategory, kindDate, kindVector); err != nil {
@@ -131,7 +133,7 @@ func (s *Schema) Shape() []int {
 
 func (s *storedSchema) columnInputs() (n int) {
 	for i := range s.Features {
-		n += s.Features[i].inputs()
+		n += s.inputsOf(&s.Features[i])
 	}
 	return n
 }

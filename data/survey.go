@@ -28,7 +28,7 @@ const (
 // A candidate is one column of the first file, and what a sample shows of it.
 type candidate struct {
 	table.Column
-	isLabel, excluded, categorical bool
+	isLabel, isWeight, excluded, categorical bool
 	// ordered is set if the source says how to read dates.
 	ordered bool
 	// lateWord is set once a pass has met a word that the sample lacked.
@@ -113,6 +113,13 @@ func choose(h header, spec Spec) ([]*candidate, error) {
 	); err != nil {
 		return nil, err
 	}
+	if spec.Weight != "" {
+		places, err := h.findReadable([]string{spec.Weight})
+		if err != nil {
+			return nil, fmt.Errorf("--sample-weight: %w", err)
+		}
+		all[places[0]].isWeight, all[places[0]].excluded = true, false
+	}
 	if spec.Label != "" {
 		places, err := h.findReadable([]string{spec.Label})
 		if err != nil {
@@ -121,6 +128,8 @@ func choose(h header, spec Spec) ([]*candidate, error) {
 		label := all[places[0]]
 		if label.isLabel = true; label.excluded {
 			return nil, fmt.Errorf("%q is the label, so it cannot be excluded", label.Name)
+		} else if label.isWeight {
+			return nil, fmt.Errorf("%q is the label, so it cannot be the rows' weight", label.Name)
 		}
 	}
 	return all, nil

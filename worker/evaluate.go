@@ -1,12 +1,10 @@
 package worker
 
 import (
-	"math"
-	"slices"
-
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/ranking"
 	"github.com/gyre/gyre/model"
 )
 
@@ -91,68 +89,20 @@ func (t *Trainer) eachTarget(d *data.Dataset, visit func(class int, logits []flo
 	})
 }
 
+func (t *Trainer) targets(d *data.Dataset) ranking.Targets {
+	return func(visit func(int, []float32) error) error { return t.eachTarget(d, visit) }
+}
+
 // TopK is like [Trainer.Evaluate], for the share of the targets that are among the k likeliest classes.
 // Of equal logits, the earlier class is the likelier.
 func (t *Trainer) TopK(d *data.Dataset, k int) (float64, error) {
-	var counts [2]int64 // hits, targets
-	err := t.eachTarget(d, func(class int, logits []float32) error {
-		ahead := 0
-		for c, v := range logits {
-			if v > logits[class] || v == logits[class] && c < class {
-				ahead++
-			}
-		}
-		if counts[1]++; ahead < k {
-			counts[0]++
-		}
-		return nil
-	})
-	if err == nil {
-		err = allreduce.Sum(t.w.ctx, t.w.Group(), counts[:])
-	}
-	return float64(counts[0]) / float64(counts[1]), t.w.fail(err)
+	share, err := t.targets(d).TopK(t.w.ctx, t.w.Group(), k)
+	return share, t.w.fail(err)
 }
 
 // AUC is like [Trainer.Evaluate], for the area under the ROC curve of two classes. It is exact, since every rank
 // gathers all scores of the second class, and NaN if a class has no rows.
 func (t *Trainer) AUC(d *data.Dataset) (float64, error) {
-	var scores [2][]float32
-	err := t.eachTarget(d, func(class int, logits []float32) error {
-		if len(logits) != 2 {
-			return fault.Inputf("AUC needs two classes, and the model has %d", len(logits))
-		}
-		scores[class] = append(scores[class], logits[1]-logits[0])
-		return nil
-	})
-	if err == nil {
-		scores[1], err = t.gather(scores[1])
-	}
-	slices.Sort(scores[1])
-	counts := [2]int64{0, int64(len(scores[0]))} // twice the pairs that are in order, with ties as half; rows of the first class
-	for _, s := range scores[0] {
-		below, _ := slices.BinarySearch(scores[1], s)
-		notAbove, _ := slices.BinarySearch(scores[1], math.Nextafter32(s, float32(math.Inf(1))))
-		counts[0] += int64(2*len(scores[1]) - below - notAbove)
-	}
-	if err == nil {
-		err = allreduce.Sum(t.w.ctx, t.w.Group(), counts[:])
-	}
-	return float64(counts[0]) / (2 * float64(counts[1]) * float64(len(scores[1]))), t.w.fail(err)
-}
-
-// gather returns the values of all ranks, which may have different numbers of them.
-func (t *Trainer) gather(own []float32) (all []float32, err error) {
-	w := t.w
-	sizes := make([]int64, w.WorldSize())
-	if err := allreduce.AllGather(w.ctx, w.Group(), sizes, []int64{int64(len(own))}); err != nil {
-		return nil, err
-	}
-	width := int(slices.Max(sizes))
-	padded := make([]float32, width*len(sizes))
-	copy(padded[width*w.Rank():], own)
-	err = allreduce.AllGather(w.ctx, w.Group(), padded, padded[width*w.Rank():][:width])
-	for rank, size := range sizes {
-		all = append(all, padded[width*rank:][:size]...)
-	}
-	return all, err
+	area, err := t.targets(d).AUC(t.w.ctx, t.w.Group())
+	return area, t.w.fail(err)
 }

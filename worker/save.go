@@ -68,6 +68,8 @@ func (w *Worker) compareReplicas() (written bool, _ error) {
 			return false, err
 		}
 		state.Weights = w.trainer.weights
+	} else if k := w.keptWeights(); k != nil && w.WorldSize() > 1 {
+		state.Weights = k.weights
 	}
 	all, err := fromAll(w.ctx, w.Group(), w.at.Step, int64(state.Checksum()), w.process.onDisk)
 	if err != nil {

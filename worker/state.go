@@ -3,6 +3,7 @@ package worker
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -78,6 +79,34 @@ type kept struct {
 	name    string
 	encode  func() error
 	encoded bytes.Buffer
+	// A model has no name, and weights for its encoding.
+	isModel bool
+	weights []checkpoint.Tensor
+}
+
+// KeepWeights is like [Keep] for a model that is no network, in a job that prepares none. At each whole step
+// the worker takes what weights returns, without copying it, so those values must never change afterwards,
+// though later ones may extend them. They come back in [Worker.LastCheckpoint].
+func (w *Worker) KeepWeights(weights func() []checkpoint.Tensor) error {
+	if w.trainer != nil || w.keptWeights() != nil {
+		return w.fail(errors.New("a job can have only one model"))
+	} else if w.strategy != (Strategy{}) {
+		return w.fail(fault.Inputf("a layout or a strategy is for a network, and the job keeps weights of its own"))
+	}
+	k := &kept{isModel: true}
+	k.encode = func() error {
+		k.weights = weights()
+		return nil
+	}
+	w.kept = append(w.kept, k)
+	return w.fail(k.encode())
+}
+
+func (w *Worker) keptWeights() *kept {
+	if i := slices.IndexFunc(w.kept, func(k *kept) bool { return k.isModel }); i >= 0 {
+		return w.kept[i]
+	}
+	return nil
 }
 
 // Keep makes *value part of the job's state: it is stored in checkpoints, and comes back after a
@@ -85,7 +114,7 @@ type kept struct {
 // now. The value must be the same on all ranks and survive encoding/json, which rules out NaN and
 // infinities; it is encoded at every step, so keep it small.
 func Keep[T any](w *Worker, name string, value *T) error {
-	if slices.ContainsFunc(w.kept, func(k *kept) bool { return k.name == name }) {
+	if slices.ContainsFunc(w.kept, func(k *kept) bool { return k.name == name && !k.isModel }) {
 		return w.fail(fmt.Errorf("%q is kept twice", name))
 	}
 	record, err := readRecord(w.origin)
@@ -165,7 +194,11 @@ func (w *Worker) snapshot() (*checkpoint.Checkpoint, error) {
 	record := loopRecord{w.committed, map[string]json.RawMessage{}}
 	maps.Copy(record.Kept, before.Kept)
 	for _, k := range w.kept {
-		record.Kept[k.name] = k.encoded.Bytes()
+		if k.isModel {
+			c.Weights = k.weights
+		} else {
+			record.Kept[k.name] = k.encoded.Bytes()
+		}
 	}
 	if c.State, err = json.Marshal(record); err != nil {
 		return nil, err

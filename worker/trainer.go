@@ -59,7 +59,7 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 	case (precision == "tf32" || precision == "fp16") && w.Rank() == 0:
 		w.Notef("computing in float32, since %s needs a GPU", precision)
 	}
-	if w.trainer != nil {
+	if w.trainer != nil || w.keptWeights() != nil {
 		return nil, errors.New("a job can prepare only one model")
 	} else if m.Place().Layout != w.strategy.Layout {
 		return nil, fault.Inputf("the job's layout and the model's differ; give the layout in the run's Strategy, and build the model with Place: w.Place()")

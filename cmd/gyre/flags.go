@@ -35,7 +35,7 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 		return nil
 	})
 	addColumnFlags(f, &job.Exclude, &job.Categorical)
-	count(&job.MaxCategories, "max-categories", "most values of a category that get an input each (default 100)")
+	count(&job.MaxCategories, "max-categories", "most values of a category that get an input each (default 100; 255 for trees)")
 	text(&job.Task, "task", "classify or regress (default: inferred from the label)")
 	text(&job.Normalize, "normalize", "standard, minmax or none (default standard)")
 	readFlags{&job.Format, &job.Delimiter, &job.Decimal, &job.DateOrder, &job.Quote, &job.SkipBadRows}.add(f)
@@ -58,7 +58,7 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	count(&job.Neighbours, "neighbours", "neighbours to sample for each node (default 10)")
 	f.BoolVar(&job.Directed, "directed", job.Directed, "follow an edge only from its source to its target")
 
-	text(&job.Model, "model", "linear, mlp:256,256 (the default), cnn, resnet:20, gpt:layers=4,width=256 or gnn:64")
+	text(&job.Model, "model", "linear, mlp:256,256 (the default), cnn, resnet:20, gpt:layers=4,width=256, gnn:64 or trees")
 	text(&job.Activation, "activation", "relu, gelu or tanh (default relu)")
 	number(&job.Dropout, "dropout", "dropout `probability` after each hidden layer")
 	text(&job.Weights, "weights", "start from a safetensors `file`, a Hugging Face model's folder or another run")
@@ -71,11 +71,11 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	number(&job.LabelSmoothing, "label-smoothing", "the `share` of each target that is spread over all classes")
 	f.StringSliceVar(&job.Metrics, "metrics", job.Metrics, "further `metrics` to validate with: auc, or like top_5")
 
-	count(&job.Epochs, "epochs", "passes over the data (default 20)")
+	count(&job.Epochs, "epochs", "passes over the data (default 20), or rounds of trees (default 100)")
 	count(&job.BatchSize, "batch", "`rows` in a batch, over all workers (default 32)")
 	count(&job.Accumulate, "accumulate", "`batches` whose gradients make one step (default 1)")
 	text(&job.Optimizer, "optimizer", "adam, adamw or sgd (default adam)")
-	number(&job.LearningRate, "lr", "learning `rate` (default 0.001; 0.01 for sgd or a linear model)")
+	number(&job.LearningRate, "lr", "learning `rate` (default 0.001; 0.01 for sgd or a linear model; 0.3 for trees)")
 	number(&job.Momentum, "momentum", "momentum, for sgd")
 	number(&job.WeightDecay, "weight-decay", "weight decay")
 	number(&job.ClipNorm, "clip", "largest `norm` of the gradient")
@@ -83,6 +83,7 @@ func jobFlags(job *gyre.Job) *pflag.FlagSet {
 	count(&job.WarmupSteps, "warmup", "`steps` over which the learning rate climbs")
 	count(&job.Patience, "patience", "stop after this many `epochs` without a lower validation loss")
 	f.Uint64Var(&job.Seed, "seed", job.Seed, "seed of the weights, the order and dropout")
+	addTreeFlags(f, job)
 
 	f.Func("workers", "the `number` of worker processes, or MIN:MAX to shrink and grow with a cluster (default 1)", func(value string) (err error) {
 		job.MinWorkers, job.NumWorkers, err = resource.ParseRange(value)
@@ -220,7 +221,7 @@ func addJobFlags(to *pflag.FlagSet) *[]givenFlag {
 		if f.DefValue == "[]" {
 			f.DefValue = "" // or the help would show it
 		}
-		f.Value = recorder{f.Value, f.Name, given}
+		f.Value = recorder{f.Value, append(f.Annotations[aliasOf], f.Name)[0], given}
 		to.AddFlag(f)
 	})
 	return given

@@ -39,7 +39,7 @@ func predictCommand() *cobra.Command {
 		Use:   "predict DIR DATA",
 		Short: "Write a trained model's predictions as CSV or Parquet",
 		Long: "Write one prediction for each row of DATA, in order, as CSV or Parquet.\n" +
-			"DIR is one checkpoint, or a run's folder, whose latest checkpoint is used.",
+			"DIR is one checkpoint, a run's folder, whose latest checkpoint is used, or XGBoost's JSON model.",
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
 				return fmt.Errorf("expected DIR and DATA, but got %s", counted(int64(len(args)), "argument"))
