@@ -15,16 +15,6 @@ type cell struct{ g, h int64 }
 func (c cell) plus(d cell) cell  { return cell{c.g + d.g, c.h + d.h} }
 func (c cell) minus(d cell) cell { return cell{c.g - d.g, c.h - d.h} }
 
-const (
-	// lanes is the number of inputs that are summed at a time. Their cells fit in a core's nearest cache,
-	// and their bins in a word.
-	lanes = 8
-	// chunkRows are gathered at a time, to make up for fetching those cells.
-	chunkRows = 2048
-	// chunkWords bounds that for wide rows.
-	chunkWords = 1 << 16
-)
-
 // A layout says where each input's cells are in a histogram.
 type layout struct {
 	words int // in a row
@@ -49,66 +39,6 @@ func (l *layout) cells() int { return l.starts[len(l.starts)-1] }
 func (l *layout) of(histogram []cell, input int) []cell {
 	return histogram[l.starts[input]:l.starts[input+1]]
 }
-
-// addWordsPortably adds each gradient to the cell of each bin in its word.
-func addWordsPortably(histogram []cell, starts *[lanes]int, words []uint64, gradients []gradient) {
-	for i, word := range words {
-		c := cell{int64(gradients[i].g), int64(gradients[i].h)}
-		for _, start := range starts {
-			to := &histogram[start+int(uint8(word))]
-			*to, word = to.plus(c), word>>8
-		}
-	}
-}
-
-// A chunk is rows of one node that are gathered to be summed.
-type chunk struct {
-	rows, most int
-	stride     int      // between the words of a row
-	words      []uint64 // word by word
-	gradients  []gradient
-}
-
-// sumRows adds a node's rows of some blocks to a histogram. room has a chunk's floats.
-func (g *grower) sumRows(histogram []cell, spans []span, firstBlock int, room []float32) {
-	t, l := g.train, &g.layout
-	c := chunk{most: g.chunkRows(), stride: g.chunkRows() + 8}
-	c.gradients, c.words = view[gradient](room[:2*c.stride]), view[uint64](room[2*c.stride:])
-	flush := func() {
-		for word := range l.words {
-			addWords(histogram, (*[lanes]int)(l.starts[word*lanes:]), c.words[word*c.stride:][:c.rows], c.gradients)
-		}
-		c.rows = 0
-	}
-	for i, s := range spans {
-		lo, hi := t.block(firstBlock + i)
-		for rows := t.order[lo:hi][s.from:s.to]; len(rows) > 0; {
-			n := min(len(rows), c.most-c.rows)
-			c.gather(rows[:n], t.words[lo*l.words:hi*l.words], l.words, g.gradients[lo:hi])
-			if rows = rows[n:]; c.rows > c.most-c.most/8 {
-				flush()
-			}
-		}
-	}
-	flush()
-}
-
-// gather leaves out the rows that add nothing, such as those that the tree's sample lacks.
-func (c *chunk) gather(rows []uint16, words []uint64, width int, gradients []gradient) {
-	at := c.rows
-	for _, row := range rows {
-		to := at
-		for _, word := range words[int(row)*width:][:width] {
-			c.words[to] = word
-			to += c.stride
-		}
-		c.gradients[at] = gradients[row]
-		at += int(one(gradients[row].h != 0))
-	}
-	c.rows = at
-}
-
-func (g *grower) chunkRows() int { return max(min(chunkRows, chunkWords/g.layout.words), 256) }
 
 // build sums each node's rows, of all ranks, into its histogram. These lie one after another in all.
 func (g *grower) build(nodes []*open, all []cell) error {
@@ -138,14 +68,14 @@ func (g *grower) build(nodes []*open, all []cell) error {
 	cells := g.layout.cells()
 	g.team.Each(len(parts), func(i int, on *kernel.Thread) {
 		p := parts[i]
-		n, room := nodes[p.node], on.Floats(4*cells+2*(g.chunkRows()+8)*(1+g.layout.words))
+		n, room := nodes[p.node], on.Floats(scratchFloats+4*cells)
+		s, own := scratchIn(room), view[cell](room[scratchFloats:])
 		if p.to-p.from == len(n.spans) {
-			g.sumRows(n.histogram, n.spans, 0, room[4*cells:])
+			g.sumRows(n.histogram, n.spans, 0, s)
 			return
 		}
-		own := view[cell](room[:4*cells])
 		clear(own)
-		g.sumRows(own, n.spans[p.from:p.to], p.from, room[4*cells:])
+		g.sumRows(own, n.spans[p.from:p.to], p.from, s)
 		adding.Lock()
 		defer adding.Unlock()
 		for i, c := range own {

@@ -26,7 +26,7 @@ type table struct {
 	// order has each block's rows, counted from its first, with those of a node together.
 	order []uint16
 
-	// Only the training rows have these. words has the bins again, row by row, in a word for each lanes inputs.
+	// Only the training rows have these. words has the bins again, row by row, in a word for each lanes inputs, and a slab to spare.
 	words     []uint64
 	stretches []stretch
 	// residuals are the predictions less the truth.
@@ -74,7 +74,7 @@ func (b *Booster) readTable(d *data.Dataset, classWeights []float64, training bo
 		label: make([]float32, room), weight: make([]float32, room), margins: make([]float32, Outputs(b.classes)*room),
 	}
 	if training {
-		t.words, t.residuals = view[uint64](kernel.Floats(2*b.layout.words*room)), make([]float32, len(t.margins))
+		t.words, t.residuals = view[uint64](kernel.Floats(2*(b.layout.words*room+slabWords))), make([]float32, len(t.margins))
 	}
 	err := b.eachBatch(d, func(batch data.Batch, first int) {
 		const piece = 64 // rows, which stay in the cache while each input has its turn
