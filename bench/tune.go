@@ -18,7 +18,7 @@ import (
 const (
 	tuneTarget     = 10   // times sooner than Ray Tune
 	overheadTarget = 0.1  // seconds a trial
-	accuracySlack  = 0.5  // points
+	searchSlack    = 0.5  // points
 	ashaShare      = 0.34 // of the full search's epochs
 	growthTarget   = 1.5  // of the search's own memory, from 100 trials to 1,000
 )
@@ -60,8 +60,8 @@ func (b *bench) tune(ctx context.Context) error {
 	}
 	samples := func(n int) []string { return []string{"--samples", strconv.Itoa(max(3, n/b.Shrink))} }
 	race := Row{Name: "32 trials on the digits", Unit: "s", Lower: true, Peer: "Ray Tune", Target: Target{Ratio: tuneTarget}}
-	best := Row{Name: "their best accuracy", Unit: "%", Peer: "Ray Tune", Target: Target{Ratio: 1 - accuracySlack/100}}
-	asha := Row{Name: "ASHA's best accuracy", Unit: "%", Peer: "the full search", Target: Target{Ratio: 1 - accuracySlack/100}}
+	best := Row{Name: "their best accuracy", Unit: "%", Peer: "Ray Tune", Target: Target{Ratio: 1 - searchSlack/100}}
+	asha := Row{Name: "ASHA's best accuracy", Unit: "%", Peer: "the full search", Target: Target{Ratio: 1 - searchSlack/100}}
 	share := Row{Name: "ASHA's epochs", Unit: "share of the full search's", Lower: true, Target: Target{Value: ashaShare}}
 	for round := range b.Rounds {
 		args := append(samples(32), "--seed", strconv.Itoa(round), "--param", "batch_size=choice:32,64,128")

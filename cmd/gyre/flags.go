@@ -181,7 +181,11 @@ func readJob(file string, given []givenFlag) (gyre.Job, error) {
 			return job, fmt.Errorf("%s: %w", file, err)
 		}
 	}
-	flags := jobFlags(&job)
+	return job, applyJobFlags(&job, given)
+}
+
+func applyJobFlags(job *gyre.Job, given []givenFlag) error {
+	flags := jobFlags(job)
 	for _, g := range given {
 		// In a Job a zero stands for the default, which is not what a typed 0 means.
 		if v, err := strconv.ParseFloat(g.value, 64); err == nil && v == 0 {
@@ -189,14 +193,14 @@ func readJob(file string, given []givenFlag) (gyre.Job, error) {
 			case "keep", "max-restarts", "staleness", "outer-momentum":
 				g.value = "-1"
 			case "epochs", "batch", "lr", "workers", "accumulate", "max-categories", "neighbours", "outer-lr":
-				return job, fault.Inputf("--%s must be more than 0", g.name)
+				return fault.Inputf("--%s must be more than 0", g.name)
 			}
 		}
 		if err := flags.Set(g.name, g.value); err != nil {
-			return job, fault.Input(err)
+			return fault.Input(err)
 		}
 	}
-	return job, nil
+	return nil
 }
 
 // A givenFlag is a job's flag as it was typed, to be applied once the job's file has been read.
@@ -214,10 +218,12 @@ func (r recorder) Set(value string) error {
 	return r.Value.Set(value)
 }
 
-// addJobFlags adds the job's flags to a command's, and returns where their values will be noted.
-func addJobFlags(to *pflag.FlagSet) *[]givenFlag {
+func addJobFlags(to *pflag.FlagSet) *[]givenFlag { return recordFlags(to, jobFlags(new(gyre.Job))) }
+
+// recordFlags adds flags to a command's, and returns where their values will be noted.
+func recordFlags(to, from *pflag.FlagSet) *[]givenFlag {
 	given := new([]givenFlag)
-	jobFlags(new(gyre.Job)).VisitAll(func(f *pflag.Flag) {
+	from.VisitAll(func(f *pflag.Flag) {
 		if f.DefValue == "[]" {
 			f.DefValue = "" // or the help would show it
 		}

@@ -235,22 +235,3 @@ func (s search) request() (r jobs.Request, _ error) {
 }
 
 var lineNumber = regexp.MustCompile(`line \d+: `)
-
-func recordFlags(to, from *pflag.FlagSet) *[]givenFlag {
-	given := new([]givenFlag)
-	from.VisitAll(func(f *pflag.Flag) {
-		f.Value = recorder{f.Value, f.Name, given}
-		to.AddFlag(f)
-	})
-	return given
-}
-
-func applyJobFlags(job *gyre.Job, given []givenFlag) error {
-	flags := jobFlags(job)
-	for _, g := range given {
-		if err := flags.Set(g.name, g.value); err != nil {
-			return fault.Input(err)
-		}
-	}
-	return nil
-}

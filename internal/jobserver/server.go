@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"sync/atomic"
 
@@ -25,6 +26,7 @@ const rayVersion = "2.54.0"
 type server struct {
 	*head.Head
 	packages packages
+	serving  serving
 	requests atomic.Int64 // that are under way
 }
 
@@ -39,7 +41,7 @@ func (c call) id() string { return c.PathValue("id") }
 
 // routes has the handler of each pattern. docs/openapi.yaml describes them all.
 func (s *server) routes() map[string]func(call) error {
-	return map[string]func(call) error{
+	routes := map[string]func(call) error{
 		"GET /api/version":     version,
 		"GET /api/ray/version": version,
 
@@ -67,6 +69,8 @@ func (s *server) routes() map[string]func(call) error {
 
 		"GET /metrics": s.metrics,
 	}
+	maps.Copy(routes, s.serving.routes())
+	return routes
 }
 
 type viewKey struct{}
@@ -74,6 +78,7 @@ type viewKey struct{}
 // New returns the handler of a standing head's routes.
 func New(h *head.Head) http.Handler {
 	s, mux := &server{Head: h, packages: newPackages(h)}, http.NewServeMux()
+	s.startServing()
 	for pattern, handle := range s.routes() {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			c := call{r.Context().Value(viewKey{}).(coordinator.View), r, w}
@@ -89,7 +94,9 @@ func New(h *head.Head) http.Handler {
 		defer s.requests.Add(-1)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		if tenant, err := s.admit(r); err != nil {
+		if s.predicts(w, r) {
+			return
+		} else if tenant, err := s.admit(r); err != nil {
 			refuse(w, r, err)
 		} else {
 			mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), viewKey{}, s.View(tenant))))
