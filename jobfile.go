@@ -1,6 +1,7 @@
 package gyre
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/resource"
 	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/internal/trees"
 	"github.com/gyre/gyre/internal/yamlfile"
 )
 
@@ -77,6 +79,7 @@ func ParseJob(text []byte) (Job, error) {
 	}
 	for pair := range slices.Chunk(root.Content, 2) {
 		key := pair[0]
+		key.Value = cmp.Or(trees.Aliases[key.Value], key.Value)
 		i := slices.Index(keys, key.Value)
 		switch {
 		case i < 0:
@@ -133,7 +136,11 @@ func spellOutLayers(list *yaml.Node) error {
 func (s setting) decode(node *yaml.Node) (want string) {
 	var on bool
 	var number float64
-	switch kind := s.value.Kind(); {
+	kind := s.value.Kind()
+	if kind == reflect.Pointer {
+		kind = s.value.Type().Elem().Kind()
+	}
+	switch {
 	case node.Tag == "!!null":
 		return ""
 	case s.key == "normalize" && node.Decode(&on) == nil:
@@ -142,7 +149,7 @@ func (s setting) decode(node *yaml.Node) (want string) {
 	case kind == reflect.Slice && node.Kind == yaml.ScalarNode: // as on the command line
 		s.value.Set(reflect.ValueOf(strings.Split(node.Value, ",")))
 		return ""
-	case (s.value.CanInt() || s.value.CanUint()) && node.Decode(&number) == nil && number != math.Trunc(number):
+	case (kind == reflect.Int || kind == reflect.Uint64) && node.Decode(&number) == nil && number != math.Trunc(number):
 		return wanted(kind) // the decoder would cut the fraction off
 	case node.Decode(s.value.Addr().Interface()) != nil:
 		return wanted(kind)
@@ -169,7 +176,7 @@ func wanted(kind reflect.Kind) string {
 		return "a whole number, 0 or more"
 	case reflect.Float64:
 		return "a number"
-	case reflect.Bool, reflect.Pointer:
+	case reflect.Bool:
 		return "true or false"
 	case reflect.Slice:
 		return "a list of names"

@@ -3,6 +3,7 @@ package gyre
 import (
 	"cmp"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/gyre/gyre/internal/fault"
@@ -15,6 +16,8 @@ const (
 	// holding many would gain nothing.
 	treesMemory = 128 << 20
 )
+
+var meansTrees = regexp.MustCompile(`(?i)tree|boost|forest|xgb|gb[dm]`)
 
 func (j Job) isTrees() bool { return j.Model == treesModel }
 
@@ -47,6 +50,9 @@ func (j Job) treeParams() trees.Params {
 
 // checkModel checks the settings of a job's kind of model, and refuses those of the other kind.
 func (j Job) checkModel() error {
+	if !j.isTrees() && meansTrees.MatchString(j.Model) {
+		return fault.Inputf(`unknown model %q; for boosted trees say only "trees", and give their parameters as settings, such as max_depth (--max-depth)`, j.Model)
+	}
 	for field, value := range reflect.ValueOf(j).Fields() {
 		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch only := field.Tag.Get("only"); {
@@ -58,8 +64,6 @@ func (j Job) checkModel() error {
 		}
 	}
 	switch {
-	case strings.HasPrefix(j.Model, treesModel+":"):
-		return fault.Inputf("the model is %q; say only trees, and give their parameters as settings, such as max_depth (--max-depth)", j.Model)
 	case !j.isTrees():
 		return nil
 	case j.MaxCategories >= trees.MaxBins:

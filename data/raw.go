@@ -46,9 +46,10 @@ func (s *Schema) RawInputs() (inputs []Input) {
 	for _, c := range s.stored.Features {
 		for i := range s.stored.inputsOf(&c) {
 			in := Input{Name: c.Name, Categories: slices.Clone(c.Classes)}
-			if c.Kind == kindVector {
+			switch c.Kind {
+			case kindVector:
 				in.Name += fmt.Sprint("_", i)
-			} else if c.Kind == kindDate {
+			case kindDate:
 				in.Name += dateParts[i]
 			}
 			inputs = append(inputs, in)

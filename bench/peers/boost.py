@@ -30,7 +30,8 @@ def write(path: str, rows: int, seed: int) -> None:
     random, writer = np.random.default_rng(seed), None
     for first in range(0, rows, GROUP_ROWS):
         x = random.standard_normal((64, min(GROUP_ROWS, rows - first)), dtype=np.float32)
-        lead = (x[:16].T / np.arange(1, 17)).sum(1) + (x[16:20] * (x[20:24] + 1)).sum(0) / 2 + np.sin(2 * x[24:32]).sum(0) / 2
+        lead = (x[:16].T / np.arange(1, 17)).sum(1) + (x[16:20] * (x[20:24] + 1)).sum(0) / 2
+        lead += np.sin(2 * x[24:32]).sum(0) / 2
         part = table(x.T, (lead + random.logistic(0, 0.3, len(lead)) > 0).astype(np.int64))
         writer = writer or pyarrow.parquet.ParquetWriter(path, part.schema, use_dictionary=False)
         writer.write_table(part)
@@ -89,8 +90,8 @@ def train(path: str, held_path: str, threads: int, way: str) -> None:
         batches.reset()
         rows = xgboost.QuantileDMatrix(batches, nthread=threads)
     classes = int(rows.get_label().max()) + 1
-    objective = {"objective": "multi:softmax", "num_class": classes} if classes > 2 else {"objective": "binary:logistic"}
-    booster = xgboost.Booster({"tree_method": "hist", "max_depth": 6, "nthread": threads, **objective}, [rows])
+    loss = {"objective": "multi:softmax", "num_class": classes} if classes > 2 else {"objective": "binary:logistic"}
+    booster = xgboost.Booster({"tree_method": "hist", "max_depth": 6, "nthread": threads, **loss}, [rows])
     booster.update(rows, 0)
     first = time.perf_counter()
     for index in range(1, ROUNDS):
@@ -104,7 +105,7 @@ def train(path: str, held_path: str, threads: int, way: str) -> None:
         "peak_mib": int(peak) / 1024,
         "val_accuracy": float(np.mean(np.round(booster.inplace_predict(x)) == y)),
     }
-    print(json.dumps({"event": "done"} | figures))
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":

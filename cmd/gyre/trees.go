@@ -14,6 +14,7 @@ import (
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/storage"
+	"github.com/gyre/gyre/internal/trees"
 )
 
 // addTreeFlags binds a flag to each parameter of trees.
@@ -34,12 +35,13 @@ func addTreeFlags(f *pflag.FlagSet, job *gyre.Job) {
 	count(&job.MaxCatThreshold, "max-cat-threshold", "the most `values` of a category that trees split off at once (default 64)")
 	f.StringVar(&job.SampleWeight, "sample-weight", job.SampleWeight, "for trees, the `column` of each training row's weight")
 
-	// XGBoost's other names for some settings.
-	for _, names := range [][2]string{
-		{"eta", "lr"}, {"learning-rate", "lr"}, {"num-boost-round", "epochs"}, {"n-estimators", "epochs"}, {"early-stopping-rounds", "patience"},
-		{"lambda", "reg-lambda"}, {"alpha", "reg-alpha"}, {"min-split-loss", "gamma"},
-	} {
-		f.AddFlag(&pflag.Flag{Name: names[0], Value: f.Lookup(names[1]).Value, Hidden: true, Annotations: map[string][]string{aliasOf: {names[1]}}})
+	alias := func(name, of string) {
+		f.AddFlag(&pflag.Flag{Name: name, Value: f.Lookup(of).Value, Hidden: true, Annotations: map[string][]string{aliasOf: {of}}})
+	}
+	alias("learning-rate", "lr")
+	flagOf := strings.NewReplacer("learning_rate", "lr", "_", "-")
+	for name, key := range trees.Aliases {
+		alias(flagOf.Replace(name), flagOf.Replace(key))
 	}
 }
 

@@ -120,11 +120,12 @@ func (f *Forest) Check(inputs, classes int) error {
 }
 
 func (t *Tree) check(inputs, outputs int) error {
-	if t.Output < 0 || t.Output >= outputs {
+	switch {
+	case t.Output < 0 || t.Output >= outputs:
 		return fmt.Errorf("it is for output %d of %d", t.Output, outputs)
-	} else if len(t.Nodes) == 0 || len(t.Nodes) > MaxNodes {
+	case len(t.Nodes) == 0 || len(t.Nodes) > MaxNodes:
 		return fmt.Errorf("it has %d nodes", len(t.Nodes))
-	} else if slices.ContainsFunc(t.Sets, func(c int32) bool { return c < 0 || c >= MaxNodes }) {
+	case slices.ContainsFunc(t.Sets, func(c int32) bool { return c < 0 || c >= MaxNodes }):
 		return errors.New("a category is out of range")
 	}
 	for i := range t.Nodes {

@@ -16,6 +16,12 @@ const (
 	maxClasses = 1 << 10
 )
 
+// Aliases has the job's key for each of XGBoost's other names.
+var Aliases = map[string]string{
+	"eta": "learning_rate", "num_boost_round": "epochs", "n_estimators": "epochs", "early_stopping_rounds": "patience",
+	"lambda": "reg_lambda", "alpha": "reg_alpha", "min_split_loss": "gamma",
+}
+
 // Params are XGBoost's parameters of these names. None has a default here.
 type Params struct {
 	LearningRate, Lambda, Alpha, Gamma, MinChildWeight            float64

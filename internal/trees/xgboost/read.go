@@ -267,7 +267,7 @@ func finite(v number) float32 { return min(max(float32(v), -math.MaxFloat32), ma
 
 // statistic is for a number that no prediction depends on.
 func statistic(v number) float32 {
-	if v != v {
+	if math.IsNaN(float64(v)) {
 		return 0
 	}
 	return finite(v)

@@ -47,10 +47,10 @@ func Write(w io.Writer, forest *trees.Forest, schema *data.Schema) error {
 func (l *learner) setObjective(base []float32, classes int) (folded []float32) {
 	name, key, settings := "reg:squarederror", "reg_loss_param", `{"scale_pos_weight":"1"}`
 	l.Params.BaseScore, folded = "0", slices.Clone(base)
-	switch {
-	case classes == 0:
+	switch classes {
+	case 0:
 		l.Params.BaseScore, folded[0] = strconv.FormatFloat(float64(base[0]), 'E', -1, 32), 0
-	case classes == 2:
+	case 2:
 		name, l.Params.BaseScore = "binary:logistic", "5E-1"
 	default:
 		name, key, settings = "multi:softprob", "softmax_multiclass_param", fmt.Sprintf(`{"num_class":"%d"}`, classes)

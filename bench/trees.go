@@ -1,0 +1,129 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+const (
+	treesTarget    = 1.2 // times as fast as XGBoost
+	treesTwoTarget = 1.7 // times as fast as one worker
+	treesSlack     = 0.5 // points of accuracy
+	treesRounds    = 3   // at most, since each takes minutes
+)
+
+// A boosted is what XGBoost's script says of its run.
+type boosted struct {
+	Seconds  float64 `json:"seconds"`
+	Rate     float64 `json:"rows_per_s"`
+	MiB      float64 `json:"peak_mib"`
+	Accuracy float64 `json:"val_accuracy"`
+}
+
+// xgboost trains in one of the script's ways. Only the way that is for speed has glibc keep what is freed.
+func (b *bench) xgboost(ctx context.Context, path, held string, threads int, way string) (r boosted, _ error) {
+	command := b.peers.python(ctx, openBLAS, "boost.py", "train", path, held, strconv.Itoa(threads), way)
+	if command.Env = append(command.Env, fmt.Sprint("OMP_NUM_THREADS=", threads)); way == "batches" {
+		command.Env = append(command.Env, "MALLOC_MMAP_THRESHOLD_=131072", "MALLOC_TRIM_THRESHOLD_=131072")
+	}
+	return r, output(command, &r)
+}
+
+func (b *bench) boost(ctx context.Context, path string, workers, threads int) (whole, error) {
+	command, err := b.train(ctx, path, "--label", "y", "--model", "trees", "--workers", strconv.Itoa(workers), "--threads", strconv.Itoa(threads))
+	if err != nil {
+		return whole{}, err
+	}
+	return timeWhole(command)
+}
+
+func (b *bench) trees(ctx context.Context) error {
+	rows := 1_000_000 / b.Shrink
+	in := func(name string) string { return filepath.Join(b.scratch, name+".parquet") }
+	for _, args := range [][]string{
+		{"write", in("table"), strconv.Itoa(rows), "1"}, {"write", in("tenth"), strconv.Itoa(rows / 10), "2"}, {"digits", in("digits"), in("held")},
+	} {
+		if out, err := b.peers.python(ctx, openBLAS, "boost.py", args...).CombinedOutput(); err != nil {
+			return fmt.Errorf("boost.py %s: %w\n%s", strings.Join(args, " "), err, out)
+		}
+	}
+	lean, err := b.xgboost(ctx, in("table"), in("tenth"), 2, "batches")
+	if err == nil {
+		err = b.raceTrees(ctx, in("table"), in("tenth"), lean.MiB)
+	}
+	if err == nil {
+		err = b.judgeTrees(ctx, "the table", in("table"), in("tenth"), lean)
+	}
+	if err != nil {
+		return err
+	}
+	theirs, err := b.xgboost(ctx, in("digits"), in("held"), 1, "whole")
+	if err != nil {
+		return err
+	}
+	return errors.Join(b.judgeTrees(ctx, "the digits", in("digits"), in("held"), theirs), os.Remove(in("table")), os.Remove(in("tenth")))
+}
+
+// raceTrees holds Gyre to XGBoost's fastest way for time, and to its leanest for memory.
+func (b *bench) raceTrees(ctx context.Context, path, tenth string, leanMiB float64) error {
+	var seconds, rates, memory [2]Row
+	for i, cores := range []string{"1 core", "2 cores"} {
+		seconds[i] = Row{Name: "from the file to 100 trees, " + cores, Unit: "s", Lower: true, Peer: "XGBoost", Target: Target{Ratio: treesTarget}}
+		rates[i] = Row{Name: "the rounds alone, " + cores, Unit: "rows/s", Peer: "XGBoost", Target: Target{Ratio: treesTarget}}
+		memory[i] = Row{Name: "memory, " + counted(i+1), Unit: "peak MiB", Lower: true, Peer: "XGBoost, in batches", Target: Target{Ratio: 1}}
+	}
+	var small Samples
+	for range min(b.Rounds, treesRounds) {
+		var ours [2]whole
+		var err error
+		for i := range ours { // side by side, since they are compared with each other too
+			if ours[i], err = b.boost(ctx, path, i+1, 1); err != nil {
+				return err
+			}
+		}
+		if ours[0].Hash != ours[1].Hash {
+			return errors.New("two workers grew other trees than one")
+		}
+		short, err := b.boost(ctx, tenth, 2, 1)
+		if err != nil {
+			return err
+		}
+		small = append(small, short.seconds)
+		for i, ours := range ours {
+			theirs, err := b.xgboost(ctx, path, tenth, i+1, "whole")
+			if err != nil {
+				return err
+			}
+			seconds[i].Ours, seconds[i].Theirs = append(seconds[i].Ours, ours.seconds), append(seconds[i].Theirs, theirs.Seconds)
+			rates[i].Ours, rates[i].Theirs = append(rates[i].Ours, ours.Rate), append(rates[i].Theirs, theirs.Rate)
+			memory[i].Ours, memory[i].Theirs = append(memory[i].Ours, ours.mebibytes), append(memory[i].Theirs, leanMiB)
+		}
+	}
+	for _, rows := range [][2]Row{seconds, rates, memory} {
+		b.add(rows[0])
+		b.add(rows[1])
+	}
+	b.add(Row{Name: "two workers, from the file to 100 trees", Unit: "s", Lower: true, Ours: seconds[1].Ours, Peer: "one worker", Theirs: seconds[0].Ours, Target: Target{Ratio: treesTwoTarget}})
+	b.add(Row{Name: "ten times the rows", Unit: "times the time", Lower: true, Ours: seconds[1].Ours.over(small), Target: Target{Value: scaleTarget}})
+	return nil
+}
+
+// judgeTrees compares the accuracy on held-out rows, which no round changes.
+func (b *bench) judgeTrees(ctx context.Context, name, path, held string, theirs boosted) error {
+	command, err := b.train(ctx, path, "--label", "y", "--model", "trees", "--validation", held)
+	if err != nil {
+		return err
+	}
+	var ours boosted
+	if err := output(command, &ours); err != nil {
+		return err
+	}
+	b.add(Row{Name: "held-out accuracy on " + name, Unit: "%", Ours: Samples{100 * ours.Accuracy}, Peer: "XGBoost", Theirs: Samples{100 * theirs.Accuracy},
+		Target: Target{Ratio: 1 - treesSlack/100}})
+	return nil
+}

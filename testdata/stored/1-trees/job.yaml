@@ -1,0 +1,9 @@
+train_path: rows.csv
+label: kind
+model: trees
+max_depth: 2
+min_child_weight: 0.2
+subsample: 0.9
+colsample_bynode: 0.25
+epochs: 3
+seed: 1
