@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gyre/gyre/data/internal/table"
 	"github.com/gyre/gyre/internal/fault"
 )
 
@@ -25,15 +26,20 @@ func RawSchema(inputs []Input, classes []string) (*Schema, error) {
 	if len(classes) > 0 {
 		s.Task, s.Label = Classify, column{Name: "label", Kind: kindClass, Classes: slices.Clone(classes)}
 	}
-	for slices.ContainsFunc(inputs, func(in Input) bool { return sameName(in.Name, s.Label.Name) }) {
-		s.Label.Name += "2"
-	}
+	// Text is spelled as the readers give it, or a value such as " a" would match no cell.
+	asRead := func(text string) string { return table.Text(table.Trim([]byte(text))) }
 	for _, in := range inputs {
-		c := column{Name: in.Name, Kind: kindNumber, Classes: slices.Clone(in.Categories)}
-		if len(c.Classes) > 0 {
-			c.Kind = kindCategory
+		c := column{Name: asRead(in.Name), Kind: kindNumber}
+		for _, value := range in.Categories {
+			c.Kind, c.Classes = kindCategory, append(c.Classes, asRead(value))
+		}
+		if slices.Contains(c.Classes, "") {
+			return nil, fault.Inputf("column %q has a blank category, which cannot be told from a missing value", c.Name)
 		}
 		s.Features = append(s.Features, c)
+	}
+	for slices.ContainsFunc(s.Features, func(c column) bool { return sameName(c.Name, s.Label.Name) }) {
+		s.Label.Name += "2"
 	}
 	return &Schema{s}, fault.Input(s.check())
 }

@@ -56,7 +56,7 @@ def read(path: str) -> tuple[Floats, Floats]:
     file = pyarrow.parquet.ParquetFile(path)
     x = np.empty((file.metadata.num_rows, file.metadata.num_columns - 1), np.float32)
     y, at = np.empty(len(x), np.float32), 0
-    for batch in file.iter_batches(4096, use_threads=False):
+    for batch in file.iter_batches(4096, use_threads=pa.cpu_count() > 1):
         x[at : at + len(batch)], y[at : at + len(batch)] = split(batch)
         at += len(batch)
     return x, y
@@ -82,9 +82,10 @@ def train(path: str, held_path: str, threads: int, way: str) -> None:
             return True
 
     pa.set_memory_pool(pa.system_memory_pool())
+    pa.set_cpu_count(threads)
     began = time.perf_counter()
     if way == "whole":
-        rows = xgboost.QuantileDMatrix(*read(path), nthread=threads)
+        rows = xgboost.DMatrix(*read(path), nthread=threads)  # which gets to its first tree sooner than QuantileDMatrix
     else:
         batches = Batches()
         batches.reset()
