@@ -119,7 +119,8 @@ func (p *Predictor) predictTokens(run data.Scanned) (predictions []Prediction, e
 			if err != nil {
 				return err
 			} else if !finite(logits) {
-				return errOutput
+				predictions = append(predictions, Prediction{Skipped: errOutput})
+				continue
 			}
 			token := schema.Decode([]int{slices.Index(logits, slices.Max(logits))})
 			predictions = append(predictions, Prediction{Class: strings.ToValidUTF8(token, "\uFFFD")})

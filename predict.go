@@ -33,6 +33,9 @@ type Predictor struct {
 	busy chan struct{}
 	mu   sync.Mutex
 	idle []*model.Model
+	gpu  bool
+
+	instances sync.Pool
 }
 
 // A Prediction is the model's answer for one row.
@@ -45,8 +48,8 @@ type Prediction struct {
 	Value float64
 	// File is the file that an image came from.
 	File string `json:",omitempty"`
-	// Skipped, if it is not nil, says what is wrong with a row that the source's SkipBadRows let
-	// by. There is then no answer.
+	// Skipped, if it is not nil, says what is wrong with a row that the source's SkipBadRows, or
+	// PredictJSON, let by. There is then no answer.
 	Skipped error `json:"-"`
 }
 
@@ -101,7 +104,7 @@ func (p *Predictor) withModel(use func(*model.Model) error) (err error) {
 }
 
 func (p *Predictor) newModel(threads int) (*model.Model, error) {
-	m, err := p.description.build(threads, false, model.Place{})
+	m, err := p.description.build(threads, p.gpu, model.Place{})
 	if err != nil {
 		return nil, err
 	}
@@ -110,6 +113,16 @@ func (p *Predictor) newModel(threads int) (*model.Model, error) {
 		return nil, err
 	}
 	return m, nil
+}
+
+// UseGPU moves a network to the first GPU that the process sees. Trees stay on the CPU. Call it before the predictor is used.
+func (p *Predictor) UseGPU() error {
+	if p.forest != nil {
+		return nil
+	}
+	p.Close()
+	p.gpu, p.busy = true, make(chan struct{}, 1)
+	return p.withModel(func(*model.Model) error { return nil })
 }
 
 // Close releases the predictor's models.
@@ -146,12 +159,12 @@ func (p *Predictor) Predict(ctx context.Context, src data.Source) iter.Seq2[Pred
 		rows := 0
 		for predictions, err := range inorder.Map(runs, cmp.Or(max(src.Threads, 0), cap(p.busy)), p.predictRun) {
 			for _, prediction := range predictions {
-				if rows++; !yield(prediction, nil) {
+				if rows++; errors.Is(prediction.Skipped, errOutput) {
+					err = fault.Inputf("row %d of %s: %w", rows, cmp.Or(src.Path, "the rows"), errOutput)
+					break
+				} else if !yield(prediction, nil) {
 					return
 				}
-			}
-			if errors.Is(err, errOutput) {
-				err = fault.Inputf("row %d of %s: %w", rows+1, cmp.Or(src.Path, "the rows"), err)
 			}
 			if err != nil {
 				yield(Prediction{}, err)
@@ -163,7 +176,7 @@ func (p *Predictor) Predict(ctx context.Context, src data.Source) iter.Seq2[Pred
 
 var errOutput = errors.New("the model's output is not finite; the row's values are far outside those that it was trained on")
 
-// predictRun returns, with an error, the predictions before it.
+// predictRun skips a row whose output is not finite.
 func (p *Predictor) predictRun(run data.Scanned) ([]Prediction, error) {
 	if p.Generates() {
 		return p.predictTokens(run)
@@ -179,7 +192,7 @@ func (p *Predictor) predictRun(run data.Scanned) ([]Prediction, error) {
 		case run.Skipped != nil && run.Skipped[i] != nil:
 			predictions[i].Skipped = run.Skipped[i]
 		case !finite(outputs):
-			return predictions[:i], errOutput
+			predictions[i].Skipped = errOutput
 		case n == 0:
 			predictions[i].Value = p.description.Schema.Target(outputs[0])
 		default:

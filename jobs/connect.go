@@ -195,21 +195,33 @@ func refusal(reply *http.Response) error {
 	return &Error{reply.StatusCode, cmp.Or(message, http.StatusText(reply.StatusCode))}
 }
 
-// call sends JSON, which may be nil, and returns the reply's.
-func call[Reply any](ctx context.Context, c *Client, method, path string, body []byte) (result Reply, err error) {
-	var header http.Header
-	var content *io.SectionReader
+// Call is for the head's other routes. It sends a body, which may be nil, and returns the reply's. A refusal is an [*Error].
+func (c *Client) Call(ctx context.Context, method, path, contentType string, body *io.SectionReader) ([]byte, error) {
+	header := http.Header{}
 	if body != nil {
-		header, content = http.Header{"Content-Type": {"application/json"}}, io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body)))
+		header.Set("Content-Type", contentType)
 	}
-	reply, err := c.open(ctx, method, path, header, content)
+	reply, err := c.open(ctx, method, path, header, body)
 	if err != nil {
-		return result, err
+		return nil, err
 	}
 	defer func() { _ = reply.Body.Close() }()
 	text, err := io.ReadAll(reply.Body)
+	return text, c.explain(ctx, err)
+}
+
+// Address returns the head's URL.
+func (c *Client) Address() string { return c.address }
+
+// call sends JSON, which may be nil, and returns the reply's.
+func call[Reply any](ctx context.Context, c *Client, method, path string, body []byte) (result Reply, err error) {
+	var content *io.SectionReader
+	if body != nil {
+		content = io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body)))
+	}
+	text, err := c.Call(ctx, method, path, "application/json", content)
 	if err != nil {
-		return result, c.explain(ctx, err)
+		return result, err
 	}
 	if err := json.Unmarshal(text, &result); err != nil {
 		return result, fmt.Errorf("%s does not answer as a head of Gyre or Ray: %w", c.address, err)

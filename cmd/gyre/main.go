@@ -39,7 +39,7 @@ func execute() int {
 	begun := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
 	root.SetFlagErrorFunc(suggestFlag)
-	root.AddCommand(trainCommand(), tuneCommand(), predictCommand(), generateCommand(), treesCommand(), dataCommand(),
+	root.AddCommand(trainCommand(), tuneCommand(), serveCommand(), predictCommand(), generateCommand(), treesCommand(), dataCommand(),
 		startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(), downCommand(), benchCommand(), doctorCommand())
 
 	command, err := root.ExecuteC()

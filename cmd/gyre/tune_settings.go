@@ -85,15 +85,9 @@ func (s *search) flags() *pflag.FlagSet {
 		}
 		return nil
 	})
-	f.Func("time-limit", "end with the best so far after this `time`, such as 90s or 2h", func(value string) error {
-		limit, err := time.ParseDuration(value)
-		if err != nil {
-			limit, err = time.ParseDuration(value + "s")
-		}
-		if s.TimeLimit = limit.Seconds(); err != nil || limit <= 0 {
-			return errors.New("it must be a time such as 90s or 2h")
-		}
-		return nil
+	f.Func("time-limit", "end with the best so far after this `time`, such as 90s or 2h", func(value string) (err error) {
+		s.TimeLimit, err = parseSeconds(value)
+		return err
 	})
 	f.StringVar(&s.Command, "command", s.Command, "a shell's `line` to tune, in place of one after --")
 	f.StringVar(&s.WorkingDir, "working-dir", s.WorkingDir, "a `folder` to upload, and run the command in")

@@ -90,7 +90,7 @@ func reword(err error) error {
 		return err
 	}
 	want := map[string]string{
-		"uint16": "a port, from 1 to 65535", "int": "a whole number", "string": "text", "bool": "true or false",
+		"uint16": "a port, from 1 to 65535", "int": "a whole number", "float64": "a number", "string": "text", "bool": "true or false",
 		"time.Duration": "a time such as 30s or 5m", "[]fleet.Host": "a list of hosts", "fleet.fields": "a host, or a set of keys with values",
 	}[match[2]]
 	if want == "" && strings.HasPrefix(match[2], "[]") {
@@ -112,7 +112,8 @@ func checkKeys(node *yaml.Node, t reflect.Type) error {
 		}
 	case t.Kind() == reflect.Struct && node.Kind == yaml.MappingNode:
 		var keys []string
-		for field := range t.Fields() {
+		fields := slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("yaml") == ",inline" })
+		for _, field := range fields {
 			keys = append(keys, field.Tag.Get("yaml"))
 		}
 		for pair := range slices.Chunk(node.Content, 2) {
@@ -121,7 +122,7 @@ func checkKeys(node *yaml.Node, t reflect.Type) error {
 			case i < 0 || keys[i] == "":
 				return fmt.Errorf("line %d: unknown key %q%s", pair[0].Line, pair[0].Value, suggest.Hint(pair[0].Value, keys))
 			default:
-				if err := checkKeys(pair[1], t.Field(i).Type); err != nil {
+				if err := checkKeys(pair[1], fields[i].Type); err != nil {
 					return err
 				}
 			}

@@ -1,0 +1,210 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/endpoint"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/network"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/storage"
+	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/internal/yamlfile"
+	"github.com/gyre/gyre/serve"
+)
+
+// drainLimit is how long the requests under way get once the server is asked to stop.
+const drainLimit = 30 * time.Second
+
+// modelFlags say what to serve, here or on a cluster.
+type modelFlags struct {
+	file, name, resources string
+	best                  bool
+	maxQueued             int
+}
+
+func addModelFlags(command *cobra.Command, resourcesUsage string) *modelFlags {
+	m, f := new(modelFlags), command.Flags()
+	f.SortFlags = false
+	f.StringVarP(&m.file, "file", "f", "", "a YAML or JSON `file` of a deployment, such as a pipeline; flags override it")
+	f.StringVar(&m.name, "name", "", "the model's `name` in routes (default: DIR's)")
+	f.BoolVar(&m.best, "best", false, bestUsage)
+	f.StringVar(&m.resources, "resources", "", resourcesUsage)
+	f.IntVar(&m.maxQueued, "max-queued", 0, "`requests` that may wait; more get 503 (default 1024)")
+	return m
+}
+
+var notInNames = regexp.MustCompile(`^[\W_]+|[^\w.-]+`)
+
+// deployment takes DIR, if it was given.
+func (m *modelFlags) deployment(ctx context.Context, args []string) (d serve.Deployment, err error) {
+	if m.file != "" {
+		text, err := yamlfile.Read(m.file)
+		if err != nil {
+			return d, err
+		} else if err := yamlfile.Decode(text, &d); err != nil {
+			return d, fault.Inputf("%s: %w", m.file, err)
+		}
+	} else if len(args) == 0 {
+		return d, fault.Inputf("name a run's folder or a checkpoint, or a deployment's file with -f")
+	}
+	if len(args) > 0 {
+		d.ModelPath = args[0]
+	}
+	base := storage.Base(cmp.Or(d.ModelPath, m.file))
+	base = notInNames.ReplaceAllString(strings.TrimSuffix(base, filepath.Ext(base)), "")
+	d.Name, d.MaxQueued = cmp.Or(m.name, d.Name, fmt.Sprintf("%.63s", base), "model"), cmp.Or(m.maxQueued, d.MaxQueued)
+	if m.best && d.ModelPath == "" {
+		return d, fault.Inputf("--best is for one model; in a pipeline, name each checkpoint")
+	} else if m.best {
+		d.ModelPath, err = checkpoint.Best(ctx, d.ModelPath)
+	}
+	if m.resources != "" && err == nil {
+		d.Resources, err = resource.Parse(m.resources)
+	}
+	return d, err
+}
+
+type serveFlags struct {
+	host, tokenFile, tlsCert, tlsKey string
+	port                             uint16
+	noAuth                           bool
+}
+
+func serveCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "serve DIR",
+		Short: "Answer requests for predictions over HTTP, here or on a cluster",
+		Long: "Serve a model from this process, at POST /predict and by the Open Inference Protocol. The commands below serve it on a cluster.\n" +
+			"DIR is one checkpoint, a run's folder, whose latest checkpoint is used, or XGBoost's JSON model.",
+		Example: "  gyre serve runs/digits --port 8000\n  gyre serve deploy runs/digits --replicas 1:4",
+	}
+	command.AddCommand(deployCommand(), scaleCommand(), deploymentStatusCommand(), listDeploymentsCommand(), deleteDeploymentCommand())
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 1 {
+			return fmt.Errorf("expected DIR alone, or a command%s", suggest.Hint(args[0], []string{"deploy", "scale", "status", "list", "delete"}))
+		}
+		return nil
+	}
+	model, f := addModelFlags(command, "GPU=1, as a `list`, to compute on the first GPU"), command.Flags()
+	var flags serveFlags
+	f.StringVar(&flags.host, "host", network.Loopback, "the `address` to listen on; 0.0.0.0 for all")
+	f.Uint16Var(&flags.port, "port", 8000, "the `port` to listen on; 0 for a free one")
+	f.BoolVar(&flags.noAuth, "no-auth", false, "ask for no token; only on loopback")
+	f.StringVar(&flags.tokenFile, "token-file", "", "the `file` that holds the token that callers must send (default: GYRE_TOKEN, GYRE_TOKEN_FILE, then ~/.gyre/token)")
+	f.StringVar(&flags.tlsCert, "tls-cert", "", "a certificate's PEM `file`, for HTTPS")
+	f.StringVar(&flags.tlsKey, "tls-key", "", "its key's `file` (default: the same)")
+	return interruptible(command, func(ctx context.Context, args []string) error {
+		d, err := model.deployment(ctx, args)
+		if err != nil {
+			return err
+		}
+		return flags.run(ctx, d)
+	})
+}
+
+func (s serveFlags) run(ctx context.Context, d serve.Deployment) (err error) {
+	whose := "the deployment's predict_key"
+	switch {
+	case s.noAuth && !network.IsLoopback(s.host):
+		return fault.Inputf("--no-auth is only for loopback: on %s, anyone could use the model", s.host)
+	case s.noAuth:
+		d.PredictKey = ""
+	case d.PredictKey == "" || s.tokenFile != "":
+		if d.PredictKey, err = auth.Own(s.tokenFile); err != nil {
+			return err
+		} else if whose = "what is in " + cmp.Or(s.tokenFile, os.Getenv(auth.FileVar), "~/.gyre/token"); s.tokenFile == "" && os.Getenv(auth.TokenVar) != "" {
+			whose = "$" + auth.TokenVar
+		}
+	}
+	handler, err := serve.Open(ctx, d)
+	if err != nil {
+		return err
+	}
+	defer handler.Close()
+	server := &http.Server{
+		Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
+	if s.noAuth {
+		server.Handler = onlyAsLocalhost(handler)
+	}
+	listener, err := s.listen()
+	if err != nil {
+		return err
+	}
+	address := protocol.URL(net.JoinHostPort(s.host, network.Port(listener.Addr().String())), s.tlsCert != "")
+	text := fmt.Sprintf("%s is ready at %s/predict, and at /v2/models/%[1]s\n", d.Name, address)
+	if text += `  POST {"instances":[{"column":value}]}; GET /v2/models/` + d.Name + " lists the columns\n"; !s.noAuth {
+		text += "  send the header Authorization: Bearer TOKEN, where TOKEN is " + whose + "\n"
+	}
+	fmt.Fprint(os.Stderr, printable(text))
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainLimit)
+	defer cancel()
+	if err := server.Shutdown(draining); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("some requests had not ended after %v", drainLimit)
+	}
+	return nil
+}
+
+func (s serveFlags) listen() (net.Listener, error) {
+	listener, err := network.Listen(net.JoinHostPort(s.host, strconv.Itoa(int(s.port))))
+	if err != nil {
+		return nil, fault.Inputf("%w; choose another --port or --host", err)
+	} else if s.tlsCert == "" {
+		return listener, nil
+	}
+	certificate, err := loadCertificate(s.tlsCert, s.tlsKey)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12}), nil
+}
+
+func loadCertificate(certFile, keyFile string) (*tls.Certificate, error) {
+	certificate, err := tls.LoadX509KeyPair(certFile, cmp.Or(keyFile, certFile))
+	if err != nil {
+		return nil, fault.Inputf("reading --tls-cert and --tls-key: %w", err)
+	}
+	return &certificate, nil
+}
+
+// onlyAsLocalhost keeps out the pages of other sites, even one whose name has been made to lead here.
+func onlyAsLocalhost(next http.Handler) http.Handler {
+	guard := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if host := (&url.URL{Host: r.Host}).Hostname(); host != "" && !network.IsLoopback(strings.ToLower(host)) || guard.Check(r) != nil {
+			endpoint.Reply(w, nil, &endpoint.Refusal{Status: http.StatusForbidden, Message: "with --no-auth this answers only as localhost, and no other site's page"})
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}

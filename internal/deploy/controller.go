@@ -1,0 +1,337 @@
+// Package deploy keeps a head's deployments: it stores them, has the coordinator run their replicas as jobs, and scales,
+// replaces and rolls those. The head's own port takes the requests, and queues them for the replicas.
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gyre/gyre/coordinator"
+	"github.com/gyre/gyre/internal/depot"
+	"github.com/gyre/gyre/internal/endpoint"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/head"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/serve"
+)
+
+// maxDeployments bounds those of one tenant.
+const maxDeployments = 1000
+
+// A Controller has the deployments of one head.
+type Controller struct {
+	head  *head.Head
+	store store
+	wake  chan struct{}
+	// routes is read by each request, so it is replaced and never changed.
+	routes atomic.Pointer[map[string][]Route]
+
+	mu          sync.Mutex
+	deployments []*deployment // by name and tenant
+	retired     []*version    // that still have requests or replicas
+}
+
+// A Route is what a request needs of a deployment.
+type Route struct {
+	*endpoint.Endpoint
+	Tenant string
+	Key    endpoint.Key
+}
+
+type deployment struct {
+	*record
+	endpoint *endpoint.Endpoint
+}
+
+// Start reads a head's deployments, and takes up the replicas that have outlived the head before it. A failure ends the head.
+func Start(h *head.Head) *Controller {
+	dir := filepath.Join(h.Dir, "serve")
+	c := &Controller{head: h, store: store{dir, depot.Depot(filepath.Join(dir, "files")), h.Files}, wake: make(chan struct{}, 1)}
+	records, err := c.store.load()
+	for _, r := range records {
+		d := c.add(r)
+		for _, v := range d.versions() {
+			c.prepare(v)
+		}
+		d.serve()
+	}
+	if c.publish(); err != nil {
+		h.Go(func(context.Context) error { return err })
+		return c
+	}
+	c.adopt()
+	h.Go(c.run)
+	return c
+}
+
+func (c *Controller) add(r *record) *deployment {
+	d := &deployment{r, endpoint.New(r.Name, prometheus.Labels{"deployment": r.Name, "tenant": r.Tenant})}
+	c.deployments = append(c.deployments, d)
+	slices.SortFunc(c.deployments, func(a, b *deployment) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Tenant, b.Tenant))
+	})
+	return d
+}
+
+func (d *deployment) versions() []*version {
+	return slices.DeleteFunc([]*version{d.Active, d.Next}, func(v *version) bool { return v == nil })
+}
+
+// serve points the endpoint at the active version. The result reports whether the one before has answered its last request.
+func (d *deployment) serve() (drained func() bool) {
+	if d.Active != nil {
+		return d.endpoint.Serve(d.Active.graph())
+	}
+	return d.endpoint.Refuse(d.Failure)
+}
+
+func (c *Controller) publish() {
+	routes := map[string][]Route{}
+	for _, d := range c.deployments {
+		routes[d.Name] = append(routes[d.Name], Route{d.endpoint, d.Tenant, d.Key})
+	}
+	c.routes.Store(&routes)
+	c.poke()
+}
+
+func (c *Controller) poke() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Routes returns those of a name, of every tenant.
+func (c *Controller) Routes(name string) []Route { return (*c.routes.Load())[name] }
+
+// A Name is a deployment's, as a caller means it.
+type Name struct {
+	Name string
+	// Caller is the tenant of the caller's token, or "" for the cluster's. Tenant is the one that it asks for, if any.
+	Caller, Tenant string
+}
+
+// Find returns the route of a name. The cluster's token means its own deployment, or else the only one.
+func (c *Controller) Find(n Name) (Route, error) {
+	all := c.Routes(n.Name)
+	for _, r := range all {
+		if r.Tenant == cmp.Or(n.Tenant, n.Caller) && (n.Caller == "" || n.Caller == r.Tenant) {
+			return r, nil
+		}
+	}
+	switch {
+	case n.Caller+n.Tenant != "" || len(all) == 0:
+		return Route{}, &endpoint.Refusal{Status: http.StatusNotFound, Message: fmt.Sprintf("there is no deployment %.100q; gyre serve list shows them", n.Name)}
+	case len(all) > 1:
+		return Route{}, &endpoint.Refusal{Status: http.StatusBadRequest, Message: fmt.Sprintf("several tenants have a deployment %s; give a tenant_id", n.Name)}
+	}
+	return all[0], nil
+}
+
+// with calls f with a deployment, under the lock.
+func (c *Controller) with(n Name, f func(*deployment) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r, err := c.Find(n)
+	if err != nil {
+		return err
+	}
+	return f(c.deployments[slices.IndexFunc(c.deployments, func(d *deployment) bool { return d.endpoint == r.Endpoint })])
+}
+
+// A Request is a deployment, with what its client has uploaded for it.
+type Request struct {
+	serve.Deployment `yaml:",inline"`
+	// Uploads has a file of the head's depot for some of the models' paths.
+	Uploads  map[string]string `json:"uploads" yaml:"uploads"`
+	Program  string            `json:"program" yaml:"program"`
+	Platform string            `json:"platform" yaml:"platform"`
+}
+
+// Deploy copies and checks the models, and returns once the new version is stored.
+func (c *Controller) Deploy(ctx context.Context, caller coordinator.View, r Request) (_ serve.Status, err error) {
+	v := &version{storedVersion: storedVersion{
+		ID: "serve-" + strings.ToLower(rand.Text()[:8]), DeployedMs: time.Now().UnixMilli(), Program: r.Program, Platform: r.Platform,
+		Models: map[string]string{}, Signatures: map[string]endpoint.Signature{},
+	}}
+	if r.TenantID, err = caller.Owner(r.TenantID); err != nil {
+		return serve.Status{}, err
+	} else if v.Spec, err = r.Resolve(); err != nil {
+		return serve.Status{}, err
+	}
+	for _, s := range v.Spec.Stages {
+		if err = c.admit(caller, s, r); err == nil && s.ModelPath != "" {
+			v.Models[s.Name], err = c.take(ctx, caller, s.ModelPath, r)
+		}
+		if err != nil {
+			return serve.Status{}, err
+		}
+	}
+	key := endpoint.KeyOf(v.Spec.PredictKey)
+	v.Spec.PredictKey = ""
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	d, err := c.claim(v.Spec)
+	if err != nil {
+		return serve.Status{}, err
+	}
+	for _, name := range v.files() {
+		if err := share(c.store.shared, c.store.own, name); err != nil {
+			return serve.Status{}, err
+		}
+	}
+	changed := *d.record
+	changed.Key, changed.Latest, changed.Next, changed.Failure, v.Number = cmp.Or(key, d.Key), d.Latest+1, v, "", d.Latest+1
+	if err := c.store.save(&changed); err != nil {
+		return serve.Status{}, err
+	} else if d.endpoint == nil {
+		d = c.add(d.record)
+	}
+	c.retire(d.Next, nil)
+	c.prepare(v)
+	for _, s := range v.stages {
+		if old := d.Active.stage(s.Name); old != nil { // so that the new version begins with room for the load
+			s.target = max(s.target, min(old.target, s.MaxReplicas))
+		}
+	}
+	if *d.record = changed; d.Active == nil {
+		d.serve()
+	}
+	c.publish()
+	return c.describe(d), nil
+}
+
+// claim returns the deployment that a version is for, or a new one that is not yet among the controller's.
+func (c *Controller) claim(spec serve.Deployment) (*deployment, error) {
+	own := 0
+	for _, d := range c.deployments {
+		if d.Tenant == spec.TenantID && d.Name == spec.Name {
+			return d, nil
+		} else if d.Tenant == spec.TenantID {
+			own++
+		}
+	}
+	if own >= maxDeployments {
+		return nil, &endpoint.Refusal{Status: http.StatusTooManyRequests, Message: fmt.Sprintf("there are %d deployments, which is the limit", own)}
+	}
+	return &deployment{record: &record{Format: storedFormat, Name: spec.Name, Tenant: spec.TenantID}}, nil
+}
+
+// admit refuses a stage that cannot run, or that the caller may not.
+func (c *Controller) admit(caller coordinator.View, s serve.Stage, r Request) error {
+	t, upload := c.head.Tenants[caller.Tenant], r.Uploads[s.ModelPath]
+	forbid := func(format, value string) error {
+		return &endpoint.Refusal{Status: http.StatusForbidden, Message: fmt.Sprintf(format, value)}
+	}
+	switch {
+	case t.DeclaredOnly && (r.Program != "" || upload != ""):
+		return caller.MayRun()
+	case t.DeclaredOnly && s.Resources[resource.CPU] < 1 && s.Function != serve.Average:
+		return forbid("each replica of tenant %s must have a CPU", caller.Tenant)
+	case s.ModelPath != "" && !strings.HasPrefix(s.ModelPath, jobScheme) && !t.MayName(s.ModelPath):
+		return forbid("%q is not inside the folders that this tenant may name", s.ModelPath)
+	case s.Function != "" && s.Function != serve.Average && r.Program == "":
+		return fault.Inputf("the function %.100q is not built in%s; deploy it from the Go program that registers it", s.Function, suggest.Hint(s.Function, []string{serve.Average}))
+	}
+	for _, name := range []string{upload, r.Program} {
+		if name != "" && !c.store.shared.Use(name) {
+			return fault.Inputf("the file %.100q has not been uploaded", name)
+		}
+	}
+	return nil
+}
+
+const jobScheme = "job://"
+
+// take puts a model in the head's depot, and loads it once. Its run may then go on, or be removed.
+func (c *Controller) take(ctx context.Context, caller coordinator.View, path string, r Request) (name string, err error) {
+	if name = r.Uploads[path]; name == "" {
+		pack := func(w io.Writer) error { return endpoint.Pack(ctx, w, path) }
+		if id, isJob := strings.CutPrefix(path, jobScheme); isJob {
+			if pack, err = caller.PackCheckpoint(id); err != nil {
+				return "", err
+			}
+		}
+		from, to := io.Pipe()
+		var packing sync.WaitGroup
+		packing.Go(func() { _ = to.CloseWithError(pack(to)) })
+		name, err = c.store.shared.Add(from)
+		_ = from.Close()
+		if packing.Wait(); err != nil {
+			return "", fmt.Errorf("on the head: %w", err)
+		}
+	}
+	p, err := endpoint.OpenPacked(ctx, c.store.shared.Path(name), string(c.store.shared), path)
+	if err != nil {
+		return "", err
+	}
+	defer p.Close()
+	if r.Program == "" { // which may have transforms that the head lacks
+		_, err = p.Fields()
+	}
+	return name, err
+}
+
+// Scale changes the number of replicas of a stage or, for "", of all.
+func (c *Controller) Scale(n Name, stage string, to serve.Scaling) (status serve.Status, _ error) {
+	if to.Resources != nil {
+		return status, fault.Inputf("a replica's resources change only with a new version")
+	}
+	err := c.with(n, func(d *deployment) error {
+		was := map[*serve.Stage]serve.Scaling{}
+		var names []string
+		var err error
+		for _, v := range d.versions() {
+			for _, s := range v.stages {
+				if names = append(names, s.Name); err == nil && (stage == "" || stage == s.Name) {
+					was[s.Stage] = s.Scaling
+					s.Scaling, err = to.Or(s.Scaling)
+				}
+			}
+		}
+		if len(was) == 0 {
+			return fault.Inputf("%s has no stage %.100q with replicas%s", d.Name, stage, suggest.Hint(stage, names))
+		} else if err == nil {
+			err = c.store.save(d.record)
+		}
+		if err != nil {
+			for s, scaling := range was {
+				s.Scaling = scaling
+			}
+			return err
+		}
+		c.tend(c.head.Context(), d, time.Now())
+		status = c.describe(d)
+		return nil
+	})
+	return status, err
+}
+
+// Delete forgets a deployment. Its replicas stop once its requests have ended.
+func (c *Controller) Delete(n Name) error {
+	return c.with(n, func(d *deployment) error {
+		if err := os.Remove(c.store.path(d.record)); err != nil {
+			return err
+		}
+		c.deployments = slices.DeleteFunc(c.deployments, func(other *deployment) bool { return other == d })
+		c.retire(d.Active, d.endpoint.Refuse("the deployment was deleted"))
+		c.retire(d.Next, nil)
+		c.publish()
+		return nil
+	})
+}

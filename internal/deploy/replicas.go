@@ -1,0 +1,238 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/endpoint"
+	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/proto"
+	"github.com/gyre/gyre/serve"
+)
+
+const (
+	// roomLimit is how long a replica has no node before the cluster counts as having no room for it.
+	roomLimit = 500 * time.Millisecond
+	// unlinkedLimit is how long a replica that has answered may go without a link, as when it is stuck.
+	unlinkedLimit = 30 * time.Second
+	// maxBackoff bounds the pause after replicas that could not start.
+	maxBackoff = time.Minute
+	// restarts is how often the coordinator itself replaces a replica's killed process.
+	restarts = 3
+)
+
+// A stage is one that has replicas.
+type stage struct {
+	*serve.Stage
+	scaler
+	version  *version
+	prefix   string // of its replicas' ids
+	pool     *endpoint.Pool
+	load     endpoint.Load // at the last look
+	replicas []*replica
+
+	// failure is why the last replica did not start, until one has. The next waits for retryAt.
+	failure string
+	backoff time.Duration
+	retryAt time.Time
+	// yielded is the number of replicas that it has given up to make room for the next version.
+	yielded   int
+	yieldedAt time.Time
+}
+
+type replica struct {
+	id       string
+	pid      int
+	job      *proto.JobStatus
+	placed   time.Time // when it was submitted, or last had a node
+	linked   time.Time // when it last had a link, if ever
+	stopping bool
+}
+
+func (s *stage) explain(text string) string {
+	if len(s.version.Spec.Stages) > 1 {
+		return "stage " + s.Name + ": " + text
+	}
+	return text
+}
+
+func (s *stage) live() (n int) {
+	for _, r := range s.replicas {
+		if !r.stopping {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *replica) blocked(now time.Time) bool {
+	return !r.stopping && now.Sub(r.placed) > roomLimit && r.job.GetReason() != ""
+}
+
+// blocked says why a replica has no room, or returns "".
+func (s *stage) blocked(now time.Time) string {
+	for _, r := range s.replicas {
+		if r.blocked(now) {
+			return r.job.GetReason()
+		}
+	}
+	return ""
+}
+
+// settled reports whether it has its target of replicas, or all that there is room for.
+func (s *stage) settled(now time.Time) bool {
+	waiting := func(r *replica) bool { return !r.stopping && !s.load.Ready[r.id] && !r.blocked(now) }
+	return s.live() == s.target && !slices.ContainsFunc(s.replicas, waiting)
+}
+
+func (s *stage) fail(why string, now time.Time) {
+	s.failure, s.backoff = why, min(max(2*s.backoff, tick), maxBackoff)
+	s.retryAt = now.Add(s.backoff)
+}
+
+// adopt takes up the replicas whose jobs were there before this head, and stops those of no stage.
+func (c *Controller) adopt() {
+	all := c.head.View("")
+	for _, j := range all.Jobs() {
+		if j.End != nil || j.GetFunction() != endpoint.ReplicaFunction {
+			continue
+		} else if s := c.stageOf(j.GetId()); s != nil {
+			s.replicas = append(s.replicas, &replica{id: j.GetId(), job: j.JobStatus, placed: time.Now()})
+			s.target = max(s.target, len(s.replicas))
+		} else {
+			_, _ = all.Stop(c.head.Context(), j.GetId())
+		}
+	}
+}
+
+func (c *Controller) stageOf(id string) *stage {
+	for _, v := range c.allVersions() {
+		for _, s := range v.stages {
+			if strings.HasPrefix(id, s.prefix) {
+				return s
+			}
+		}
+	}
+	return nil
+}
+
+// watch takes note of what has become of a stage's replicas.
+func (c *Controller) watch(ctx context.Context, s *stage, now time.Time) {
+	all := c.head.View("")
+	s.load = s.pool.Load()
+	s.replicas = slices.DeleteFunc(s.replicas, func(r *replica) bool {
+		j, err := all.Job(r.id)
+		if r.job = j.JobStatus; len(j.GetNodes()) > 0 {
+			r.placed = now
+		}
+		switch {
+		case err != nil || j.End != nil:
+			if s.pool.Remove(r.id); j.GetState() != "FAILED" { // a failed one stays, for its log
+				_ = all.Delete(ctx, r.id)
+			}
+			if !r.stopping && r.linked.IsZero() {
+				s.fail(cmp.Or(j.End.GetError(), "a replica was stopped before it had started"), now)
+			}
+			delete(s.load.Ready, r.id)
+			return true
+		case r.stopping && s.load.Busy[r.id] == 0:
+			_, _ = all.Stop(ctx, r.id)
+		case s.load.Ready[r.id]:
+			r.linked = now
+		case !r.linked.IsZero() && now.Sub(r.linked) > unlinkedLimit:
+			r.stopping = true
+		}
+		return false
+	})
+}
+
+// fit starts or stops replicas until there are so many. Those that do not answer yet go first, and then the newest.
+func (c *Controller) fit(ctx context.Context, s *stage, want int, now time.Time) {
+	for _, ready := range []bool{false, true} {
+		for _, r := range slices.Backward(s.replicas) {
+			if s.live() > want && !r.stopping && s.load.Ready[r.id] == ready {
+				r.stopping = true
+				s.pool.Remove(r.id)
+				delete(s.load.Ready, r.id)
+			}
+		}
+	}
+	for s.live() < want && !now.Before(s.retryAt) {
+		if err := c.submit(ctx, s, now); err != nil && ctx.Err() == nil {
+			s.fail(protocol.Plain(err).Error(), now)
+		} else if err != nil {
+			return
+		}
+	}
+}
+
+// secret is good for one replica's links, and tells nothing of the cluster's token.
+func (c *Controller) secret(id string) string {
+	return hex.EncodeToString(auth.Key(c.head.Token, "replica "+id))
+}
+
+func (c *Controller) submit(ctx context.Context, s *stage, now time.Time) error {
+	v, id := s.version, s.prefix+strings.ToLower(rand.Text()[:6])
+	settings, _ := json.Marshal(endpoint.ReplicaSettings{ID: id, Head: c.head.Address, Secret: c.secret(id), Model: v.Models[s.Name], Function: s.Function})
+	spec := &proto.JobSpec{
+		Id: id, Function: endpoint.ReplicaFunction, Settings: settings, Tenant: v.Spec.TenantID, Namespace: "serve", Detached: true,
+		Title:   fmt.Sprintf("serve %s, version %d, stage %s", v.Spec.Name, v.Number, s.Name),
+		Workers: 1, MinWorkers: 1, Threads: int32(min(max(math.Ceil(s.Resources[resource.CPU]), 1), 1024)), Resources: s.Resources, Spread: true,
+		Program: v.Program, Platform: v.Platform, MaxRestarts: restarts, StepTimeoutMs: time.Minute.Milliseconds(),
+	}
+	if model := v.Models[s.Name]; model != "" {
+		spec.Files = []string{model}
+	}
+	for _, name := range v.files() {
+		if err := share(c.store.own, c.store.shared, name); err != nil {
+			return err
+		}
+	}
+	if err := c.head.View("").Submit(ctx, spec); err != nil {
+		return err
+	}
+	s.replicas = append(s.replicas, &replica{id: id, placed: now})
+	return nil
+}
+
+// Link takes a replica's connection over. It proves itself by its secret.
+func (c *Controller) Link(w http.ResponseWriter, r *http.Request, id string) {
+	// wanted calls f, under the lock, if the replica is still one that should answer.
+	wanted := func(f func(*stage, *replica)) bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if s := c.stageOf(id); s != nil {
+			if i := slices.IndexFunc(s.replicas, func(r *replica) bool { return r.id == id && !r.stopping }); i >= 0 {
+				f(s, s.replicas[i])
+				return true
+			}
+		}
+		return false
+	}
+	if c.head.Context().Err() != nil {
+		http.Error(w, "the head is stopping", http.StatusServiceUnavailable)
+		return
+	} else if !wanted(func(*stage, *replica) {}) {
+		http.Error(w, "there is no such replica", http.StatusGone)
+		return
+	}
+	runner, hello, err := endpoint.Accept(w, r, c.secret(id))
+	if err == nil && !wanted(func(s *stage, r *replica) {
+		s.version.Signatures[s.Name], r.pid, r.linked, s.failure, s.backoff = hello.Signature, hello.PID, time.Now(), "", 0
+		s.pool.Add(id, runner)
+		c.poke()
+	}) {
+		runner.Close()
+	}
+}

@@ -1,0 +1,113 @@
+package deploy
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gyre/gyre/serve"
+)
+
+// RoutePrefix and a deployment's name begin the paths of its requests.
+const RoutePrefix = "/serve/"
+
+// Status describes one.
+func (c *Controller) Status(n Name) (status serve.Status, _ error) {
+	err := c.with(n, func(d *deployment) error {
+		status = c.describe(d)
+		return nil
+	})
+	return status, err
+}
+
+// List describes those of a tenant or, for "", all.
+func (c *Controller) List(tenant string) []serve.Status {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	all := []serve.Status{}
+	for _, d := range c.deployments {
+		if tenant == "" || d.Tenant == tenant {
+			all = append(all, c.describe(d))
+		}
+	}
+	return all
+}
+
+// Collectors have the metrics of the same.
+func (c *Controller) Collectors(tenant string) (all []prometheus.Collector) {
+	for _, routes := range *c.routes.Load() {
+		for _, r := range routes {
+			if tenant == "" || r.Tenant == tenant {
+				all = append(all, r.Endpoint)
+			}
+		}
+	}
+	return all
+}
+
+func (c *Controller) describe(d *deployment) serve.Status {
+	status := serve.Status{
+		Name: d.Name, TenantID: d.Tenant, State: "RUNNING", Route: RoutePrefix + d.Name, Latest: d.Latest, HasKey: d.Key != "",
+		Requests: d.endpoint.Requests(), Load: serve.Load{Replicas: []serve.Replica{}}, Stages: []serve.StageStatus{},
+	}
+	if d.Active != nil {
+		status.Version = d.Active.Number
+	}
+	now, latest := time.Now(), cmp.Or(d.Next, d.Active, new(version))
+	status.DeployedMs = latest.DeployedMs
+	for _, s := range latest.stages {
+		one := serve.StageStatus{Name: s.Name, Function: s.Function, Resources: s.Resources, Load: serve.Load{
+			ModelPath: s.ModelPath, MinReplicas: s.MinReplicas, MaxReplicas: s.MaxReplicas, TargetReplicas: s.target, Replicas: []serve.Replica{},
+		}}
+		for _, v := range d.versions() {
+			if same := v.stage(s.Name); same != nil {
+				same.addTo(&one.Load)
+			}
+		}
+		status.Stages, status.Replicas = append(status.Stages, one), append(status.Replicas, one.Replicas...)
+		status.MinReplicas, status.MaxReplicas = status.MinReplicas+one.MinReplicas, status.MaxReplicas+one.MaxReplicas
+		status.TargetReplicas, status.InFlight, status.Queued = status.TargetReplicas+one.TargetReplicas, status.InFlight+one.InFlight, status.Queued+one.Queued
+		if len(latest.stages) == 1 {
+			status.ModelPath = s.ModelPath
+		}
+
+		why := s.blocked(now)
+		switch {
+		case s.failure != "" && s.target > len(s.load.Ready):
+			status.State, status.Message = "UNHEALTHY", s.explain(s.failure)
+		case status.State == "UNHEALTHY":
+			continue
+		case d.Next != nil || !s.settled(now) || s.target > 0 && len(s.load.Ready) == 0:
+			status.State = "DEPLOYING"
+		}
+		if why != "" && status.State != "UNHEALTHY" {
+			status.Message = s.explain("a replica waits: " + why)
+		}
+	}
+	if d.Next != nil {
+		status.State, status.Message = "DEPLOYING", cmp.Or(d.Failure, status.Message)
+	} else if d.Failure != "" {
+		status.State, status.Message = "DEPLOY_FAILED", d.Failure
+	}
+	return status
+}
+
+// addTo brings the stage's load up to date, and adds it to a sum.
+func (s *stage) addTo(sum *serve.Load) {
+	s.load = s.pool.Load()
+	sum.InFlight, sum.Queued = sum.InFlight+s.load.InFlight, sum.Queued+s.load.Queued
+	for _, r := range s.replicas {
+		state := "STARTING"
+		if r.stopping {
+			state = "STOPPING"
+		} else if s.load.Ready[r.id] {
+			state = "RUNNING"
+		}
+		sum.Replicas = append(sum.Replicas, serve.Replica{
+			ID: r.id, State: state, Version: s.version.Number, Node: strings.Join(r.job.GetNodes(), ""), PID: r.pid,
+			StartedMs: r.job.GetSubmittedMs(), InFlight: s.load.Busy[r.id],
+		})
+	}
+}

@@ -1,0 +1,136 @@
+package deploy
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gyre/gyre/internal/depot"
+	"github.com/gyre/gyre/internal/endpoint"
+	"github.com/gyre/gyre/internal/storage"
+	"github.com/gyre/gyre/serve"
+)
+
+const storedFormat = 1
+
+// A record is what is stored of a deployment, in a file of its own.
+type record struct {
+	Format int          `json:"format"`
+	Name   string       `json:"name"`
+	Tenant string       `json:"tenant_id"`
+	Key    endpoint.Key `json:"key_sha256,omitempty"`
+	Latest int          `json:"latest_version"`
+	// Active answers, and Next is to replace it. Either may be nil.
+	Active *version `json:"active,omitempty"`
+	Next   *version `json:"next,omitempty"`
+	// Failure says why the latest version did not.
+	Failure string `json:"failure,omitempty"`
+}
+
+type storedVersion struct {
+	Number int `json:"number"`
+	// ID begins those of its replicas' jobs.
+	ID         string           `json:"id"`
+	DeployedMs int64            `json:"deployed_ms"`
+	Spec       serve.Deployment `json:"deployment"` // resolved, and without its key
+	// These are by a stage's name. Models and Program are files of the store.
+	Models     map[string]string             `json:"models"`
+	Signatures map[string]endpoint.Signature `json:"signatures"`
+	Program    string                        `json:"program,omitempty"`
+	Platform   string                        `json:"platform,omitempty"`
+}
+
+func (v *storedVersion) files() []string {
+	return slices.DeleteFunc(append(slices.Collect(maps.Values(v.Models)), v.Program), func(name string) bool { return name == "" })
+}
+
+// A store is a folder of records. It has its own links to their files, since the head's depot keeps only those of live jobs.
+type store struct {
+	dir         string
+	own, shared depot.Depot
+}
+
+func (s store) path(r *record) string {
+	return filepath.Join(s.dir, fmt.Sprintf("%s-%.8x.json", r.Name, sha256.Sum256([]byte(r.Tenant+"\x00"+r.Name))))
+}
+
+func (s store) load() (all []*record, _ error) {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != ".json" || entry.Name()[0] == '.' {
+			continue
+		}
+		path, r := filepath.Join(s.dir, entry.Name()), new(record)
+		text, err := os.ReadFile(path)
+		if err == nil {
+			err = json.Unmarshal(text, r)
+		}
+		if r.Format > storedFormat {
+			err = fmt.Errorf("it has format %d, and this Gyre reads up to %d; use a newer Gyre", r.Format, storedFormat)
+		}
+		for _, v := range []*version{r.Active, r.Next} {
+			if err == nil && v != nil {
+				v.Spec, err = v.Spec.Resolve()
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("reading the deployment in %s: %w", path, err)
+		}
+		all = append(all, r)
+	}
+	return all, nil
+}
+
+// save returns once the record is durable.
+func (s store) save(r *record) error {
+	text, err := json.MarshalIndent(r, "", "\t")
+	if err == nil {
+		err = os.MkdirAll(s.dir, 0o700)
+	}
+	if err != nil {
+		return err
+	}
+	file, err := storage.Create(context.Background(), s.path(r))
+	if err != nil {
+		return err
+	}
+	defer file.Abort()
+	if _, err := file.Write(text); err != nil {
+		return err
+	}
+	return file.Commit()
+}
+
+// share makes a file of one depot one of another too.
+func share(from, to depot.Depot, name string) error {
+	if to.Use(name) || os.MkdirAll(string(to), 0o700) == nil && os.Link(from.Path(name), to.Path(name)) == nil {
+		return nil
+	}
+	file, err := os.Open(from.Path(name))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	_, err = to.Add(file)
+	return err
+}
+
+// sweep removes the store's other files.
+func (s store) sweep(needed []string) {
+	entries, _ := os.ReadDir(string(s.own))
+	for _, entry := range entries {
+		if !slices.Contains(needed, entry.Name()) {
+			_ = os.Remove(s.own.Path(entry.Name()))
+		}
+	}
+}

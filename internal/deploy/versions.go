@@ -1,0 +1,185 @@
+package deploy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gyre/gyre/internal/endpoint"
+	"github.com/gyre/gyre/serve"
+)
+
+// tick is the time between two looks at the load and the replicas, unless something wakes the controller sooner.
+const tick = 100 * time.Millisecond
+
+// A version is one deploy of a deployment.
+type version struct {
+	storedVersion
+	stages []*stage // that have replicas
+	// drained, once it is retired, reports whether its requests have ended. It is nil if it never had any.
+	drained func() bool
+}
+
+func (c *Controller) prepare(v *version) {
+	for i := range v.Spec.Stages {
+		if s := &v.Spec.Stages[i]; s.Function != serve.Average {
+			v.stages = append(v.stages, &stage{
+				Stage: s, version: v, prefix: fmt.Sprintf("%s-%d-", v.ID, i),
+				pool: endpoint.NewPool(v.Spec.MaxQueued, c.poke), scaler: scaler{target: max(s.MinReplicas, 1)},
+			})
+		}
+	}
+}
+
+// stage returns nil if there is no such stage with replicas, or no version.
+func (v *version) stage(name string) *stage {
+	for i := 0; v != nil && i < len(v.stages); i++ {
+		if v.stages[i].Name == name {
+			return v.stages[i]
+		}
+	}
+	return nil
+}
+
+func (v *version) graph() *endpoint.Graph {
+	g := &endpoint.Graph{Version: v.Number}
+	for _, s := range v.Spec.Stages {
+		node := endpoint.Stage{Name: s.Name, Inputs: s.Inputs, Signature: v.Signatures[s.Name]}
+		if own := v.stage(s.Name); own != nil {
+			node.Pool = own.pool
+		}
+		g.Stages = append(g.Stages, node)
+	}
+	return g
+}
+
+func (c *Controller) retire(v *version, drained func() bool) {
+	if v != nil {
+		v.drained, c.retired = drained, append(c.retired, v)
+	}
+}
+
+func (c *Controller) allVersions() []*version {
+	all := slices.Clone(c.retired)
+	for _, d := range c.deployments {
+		all = append(all, d.versions()...)
+	}
+	return all
+}
+
+func (c *Controller) run(ctx context.Context) error {
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, v := range c.allVersions() {
+			for _, s := range v.stages {
+				s.pool.Close() // the replicas go on, and dial the next head
+			}
+		}
+	}()
+	for {
+		var again <-chan time.Time
+		if c.tendAll(ctx) {
+			again = time.After(tick)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-again:
+		case <-c.wake:
+		}
+	}
+}
+
+// tendAll reports whether there is anything to look after.
+func (c *Controller) tendAll(ctx context.Context) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, before := time.Now(), len(c.retired)
+	for _, d := range c.deployments {
+		c.tend(ctx, d, now)
+	}
+	c.retired = slices.DeleteFunc(c.retired, func(v *version) bool {
+		gone := v.drained == nil || v.drained()
+		want := map[bool]int{false: 1}[gone]
+		for _, s := range v.stages {
+			c.watch(ctx, s, now)
+			c.fit(ctx, s, want*max(s.live(), min(s.load.InFlight, 1)), now)
+			gone = gone && len(s.replicas) == 0
+		}
+		return gone
+	})
+	if len(c.retired) < before {
+		var needed []string
+		for _, v := range c.allVersions() {
+			needed = append(needed, v.files()...)
+		}
+		c.store.sweep(needed)
+	}
+	return len(c.deployments)+len(c.retired) > 0
+}
+
+// tend scales the version that answers, and rolls to the next once that has its replicas.
+func (c *Controller) tend(ctx context.Context, d *deployment, now time.Time) {
+	for _, v := range d.versions() {
+		for _, s := range v.stages {
+			c.watch(ctx, s, now)
+		}
+	}
+	if d.Next != nil {
+		c.roll(ctx, d, now)
+	}
+	if d.Active == nil {
+		return
+	}
+	// A next version that has no room takes the place of one replica at a time, and never of the last.
+	squeezed := d.Next != nil && slices.ContainsFunc(d.Next.stages, func(s *stage) bool { return len(s.load.Ready) == 0 && s.blocked(now) != "" })
+	for _, s := range d.Active.stages {
+		s.observe(sample{now, s.load.InFlight, s.load.Arrived}, s.Scaling)
+		want := s.target
+		if d.Next == nil {
+			s.yielded, s.yieldedAt = 0, time.Time{}
+		} else if s.blocked(now) != "" { // its own that wait would take the room
+			s.yielded = s.target - len(s.load.Ready)
+		} else if squeezed && s.target-s.yielded > 1 && now.Sub(s.yieldedAt) > 2*roomLimit {
+			s.yielded, s.yieldedAt, squeezed = s.yielded+1, now, false
+		}
+		c.fit(ctx, s, max(want-s.yielded, min(want, 1)), now)
+	}
+}
+
+func (c *Controller) roll(ctx context.Context, d *deployment, now time.Time) {
+	next, ready, failure := d.Next, true, ""
+	for _, s := range next.stages {
+		s.target = max(min(s.target, s.MaxReplicas), s.MinReplicas) // at least 1, to show that it loads
+		if c.fit(ctx, s, s.target, now); s.failure != "" {
+			failure = s.explain(s.failure)
+		}
+		ready = ready && len(s.load.Ready) > 0 && s.settled(now)
+	}
+	if err := next.graph().Check(); ready && err != nil {
+		failure = err.Error()
+	}
+	changed := *d.record
+	switch changed.Next = nil; {
+	case failure != "":
+		changed.Failure = fmt.Sprintf("version %d failed: %s", next.Number, failure)
+	case ready:
+		changed.Active = next
+	default:
+		return
+	}
+	if err := c.store.save(&changed); err != nil { // the next look tries again
+		d.Failure = "storing the deployment: " + err.Error()
+		return
+	}
+	old := d.Active
+	if *d.record = changed; failure == "" {
+		d.Failure = ""
+		c.retire(old, d.serve())
+	} else if c.retire(next, nil); old == nil {
+		d.serve()
+	}
+	c.poke()
+}

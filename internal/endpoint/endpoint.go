@@ -1,0 +1,223 @@
+package endpoint
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// The limits of a request, and of all that an endpoint holds at once.
+const (
+	maxBodyBytes = 16 << 20
+	maxRows      = 10_000
+	maxHeldBytes = 512 << 20
+)
+
+// An Endpoint is the routes of one model or pipeline, whichever version it has.
+type Endpoint struct {
+	name string
+	metrics
+	held atomic.Int64 // bytes of bodies
+
+	mu      sync.Mutex
+	current *version
+	changed chan struct{} // is closed when current does
+	down    string        // why there is no version, unless one is on its way
+}
+
+type version struct {
+	*Graph
+	signature Signature
+	requests  atomic.Int64 // under way
+}
+
+// New returns one that has no graph yet. Requests wait for it.
+func New(name string, labels prometheus.Labels) *Endpoint {
+	return &Endpoint{name: name, metrics: newMetrics(labels), changed: make(chan struct{})}
+}
+
+// Serve gives new requests to a graph. The result reports whether the earlier graph's have all ended.
+func (e *Endpoint) Serve(g *Graph) (drained func() bool) {
+	return e.set(&version{Graph: g, signature: g.signature()}, "")
+}
+
+// Refuse answers all new requests with a reason or, for "", has them wait for a graph.
+func (e *Endpoint) Refuse(reason string) (drained func() bool) { return e.set(nil, reason) }
+
+func (e *Endpoint) set(v *version, down string) func() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	old := e.current
+	close(e.changed)
+	e.current, e.down, e.changed = v, down, make(chan struct{})
+	return func() bool { return old == nil || old.requests.Load() == 0 }
+}
+
+// acquire returns the version for a request, which must count itself out again.
+func (e *Endpoint) acquire(ctx context.Context, patient bool) (*version, error) {
+	for {
+		e.mu.Lock()
+		v, down, changed := e.current, e.down, e.changed
+		if v != nil {
+			v.requests.Add(1)
+		}
+		e.mu.Unlock()
+		if v != nil {
+			return v, nil
+		} else if down != "" {
+			return nil, refusef(http.StatusServiceUnavailable, "%s", down)
+		}
+		if patient {
+			select {
+			case <-changed:
+				continue
+			case <-ctx.Done():
+			case <-time.After(waitLimit):
+			}
+		}
+		return nil, refusef(http.StatusServiceUnavailable, "the model is still being deployed")
+	}
+}
+
+// Route answers a request, whose path is given without the prefix that led here.
+func (e *Endpoint) Route(w http.ResponseWriter, r *http.Request, path string) {
+	began := time.Now()
+	body, predicts, err := e.route(w, r, path)
+	if time.Since(began) > time.Second { // the server's own deadline runs from the start
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
+	}
+	if status := Reply(w, body, err); predicts {
+		e.count(status, time.Since(began))
+	}
+}
+
+func (e *Endpoint) route(w http.ResponseWriter, r *http.Request, path string) (body []byte, predicts bool, err error) {
+	handle, err := e.find(path)
+	if err != nil {
+		return nil, false, err
+	} else if r.Method != handle.method && (r.Method != http.MethodHead || handle.method != http.MethodGet) {
+		w.Header().Set("Allow", handle.method)
+		return nil, false, refusef(http.StatusMethodNotAllowed, "this route takes %s, not %.20s", handle.method, r.Method)
+	}
+	if predicts = r.Method == http.MethodPost; predicts {
+		var held int64
+		defer func() { e.held.Add(-held) }()
+		if body, err = e.read(w, r, &held); err != nil {
+			return nil, true, err
+		}
+	}
+	v, err := e.acquire(r.Context(), predicts)
+	if err != nil {
+		return nil, predicts, err
+	}
+	defer v.requests.Add(-1)
+	if handle.version != "" && handle.version != strconv.Itoa(v.Version) {
+		return nil, predicts, refusef(http.StatusNotFound, "the model has only version %d", v.Version)
+	}
+	body, err = handle.answer(request{r, e.name, v, body})
+	return body, predicts, err
+}
+
+// A request has been read, and given its version.
+type request struct {
+	*http.Request
+	name string
+	*version
+	body []byte
+}
+
+type route struct {
+	method, version string
+	answer          func(request) ([]byte, error)
+}
+
+var modelPath = regexp.MustCompile(`^/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer|)/?$`)
+
+// ModelOf returns the name of the model that a path of the Open Inference Protocol has, or "".
+func ModelOf(path string) string {
+	if parts := modelPath.FindStringSubmatch(path); parts != nil {
+		return parts[1]
+	}
+	return ""
+}
+
+func (e *Endpoint) find(path string) (route, error) {
+	if path == "/predict" || path == "" || path == "/" {
+		return route{http.MethodPost, "", predict}, nil
+	} else if answer := serverRoutes[strings.TrimSuffix(path, "/")]; answer != "" {
+		return route{http.MethodGet, "", func(request) ([]byte, error) { return []byte(answer), nil }}, nil
+	}
+	switch parts := modelPath.FindStringSubmatch(path); {
+	case parts == nil:
+		return route{}, refusef(http.StatusNotFound, "there is no route %.200q; POST to /predict", path)
+	case parts[1] != e.name:
+		return route{}, refusef(http.StatusNotFound, "there is no model %.200q here, only %q", parts[1], e.name)
+	case parts[3] == "/infer":
+		return route{http.MethodPost, parts[2], infer}, nil
+	case parts[3] == "/ready":
+		return route{http.MethodGet, parts[2], modelReady}, nil
+	default:
+		return route{http.MethodGet, parts[2], modelMetadata}, nil
+	}
+}
+
+// read takes a body in, and counts it as it comes, so that a length that is only claimed holds nothing.
+func (e *Endpoint) read(w http.ResponseWriter, r *http.Request, held *int64) ([]byte, error) {
+	const piece = 64 << 10
+	body := make([]byte, 0, min(max(r.ContentLength, 511)+1, piece))
+	for r.ContentLength <= maxBodyBytes && len(body) <= maxBodyBytes {
+		if len(body) == cap(body) {
+			body = append(body, 0)[:len(body)]
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(10 * time.Second))
+		}
+		n, err := r.Body.Read(body[len(body):cap(body)])
+		body, *held = body[:len(body)+n], *held+int64(n)
+		switch {
+		case e.held.Add(int64(n)) > maxHeldBytes:
+			return nil, refusef(http.StatusServiceUnavailable, "the requests under way hold %d MiB, which is the limit; try again", maxHeldBytes>>20)
+		case errors.Is(err, io.EOF) && len(body) <= maxBodyBytes:
+			if len(body) >= 511 && r.ContentLength < 0 || len(body) >= piece {
+				_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // whose passing would end the request's context
+			}
+			return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
+		case err != nil && !errors.Is(err, io.EOF):
+			return nil, refusef(http.StatusBadRequest, "reading the body: %v", err)
+		}
+	}
+	w.Header().Set("Connection", "close")
+	return nil, refusef(http.StatusRequestEntityTooLarge, "the body is larger than the limit of %d MiB", maxBodyBytes>>20)
+}
+
+var jsonType, noSniff = []string{"application/json"}, []string{"nosniff"}
+
+// Reply sends JSON, or an error as {"error":TEXT}, and returns the status.
+func Reply(w http.ResponseWriter, body []byte, err error) (status int) {
+	header := w.Header()
+	if status = http.StatusOK; err != nil {
+		status, body = http.StatusInternalServerError, fmt.Appendf(nil, `{"error":%s}`, quote(err.Error()))
+		if refusal, ok := errors.AsType[*Refusal](err); ok {
+			status = refusal.Status
+		}
+	}
+	switch status {
+	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
+		header.Set("Retry-After", "1")
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", "Bearer")
+	}
+	header["Content-Type"], header["X-Content-Type-Options"] = jsonType, noSniff
+	w.WriteHeader(status)
+	_, _ = w.Write(append(body, '\n'))
+	return status
+}

@@ -1,0 +1,171 @@
+package endpoint
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/archive"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage"
+)
+
+// maxTokens bounds what a language model generates for one row.
+const maxTokens = 4096
+
+// An Answerer answers a batch in this process. Several goroutines may call it at once.
+type Answerer func(rows [][]byte) []Answer
+
+// Run implements Runner.
+func (a Answerer) Run(rows [][]byte) ([]Answer, error) { return a(rows), nil }
+
+// Close implements Runner.
+func (Answerer) Close() {}
+
+// Failure is the answer for a row that gave an error.
+func Failure(err error) Answer {
+	if errors.Is(err, fault.ErrInput) {
+		return Answer{[]byte(err.Error()), http.StatusBadRequest}
+	}
+	return Answer{[]byte(err.Error()), http.StatusInternalServerError}
+}
+
+// Model returns what answers with a predictor. The end of ctx cuts generating short.
+func Model(ctx context.Context, p *gyre.Predictor) (Answerer, Signature, error) {
+	fields, err := p.Fields()
+	s := Signature{Fields: fields, Output: "number", Classes: p.Classes()}
+	if p.Generates() {
+		s.Output = "text"
+	} else if s.Classes != nil {
+		s.Output = "class"
+	}
+	writer := NewWriter(s.Classes)
+	var answer Answerer
+	answer = func(rows [][]byte) []Answer {
+		predictions, err := predictSafely(p, rows)
+		answers := make([]Answer, len(rows))
+		for i := range answers {
+			switch {
+			case err != nil && len(rows) > 1: // so that it is the error of only the row that causes it
+				answers[i] = answer(rows[i : i+1])[0]
+			case err != nil:
+				answers[i] = Failure(err)
+			case predictions[i].Skipped != nil:
+				answers[i] = Failure(predictions[i].Skipped)
+			case s.Output == "text":
+				answers[i] = generate(ctx, p, rows[i], predictions[i].Class)
+			default:
+				answers[i].Text = writer.Append(make([]byte, 0, 48+32*len(s.Classes)), predictions[i].Class, predictions[i].Value, predictions[i].Probabilities)
+			}
+		}
+		return answers
+	}
+	return answer, s, err
+}
+
+// predictSafely outlives a panic in a user's transform.
+func predictSafely(p *gyre.Predictor, rows [][]byte) (_ []gyre.Prediction, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+		}
+	}()
+	return p.PredictJSON(rows...)
+}
+
+// generate gives the next token, and the text that follows if the row asks for that.
+func generate(ctx context.Context, p *gyre.Predictor, row []byte, next string) Answer {
+	var asked struct {
+		Text        *string
+		Tokens      int `json:"max_tokens"`
+		Temperature float64
+		TopK        int `json:"top_k"`
+		Seed        uint64
+	}
+	answer := fmt.Appendf(nil, `{"prediction":%s`, quote(next))
+	if !bytes.HasPrefix(row, []byte("{")) || !bytes.Contains(row, []byte(`"max_tokens"`)) {
+		return Answer{Text: append(answer, '}')}
+	} else if err := json.Unmarshal(row, &asked); err != nil || asked.Tokens < 0 || asked.Tokens > maxTokens || asked.Tokens > 0 && asked.Text == nil {
+		return Failure(fault.Inputf(`field "max_tokens": it takes a whole number up to %d, beside text, and numbers as temperature, top_k and seed`, maxTokens))
+	} else if asked.Tokens > 0 {
+		var text strings.Builder
+		for piece, err := range p.Generate(ctx, *asked.Text, gyre.Sampling{Tokens: asked.Tokens, Temperature: asked.Temperature, TopK: asked.TopK, Seed: asked.Seed}) {
+			if text.WriteString(piece); err != nil {
+				return Failure(err)
+			}
+		}
+		answer = fmt.Appendf(answer, `,"text":%s`, quote(text.String()))
+	}
+	return Answer{Text: append(answer, '}')}
+}
+
+// loneFile is the name in a zip of a model that is one file, as XGBoost's is.
+const loneFile = "model.json"
+
+// Pack writes a zip of whatever [gyre.Open] reads at a path.
+func Pack(ctx context.Context, w io.Writer, path string) error {
+	found, err := storage.Stat(ctx, path)
+	files, lone := []storage.Object{found.Object}, err == nil && !found.Folder && storage.Base(path) != "manifest.json"
+	if !lone {
+		if path, err = checkpoint.Latest(ctx, path); err != nil {
+			return err
+		} else if files, err = storage.Walk(ctx, path, func(name string, folder bool) bool { return folder || name[0] == '.' }); err != nil {
+			return storage.Blame(err)
+		}
+	}
+	z := zip.NewWriter(w)
+	for _, o := range files {
+		header := &zip.FileHeader{Name: storage.Base(o.Path), Method: zip.Store}
+		if lone {
+			header.Name = loneFile
+		}
+		to, err := z.CreateHeader(header)
+		if err != nil {
+			return err
+		}
+		file, err := storage.Open(ctx, o)
+		if err != nil {
+			return storage.Blame(err)
+		}
+		_, err = io.Copy(to, io.NewSectionReader(file, 0, file.Size()))
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+	}
+	return z.Close()
+}
+
+// OpenPacked loads a model from its zip, by way of a folder in scratch. Its errors call it by a name.
+func OpenPacked(ctx context.Context, zipPath, scratch, name string) (*gyre.Predictor, error) {
+	dir, err := os.MkdirTemp(scratch, ".model")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	path := filepath.Join(dir, "model")
+	if err := archive.Unpack(ctx, zipPath, path, archive.Checkpoint); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if _, err := os.Stat(filepath.Join(path, "manifest.json")); err != nil {
+		path = filepath.Join(path, loneFile)
+	}
+	p, err := gyre.Open(ctx, path)
+	if err == nil {
+		return p, nil
+	}
+	renamed := errors.New(strings.ReplaceAll(err.Error(), path, name))
+	if errors.Is(err, fault.ErrInput) {
+		return nil, fault.Input(renamed)
+	}
+	return nil, renamed
+}

@@ -1,0 +1,182 @@
+// Package serve answers requests for predictions over HTTP, with the preprocessing that was fitted in training.
+//
+// A [Deployment] is one model, or a pipeline of models and of functions from [Register]. [Open] makes it an
+// [net/http.Handler] in this process. A [Client] has a cluster run it as replicas, which scale, heal and roll.
+package serve
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+
+	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/endpoint"
+	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/storage"
+	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/internal/tenant"
+)
+
+const (
+	maxStages, maxReplicas, maxQueued = 32, 256, 1 << 16
+
+	defaultQueued, defaultInFlight, defaultDelay = 1024, 8, 30
+)
+
+// Request names, among a stage's inputs, the rows as they were sent.
+const Request = endpoint.Request
+
+// Average is the function of a stage that gives the mean of its inputs' values or probabilities. It needs no replicas.
+const Average = "average"
+
+// A Deployment is what is served under one name. Give it a ModelPath, or Stages.
+type Deployment struct {
+	// Name is the model's in routes: up to 63 letters, digits and marks of _.-. For [Open] it is "model" by default.
+	Name string `json:"model_name" yaml:"model_name"`
+	// ModelPath is whatever gyre.Open takes. On a cluster it may also be job://ID, for a job's last checkpoint.
+	ModelPath string `json:"model_path,omitempty" yaml:"model_path"`
+	// Stages make a pipeline, whose last stage gives the answers.
+	Stages []Stage `json:"stages,omitempty" yaml:"stages"`
+	// Scaling is also the default of each stage.
+	Scaling `yaml:",inline"`
+	// MaxQueued is the number of requests that may wait at a stage; more get 503. 0 means 1,024.
+	MaxQueued int `json:"max_queued,omitempty" yaml:"max_queued"`
+	// PredictKey, if it is set, is a bearer token that allows predicting and nothing else. A later version without one keeps it.
+	PredictKey string `json:"predict_key,omitempty" yaml:"predict_key"`
+	TenantID   string `json:"tenant_id,omitempty" yaml:"tenant_id"`
+}
+
+// A Stage is one step of a pipeline: a model, or a function.
+type Stage struct {
+	Name      string `json:"name" yaml:"name"`
+	ModelPath string `json:"model_path,omitempty" yaml:"model_path"`
+	// Function is a name from [Register], or [Average].
+	Function string `json:"function,omitempty" yaml:"function"`
+	// Inputs name earlier stages, or the [Request]. The default is the stage before. With several, each row is an object
+	// that has each one's answer under its name.
+	Inputs  []string `json:"inputs,omitempty" yaml:"inputs"`
+	Scaling `yaml:",inline"`
+}
+
+// Scaling says how many replicas a stage has on a cluster. The zero value is one.
+type Scaling struct {
+	// NumReplicas is a fixed number, up to 256.
+	NumReplicas int `json:"num_replicas,omitempty" yaml:"num_replicas"`
+	// MaxReplicas, in its place, has the number follow the load, down to MinReplicas. With none left, a request waits for one.
+	MinReplicas int `json:"min_replicas,omitempty" yaml:"min_replicas"`
+	MaxReplicas int `json:"max_replicas,omitempty" yaml:"max_replicas"`
+	// TargetInFlight is the number of requests, waiting or running, for which there is one replica. 0 means 8.
+	TargetInFlight float64 `json:"target_in_flight,omitempty" yaml:"target_in_flight"`
+	// DownscaleDelay is the seconds for which fewer replicas must have been enough before any is stopped. 0 means 30.
+	DownscaleDelay float64 `json:"downscale_delay_s,omitempty" yaml:"downscale_delay_s"`
+	// Resources are each replica's, as in gyre.RunConfig. CPU is 1 by default, and may be a fraction, as GPU may.
+	Resources Resources `json:"resources,omitempty" yaml:"resources"`
+}
+
+// Resources are amounts by name, such as "CPU", "GPU", and "memory" in bytes.
+type Resources = resource.Set
+
+// Or returns s with what it leaves unset taken from another, and its number of replicas as a range.
+func (s Scaling) Or(other Scaling) (_ Scaling, err error) {
+	if s.NumReplicas == 0 && s.MinReplicas == 0 && s.MaxReplicas == 0 {
+		s.NumReplicas, s.MinReplicas, s.MaxReplicas = other.NumReplicas, other.MinReplicas, other.MaxReplicas
+	}
+	s.TargetInFlight, s.DownscaleDelay = cmp.Or(s.TargetInFlight, other.TargetInFlight, defaultInFlight), cmp.Or(s.DownscaleDelay, other.DownscaleDelay, defaultDelay)
+	if s.Resources == nil {
+		s.Resources = other.Resources
+	}
+	switch {
+	case s.NumReplicas != 0 && (s.MinReplicas != 0 || s.MaxReplicas != 0):
+		return s, fault.Inputf("give num_replicas, or min_replicas and max_replicas, but not both")
+	case s.MinReplicas != 0 && s.MaxReplicas == 0:
+		return s, fault.Inputf("min_replicas needs max_replicas")
+	case s.MaxReplicas == 0:
+		s.MinReplicas, s.MaxReplicas, s.NumReplicas = cmp.Or(s.NumReplicas, 1), cmp.Or(s.NumReplicas, 1), 0
+	}
+	switch {
+	case s.MinReplicas < 0 || s.MinReplicas > s.MaxReplicas || s.MaxReplicas > maxReplicas:
+		return s, fault.Inputf("the replicas are to be from %d to %d; the range must rise, within 0 to %d", s.MinReplicas, s.MaxReplicas, maxReplicas)
+	case !(s.TargetInFlight > 0 && s.DownscaleDelay > 0) || math.IsInf(s.TargetInFlight+s.DownscaleDelay, 0):
+		return s, fault.Inputf("target_in_flight and downscale_delay_s must be finite, and more than 0")
+	}
+	if s.Resources, err = resource.Clean(s.Resources); err == nil {
+		if _, given := s.Resources[resource.CPU]; !given {
+			s.Resources[resource.CPU] = 1
+		}
+	}
+	return s, err
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,62}$`)
+
+// reservedNames are those of the head's own routes.
+var reservedNames = []string{"deploy", "deployments", "files"}
+
+func checkName(key, name string, reserved ...string) error {
+	if !namePattern.MatchString(name) || slices.Contains(reserved, name) {
+		return fault.Inputf("%s is %.100q; it must be 1 to 63 letters, digits and marks of _.-, begin with no mark, and not be among %q", key, name, reserved)
+	}
+	return nil
+}
+
+// Resolve returns the deployment as stages with all their settings, or whatever is wrong with it short of its models.
+func (d Deployment) Resolve() (_ Deployment, err error) {
+	switch {
+	case (d.ModelPath == "") == (len(d.Stages) == 0):
+		return d, fault.Inputf("a deployment needs either model_path or stages")
+	case len(d.Stages) > maxStages:
+		return d, fault.Inputf("there are %d stages; the limit is %d", len(d.Stages), maxStages)
+	case d.MaxQueued < 0 || d.MaxQueued > maxQueued:
+		return d, fault.Inputf("max_queued is %d; it must be from 1 to %d", d.MaxQueued, maxQueued)
+	case d.PredictKey != "":
+		d.PredictKey, err = auth.Check(d.PredictKey, "predict_key")
+	}
+	if err := cmp.Or(err, checkName("model_name", d.Name, reservedNames...), tenant.CheckName("tenant_id", d.TenantID)); err != nil {
+		return d, err
+	}
+	if d.Stages = slices.Clone(d.Stages); d.ModelPath != "" {
+		d.Stages = []Stage{{Name: "model", ModelPath: d.ModelPath}}
+	}
+	earlier, used := []string{Request}, map[string]bool{}
+	for i := range d.Stages {
+		s := &d.Stages[i]
+		if err := s.resolve(earlier, d.Scaling); err != nil && len(d.Stages) > 1 {
+			return d, fmt.Errorf("stage %d (%.100s): %w", i+1, s.Name, err)
+		} else if err != nil {
+			return d, err
+		}
+		earlier = append(earlier, s.Name)
+		for _, input := range s.Inputs {
+			used[input] = true
+		}
+	}
+	for _, s := range d.Stages[:len(d.Stages)-1] {
+		if !used[s.Name] {
+			return d, fault.Inputf("no stage has %s among its inputs, and only the last stage gives the answers", s.Name)
+		}
+	}
+	d.ModelPath, d.Scaling, d.MaxQueued = "", Scaling{}, cmp.Or(d.MaxQueued, defaultQueued)
+	return d, nil
+}
+
+func (s *Stage) resolve(earlier []string, scaling Scaling) (err error) {
+	if len(s.Inputs) == 0 {
+		s.Inputs = slices.Clone(earlier[len(earlier)-1:])
+	}
+	for i, input := range s.Inputs {
+		if !slices.Contains(earlier, input) || slices.Contains(s.Inputs[:i], input) {
+			return fault.Inputf("its input %.100q is no earlier stage, or is given twice%s", input, suggest.Hint(input, earlier))
+		}
+	}
+	switch {
+	case (s.ModelPath == "") == (s.Function == ""):
+		return fault.Inputf("it needs either model_path or function")
+	case s.Function == Average && (len(s.Inputs) < 2 || slices.Contains(s.Inputs, Request)):
+		return fault.Inputf("an average needs two or more earlier stages as its inputs")
+	}
+	s.Scaling, err = s.Or(scaling)
+	return cmp.Or(err, checkName("name", s.Name, earlier...), storage.Check(s.ModelPath))
+}

@@ -1,0 +1,121 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"runtime"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/endpoint"
+	"github.com/gyre/gyre/internal/resource"
+)
+
+// A Handler serves a deployment in this process: POST /predict, the Open Inference Protocol under /v2, and GET /metrics.
+// To mount it below a path, use [http.StripPrefix].
+type Handler struct {
+	endpoint *endpoint.Endpoint
+	key      endpoint.Key
+	metrics  http.Handler
+	closers  []func()
+}
+
+// Open loads a deployment's models, which then share this machine's cores. Of its Scaling only a GPU among the Resources
+// counts. Without a PredictKey the handler answers whoever reaches it. It does not need gyre.Main.
+func Open(ctx context.Context, d Deployment) (_ *Handler, err error) {
+	d.Name = cmp.Or(d.Name, "model")
+	if d, err = d.Resolve(); err != nil {
+		return nil, err
+	}
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	h := &Handler{endpoint: endpoint.New(d.Name, prometheus.Labels{"deployment": d.Name}), key: endpoint.KeyOf(d.PredictKey), closers: []func(){end}}
+	graph := &endpoint.Graph{Version: 1}
+	for _, s := range d.Stages {
+		stage := endpoint.Stage{Name: s.Name, Inputs: s.Inputs}
+		if s.Function != Average {
+			loaded, err := load(life, s.Function, s.Resources[resource.GPU] > 0, func() (*gyre.Predictor, error) { return gyre.Open(ctx, s.ModelPath) })
+			if err != nil {
+				if h.Close(); len(d.Stages) > 1 {
+					err = fmt.Errorf("stage %s: %w", s.Name, err)
+				}
+				return nil, err
+			}
+			stage.Pool, stage.Signature = endpoint.NewPool(d.MaxQueued, nil), loaded.signature
+			for range loaded.runners(runtime.GOMAXPROCS(0)) {
+				stage.Pool.Add("", loaded.answer)
+			}
+			h.closers = append(h.closers, stage.Pool.Close, loaded.close)
+		}
+		graph.Stages = append(graph.Stages, stage)
+	}
+	if err := graph.Check(); err != nil {
+		h.Close()
+		return nil, err
+	}
+	h.endpoint.Serve(graph)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(h.endpoint)
+	h.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return h, nil
+}
+
+// ServeHTTP implements [http.Handler]. The routes for the server's health need no key.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if answer := endpoint.ServerRoute(r); answer != nil {
+		endpoint.Reply(w, answer, nil)
+	} else if err := h.key.Admit(r); h.key != "" && err != nil {
+		endpoint.Reply(w, nil, err)
+	} else if r.URL.Path == "/metrics" {
+		h.metrics.ServeHTTP(w, r)
+	} else {
+		h.endpoint.Route(w, r, r.URL.Path)
+	}
+}
+
+// Close refuses further requests, and releases the models. Let those under way end first, as [http.Server.Shutdown] does.
+func (h *Handler) Close() {
+	h.endpoint.Refuse("the model is no longer served")
+	for _, closer := range h.closers {
+		closer()
+	}
+}
+
+// loaded is a stage that can answer in this process.
+type loaded struct {
+	answer    endpoint.Answerer
+	signature endpoint.Signature
+	close     func()
+}
+
+// runners returns how many batches to take at once on so many cores. A function may wait, and so takes more.
+func (l loaded) runners(cores int) int {
+	if l.signature.Output == "" {
+		return 4 * cores
+	}
+	return cores
+}
+
+// load takes the name of a function or, for "", opens a model.
+func load(life context.Context, name string, gpu bool, open func() (*gyre.Predictor, error)) (l loaded, err error) {
+	if name != "" {
+		f, err := functions.Find(name)
+		return loaded{answer: f.answerer(life), close: func() {}}, err
+	}
+	p, err := open()
+	if err != nil {
+		return l, err
+	} else if l.close = p.Close; gpu {
+		err = p.UseGPU()
+	}
+	if err == nil {
+		l.answer, l.signature, err = endpoint.Model(life, p)
+	}
+	if err != nil {
+		p.Close()
+	}
+	return l, err
+}

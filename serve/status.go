@@ -1,0 +1,65 @@
+package serve
+
+// A Status describes a deployment on a cluster.
+type Status struct {
+	Name     string `json:"name"`
+	TenantID string `json:"tenant_id"`
+	// State is DEPLOYING, RUNNING, UNHEALTHY or DEPLOY_FAILED, as in Ray Serve. Message says why it is not RUNNING, or what waits.
+	State   string `json:"status"`
+	Message string `json:"message"`
+	// Route is the path on the head under which it has the routes of a [Handler].
+	Route string `json:"route"`
+	// Version is the one that answers, or 0 if none does yet. Latest is the last that was deployed, which may have failed.
+	Version    int   `json:"version"`
+	Latest     int   `json:"latest_version"`
+	DeployedMs int64 `json:"deployed_ms"`
+	HasKey     bool  `json:"has_key"`
+	// Requests counts those since the head started.
+	Requests int64 `json:"requests"`
+	// Load is the sum of the stages'.
+	Load
+	Stages []StageStatus `json:"stages"`
+}
+
+// A StageStatus describes a stage that has replicas. A lone model is one, named "model".
+type StageStatus struct {
+	Name      string    `json:"name"`
+	Function  string    `json:"function,omitempty"`
+	Resources Resources `json:"resources"`
+	Load
+}
+
+// A Load is the replicas of a stage, and their requests.
+type Load struct {
+	ModelPath      string    `json:"model_path"`
+	MinReplicas    int       `json:"min_replicas"`
+	MaxReplicas    int       `json:"max_replicas"`
+	TargetReplicas int       `json:"target_replicas"`
+	Replicas       []Replica `json:"replicas"`
+	// InFlight counts the Queued requests too.
+	InFlight int `json:"in_flight"`
+	Queued   int `json:"queued"`
+}
+
+// Ready returns the number of replicas that take requests.
+func (l Load) Ready() (n int) {
+	for _, r := range l.Replicas {
+		if r.State == "RUNNING" {
+			n++
+		}
+	}
+	return n
+}
+
+// A Replica is one process of a stage.
+type Replica struct {
+	// ID is also its job's.
+	ID string `json:"id"`
+	// State is STARTING, RUNNING or STOPPING.
+	State     string `json:"state"`
+	Version   int    `json:"version"`
+	Node      string `json:"node"`
+	PID       int    `json:"pid"`
+	StartedMs int64  `json:"started_ms"`
+	InFlight  int    `json:"in_flight"`
+}
