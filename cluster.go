@@ -16,6 +16,9 @@ import (
 // storage path.
 func Attach(ctx context.Context, address, jobID, folder string, options ...Option) (Result, error) {
 	f := newFollower(jobID, options)
+	if f.refusal != nil {
+		return Result{}, f.refusal
+	}
 	c, err := client.Connect(ctx, address, f.token)
 	if err != nil {
 		return Result{}, err

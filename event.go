@@ -13,10 +13,13 @@ type EventKind string
 const (
 	// EventAccepted: a cluster has put the job in its queue. JobID.
 	EventAccepted EventKind = "accepted"
+	// EventStart: the job has its folder, and waits for its workers. JobID, its title as Message, and a declared job's Params.
+	EventStart EventKind = "start"
 	// EventGroup: a generation has finished its first step. Generation, PIDs, Nodes, and the Step
 	// that it began at.
 	EventGroup EventKind = "group"
-	// EventProgress comes a few times a second. Step, TotalSteps, RowsPerSecond and Elapsed.
+	// EventProgress comes a few times a second. Step, TotalSteps, RowsPerSecond and Elapsed. Now and then it has
+	// the Metrics "step_loss" and "rows_per_s", over the steps since it last had.
 	EventProgress EventKind = "progress"
 	// EventReport: the ranks have reported, as a declared job does after each epoch. Report, Epoch, Rows,
 	// Metrics, and the fields of EventProgress.
@@ -27,11 +30,15 @@ const (
 	EventNote EventKind = "note"
 	// EventOutput: a worker wrote a line to its standard output or error. Rank and Message.
 	EventOutput EventKind = "output"
+	// EventEnd follows every EventStart, unless the job is detached or cannot be followed to its end. Status, Step, Checkpoint,
+	// and as Message the [Result]'s Verdict.
+	EventEnd EventKind = "end"
 )
 
 // An Event is something that happened in a run.
 type Event struct {
 	Kind EventKind
+	Time time.Time
 
 	JobID      string
 	Generation uint64
@@ -51,6 +58,8 @@ type Event struct {
 
 	Checkpoint string
 	Message    string
+	Params     map[string]string // the settings that the job gives, by their keys
+	Status     string            // "SUCCEEDED", "STOPPED" or "FAILED"
 }
 
 // A Result is how far a run came. Steps, Epochs, Reports and Rows include those before a resume.
@@ -71,13 +80,15 @@ type Result struct {
 	// Checkpoint and Best are the directories of the latest checkpoint and of the one with the
 	// lowest score, or empty. They are set even when the run failed.
 	Checkpoint, Best string
+	// Verdict says in a line what limited the run's speed, and where its time went. It is empty after fewer than two steps.
+	Verdict string
 }
 
 // An Option changes how the caller starts or follows a run.
 type Option func(*follower)
 
 // OnEvent calls f with each event as it happens, in order, on the goroutine that started the run.
-// Training does not wait for f.
+// Training does not wait for f, but the run's return does; [WithTracker] is for a callback that may be slow.
 func OnEvent(f func(Event)) Option {
 	return func(fl *follower) { fl.handlers = append(fl.handlers, f) }
 }
@@ -104,6 +115,9 @@ func WithJobID(id string) Option { return func(fl *follower) { fl.job = id } }
 // StopAfter has the run save and stop at the end of the turn of its loop in which it makes its nth report, counting
 // those before a resume. Unless that turn was its last, the error wraps [ErrStopped]. 0 means never.
 func StopAfter(n int) Option { return func(fl *follower) { fl.stopAfter = int64(n) } }
+
+// WithProfile has the run leave trace.json in its folder, for Perfetto: what each rank did in about the first 2,000 steps of each generation.
+func WithProfile() Option { return func(fl *follower) { fl.profile = true } }
 
 // A PanicError is the error of a run whose training function panicked.
 type PanicError struct {

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"time"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/runlog"
+	"github.com/gyre/gyre/internal/steptime"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -19,10 +22,14 @@ type follower struct {
 	token     string
 	stopAfter int64
 	series    *Series
+	profile   bool
+	trackers  []*tracker
+	refusal   error // of an option
 
 	job      string // its id, on a cluster
 	accepted bool
 	first    *proto.Progress // at the run's first finished step
+	sampler  runlog.Sampler
 }
 
 func newFollower(job string, options []Option) *follower {
@@ -35,26 +42,77 @@ func newFollower(job string, options []Option) *follower {
 
 func (f *follower) handle(ctx context.Context) func(*proto.JobEvent) {
 	return func(message *proto.JobEvent) {
-		if message.GetAccepted() != nil {
-			if f.accepted = true; f.job == "" {
-				return
-			}
+		if message.GetTrace() != nil {
+			return
 		}
 		event := f.event(message)
-		f.logEvent(ctx, event)
-		for _, handle := range f.handlers {
-			handle(event)
+		if event.Time = time.Now(); message.GetUnixMs() != 0 {
+			event.Time = time.UnixMilli(message.GetUnixMs())
 		}
+		switch _, sample := f.sampler.Take(message); {
+		case event.Kind == EventStart:
+			if f.accepted = true; f.job != "" {
+				f.emit(ctx, Event{Kind: EventAccepted, Time: event.Time, JobID: f.job})
+			}
+		case event.Kind == EventProgress:
+			event.Metrics = sample
+		case len(sample) > 0: // reports come so often that they take the place of progress
+			e := f.progress(EventProgress, message.GetReport().GetProgress())
+			e.Time, e.Metrics = event.Time, sample
+			f.emit(ctx, e)
+		}
+		f.emit(ctx, event)
 	}
 }
 
-func (f *follower) event(message *proto.JobEvent) Event {
-	progress := func(kind EventKind, p *proto.Progress) Event {
-		return Event{Kind: kind, Step: p.GetStep(), TotalSteps: p.GetTotalSteps(), RowsPerSecond: f.rate(p), Elapsed: f.elapsed(p)}
+func (f *follower) emit(ctx context.Context, e Event) {
+	for _, t := range f.trackers {
+		own := e
+		own.Metrics = maps.Clone(e.Metrics) // a handler may change it
+		f.tell(ctx, t.add(own))
 	}
+	f.show(ctx, e)
+}
+
+func (f *follower) show(ctx context.Context, e Event) {
+	f.logEvent(ctx, e)
+	for _, handle := range f.handlers {
+		handle(e)
+	}
+}
+
+// tell shows a note, unless it is empty.
+func (f *follower) tell(ctx context.Context, note string) {
+	if note != "" {
+		f.show(ctx, Event{Kind: EventNote, Time: time.Now(), Message: note})
+	}
+}
+
+// finish tells of the end, if there is one, and closes the trackers.
+func (f *follower) finish(ctx context.Context, end *proto.End, r Result) {
+	e := Event{Kind: EventEnd, Time: time.Now(), Status: runlog.Status(end), Step: r.Steps, Checkpoint: r.Checkpoint, Message: r.Verdict}
+	ended := f.accepted && end != nil
+	for _, t := range f.trackers {
+		if ended {
+			t.add(e)
+		}
+		if t.cancel != nil {
+			f.tell(ctx, t.close())
+		}
+	}
+	if ended {
+		f.show(ctx, e)
+	}
+}
+
+func (f *follower) progress(kind EventKind, p *proto.Progress) Event {
+	return Event{Kind: kind, Step: p.GetStep(), TotalSteps: p.GetTotalSteps(), RowsPerSecond: f.rate(p), Elapsed: f.elapsed(p)}
+}
+
+func (f *follower) event(message *proto.JobEvent) Event {
 	switch m := message.GetEvent().(type) {
 	case *proto.JobEvent_Accepted:
-		return Event{Kind: EventAccepted, JobID: f.job}
+		return Event{Kind: EventStart, JobID: m.Accepted.GetId(), Message: m.Accepted.GetTitle(), Params: maps.Clone(m.Accepted.GetParams())}
 	case *proto.JobEvent_Group:
 		if f.first == nil {
 			f.first = m.Group.GetProgress()
@@ -66,10 +124,10 @@ func (f *follower) event(message *proto.JobEvent) Event {
 		}
 		return e
 	case *proto.JobEvent_Progress:
-		return progress(EventProgress, m.Progress)
+		return f.progress(EventProgress, m.Progress)
 	case *proto.JobEvent_Report:
-		e := progress(EventReport, m.Report.GetProgress())
-		e.Report, e.Epoch, e.Rows, e.Metrics = int(m.Report.GetNumber()), int(m.Report.GetEpoch()), m.Report.GetRows(), m.Report.GetMetrics()
+		e := f.progress(EventReport, m.Report.GetProgress())
+		e.Report, e.Epoch, e.Rows, e.Metrics = int(m.Report.GetNumber()), int(m.Report.GetEpoch()), m.Report.GetRows(), maps.Clone(m.Report.GetMetrics())
 		return e
 	case *proto.JobEvent_Published:
 		return Event{Kind: EventCheckpoint, Checkpoint: m.Published.GetPath(), Step: m.Published.GetStep()}
@@ -112,6 +170,8 @@ func (f *follower) logEvent(ctx context.Context, e Event) {
 		f.log.InfoContext(ctx, "note", "text", e.Message)
 	case EventOutput:
 		f.log.InfoContext(ctx, "worker output", "rank", e.Rank, "line", e.Message)
+	case EventEnd:
+		f.log.InfoContext(ctx, "end", "status", e.Status, "step", e.Step, "verdict", e.Message)
 	}
 }
 
@@ -121,8 +181,9 @@ func (f *follower) result(ctx context.Context, end *proto.End, err error) (Resul
 	r := Result{
 		Steps: at.GetStep(), Epochs: int(end.GetEpochs()), Reports: int(end.GetReports()), Rows: at.GetRows(), RowsPerSecond: f.rate(at),
 		Metrics: end.GetMetrics(), WeightsSHA256: end.GetWeightsSha256(),
-		Checkpoint: end.GetLatestCheckpoint(), Best: end.GetBestCheckpoint(), JobID: f.job,
+		Checkpoint: end.GetLatestCheckpoint(), Best: end.GetBestCheckpoint(), JobID: f.job, Verdict: steptime.Verdict(end.GetSplits()),
 	}
+	f.finish(ctx, end, r)
 	why := cmp.Or(ctx.Err(), errors.New(end.GetStopReason()))
 	switch outcome := end.GetOutcome(); {
 	case err != nil || end == nil:

@@ -63,18 +63,32 @@ func (f *Function[S]) run(ctx context.Context, settings S, s submission, options
 		return Result{}, errors.New("gyre.Main was not called: call it first in main or TestMain, or each worker would run the whole program")
 	}
 	follower := newFollower("", options)
+	switch {
+	case follower.refusal != nil:
+		return Result{}, follower.refusal
+	case len(follower.trackers) > 0 && s.spec.GetDetached():
+		return Result{}, fault.Inputf("a tracker such as MLflow is fed by the program that follows the job, so a detached job can have none")
+	case follower.profile && s.spec.GetStoragePath() == "" && s.address == "":
+		return Result{}, fault.Inputf("a profile goes to the run's folder: give storage_path (--out)")
+	case s.group != nil && s.group.Rank > 0:
+		follower.trackers = nil // rank 0 speaks for all
+	}
+	if d, ok := any(settings).(declaration); ok {
+		s.spec.Params = d.params()
+	}
 	if s.address == "" {
 		follower.job = ""
 	} else {
 		s.spec.Id = cmp.Or(follower.job, s.spec.GetId())
 		follower.job = s.spec.GetId()
 	}
-	s.spec.StopAfter, s.spec.KeepData = follower.stopAfter, follower.series != nil
+	s.spec.StopAfter, s.spec.KeepData, s.spec.Trace = follower.stopAfter, follower.series != nil, follower.profile
 	var end *proto.End
 	if err = ctx.Err(); err == nil {
 		end, err = s.run(ctx, follower)
 	}
 	if err != nil && ctx.Err() != nil && !follower.accepted {
+		follower.finish(ctx, nil, Result{})
 		return Result{}, fmt.Errorf("%w before it began: %w", ErrStopped, ctx.Err())
 	}
 	return follower.result(ctx, end, err)

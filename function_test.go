@@ -336,7 +336,9 @@ func TestCancelBeforeTheFirstStep(t *testing.T) {
 	defer cancel()
 	folder := t.TempDir() + "/run"
 	_, err := waits.Run(ctx, struct{}{}, gyre.RunConfig{NumWorkers: 2, StoragePath: folder}, gyre.OnEvent(func(e gyre.Event) {
-		if want := fmt.Sprintf(`1 arguments, marker "", %d threads`, max(1, runtime.GOMAXPROCS(0)/2)); e.Message != want {
+		if e.Kind != gyre.EventNote {
+			return
+		} else if want := fmt.Sprintf(`1 arguments, marker "", %d threads`, max(1, runtime.GOMAXPROCS(0)/2)); e.Message != want {
 			t.Errorf("the worker has %s, want %s", e.Message, want)
 		}
 		if ctx.Err() == nil {

@@ -183,7 +183,7 @@ func TestEarlyStopping(t *testing.T) {
 	if result.Epochs != best.Epoch+4 || len(reports) != result.Epochs || filepath.Base(result.Best) != fmt.Sprintf("step-%08d", best.Step) {
 		t.Errorf("the best epoch was %d, and the run ended with %+v", best.Epoch, result)
 	}
-	if kept, _ := filepath.Glob(filepath.Join(job.StoragePath, "*")); len(kept) < 2 || len(kept) > 3 {
+	if kept, _ := filepath.Glob(filepath.Join(job.StoragePath, "step-*")); len(kept) < 2 || len(kept) > 3 {
 		t.Errorf("kept %v, want the latest and the best two", kept)
 	}
 	job.Resume = true

@@ -65,7 +65,8 @@ type Server struct {
 	workers      map[uint64]*link[*proto.WorkerCommand]
 	feeds        map[string]*feed
 	folders      map[string]*folder
-	logs         map[uint64]*joblog.Log // by their jobs' orders
+	logs         map[uint64]*joblog.Log         // by their jobs' orders
+	profiles     map[uint64]chan *proto.Profile // that workers have been asked for
 	followers    int
 	shutdownDone chan struct{}
 }
@@ -82,7 +83,7 @@ func Open(cfg Config) (*Server, error) {
 	s := &Server{
 		cfg: cfg, journal: journal, wake: make(chan struct{}, 1), changed: make(chan struct{}), shutdownDone: make(chan struct{}, 1),
 		nodes: map[string]*link[*proto.NodeCommand]{}, workers: map[uint64]*link[*proto.WorkerCommand]{},
-		feeds: map[string]*feed{}, folders: map[string]*folder{}, logs: map[uint64]*joblog.Log{},
+		feeds: map[string]*feed{}, folders: map[string]*folder{}, logs: map[uint64]*joblog.Log{}, profiles: map[uint64]chan *proto.Profile{},
 		// Nodes may still have the workers of a coordinator whose state was deleted, so no id repeats.
 		core: newCore(cfg.Dir != "", cfg.Provider, uint64(time.Now().UnixMicro())),
 	}
@@ -192,6 +193,7 @@ func (s *Server) commit() error {
 			if record == nil {
 				delete(s.feeds, id)
 				s.discard(s.ownFolder(id))
+				s.discard(s.ownRecord(id))
 			}
 		}
 		s.done++
@@ -232,12 +234,16 @@ func (s *Server) carryOut(a action) {
 		s.workers[a.worker].put(a.toWorker)
 	case a.event != nil:
 		s.feed(a.job).add(a.event)
+		if f := s.folders[a.job]; f != nil {
+			f.record(a.event)
+		}
 	case a.open != nil:
 		s.openFolder(*a.open)
 	case a.close:
 		s.closeFolder(a.job)
 	case a.dropLog != 0:
 		s.dropLog(a.dropLog)
+		s.discard(s.ownRecord(a.job))
 	}
 }
 

@@ -108,6 +108,11 @@ type job struct {
 	wait, noted      waitKind
 	why              string // it waits
 	steady           bool   // all ranks have trained since they were last compared
+	faulted          bool   // its setback is a failure
+
+	splits      []*proto.Split // by rank, of the last generation that took steps; each is replaced, never changed
+	splitsOf    uint64         // that generation
+	splitsShown time.Duration  // the uptime when an event last had them
 
 	inPhase, waitFor, pauseFor, stopFor, unfollowed time.Duration
 }
@@ -226,7 +231,7 @@ func (c *core) touch(j *job) {
 // tell adds an event to a job's log.
 func (c *core) tell(j *job, e *proto.JobEvent) {
 	j.Events++
-	e.Number = j.Events
+	e.Number, e.UnixMs = j.Events, c.now
 	c.storeJob(j.id, j)
 	c.act(action{job: j.id, event: e})
 }

@@ -15,11 +15,13 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	protobuf "google.golang.org/protobuf/proto"
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/joblog"
 	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/runlog"
 	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/proto"
 )
@@ -42,6 +44,9 @@ type folder struct {
 	ready chan struct{} // closed when store is set, or has failed to open
 	store *checkpoint.Store
 	swept bool // opening it may have removed what a worker had staged
+
+	// own is a standing head's record of the job, and named that in the folder which the job names. Either may be nil.
+	own, named *runlog.Recorder
 
 	assembling sync.Mutex // a script's checkpoint from its parts; such a folder has no store
 }
@@ -68,6 +73,7 @@ func (s *Server) openFolder(c claim) {
 		cancel: cancel, ready: make(chan struct{}), swept: c.again,
 	}
 	s.folders[id] = f
+	s.openRecords(f, c)
 	s.tasks.Go(func() {
 		defer close(f.ready)
 		var err error
@@ -127,6 +133,8 @@ func (s *Server) seed(ctx context.Context, store *checkpoint.Store, name string)
 func (s *Server) closeFolder(id string) {
 	f, j := s.folders[id], s.core.jobs[id]
 	delete(s.folders, id)
+	end := &proto.JobEvent{Event: &proto.JobEvent_End{End: protobuf.CloneOf(j.End)}, UnixMs: time.Now().UnixMilli()}
+	end.GetEnd().Splits = j.allSplits()
 	var log *joblog.Log
 	if s.core.standing {
 		log = s.logOf(j)
@@ -137,6 +145,8 @@ func (s *Server) closeFolder(id string) {
 		if f != nil {
 			f.cancel()
 			<-f.ready
+			f.record(end)
+			f.closeRecords()
 			if f.store != nil && !f.scratch {
 				latest, best = lookUp(s.life, f.path)
 			}
@@ -148,7 +158,7 @@ func (s *Server) closeFolder(id string) {
 		}
 		var logBytes int64
 		if log != nil {
-			logBytes = log.Bytes()
+			logBytes = log.Bytes() + runlog.Size(s.ownRecord(id))
 		}
 		if s.life.Err() == nil {
 			s.decide(func(c *core) {
@@ -167,6 +177,7 @@ func (s *Server) closeFolder(id string) {
 func (s *Server) dropFolders() {
 	for _, f := range s.folders {
 		f.cancel()
+		f.closeRecords()
 		s.closeStore(f.store)
 	}
 }

@@ -94,9 +94,10 @@ func (c *core) begin(j *job, group []*proc, saveOnly bool) {
 			if j.least() < int(j.spec.GetWorkers()) {
 				size = " with " + workers(len(group))
 			}
-			c.note(j, fmt.Sprintf("%s; going on as generation %d%s", j.Setback, j.Generation, size))
+			note := fmt.Sprintf("%s; going on as generation %d%s", j.Setback, j.Generation, size)
+			c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Note{Note: note}, Fault: j.faulted})
 		}
-		j.Size, j.Paused, j.Setback, j.noted = int32(len(group)), nil, "", notWaiting
+		j.Size, j.Paused, j.Setback, j.noted, j.faulted = int32(len(group)), nil, "", notWaiting, false
 	}
 	rank(j, group)
 	for _, p := range group {
@@ -217,7 +218,7 @@ func (c *core) regroup(j *job) {
 func (c *core) recover(j *job, why string) {
 	if j.Phase == running {
 		j.Restarts++
-		j.Setback = why
+		j.Setback, j.faulted = why, true
 		c.regroup(j)
 	}
 }

@@ -88,7 +88,9 @@ func (c *core) opened(id string, err error) {
 		c.fail(j, err.Error())
 	case j.Phase == claiming:
 		j.Claimed = true
-		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Accepted{Accepted: &proto.Accepted{CopyPath: j.spec.GetCopyPath(), Keep: j.spec.GetKeep()}}})
+		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Accepted{Accepted: &proto.Accepted{
+			CopyPath: j.spec.GetCopyPath(), Keep: j.spec.GetKeep(), Id: id, Title: j.title(), Params: j.spec.GetParams(), Resume: j.spec.GetResume(), SubmittedMs: j.SubmittedMs,
+		}}})
 		c.enter(j, queued)
 	}
 }
@@ -186,7 +188,7 @@ func (c *core) closed(id, latest, best string) {
 	if latest != "" {
 		j.Checkpoint = latest
 	}
-	j.End.LatestCheckpoint, j.End.BestCheckpoint = j.Checkpoint, best
+	j.End.LatestCheckpoint, j.End.BestCheckpoint, j.End.Splits, j.splits = j.Checkpoint, best, j.allSplits(), nil
 	j.Phase, j.EndedMs, j.Paused = ended, c.now, nil
 	c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_End{End: j.End}})
 	delete(c.jobs, id)

@@ -28,7 +28,7 @@ import (
 //	jobs/ID/spec     JobSpec
 //	jobs/ID/record   JobRecord
 //	jobs/ID/events/N JobEvent, by its number in 8 big-endian bytes
-//	jobs/ID/output/N likewise, for the workers' own lines
+//	jobs/ID/output/N likewise, for the workers' own lines and traces
 //
 // Each of the last two buckets has its size in bytes as its sequence.
 type journal struct{ db *bbolt.DB }
@@ -189,7 +189,7 @@ func eventKey(number uint64) []byte { return binary.BigEndian.AppendUint64(nil, 
 
 func putEvent(job *bbolt.Bucket, e *proto.JobEvent) error {
 	name := eventsKey
-	if e.GetOutput() != nil {
+	if e.GetOutput() != nil || e.GetTrace() != nil {
 		name = outputKey // so that no flood of it pushes a report out
 	}
 	log, err := job.CreateBucketIfNotExists(name)

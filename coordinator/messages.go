@@ -66,6 +66,8 @@ func (c *core) heard(worker uint64, message *proto.WorkerMessage) {
 		c.report(p.job, m.Report)
 	case *proto.WorkerMessage_Note:
 		c.note(p.job, m.Note)
+	case *proto.WorkerMessage_Trace:
+		c.tell(p.job, &proto.JobEvent{Event: &proto.JobEvent_Trace{Trace: m.Trace}})
 	case *proto.WorkerMessage_End:
 		c.returned(p, m.End)
 	case *proto.WorkerMessage_Signalled:
@@ -97,9 +99,10 @@ func (c *core) heartbeat(p *proc, beat *proto.Heartbeat) {
 		p.apart = 0
 	}
 	p.beat = beat
+	j.setSplit(p, beat.GetSplit())
 	if progress := beat.GetProgress(); p.Rank == 0 && j.Announced == j.Generation && progress.GetStep() > j.Progress.GetStep() {
 		j.Progress = progress
-		c.act(action{job: j.id, event: &proto.JobEvent{Event: &proto.JobEvent_Progress{Progress: progress}}})
+		c.act(action{job: j.id, event: &proto.JobEvent{Event: &proto.JobEvent_Progress{Progress: progress}, UnixMs: c.now, Splits: c.dueSplits(j)}})
 	}
 }
 
@@ -129,7 +132,7 @@ func (c *core) report(j *job, r *proto.Report) {
 			maps.Copy(last.Metrics, r.GetMetrics())
 		}
 		j.LastReport, j.Progress = last, r.GetProgress()
-		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Report{Report: r}})
+		c.tell(j, &proto.JobEvent{Event: &proto.JobEvent_Report{Report: r}, Splits: c.dueSplits(j)})
 	}
 }
 
@@ -140,6 +143,9 @@ func (c *core) returned(p *proc, end *proto.End) {
 		return
 	}
 	p.State, p.beat = idle, nil
+	for _, own := range end.GetSplits() {
+		j.setSplit(p, own)
+	}
 	if c.touch(j); j.isCommand() {
 		c.commandReturned(p, end)
 		return

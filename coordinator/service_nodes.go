@@ -152,7 +152,10 @@ func (s service) Work(stream proto.Control_WorkServer) error {
 			c.disconnected(id)
 		}
 	})
-	return carry(s.Server, l, stream.Send, stream.Recv, func(c *core, m *proto.WorkerMessage) { c.heard(id, m) })
+	return carry(s.Server, l, stream.Send, stream.Recv, func(c *core, m *proto.WorkerMessage) {
+		s.takeProfile(m.GetProfile())
+		c.heard(id, m)
+	})
 }
 
 func (s service) Status(ctx context.Context, _ *proto.Empty) (*proto.ClusterStatus, error) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/runlog"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -35,12 +36,11 @@ func (c *core) status(viewer string) *proto.ClusterStatus {
 }
 
 func (c *core) jobStatus(j *job) *proto.JobStatus {
-	entrypoint := cmp.Or(j.spec.GetCommand().GetEntrypoint(), j.spec.GetTitle())
 	status := &proto.JobStatus{
 		Id: j.id, Function: j.spec.GetFunction(), Tenant: j.spec.GetTenant(), State: j.state(), Reason: j.reason(),
 		MinWorkers: j.spec.GetMinWorkers(), MaxWorkers: j.spec.GetWorkers(), Generation: j.Generation,
 		Progress: cmp.Or(j.End.GetProgress(), j.Paused.GetProgress(), j.Progress), SubmittedMs: j.SubmittedMs, EndedMs: j.EndedMs, Checkpoint: j.Checkpoint,
-		Namespace: j.spec.GetNamespace(), Parent: j.spec.GetParent().GetJob(), Entrypoint: strings.ToValidUTF8(entrypoint[:min(len(entrypoint), shownBytes)], ""),
+		Namespace: j.spec.GetNamespace(), Parent: j.spec.GetParent().GetJob(), Entrypoint: j.title(),
 	}
 	if j.wait >= forRoom && c.providerFault != "" {
 		status.Reason += "; " + c.providerFault
@@ -51,18 +51,19 @@ func (c *core) jobStatus(j *job) *proto.JobStatus {
 	return status
 }
 
+func (j *job) title() string {
+	title := cmp.Or(j.spec.GetCommand().GetEntrypoint(), j.spec.GetTitle())
+	return strings.ToValidUTF8(title[:min(len(title), shownBytes)], "")
+}
+
 func (j *job) state() string {
-	switch outcome := j.End.GetOutcome(); {
+	switch {
 	case j.Phase <= queued || j.Phase != ended && (j.Generation == 0 || j.isCommand() && j.Announced == 0 || j.wait != notWaiting):
 		return "PENDING"
 	case j.Phase != ended:
 		return "RUNNING"
-	case outcome == proto.Outcome_OUTCOME_FINISHED:
-		return "SUCCEEDED"
-	case outcome == proto.Outcome_OUTCOME_STOPPED || outcome == proto.Outcome_OUTCOME_CANCELED:
-		return "STOPPED"
 	}
-	return "FAILED"
+	return runlog.Status(j.End)
 }
 
 // reason says why a job is not training.

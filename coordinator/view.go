@@ -34,10 +34,11 @@ type Job struct {
 	Spec       *proto.JobSpec
 	End        *proto.End // nil until it has ended
 	LastReport *proto.Report
+	Splits     []*proto.Split // by rank, while it is live
 }
 
 func (c *core) describe(j *job) Job {
-	d := Job{JobStatus: c.jobStatus(j), Spec: j.spec, LastReport: j.LastReport}
+	d := Job{JobStatus: c.jobStatus(j), Spec: j.spec, LastReport: j.LastReport, Splits: j.allSplits()}
 	if j.Phase == ended {
 		d.End = j.End
 	}

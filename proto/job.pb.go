@@ -105,20 +105,22 @@ type JobSpec struct {
 	Detached      bool               `protobuf:"varint,17,opt,name=detached,proto3" json:"detached,omitempty"`                       // it goes on when nobody follows it
 	AwaitNodes    int32              `protobuf:"varint,18,opt,name=await_nodes,json=awaitNodes,proto3" json:"await_nodes,omitempty"` // it begins only when so many have joined
 	// These name files by their SHA-256. With no program, a node runs its own.
-	Program       string   `protobuf:"bytes,19,opt,name=program,proto3" json:"program,omitempty"`
-	Files         []string `protobuf:"bytes,20,rep,name=files,proto3" json:"files,omitempty"`                       // that each node fetches
-	Seed          string   `protobuf:"bytes,21,opt,name=seed,proto3" json:"seed,omitempty"`                         // a checkpoint for the head's own folder to begin with
-	Platform      string   `protobuf:"bytes,22,opt,name=platform,proto3" json:"platform,omitempty"`                 // of the program, such as linux/amd64
-	Inputs        []string `protobuf:"bytes,23,rep,name=inputs,proto3" json:"inputs,omitempty"`                     // paths, globs or URLs that each worker must find
-	CopyPath      string   `protobuf:"bytes,24,opt,name=copy_path,json=copyPath,proto3" json:"copy_path,omitempty"` // where the client keeps a copy of the head's own folder
-	Namespace     string   `protobuf:"bytes,25,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Command       *Command `protobuf:"bytes,26,opt,name=command,proto3" json:"command,omitempty"`                       // in place of a function
-	Parent        *Parent  `protobuf:"bytes,27,opt,name=parent,proto3" json:"parent,omitempty"`                         // set if a command submitted this job
-	Title         string   `protobuf:"bytes,28,opt,name=title,proto3" json:"title,omitempty"`                           // of a function's job, for lists
-	Plaintext     bool     `protobuf:"varint,29,opt,name=plaintext,proto3" json:"plaintext,omitempty"`                  // between workers
-	Strategy      []byte   `protobuf:"bytes,30,opt,name=strategy,proto3" json:"strategy,omitempty"`                     // how its workers share the training; opaque
-	StopAfter     int64    `protobuf:"varint,31,opt,name=stop_after,json=stopAfter,proto3" json:"stop_after,omitempty"` // it saves and stops once it has made so many reports; 0 for never
-	KeepData      bool     `protobuf:"varint,32,opt,name=keep_data,json=keepData,proto3" json:"keep_data,omitempty"`    // other jobs will want its decoded rows
+	Program       string            `protobuf:"bytes,19,opt,name=program,proto3" json:"program,omitempty"`
+	Files         []string          `protobuf:"bytes,20,rep,name=files,proto3" json:"files,omitempty"`                       // that each node fetches
+	Seed          string            `protobuf:"bytes,21,opt,name=seed,proto3" json:"seed,omitempty"`                         // a checkpoint for the head's own folder to begin with
+	Platform      string            `protobuf:"bytes,22,opt,name=platform,proto3" json:"platform,omitempty"`                 // of the program, such as linux/amd64
+	Inputs        []string          `protobuf:"bytes,23,rep,name=inputs,proto3" json:"inputs,omitempty"`                     // paths, globs or URLs that each worker must find
+	CopyPath      string            `protobuf:"bytes,24,opt,name=copy_path,json=copyPath,proto3" json:"copy_path,omitempty"` // where the client keeps a copy of the head's own folder
+	Namespace     string            `protobuf:"bytes,25,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Command       *Command          `protobuf:"bytes,26,opt,name=command,proto3" json:"command,omitempty"`                                                                         // in place of a function
+	Parent        *Parent           `protobuf:"bytes,27,opt,name=parent,proto3" json:"parent,omitempty"`                                                                           // set if a command submitted this job
+	Title         string            `protobuf:"bytes,28,opt,name=title,proto3" json:"title,omitempty"`                                                                             // of a function's job, for lists
+	Plaintext     bool              `protobuf:"varint,29,opt,name=plaintext,proto3" json:"plaintext,omitempty"`                                                                    // between workers
+	Strategy      []byte            `protobuf:"bytes,30,opt,name=strategy,proto3" json:"strategy,omitempty"`                                                                       // how its workers share the training; opaque
+	StopAfter     int64             `protobuf:"varint,31,opt,name=stop_after,json=stopAfter,proto3" json:"stop_after,omitempty"`                                                   // it saves and stops once it has made so many reports; 0 for never
+	KeepData      bool              `protobuf:"varint,32,opt,name=keep_data,json=keepData,proto3" json:"keep_data,omitempty"`                                                      // other jobs will want its decoded rows
+	Params        map[string]string `protobuf:"bytes,33,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // a declared job's settings, for people
+	Trace         bool              `protobuf:"varint,34,opt,name=trace,proto3" json:"trace,omitempty"`                                                                            // each rank sends a Trace
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +375,20 @@ func (x *JobSpec) GetStopAfter() int64 {
 func (x *JobSpec) GetKeepData() bool {
 	if x != nil {
 		return x.KeepData
+	}
+	return false
+}
+
+func (x *JobSpec) GetParams() map[string]string {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
+func (x *JobSpec) GetTrace() bool {
+	if x != nil {
+		return x.Trace
 	}
 	return false
 }
@@ -856,8 +872,12 @@ type JobEvent struct {
 	//	*JobEvent_Output
 	//	*JobEvent_End
 	//	*JobEvent_Accepted
+	//	*JobEvent_Trace
 	Event         isJobEvent_Event `protobuf_oneof:"event"`
-	Number        uint64           `protobuf:"varint,9,opt,name=number,proto3" json:"number,omitempty"` // from 1; 0 for progress, which is not stored
+	Number        uint64           `protobuf:"varint,9,opt,name=number,proto3" json:"number,omitempty"`                // from 1; 0 for progress, which is not stored
+	UnixMs        int64            `protobuf:"varint,11,opt,name=unix_ms,json=unixMs,proto3" json:"unix_ms,omitempty"` // by the head's clock
+	Fault         bool             `protobuf:"varint,12,opt,name=fault,proto3" json:"fault,omitempty"`                 // the note tells of a failure
+	Splits        []*Split         `protobuf:"bytes,13,rep,name=splits,proto3" json:"splits,omitempty"`                // by rank, now and then
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -971,11 +991,41 @@ func (x *JobEvent) GetAccepted() *Accepted {
 	return nil
 }
 
+func (x *JobEvent) GetTrace() *Trace {
+	if x != nil {
+		if x, ok := x.Event.(*JobEvent_Trace); ok {
+			return x.Trace
+		}
+	}
+	return nil
+}
+
 func (x *JobEvent) GetNumber() uint64 {
 	if x != nil {
 		return x.Number
 	}
 	return 0
+}
+
+func (x *JobEvent) GetUnixMs() int64 {
+	if x != nil {
+		return x.UnixMs
+	}
+	return 0
+}
+
+func (x *JobEvent) GetFault() bool {
+	if x != nil {
+		return x.Fault
+	}
+	return false
+}
+
+func (x *JobEvent) GetSplits() []*Split {
+	if x != nil {
+		return x.Splits
+	}
+	return nil
 }
 
 type isJobEvent_Event interface {
@@ -1014,6 +1064,10 @@ type JobEvent_Accepted struct {
 	Accepted *Accepted `protobuf:"bytes,8,opt,name=accepted,proto3,oneof"`
 }
 
+type JobEvent_Trace struct {
+	Trace *Trace `protobuf:"bytes,10,opt,name=trace,proto3,oneof"`
+}
+
 func (*JobEvent_Group) isJobEvent_Event() {}
 
 func (*JobEvent_Progress) isJobEvent_Event() {}
@@ -1030,11 +1084,18 @@ func (*JobEvent_End) isJobEvent_Event() {}
 
 func (*JobEvent_Accepted) isJobEvent_Event() {}
 
+func (*JobEvent_Trace) isJobEvent_Event() {}
+
 // Accepted says that a job has its folder, and a place in the queue.
 type Accepted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	CopyPath      string                 `protobuf:"bytes,1,opt,name=copy_path,json=copyPath,proto3" json:"copy_path,omitempty"`
 	Keep          int32                  `protobuf:"varint,2,opt,name=keep,proto3" json:"keep,omitempty"`
+	Id            string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	Title         string                 `protobuf:"bytes,4,opt,name=title,proto3" json:"title,omitempty"`
+	Params        map[string]string      `protobuf:"bytes,5,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Resume        bool                   `protobuf:"varint,6,opt,name=resume,proto3" json:"resume,omitempty"`
+	SubmittedMs   int64                  `protobuf:"varint,7,opt,name=submitted_ms,json=submittedMs,proto3" json:"submitted_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1079,6 +1140,41 @@ func (x *Accepted) GetCopyPath() string {
 func (x *Accepted) GetKeep() int32 {
 	if x != nil {
 		return x.Keep
+	}
+	return 0
+}
+
+func (x *Accepted) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Accepted) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *Accepted) GetParams() map[string]string {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
+func (x *Accepted) GetResume() bool {
+	if x != nil {
+		return x.Resume
+	}
+	return false
+}
+
+func (x *Accepted) GetSubmittedMs() int64 {
+	if x != nil {
+		return x.SubmittedMs
 	}
 	return 0
 }
@@ -1161,11 +1257,14 @@ func (x *GroupStarted) GetNodes() []string {
 }
 
 type Progress struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Step          int64                  `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
-	TotalSteps    int64                  `protobuf:"varint,2,opt,name=total_steps,json=totalSteps,proto3" json:"total_steps,omitempty"` // 0 if unknown
-	Rows          int64                  `protobuf:"varint,3,opt,name=rows,proto3" json:"rows,omitempty"`                               // in all the steps so far
-	UnixNanos     int64                  `protobuf:"varint,4,opt,name=unix_nanos,json=unixNanos,proto3" json:"unix_nanos,omitempty"`    // when the step finished; 0 if this worker has finished none
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Step       int64                  `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	TotalSteps int64                  `protobuf:"varint,2,opt,name=total_steps,json=totalSteps,proto3" json:"total_steps,omitempty"` // 0 if unknown
+	Rows       int64                  `protobuf:"varint,3,opt,name=rows,proto3" json:"rows,omitempty"`                               // in all the steps so far
+	UnixNanos  int64                  `protobuf:"varint,4,opt,name=unix_nanos,json=unixNanos,proto3" json:"unix_nanos,omitempty"`    // when the step finished; 0 if this worker has finished none
+	// These are summed over this generation's steps.
+	Loss          float64 `protobuf:"fixed64,5,opt,name=loss,proto3" json:"loss,omitempty"`
+	LossWeight    float64 `protobuf:"fixed64,6,opt,name=loss_weight,json=lossWeight,proto3" json:"loss_weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1228,6 +1327,158 @@ func (x *Progress) GetUnixNanos() int64 {
 	return 0
 }
 
+func (x *Progress) GetLoss() float64 {
+	if x != nil {
+		return x.Loss
+	}
+	return 0
+}
+
+func (x *Progress) GetLossWeight() float64 {
+	if x != nil {
+		return x.LossWeight
+	}
+	return 0
+}
+
+// A Split says where a rank's time has gone, since the first step of its generation.
+type Split struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Steps         int64                  `protobuf:"varint,1,opt,name=steps,proto3" json:"steps,omitempty"`
+	Nanos         []int64                `protobuf:"varint,2,rep,packed,name=nanos,proto3" json:"nanos,omitempty"` // by the phases of internal/steptime
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Split) Reset() {
+	*x = Split{}
+	mi := &file_job_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Split) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Split) ProtoMessage() {}
+
+func (x *Split) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Split.ProtoReflect.Descriptor instead.
+func (*Split) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Split) GetSteps() int64 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
+func (x *Split) GetNanos() []int64 {
+	if x != nil {
+		return x.Nanos
+	}
+	return nil
+}
+
+// A Trace is what a rank did, span after span.
+type Trace struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rank          int32                  `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	UnixNanos     int64                  `protobuf:"varint,3,opt,name=unix_nanos,json=unixNanos,proto3" json:"unix_nanos,omitempty"` // when the first began
+	Step          int64                  `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`                            // the steps done by then
+	Phases        []byte                 `protobuf:"bytes,5,opt,name=phases,proto3" json:"phases,omitempty"`                         // or a mark for the end of a step
+	Nanos         []int64                `protobuf:"varint,6,rep,packed,name=nanos,proto3" json:"nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trace) Reset() {
+	*x = Trace{}
+	mi := &file_job_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trace) ProtoMessage() {}
+
+func (x *Trace) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trace.ProtoReflect.Descriptor instead.
+func (*Trace) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Trace) GetRank() int32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Trace) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Trace) GetUnixNanos() int64 {
+	if x != nil {
+		return x.UnixNanos
+	}
+	return 0
+}
+
+func (x *Trace) GetStep() int64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Trace) GetPhases() []byte {
+	if x != nil {
+		return x.Phases
+	}
+	return nil
+}
+
+func (x *Trace) GetNanos() []int64 {
+	if x != nil {
+		return x.Nanos
+	}
+	return nil
+}
+
 // Report holds metrics that are already reduced over all ranks. Every rank sends it, and a later
 // generation may send it again; commit and index say which are the same.
 type Report struct {
@@ -1245,7 +1496,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_job_proto_msgTypes[11]
+	mi := &file_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1508,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[11]
+	mi := &file_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1521,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{11}
+	return file_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Report) GetCommit() int64 {
@@ -1332,7 +1583,7 @@ type Published struct {
 
 func (x *Published) Reset() {
 	*x = Published{}
-	mi := &file_job_proto_msgTypes[12]
+	mi := &file_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1344,7 +1595,7 @@ func (x *Published) String() string {
 func (*Published) ProtoMessage() {}
 
 func (x *Published) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[12]
+	mi := &file_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1357,7 +1608,7 @@ func (x *Published) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Published.ProtoReflect.Descriptor instead.
 func (*Published) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{12}
+	return file_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Published) GetPath() string {
@@ -1385,7 +1636,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_job_proto_msgTypes[13]
+	mi := &file_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1648,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[13]
+	mi := &file_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1661,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{13}
+	return file_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Output) GetRank() int32 {
@@ -1442,17 +1693,18 @@ type End struct {
 	BestCheckpoint   string                 `protobuf:"bytes,10,opt,name=best_checkpoint,json=bestCheckpoint,proto3" json:"best_checkpoint,omitempty"`
 	StopReason       string                 `protobuf:"bytes,11,opt,name=stop_reason,json=stopReason,proto3" json:"stop_reason,omitempty"`
 	// These are for a command.
-	ExitCode      *int32 `protobuf:"varint,12,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"` // negative for a signal
-	LastLines     string `protobuf:"bytes,13,opt,name=last_lines,json=lastLines,proto3" json:"last_lines,omitempty"`
-	SetupFailed   bool   `protobuf:"varint,14,opt,name=setup_failed,json=setupFailed,proto3" json:"setup_failed,omitempty"`
-	Reports       int64  `protobuf:"varint,15,opt,name=reports,proto3" json:"reports,omitempty"` // the number of a function's last
+	ExitCode      *int32   `protobuf:"varint,12,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"` // negative for a signal
+	LastLines     string   `protobuf:"bytes,13,opt,name=last_lines,json=lastLines,proto3" json:"last_lines,omitempty"`
+	SetupFailed   bool     `protobuf:"varint,14,opt,name=setup_failed,json=setupFailed,proto3" json:"setup_failed,omitempty"`
+	Reports       int64    `protobuf:"varint,15,opt,name=reports,proto3" json:"reports,omitempty"` // the number of a function's last
+	Splits        []*Split `protobuf:"bytes,16,rep,name=splits,proto3" json:"splits,omitempty"`    // the rank's own or, for the job, all by rank
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_job_proto_msgTypes[14]
+	mi := &file_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1464,7 +1716,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[14]
+	mi := &file_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1477,7 +1729,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{14}
+	return file_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *End) GetGeneration() uint64 {
@@ -1585,11 +1837,18 @@ func (x *End) GetReports() int64 {
 	return 0
 }
 
+func (x *End) GetSplits() []*Split {
+	if x != nil {
+		return x.Splits
+	}
+	return nil
+}
+
 var File_job_proto protoreflect.FileDescriptor
 
 const file_job_proto_rawDesc = "" +
 	"\n" +
-	"\tjob.proto\x12\agyre.v1\"\xfc\a\n" +
+	"\tjob.proto\x12\agyre.v1\"\x83\t\n" +
 	"\aJobSpec\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
@@ -1627,10 +1886,15 @@ const file_job_proto_rawDesc = "" +
 	"\bstrategy\x18\x1e \x01(\fR\bstrategy\x12\x1d\n" +
 	"\n" +
 	"stop_after\x18\x1f \x01(\x03R\tstopAfter\x12\x1b\n" +
-	"\tkeep_data\x18  \x01(\bR\bkeepData\x1a<\n" +
+	"\tkeep_data\x18  \x01(\bR\bkeepData\x124\n" +
+	"\x06params\x18! \x03(\v2\x1c.gyre.v1.JobSpec.ParamsEntryR\x06params\x12\x14\n" +
+	"\x05trace\x18\" \x01(\bR\x05trace\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xad\x05\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a9\n" +
+	"\vParamsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x05\n" +
 	"\aCommand\x12\x1e\n" +
 	"\n" +
 	"entrypoint\x18\x01 \x01(\tR\n" +
@@ -1686,7 +1950,7 @@ const file_job_proto_rawDesc = "" +
 	"\benv_vars\x18\x04 \x03(\v2\x1c.gyre.v1.Parent.EnvVarsEntryR\aenvVars\x1a:\n" +
 	"\fEnvVarsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfe\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x03\n" +
 	"\bJobEvent\x12-\n" +
 	"\x05group\x18\x01 \x01(\v2\x15.gyre.v1.GroupStartedH\x00R\x05group\x12/\n" +
 	"\bprogress\x18\x02 \x01(\v2\x11.gyre.v1.ProgressH\x00R\bprogress\x12)\n" +
@@ -1695,12 +1959,25 @@ const file_job_proto_rawDesc = "" +
 	"\x04note\x18\x05 \x01(\tH\x00R\x04note\x12)\n" +
 	"\x06output\x18\x06 \x01(\v2\x0f.gyre.v1.OutputH\x00R\x06output\x12 \n" +
 	"\x03end\x18\a \x01(\v2\f.gyre.v1.EndH\x00R\x03end\x12/\n" +
-	"\baccepted\x18\b \x01(\v2\x11.gyre.v1.AcceptedH\x00R\baccepted\x12\x16\n" +
-	"\x06number\x18\t \x01(\x04R\x06numberB\a\n" +
-	"\x05event\";\n" +
+	"\baccepted\x18\b \x01(\v2\x11.gyre.v1.AcceptedH\x00R\baccepted\x12&\n" +
+	"\x05trace\x18\n" +
+	" \x01(\v2\x0e.gyre.v1.TraceH\x00R\x05trace\x12\x16\n" +
+	"\x06number\x18\t \x01(\x04R\x06number\x12\x17\n" +
+	"\aunix_ms\x18\v \x01(\x03R\x06unixMs\x12\x14\n" +
+	"\x05fault\x18\f \x01(\bR\x05fault\x12&\n" +
+	"\x06splits\x18\r \x03(\v2\x0e.gyre.v1.SplitR\x06splitsB\a\n" +
+	"\x05event\"\x8e\x02\n" +
 	"\bAccepted\x12\x1b\n" +
 	"\tcopy_path\x18\x01 \x01(\tR\bcopyPath\x12\x12\n" +
-	"\x04keep\x18\x02 \x01(\x05R\x04keep\"\x9b\x01\n" +
+	"\x04keep\x18\x02 \x01(\x05R\x04keep\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12\x14\n" +
+	"\x05title\x18\x04 \x01(\tR\x05title\x125\n" +
+	"\x06params\x18\x05 \x03(\v2\x1d.gyre.v1.Accepted.ParamsEntryR\x06params\x12\x16\n" +
+	"\x06resume\x18\x06 \x01(\bR\x06resume\x12!\n" +
+	"\fsubmitted_ms\x18\a \x01(\x03R\vsubmittedMs\x1a9\n" +
+	"\vParamsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x01\n" +
 	"\fGroupStarted\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1708,14 +1985,30 @@ const file_job_proto_rawDesc = "" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x12\n" +
 	"\x04pids\x18\x03 \x03(\x05R\x04pids\x12-\n" +
 	"\bprogress\x18\x04 \x01(\v2\x11.gyre.v1.ProgressR\bprogress\x12\x14\n" +
-	"\x05nodes\x18\x05 \x03(\tR\x05nodes\"r\n" +
+	"\x05nodes\x18\x05 \x03(\tR\x05nodes\"\xa7\x01\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x1f\n" +
 	"\vtotal_steps\x18\x02 \x01(\x03R\n" +
 	"totalSteps\x12\x12\n" +
 	"\x04rows\x18\x03 \x01(\x03R\x04rows\x12\x1d\n" +
 	"\n" +
-	"unix_nanos\x18\x04 \x01(\x03R\tunixNanos\"\x9b\x02\n" +
+	"unix_nanos\x18\x04 \x01(\x03R\tunixNanos\x12\x12\n" +
+	"\x04loss\x18\x05 \x01(\x01R\x04loss\x12\x1f\n" +
+	"\vloss_weight\x18\x06 \x01(\x01R\n" +
+	"lossWeight\"3\n" +
+	"\x05Split\x12\x14\n" +
+	"\x05steps\x18\x01 \x01(\x03R\x05steps\x12\x14\n" +
+	"\x05nanos\x18\x02 \x03(\x03R\x05nanos\"\x9c\x01\n" +
+	"\x05Trace\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12\x1d\n" +
+	"\n" +
+	"unix_nanos\x18\x03 \x01(\x03R\tunixNanos\x12\x12\n" +
+	"\x04step\x18\x04 \x01(\x03R\x04step\x12\x16\n" +
+	"\x06phases\x18\x05 \x01(\fR\x06phases\x12\x14\n" +
+	"\x05nanos\x18\x06 \x03(\x03R\x05nanos\"\x9b\x02\n" +
 	"\x06Report\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\x03R\x06commit\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x03R\x05index\x12\x14\n" +
@@ -1732,7 +2025,7 @@ const file_job_proto_rawDesc = "" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\"0\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x12\n" +
-	"\x04line\x18\x02 \x01(\fR\x04line\"\xdf\x04\n" +
+	"\x04line\x18\x02 \x01(\fR\x04line\"\x87\x05\n" +
 	"\x03End\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1753,7 +2046,8 @@ const file_job_proto_rawDesc = "" +
 	"\n" +
 	"last_lines\x18\r \x01(\tR\tlastLines\x12!\n" +
 	"\fsetup_failed\x18\x0e \x01(\bR\vsetupFailed\x12\x18\n" +
-	"\areports\x18\x0f \x01(\x03R\areports\x1a:\n" +
+	"\areports\x18\x0f \x01(\x03R\areports\x12&\n" +
+	"\x06splits\x18\x10 \x03(\v2\x0e.gyre.v1.SplitR\x06splits\x1a:\n" +
 	"\fMetricsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01B\f\n" +
@@ -1781,7 +2075,7 @@ func file_job_proto_rawDescGZIP() []byte {
 }
 
 var file_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_job_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_job_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_job_proto_goTypes = []any{
 	(Outcome)(0),         // 0: gyre.v1.Outcome
 	(*JobSpec)(nil),      // 1: gyre.v1.JobSpec
@@ -1795,49 +2089,58 @@ var file_job_proto_goTypes = []any{
 	(*Accepted)(nil),     // 9: gyre.v1.Accepted
 	(*GroupStarted)(nil), // 10: gyre.v1.GroupStarted
 	(*Progress)(nil),     // 11: gyre.v1.Progress
-	(*Report)(nil),       // 12: gyre.v1.Report
-	(*Published)(nil),    // 13: gyre.v1.Published
-	(*Output)(nil),       // 14: gyre.v1.Output
-	(*End)(nil),          // 15: gyre.v1.End
-	nil,                  // 16: gyre.v1.JobSpec.ResourcesEntry
-	nil,                  // 17: gyre.v1.Command.MetadataEntry
-	nil,                  // 18: gyre.v1.Command.EnvVarsEntry
-	nil,                  // 19: gyre.v1.Replica.EnvEntry
-	nil,                  // 20: gyre.v1.Parent.EnvVarsEntry
-	nil,                  // 21: gyre.v1.Report.MetricsEntry
-	nil,                  // 22: gyre.v1.End.MetricsEntry
+	(*Split)(nil),        // 12: gyre.v1.Split
+	(*Trace)(nil),        // 13: gyre.v1.Trace
+	(*Report)(nil),       // 14: gyre.v1.Report
+	(*Published)(nil),    // 15: gyre.v1.Published
+	(*Output)(nil),       // 16: gyre.v1.Output
+	(*End)(nil),          // 17: gyre.v1.End
+	nil,                  // 18: gyre.v1.JobSpec.ResourcesEntry
+	nil,                  // 19: gyre.v1.JobSpec.ParamsEntry
+	nil,                  // 20: gyre.v1.Command.MetadataEntry
+	nil,                  // 21: gyre.v1.Command.EnvVarsEntry
+	nil,                  // 22: gyre.v1.Replica.EnvEntry
+	nil,                  // 23: gyre.v1.Parent.EnvVarsEntry
+	nil,                  // 24: gyre.v1.Accepted.ParamsEntry
+	nil,                  // 25: gyre.v1.Report.MetricsEntry
+	nil,                  // 26: gyre.v1.End.MetricsEntry
 }
 var file_job_proto_depIdxs = []int32{
-	16, // 0: gyre.v1.JobSpec.resources:type_name -> gyre.v1.JobSpec.ResourcesEntry
+	18, // 0: gyre.v1.JobSpec.resources:type_name -> gyre.v1.JobSpec.ResourcesEntry
 	2,  // 1: gyre.v1.JobSpec.command:type_name -> gyre.v1.Command
 	7,  // 2: gyre.v1.JobSpec.parent:type_name -> gyre.v1.Parent
-	3,  // 3: gyre.v1.Command.replicas:type_name -> gyre.v1.Replica
-	17, // 4: gyre.v1.Command.metadata:type_name -> gyre.v1.Command.MetadataEntry
-	18, // 5: gyre.v1.Command.env_vars:type_name -> gyre.v1.Command.EnvVarsEntry
-	4,  // 6: gyre.v1.Command.modules:type_name -> gyre.v1.Module
-	5,  // 7: gyre.v1.Command.pip:type_name -> gyre.v1.Pip
-	19, // 8: gyre.v1.Replica.env:type_name -> gyre.v1.Replica.EnvEntry
-	4,  // 9: gyre.v1.Workspace.modules:type_name -> gyre.v1.Module
-	6,  // 10: gyre.v1.Parent.workspace:type_name -> gyre.v1.Workspace
-	20, // 11: gyre.v1.Parent.env_vars:type_name -> gyre.v1.Parent.EnvVarsEntry
-	10, // 12: gyre.v1.JobEvent.group:type_name -> gyre.v1.GroupStarted
-	11, // 13: gyre.v1.JobEvent.progress:type_name -> gyre.v1.Progress
-	12, // 14: gyre.v1.JobEvent.report:type_name -> gyre.v1.Report
-	13, // 15: gyre.v1.JobEvent.published:type_name -> gyre.v1.Published
-	14, // 16: gyre.v1.JobEvent.output:type_name -> gyre.v1.Output
-	15, // 17: gyre.v1.JobEvent.end:type_name -> gyre.v1.End
-	9,  // 18: gyre.v1.JobEvent.accepted:type_name -> gyre.v1.Accepted
-	11, // 19: gyre.v1.GroupStarted.progress:type_name -> gyre.v1.Progress
-	21, // 20: gyre.v1.Report.metrics:type_name -> gyre.v1.Report.MetricsEntry
-	11, // 21: gyre.v1.Report.progress:type_name -> gyre.v1.Progress
-	0,  // 22: gyre.v1.End.outcome:type_name -> gyre.v1.Outcome
-	11, // 23: gyre.v1.End.progress:type_name -> gyre.v1.Progress
-	22, // 24: gyre.v1.End.metrics:type_name -> gyre.v1.End.MetricsEntry
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	19, // 3: gyre.v1.JobSpec.params:type_name -> gyre.v1.JobSpec.ParamsEntry
+	3,  // 4: gyre.v1.Command.replicas:type_name -> gyre.v1.Replica
+	20, // 5: gyre.v1.Command.metadata:type_name -> gyre.v1.Command.MetadataEntry
+	21, // 6: gyre.v1.Command.env_vars:type_name -> gyre.v1.Command.EnvVarsEntry
+	4,  // 7: gyre.v1.Command.modules:type_name -> gyre.v1.Module
+	5,  // 8: gyre.v1.Command.pip:type_name -> gyre.v1.Pip
+	22, // 9: gyre.v1.Replica.env:type_name -> gyre.v1.Replica.EnvEntry
+	4,  // 10: gyre.v1.Workspace.modules:type_name -> gyre.v1.Module
+	6,  // 11: gyre.v1.Parent.workspace:type_name -> gyre.v1.Workspace
+	23, // 12: gyre.v1.Parent.env_vars:type_name -> gyre.v1.Parent.EnvVarsEntry
+	10, // 13: gyre.v1.JobEvent.group:type_name -> gyre.v1.GroupStarted
+	11, // 14: gyre.v1.JobEvent.progress:type_name -> gyre.v1.Progress
+	14, // 15: gyre.v1.JobEvent.report:type_name -> gyre.v1.Report
+	15, // 16: gyre.v1.JobEvent.published:type_name -> gyre.v1.Published
+	16, // 17: gyre.v1.JobEvent.output:type_name -> gyre.v1.Output
+	17, // 18: gyre.v1.JobEvent.end:type_name -> gyre.v1.End
+	9,  // 19: gyre.v1.JobEvent.accepted:type_name -> gyre.v1.Accepted
+	13, // 20: gyre.v1.JobEvent.trace:type_name -> gyre.v1.Trace
+	12, // 21: gyre.v1.JobEvent.splits:type_name -> gyre.v1.Split
+	24, // 22: gyre.v1.Accepted.params:type_name -> gyre.v1.Accepted.ParamsEntry
+	11, // 23: gyre.v1.GroupStarted.progress:type_name -> gyre.v1.Progress
+	25, // 24: gyre.v1.Report.metrics:type_name -> gyre.v1.Report.MetricsEntry
+	11, // 25: gyre.v1.Report.progress:type_name -> gyre.v1.Progress
+	0,  // 26: gyre.v1.End.outcome:type_name -> gyre.v1.Outcome
+	11, // 27: gyre.v1.End.progress:type_name -> gyre.v1.Progress
+	26, // 28: gyre.v1.End.metrics:type_name -> gyre.v1.End.MetricsEntry
+	12, // 29: gyre.v1.End.splits:type_name -> gyre.v1.Split
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_job_proto_init() }
@@ -1854,15 +2157,16 @@ func file_job_proto_init() {
 		(*JobEvent_Output)(nil),
 		(*JobEvent_End)(nil),
 		(*JobEvent_Accepted)(nil),
+		(*JobEvent_Trace)(nil),
 	}
-	file_job_proto_msgTypes[14].OneofWrappers = []any{}
+	file_job_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_job_proto_rawDesc), len(file_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -141,6 +141,8 @@ type WorkerMessage struct {
 	//	*WorkerMessage_Note
 	//	*WorkerMessage_End
 	//	*WorkerMessage_Signalled
+	//	*WorkerMessage_Trace
+	//	*WorkerMessage_Profile
 	Message       isWorkerMessage_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -246,6 +248,24 @@ func (x *WorkerMessage) GetSignalled() bool {
 	return false
 }
 
+func (x *WorkerMessage) GetTrace() *Trace {
+	if x != nil {
+		if x, ok := x.Message.(*WorkerMessage_Trace); ok {
+			return x.Trace
+		}
+	}
+	return nil
+}
+
+func (x *WorkerMessage) GetProfile() *Profile {
+	if x != nil {
+		if x, ok := x.Message.(*WorkerMessage_Profile); ok {
+			return x.Profile
+		}
+	}
+	return nil
+}
+
 type isWorkerMessage_Message interface {
 	isWorkerMessage_Message()
 }
@@ -278,6 +298,14 @@ type WorkerMessage_Signalled struct {
 	Signalled bool `protobuf:"varint,7,opt,name=signalled,proto3,oneof"`
 }
 
+type WorkerMessage_Trace struct {
+	Trace *Trace `protobuf:"bytes,8,opt,name=trace,proto3,oneof"`
+}
+
+type WorkerMessage_Profile struct {
+	Profile *Profile `protobuf:"bytes,9,opt,name=profile,proto3,oneof"`
+}
+
 func (*WorkerMessage_Hello) isWorkerMessage_Message() {}
 
 func (*WorkerMessage_Heartbeat) isWorkerMessage_Message() {}
@@ -291,6 +319,10 @@ func (*WorkerMessage_Note) isWorkerMessage_Message() {}
 func (*WorkerMessage_End) isWorkerMessage_Message() {}
 
 func (*WorkerMessage_Signalled) isWorkerMessage_Message() {}
+
+func (*WorkerMessage_Trace) isWorkerMessage_Message() {}
+
+func (*WorkerMessage_Profile) isWorkerMessage_Message() {}
 
 type WorkerHello struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -368,6 +400,7 @@ type Heartbeat struct {
 	Waiting       bool                   `protobuf:"varint,4,opt,name=waiting,proto3" json:"waiting,omitempty"`                   // in the last of them
 	Saving        bool                   `protobuf:"varint,5,opt,name=saving,proto3" json:"saving,omitempty"`                     // the function has returned, and checkpoints are still being written
 	WaitedMs      int64                  `protobuf:"varint,6,opt,name=waited_ms,json=waitedMs,proto3" json:"waited_ms,omitempty"` // in all of them
+	Split         *Split                 `protobuf:"bytes,7,opt,name=split,proto3" json:"split,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +477,90 @@ func (x *Heartbeat) GetWaitedMs() int64 {
 	return 0
 }
 
+func (x *Heartbeat) GetSplit() *Split {
+	if x != nil {
+		return x.Split
+	}
+	return nil
+}
+
+// A Profile is one of package runtime/pprof: a request for it, or the answer.
+type Profile struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Seconds       int32                  `protobuf:"varint,3,opt,name=seconds,proto3" json:"seconds,omitempty"` // for the CPU's
+	Data          []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	Error         string                 `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Profile) Reset() {
+	*x = Profile{}
+	mi := &file_worker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Profile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Profile) ProtoMessage() {}
+
+func (x *Profile) ProtoReflect() protoreflect.Message {
+	mi := &file_worker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Profile.ProtoReflect.Descriptor instead.
+func (*Profile) Descriptor() ([]byte, []int) {
+	return file_worker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Profile) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Profile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Profile) GetSeconds() int32 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *Profile) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Profile) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 // A command may come twice.
 type WorkerCommand struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -455,6 +572,7 @@ type WorkerCommand struct {
 	//	*WorkerCommand_Abort
 	//	*WorkerCommand_Welcome
 	//	*WorkerCommand_Dismiss
+	//	*WorkerCommand_Profile
 	Command       isWorkerCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -462,7 +580,7 @@ type WorkerCommand struct {
 
 func (x *WorkerCommand) Reset() {
 	*x = WorkerCommand{}
-	mi := &file_worker_proto_msgTypes[4]
+	mi := &file_worker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +592,7 @@ func (x *WorkerCommand) String() string {
 func (*WorkerCommand) ProtoMessage() {}
 
 func (x *WorkerCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[4]
+	mi := &file_worker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +605,7 @@ func (x *WorkerCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerCommand.ProtoReflect.Descriptor instead.
 func (*WorkerCommand) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{4}
+	return file_worker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WorkerCommand) GetGeneration() uint64 {
@@ -549,6 +667,15 @@ func (x *WorkerCommand) GetDismiss() bool {
 	return false
 }
 
+func (x *WorkerCommand) GetProfile() *Profile {
+	if x != nil {
+		if x, ok := x.Command.(*WorkerCommand_Profile); ok {
+			return x.Profile
+		}
+	}
+	return nil
+}
+
 type isWorkerCommand_Command interface {
 	isWorkerCommand_Command()
 }
@@ -573,6 +700,10 @@ type WorkerCommand_Dismiss struct {
 	Dismiss bool `protobuf:"varint,6,opt,name=dismiss,proto3,oneof"` // exit
 }
 
+type WorkerCommand_Profile struct {
+	Profile *Profile `protobuf:"bytes,7,opt,name=profile,proto3,oneof"`
+}
+
 func (*WorkerCommand_Begin) isWorkerCommand_Command() {}
 
 func (*WorkerCommand_Stop) isWorkerCommand_Command() {}
@@ -582,6 +713,8 @@ func (*WorkerCommand_Abort) isWorkerCommand_Command() {}
 func (*WorkerCommand_Welcome) isWorkerCommand_Command() {}
 
 func (*WorkerCommand_Dismiss) isWorkerCommand_Command() {}
+
+func (*WorkerCommand_Profile) isWorkerCommand_Command() {}
 
 // WorkerWelcome answers a hello.
 type WorkerWelcome struct {
@@ -593,7 +726,7 @@ type WorkerWelcome struct {
 
 func (x *WorkerWelcome) Reset() {
 	*x = WorkerWelcome{}
-	mi := &file_worker_proto_msgTypes[5]
+	mi := &file_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +738,7 @@ func (x *WorkerWelcome) String() string {
 func (*WorkerWelcome) ProtoMessage() {}
 
 func (x *WorkerWelcome) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[5]
+	mi := &file_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +751,7 @@ func (x *WorkerWelcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerWelcome.ProtoReflect.Descriptor instead.
 func (*WorkerWelcome) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{5}
+	return file_worker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WorkerWelcome) GetLastReport() *Report {
@@ -644,7 +777,7 @@ type Begin struct {
 
 func (x *Begin) Reset() {
 	*x = Begin{}
-	mi := &file_worker_proto_msgTypes[6]
+	mi := &file_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +789,7 @@ func (x *Begin) String() string {
 func (*Begin) ProtoMessage() {}
 
 func (x *Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[6]
+	mi := &file_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +802,7 @@ func (x *Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Begin.ProtoReflect.Descriptor instead.
 func (*Begin) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{6}
+	return file_worker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Begin) GetJob() *JobSpec {
@@ -746,7 +879,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_worker_proto_msgTypes[7]
+	mi := &file_worker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +891,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[7]
+	mi := &file_worker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +904,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{7}
+	return file_worker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Seat) GetLocalRank() int32 {
@@ -853,7 +986,7 @@ const file_worker_proto_rawDesc = "" +
 	"supervisor\x18\a \x01(\bR\n" +
 	"supervisor\x12\x1c\n" +
 	"\tworkspace\x18\b \x01(\tR\tworkspace\x12\x17\n" +
-	"\amay_pin\x18\t \x01(\bR\x06mayPin\"\xb7\x02\n" +
+	"\amay_pin\x18\t \x01(\bR\x06mayPin\"\x8d\x03\n" +
 	"\rWorkerMessage\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x14.gyre.v1.WorkerHelloH\x00R\x05hello\x122\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x12.gyre.v1.HeartbeatH\x00R\theartbeat\x126\n" +
@@ -862,13 +995,15 @@ const file_worker_proto_rawDesc = "" +
 	"\x06report\x18\x04 \x01(\v2\x0f.gyre.v1.ReportH\x00R\x06report\x12\x14\n" +
 	"\x04note\x18\x05 \x01(\tH\x00R\x04note\x12 \n" +
 	"\x03end\x18\x06 \x01(\v2\f.gyre.v1.EndH\x00R\x03end\x12\x1e\n" +
-	"\tsignalled\x18\a \x01(\bH\x00R\tsignalledB\t\n" +
+	"\tsignalled\x18\a \x01(\bH\x00R\tsignalled\x12&\n" +
+	"\x05trace\x18\b \x01(\v2\x0e.gyre.v1.TraceH\x00R\x05trace\x12,\n" +
+	"\aprofile\x18\t \x01(\v2\x10.gyre.v1.ProfileH\x00R\aprofileB\t\n" +
 	"\amessage\"r\n" +
 	"\vWorkerHello\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12!\n" +
 	"\fring_address\x18\x03 \x01(\tR\vringAddress\x12\x16\n" +
-	"\x06unseen\x18\x04 \x01(\tR\x06unseen\"\xcb\x01\n" +
+	"\x06unseen\x18\x04 \x01(\tR\x06unseen\"\xf1\x01\n" +
 	"\tHeartbeat\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -877,7 +1012,14 @@ const file_worker_proto_rawDesc = "" +
 	"\vcollectives\x18\x03 \x01(\x04R\vcollectives\x12\x18\n" +
 	"\awaiting\x18\x04 \x01(\bR\awaiting\x12\x16\n" +
 	"\x06saving\x18\x05 \x01(\bR\x06saving\x12\x1b\n" +
-	"\twaited_ms\x18\x06 \x01(\x03R\bwaitedMs\"\xe0\x01\n" +
+	"\twaited_ms\x18\x06 \x01(\x03R\bwaitedMs\x12$\n" +
+	"\x05split\x18\a \x01(\v2\x0e.gyre.v1.SplitR\x05split\"q\n" +
+	"\aProfile\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\aseconds\x18\x03 \x01(\x05R\aseconds\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x14\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\"\x8e\x02\n" +
 	"\rWorkerCommand\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -886,7 +1028,8 @@ const file_worker_proto_rawDesc = "" +
 	"\x04stop\x18\x03 \x01(\bH\x00R\x04stop\x12\x16\n" +
 	"\x05abort\x18\x04 \x01(\bH\x00R\x05abort\x122\n" +
 	"\awelcome\x18\x05 \x01(\v2\x16.gyre.v1.WorkerWelcomeH\x00R\awelcome\x12\x1a\n" +
-	"\adismiss\x18\x06 \x01(\bH\x00R\adismissB\t\n" +
+	"\adismiss\x18\x06 \x01(\bH\x00R\adismiss\x12,\n" +
+	"\aprofile\x18\a \x01(\v2\x10.gyre.v1.ProfileH\x00R\aprofileB\t\n" +
 	"\acommand\"A\n" +
 	"\rWorkerWelcome\x120\n" +
 	"\vlast_report\x18\x01 \x01(\v2\x0f.gyre.v1.ReportR\n" +
@@ -927,39 +1070,46 @@ func file_worker_proto_rawDescGZIP() []byte {
 	return file_worker_proto_rawDescData
 }
 
-var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_worker_proto_goTypes = []any{
 	(*Bootstrap)(nil),     // 0: gyre.v1.Bootstrap
 	(*WorkerMessage)(nil), // 1: gyre.v1.WorkerMessage
 	(*WorkerHello)(nil),   // 2: gyre.v1.WorkerHello
 	(*Heartbeat)(nil),     // 3: gyre.v1.Heartbeat
-	(*WorkerCommand)(nil), // 4: gyre.v1.WorkerCommand
-	(*WorkerWelcome)(nil), // 5: gyre.v1.WorkerWelcome
-	(*Begin)(nil),         // 6: gyre.v1.Begin
-	(*Seat)(nil),          // 7: gyre.v1.Seat
-	(*GroupStarted)(nil),  // 8: gyre.v1.GroupStarted
-	(*Report)(nil),        // 9: gyre.v1.Report
-	(*End)(nil),           // 10: gyre.v1.End
-	(*Progress)(nil),      // 11: gyre.v1.Progress
-	(*JobSpec)(nil),       // 12: gyre.v1.JobSpec
+	(*Profile)(nil),       // 4: gyre.v1.Profile
+	(*WorkerCommand)(nil), // 5: gyre.v1.WorkerCommand
+	(*WorkerWelcome)(nil), // 6: gyre.v1.WorkerWelcome
+	(*Begin)(nil),         // 7: gyre.v1.Begin
+	(*Seat)(nil),          // 8: gyre.v1.Seat
+	(*GroupStarted)(nil),  // 9: gyre.v1.GroupStarted
+	(*Report)(nil),        // 10: gyre.v1.Report
+	(*End)(nil),           // 11: gyre.v1.End
+	(*Trace)(nil),         // 12: gyre.v1.Trace
+	(*Progress)(nil),      // 13: gyre.v1.Progress
+	(*Split)(nil),         // 14: gyre.v1.Split
+	(*JobSpec)(nil),       // 15: gyre.v1.JobSpec
 }
 var file_worker_proto_depIdxs = []int32{
 	2,  // 0: gyre.v1.WorkerMessage.hello:type_name -> gyre.v1.WorkerHello
 	3,  // 1: gyre.v1.WorkerMessage.heartbeat:type_name -> gyre.v1.Heartbeat
-	8,  // 2: gyre.v1.WorkerMessage.first_step:type_name -> gyre.v1.GroupStarted
-	9,  // 3: gyre.v1.WorkerMessage.report:type_name -> gyre.v1.Report
-	10, // 4: gyre.v1.WorkerMessage.end:type_name -> gyre.v1.End
-	11, // 5: gyre.v1.Heartbeat.progress:type_name -> gyre.v1.Progress
-	6,  // 6: gyre.v1.WorkerCommand.begin:type_name -> gyre.v1.Begin
-	5,  // 7: gyre.v1.WorkerCommand.welcome:type_name -> gyre.v1.WorkerWelcome
-	9,  // 8: gyre.v1.WorkerWelcome.last_report:type_name -> gyre.v1.Report
-	12, // 9: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
-	7,  // 10: gyre.v1.Begin.seat:type_name -> gyre.v1.Seat
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	9,  // 2: gyre.v1.WorkerMessage.first_step:type_name -> gyre.v1.GroupStarted
+	10, // 3: gyre.v1.WorkerMessage.report:type_name -> gyre.v1.Report
+	11, // 4: gyre.v1.WorkerMessage.end:type_name -> gyre.v1.End
+	12, // 5: gyre.v1.WorkerMessage.trace:type_name -> gyre.v1.Trace
+	4,  // 6: gyre.v1.WorkerMessage.profile:type_name -> gyre.v1.Profile
+	13, // 7: gyre.v1.Heartbeat.progress:type_name -> gyre.v1.Progress
+	14, // 8: gyre.v1.Heartbeat.split:type_name -> gyre.v1.Split
+	7,  // 9: gyre.v1.WorkerCommand.begin:type_name -> gyre.v1.Begin
+	6,  // 10: gyre.v1.WorkerCommand.welcome:type_name -> gyre.v1.WorkerWelcome
+	4,  // 11: gyre.v1.WorkerCommand.profile:type_name -> gyre.v1.Profile
+	10, // 12: gyre.v1.WorkerWelcome.last_report:type_name -> gyre.v1.Report
+	15, // 13: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
+	8,  // 14: gyre.v1.Begin.seat:type_name -> gyre.v1.Seat
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_worker_proto_init() }
@@ -976,13 +1126,16 @@ func file_worker_proto_init() {
 		(*WorkerMessage_Note)(nil),
 		(*WorkerMessage_End)(nil),
 		(*WorkerMessage_Signalled)(nil),
+		(*WorkerMessage_Trace)(nil),
+		(*WorkerMessage_Profile)(nil),
 	}
-	file_worker_proto_msgTypes[4].OneofWrappers = []any{
+	file_worker_proto_msgTypes[5].OneofWrappers = []any{
 		(*WorkerCommand_Begin)(nil),
 		(*WorkerCommand_Stop)(nil),
 		(*WorkerCommand_Abort)(nil),
 		(*WorkerCommand_Welcome)(nil),
 		(*WorkerCommand_Dismiss)(nil),
+		(*WorkerCommand_Profile)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -990,7 +1143,7 @@ func file_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_worker_proto_rawDesc), len(file_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

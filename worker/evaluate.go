@@ -25,7 +25,7 @@ func (t *Trainer) eachBatch(d *data.Dataset, visit func(data.Batch) error) error
 		t.evaluated, t.shard = d, shard
 	}
 	for index := range t.shard.Steps() {
-		batch, err := t.shard.Batch(w.ctx, 0, index)
+		batch, err := w.fetch(t.shard, 0, index)
 		if err == nil {
 			err = visit(batch)
 		}

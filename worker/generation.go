@@ -34,6 +34,10 @@ func (w *Worker) run() {
 	end := &proto.End{Generation: w.generation}
 	err := w.train(end)
 	exitIfSpoiled(err)
+	w.sendTrace()
+	if split := w.clock.Totals().Split(); split != nil {
+		end.Splits = []*proto.Split{split}
+	}
 	if w.nccl != nil {
 		w.nccl.Abort()
 	}

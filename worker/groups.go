@@ -32,6 +32,14 @@ func (g *groups) describe(beat *proto.Heartbeat) {
 	}
 }
 
+// waited is for the function's goroutine, which alone adds to the groups.
+func (g *groups) waited() (sum time.Duration) {
+	for _, group := range g.all {
+		sum += group.Waited()
+	}
+	return sum
+}
+
 func (g *groups) close() {
 	var all sync.WaitGroup
 	for _, group := range g.list() {

@@ -3,7 +3,6 @@ package worker
 import (
 	"errors"
 	"iter"
-	"time"
 
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/data"
@@ -26,6 +25,9 @@ type loopState struct {
 	replaying bool // the function is doing again what it did before its loops
 	reports   int64
 	flag      [1]int64
+
+	loss, lossWeight float64 // summed over the steps
+	updating         bool    // a step's gradients have arrived
 
 	// These are for independent workers. untold is this rank's steps since they last met.
 	untold         model.Sums
@@ -76,7 +78,7 @@ func (w *Worker) Batches(shard *data.Shard) iter.Seq[data.Batch] {
 		}
 		w.loop.dealingBatches, w.loop.broke = true, false
 		for w.nextTurn(int64(shard.Steps() - w.at.Batch)) {
-			batch, err := shard.Batch(w.ctx, w.at.Epoch, w.at.Batch)
+			batch, err := w.fetch(shard, w.at.Epoch, w.at.Batch)
 			if w.fail(err) != nil {
 				return
 			}
@@ -195,7 +197,8 @@ func (w *Worker) countStep(rows int64, stop bool) {
 	w.unsaved.Store(true)
 	shown := w.at
 	shown.Rows += w.loop.untoldRows
-	w.gauge.set(&shown, w.loop.total, time.Now().UnixNano())
+	w.clockStep()
+	w.gauge.stepped(&shown, &w.loop, &w.clock)
 	if w.at.Step == w.loop.began+1 {
 		group := &proto.GroupStarted{Generation: w.generation, Step: w.loop.began, Progress: w.gauge.read()}
 		w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_FirstStep{FirstStep: group}})

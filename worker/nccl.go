@@ -18,6 +18,7 @@ const joinLimit = 2 * time.Minute
 // A reducer is the ring's, and may offer a model on a GPU a group of NCCL in its place.
 type reducer struct {
 	*allreduce.Reducer
+	w          *Worker
 	group      *cuda.Group
 	compressed bool
 }

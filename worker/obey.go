@@ -1,10 +1,12 @@
 package worker
 
 import (
+	"context"
 	"os"
 	"sync/atomic"
 	"time"
 
+	"github.com/gyre/gyre/internal/profile"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/proto"
 )
@@ -26,6 +28,8 @@ type running struct {
 func (g *generations) obey(command *proto.WorkerCommand) {
 	r, generation := g.current.Load(), command.GetGeneration()
 	switch current := r != nil && r.generation == generation; {
+	case command.GetProfile() != nil:
+		go g.profile(command.GetProfile())
 	case r != nil && r.generation > generation:
 	case current && command.GetStop():
 		r.stop()
@@ -38,6 +42,16 @@ func (g *generations) obey(command *proto.WorkerCommand) {
 	case command.GetAbort(): // of a generation that ended before this worker heard of it
 		g.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_End{End: &proto.End{Generation: generation, Outcome: proto.Outcome_OUTCOME_BROKEN}}})
 	}
+}
+
+// profile answers a request for one of this process.
+func (g *generations) profile(request *proto.Profile) {
+	answer := &proto.Profile{Id: request.GetId()}
+	var err error
+	if answer.Data, err = profile.Take(context.Background(), request.GetName(), int(request.GetSeconds())); err != nil {
+		answer.Error = text(err.Error())
+	}
+	g.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Profile{Profile: answer}})
 }
 
 // beat sends heartbeats, and news of signals, for as long as the process lives.

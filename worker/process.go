@@ -10,7 +10,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -118,7 +117,7 @@ func (p *process) start(generation uint64, begin *proto.Begin) *running {
 	w := newWorker(p, generation, begin)
 	go w.run()
 	return &running{generation, w.askToStop, func() { w.cancel(errAborted) }, func(beat *proto.Heartbeat) {
-		beat.Progress, beat.Saving = w.gauge.read(), w.saving.Load()
+		beat.Progress, beat.Split, beat.Saving = w.gauge.read(), w.gauge.split(), w.saving.Load()
 		w.groups.describe(beat)
 	}}
 }
@@ -142,22 +141,4 @@ func unseen(inputs []string) string {
 		}
 	}
 	return ""
-}
-
-// gauge shows the training goroutine's progress to the heartbeat's.
-type gauge struct {
-	mu                           sync.Mutex
-	step, total, rows, unixNanos int64
-}
-
-func (g *gauge) set(at *position, total, unixNanos int64) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.step, g.total, g.rows, g.unixNanos = at.Step, total, at.Rows, unixNanos
-}
-
-func (g *gauge) read() *proto.Progress {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return &proto.Progress{Step: g.step, TotalSteps: g.total, Rows: g.rows, UnixNanos: g.unixNanos}
 }

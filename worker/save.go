@@ -5,6 +5,7 @@ import (
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/jsonfloat"
+	"github.com/gyre/gyre/internal/steptime"
 )
 
 // Checkpoint asks for a checkpoint of the prepared model and the kept values, as they are when the
@@ -33,6 +34,8 @@ func (w *Worker) saveIfDue() error {
 // is due, or if it is the last and rank 0 has not written it: a rank 0 that died may have
 // taken its copy with it. The state must be at a commit.
 func (w *Worker) save(last bool) (*checkpoint.Checkpoint, error) {
+	w.lap(steptime.Compute)
+	defer w.lap(steptime.Checkpoint)
 	w.committed = w.at // if the check is cut short, the checkpoint is still due in the next generation
 	written, err := w.compareReplicas()
 	if err != nil {

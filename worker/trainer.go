@@ -64,7 +64,7 @@ func (w *Worker) prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 	} else if m.Place().Layout != w.strategy.Layout {
 		return nil, fault.Inputf("the job's layout and the model's differ; give the layout in the run's Strategy, and build the model with Place: w.Place()")
 	}
-	reducer := &reducer{Reducer: w.Group().Reducer(w.ctx)}
+	reducer := &reducer{Reducer: w.Group().Reducer(w.ctx), w: w}
 	var summing model.Reducer = reducer
 	if w.strategy.independent() || w.strategy.Splits() {
 		summing = nil
@@ -154,6 +154,7 @@ func (t *Trainer) Step(batch data.Batch) (model.StepResult, error) {
 		return model.StepResult{}, w.fail(err)
 	}
 	w.at.add(result.Sums)
+	w.loop.loss, w.loop.lossWeight = w.loop.loss+result.Loss, w.loop.lossWeight+result.Weight
 	w.countStep(result.Rows, result.Flag)
 	return result, nil
 }
@@ -171,6 +172,7 @@ func (t *Trainer) stepAlone(batch model.Batch) (result model.StepResult, err err
 	}
 	s := &w.loop.untold
 	s.Rows, s.Loss, s.Correct, s.Targets, s.Weight = s.Rows+result.Rows, s.Loss+result.Loss, s.Correct+result.Correct, s.Targets+result.Targets, s.Weight+result.Weight
+	w.loop.loss, w.loop.lossWeight = w.loop.loss+result.Loss, w.loop.lossWeight+result.Weight
 	w.countStep(result.Rows, false)
 	return result, w.syncStep()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/cuda"
 	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/steptime"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -46,6 +47,7 @@ type Worker struct {
 	at        position // now
 	committed position // where the next generation would go on
 	loop      loopState
+	clock     steptime.Clock
 	err       error // once set, loops end and methods return it
 }
 

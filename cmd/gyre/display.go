@@ -134,6 +134,9 @@ func (d *display) summary(job gyre.Job, r gyre.Result) {
 		line += ", " + formatRate(r.RowsPerSecond) + " rows/s"
 	}
 	d.linef("%s  %s", line, formatMetrics(r.Metrics))
+	if r.Verdict != "" {
+		d.linef("time: %s", r.Verdict)
+	}
 	if r.Checkpoint == "" {
 		return
 	}

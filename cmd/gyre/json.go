@@ -55,7 +55,8 @@ func (j *jsonLines) result(event string, r gyre.Result) {
 		Checkpoint string  `json:"checkpoint"`
 		Best       string  `json:"best_checkpoint"`
 		JobID      string  `json:"job_id,omitempty"`
-	}{event, r.Steps, r.Epochs, r.Rows, r.RowsPerSecond, r.WeightsSHA256, r.Checkpoint, r.Best, r.JobID}, r.Metrics)
+		Verdict    string  `json:"verdict,omitempty"`
+	}{event, r.Steps, r.Epochs, r.Rows, r.RowsPerSecond, r.WeightsSHA256, r.Checkpoint, r.Best, r.JobID, r.Verdict}, r.Metrics)
 }
 
 func (j *jsonLines) submitted(r gyre.Result) {

@@ -10,10 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/protocol"
+	"github.com/gyre/gyre/internal/runlog"
 	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/proto"
 )
@@ -31,11 +33,13 @@ type Copy struct {
 	Dir string
 
 	store       *checkpoint.Store
+	record      *runlog.Recorder
 	detached    bool // its job goes on
 	lastStep    int64
 	lastMark    []byte
-	lastFetched string // its path on the head
-	err         error  // of the first save that failed
+	lastFetched string                 // its path on the head
+	err         error                  // of the first save that failed
+	trouble     atomic.Pointer[string] // with the record, until it has been told
 }
 
 // Place decides where a job's checkpoints go, if its spec names a folder on this machine. If the
@@ -163,7 +167,19 @@ func (cp *Copy) save(ctx context.Context, c *checkpoint.Checkpoint) (string, err
 }
 
 // take copies the checkpoint that an event tells of, and makes the event name the copy.
+// It records the events, as the head does in a folder that it sees.
 func (cp *Copy) take(ctx context.Context, c *Client, job string, e *proto.JobEvent) error {
+	err := cp.copy(ctx, c, job, e)
+	if e.GetAccepted() != nil && cp.store != nil && cp.record == nil {
+		cp.record = runlog.Record(runlog.Config{Dir: cp.Dir, Output: true, Notify: func(text string) { cp.trouble.Store(&text) }})
+	}
+	if err == nil {
+		cp.record.Add(e)
+	}
+	return err
+}
+
+func (cp *Copy) copy(ctx context.Context, c *Client, job string, e *proto.JobEvent) error {
 	switch accepted, end := e.GetAccepted(), e.GetEnd(); {
 	case accepted != nil && cp.store == nil:
 		if cp.Dir = cmp.Or(cp.Dir, accepted.GetCopyPath()); cp.Dir != "" {
@@ -220,6 +236,7 @@ func (cp *Copy) Close() error {
 	if cp == nil || cp.store == nil {
 		return nil
 	}
+	cp.record.Close()
 	if cp.lastStep < 0 && !cp.detached { // with no checkpoint, there is nothing to tell from another run's
 		_ = os.Remove(filepath.Join(cp.Dir, markFile))
 	}

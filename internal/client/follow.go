@@ -114,6 +114,9 @@ func (c *Client) followOnce(life, wanted context.Context, f Following, request *
 		e, err := stream.Recv()
 		if err == nil && f.Copy != nil {
 			err = f.Copy.take(ctx, c, f.Job, e)
+			if text := f.Copy.trouble.Swap(nil); text != nil {
+				f.Handle(note(*text))
+			}
 		}
 		switch {
 		case errors.Is(err, errSkipped):
