@@ -82,7 +82,9 @@ var parts = []part{
 	{"recompute", needsLinux, (*bench).recompute},
 	{"fsdp", needsPeers, (*bench).fsdp},
 	{"link", needsLinux, (*bench).link},
+	{"trees", needsPeers, (*bench).trees},
 	{"tune", needsLinux, (*bench).tune},
+	{"serve", needsLinux, (*bench).serve},
 }
 
 // Parts names all.

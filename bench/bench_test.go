@@ -55,7 +55,7 @@ func try(t *testing.T, only ...string) *Results {
 }
 
 // slow are the parts that are tried only with the tag heavy. Ray takes long to start, and the others run code that is tried anyway.
-var slow = []string{"ray", "jobs", "wide", "resnet", "gpt", "cap", "recompute", "fsdp", "link", "tune"}
+var slow = []string{"ray", "jobs", "wide", "resnet", "gpt", "cap", "recompute", "fsdp", "link", "trees", "tune", "serve"}
 
 func TestHarness(t *testing.T) {
 	r := try(t, slices.DeleteFunc(Parts(), func(part string) bool { return slices.Contains(slow, part) || part == "gpu" })...)

@@ -20,7 +20,7 @@ const (
 	headIdle = 2 * time.Second
 )
 
-// A server is a running `gyre start`.
+// A server is a running `gyre start` or `gyre serve`.
 type server struct {
 	*exec.Cmd
 	address string // of a head
@@ -30,7 +30,11 @@ var readyLine = regexp.MustCompile(`is ready(?: at (\S+),)?`)
 
 // startServer returns once a head or a node says that it is ready.
 func (b *bench) startServer(ctx context.Context, args ...string) (*server, error) {
-	s := &server{Cmd: exec.CommandContext(ctx, b.Gyre, append([]string{"start"}, args...)...)}
+	return b.startCommand(ctx, append([]string{"start"}, args...)...)
+}
+
+func (b *bench) startCommand(ctx context.Context, args ...string) (*server, error) {
+	s := &server{Cmd: exec.CommandContext(ctx, b.Gyre, args...)}
 	s.Env = environ(b.scratch)
 	log, err := s.StderrPipe()
 	if err != nil {

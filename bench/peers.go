@@ -35,7 +35,7 @@ type peers struct {
 	prefixes map[string]string
 }
 
-const openBLAS, mkl, onCUDA = "OpenBLAS", "MKL", "CUDA"
+const openBLAS, mkl, onCUDA, forServing = "OpenBLAS", "MKL", "CUDA", "Ray Serve"
 
 func peersFolder() string {
 	return cmp.Or(os.Getenv("GYRE_PEERS"), filepath.Join(os.TempDir(), "gyre-peers"))
@@ -43,7 +43,7 @@ func peersFolder() string {
 
 func findPeers(ctx context.Context, scratch string) (*peers, error) {
 	p := &peers{scratch, map[string]string{}}
-	for blas, prefix := range map[string]string{openBLAS: peersFolder(), mkl: peersFolder() + "-mkl", onCUDA: peersFolder() + "-cuda"} {
+	for blas, prefix := range map[string]string{openBLAS: peersFolder(), mkl: peersFolder() + "-mkl", onCUDA: peersFolder() + "-cuda", forServing: peersFolder() + "-serve"} {
 		if _, err := os.Stat(filepath.Join(prefix, "installed")); err == nil {
 			p.prefixes[blas] = prefix
 		}
@@ -84,14 +84,14 @@ func Install(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	builds := []string{"openblas", "mkl"}
+	builds := []string{"openblas", "mkl", "serve"}
 	if found, _ := gpus.Find(); found != nil {
 		builds = append(builds, "cuda")
 	}
 	for _, what := range builds {
 		command := exec.CommandContext(ctx, "bash", script(scratch, "install"), what)
 		if command.Stdout, command.Stderr = out, out; command.Run() != nil {
-			return fmt.Errorf("installing PyTorch on %s failed", what)
+			return fmt.Errorf("installing the peers for %s failed", what)
 		}
 	}
 	_, err = fmt.Fprintln(out, "the peers are in", peersFolder())

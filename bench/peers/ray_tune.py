@@ -20,10 +20,17 @@ EPOCHS = 20
 
 def load(folder: Path) -> list[np.ndarray]:
     label = folder.joinpath("train.csv").read_text().splitlines()[0].split(",").index("digit")
-    train, test = (np.loadtxt(folder / name, np.float32, delimiter=",", skiprows=1) for name in ("train.csv", "test.csv"))
+    train, test = (
+        np.loadtxt(folder / name, np.float32, delimiter=",", skiprows=1) for name in ("train.csv", "test.csv")
+    )
     x, held = np.delete(train, label, 1), np.delete(test, label, 1)
     mean, scale = x.mean(0), np.where(x.std(0) > 0, x.std(0), 1)
-    return [(x - mean) / scale, train[:, label].astype(np.int64), (held - mean) / scale, test[:, label].astype(np.int64)]
+    return [
+        (x - mean) / scale,
+        train[:, label].astype(np.int64),
+        (held - mean) / scale,
+        test[:, label].astype(np.int64),
+    ]
 
 
 def trial(config: dict[str, dict[str, float]], rows: list[np.ndarray]) -> None:

@@ -9,6 +9,7 @@ import (
 )
 
 // A Writer writes a model's answers: {"prediction":1.5}, or {"prediction":"b","probabilities":{"a":0.1,"b":0.9}}.
+// Numbers have the digits that `gyre predict` gives them.
 type Writer struct{ classes [][]byte }
 
 // NewWriter takes a classification's classes, or none.
@@ -28,13 +29,13 @@ func (w Writer) Append(b []byte, text string, value float64, probabilities []flo
 	case text != "":
 		b = append(b, quote(text)...)
 	default:
-		b = strconv.AppendFloat(b, value, 'g', -1, 64)
+		b = strconv.AppendFloat(b, value, 'g', 12, 64)
 	}
 	for i, class := range w.classes {
 		if b = append(b, ','); i == 0 {
 			b = append(b, `"probabilities":{`...)
 		}
-		if b = strconv.AppendFloat(append(append(b, class...), ':'), probabilities[i], 'g', -1, 64); i == len(w.classes)-1 {
+		if b = strconv.AppendFloat(append(append(b, class...), ':'), probabilities[i], 'g', -1, 32); i == len(w.classes)-1 {
 			b = append(b, '}')
 		}
 	}
