@@ -31,6 +31,10 @@ var elsewhere = map[string][2]string{
 	"gyre train -f examples/fashion/job.yaml":                  {"heavy_test.go", "examples/fashion/job.yaml"},
 }
 
+// everyHelp prints that of each command, at any depth.
+const everyHelp = `walk() { gyre $1 --help; for c in $(gyre $1 --help | sed -n '/ [Cc]ommands:$/,/^$/s/^  \([a-z]*\) .*/\1/p'); do
+	[ $c = help -o $c = completion ] || (walk "$1 $c"); done; }; walk ""`
+
 var onAHost = regexp.MustCompile(`^gyre .* # on \w+$`)
 
 var fenced = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
@@ -141,7 +145,7 @@ func TestCommandsRun(t *testing.T) {
 	}
 
 	manual := read(t, "docs/command.md")
-	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(`for c in train predict generate bench "bench allreduce" doctor "data head" start status stop drain "job attach" "job submit" "job logs" "job list" up; do gyre $c --help; done`), -1) {
+	for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`).FindAllStringSubmatch(run(everyHelp), -1) {
 		if flag[1] != "--help" && !strings.Contains(manual, "`"+flag[1]+"`") {
 			t.Errorf("docs/command.md lacks %s", flag[1])
 		}

@@ -2,13 +2,15 @@ openapi: 3.0.3
 info:
   title: Gyre
   version: "1"
-  description: The HTTP routes of a head. Errors are plain text. jobs.md and rest.md explain them and give the limits.
+  description: The HTTP routes of a head. Errors are plain text, except in predicting. jobs.md, rest.md and serve.md explain them and give the limits.
 servers:
   - url: http://127.0.0.1:8265
 security:
   - token: []
 tags:
   - {name: training, description: Declared jobs}
+  - {name: serving, description: Deployments}
+  - {name: predicting, description: "Requests to a deployment, which also take its own key"}
   - {name: cluster, description: Nodes and resources}
   - {name: ray, description: "Ray's job interface"}
 
@@ -82,6 +84,144 @@ paths:
         "400": {$ref: "#/components/responses/BadRequest"}
         "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/serve/deploy:
+    post:
+      operationId: deploy
+      tags: [serving]
+      summary: Deploy a model or a pipeline, or roll a new version in
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Deploy"}}}}
+      responses:
+        "200": {description: It is checked and stored, content: {application/json: {schema: {$ref: "#/components/schemas/Deployment"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/serve/files:
+    post:
+      operationId: uploadForServing
+      tags: [serving]
+      summary: Upload a zip of a checkpoint, or a program, for a deployment
+      requestBody: {required: true, content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+      responses:
+        "200": {description: Its name, content: {application/json: {schema: {type: object, properties: {file: {type: string}}}}}}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/serve/deployments:
+    parameters: [{$ref: "#/components/parameters/Tenant"}]
+    get:
+      operationId: listDeployments
+      tags: [serving]
+      summary: The deployments that the token may see
+      responses:
+        "200": {description: By name, content: {application/json: {schema: {type: object, required: [deployments], properties: {deployments: {type: array, items: {$ref: "#/components/schemas/Deployment"}}}}}}}
+        default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/serve/{name}:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    get:
+      operationId: getDeployment
+      tags: [serving]
+      summary: One deployment, with its replicas
+      responses:
+        "200": {description: The deployment, content: {application/json: {schema: {$ref: "#/components/schemas/Deployment"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Refused"}
+    delete:
+      operationId: deleteDeployment
+      tags: [serving]
+      summary: End a deployment, once its requests are answered
+      responses:
+        "200": {description: It is gone, content: {application/json: {schema: {$ref: "#/components/schemas/Deleted"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/serve/{name}/scale:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    post:
+      operationId: scale
+      tags: [serving]
+      summary: Set the replicas of one stage, or of all
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Scale"}}}}
+      responses:
+        "200": {description: It is stored, content: {application/json: {schema: {$ref: "#/components/schemas/Deployment"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Refused"}
+  /api/serve/applications/:
+    get:
+      operationId: listApplications
+      tags: [ray]
+      summary: The deployments, for Ray's `serve status`
+      responses:
+        "200": {description: Each is one of the applications, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Refused"}
+  /serve/{name}/predict:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    post:
+      operationId: predict
+      tags: [predicting]
+      summary: Answer for some rows
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [instances], properties: {instances: {type: array, maxItems: 10000, items: {}}}}}, image/*: {schema: {type: string, format: binary}}}}
+      responses:
+        "200": {description: One for each row, content: {application/json: {schema: {type: object, required: [predictions], properties: {predictions: {type: array, items: {}}}}}}}
+        default: {$ref: "#/components/responses/Unanswered"}
+  /v2/models/{name}:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    get:
+      operationId: getModel
+      tags: [predicting]
+      summary: A model's inputs and outputs, in the Open Inference Protocol
+      responses:
+        "200": {description: Its metadata, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Unanswered"}
+  /v2/models/{name}/ready:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    get:
+      operationId: isModelReady
+      tags: [predicting]
+      summary: Whether a version answers
+      responses:
+        "200": {description: It does, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Unanswered"}
+  /v2/models/{name}/infer:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    post:
+      operationId: infer
+      tags: [predicting]
+      summary: Answer for tensors in JSON
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+      responses:
+        "200": {description: The outputs, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Unanswered"}
+  /v2:
+    get:
+      operationId: getServer
+      tags: [predicting]
+      summary: The server's name
+      security: []
+      responses:
+        "200": {description: Its metadata, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Unanswered"}
+  /v2/health/live:
+    get:
+      operationId: isLive
+      tags: [predicting]
+      summary: Whether the server lives
+      security: []
+      responses:
+        "200": {description: It does, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Unanswered"}
+  /v2/health/ready:
+    get:
+      operationId: isReady
+      tags: [predicting]
+      summary: Whether the server takes requests
+      security: []
+      responses:
+        "200": {description: It does, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Unanswered"}
   /api/v1/ray/cluster/status:
     get:
       operationId: getClusterStatus
@@ -110,7 +250,7 @@ paths:
     get:
       operationId: health
       tags: [cluster]
-      summary: The one route that needs no token
+      summary: Whether the head is up
       security: []
       responses:
         "200": {description: The word "success", content: {text/plain: {schema: {type: string}}}}
@@ -262,7 +402,12 @@ components:
     token: {type: http, scheme: bearer, description: "The cluster's token, or a tenant's."}
   parameters:
     JobID: {name: job_id, in: path, required: true, schema: {type: string}}
+    Deployment: {name: name, in: path, required: true, schema: {type: string}}
+    Tenant: {name: tenant_id, in: query, schema: {type: string}, description: "Whose deployment the cluster's token means."}
   responses:
+    Unanswered:
+      description: "400 for a bad row, 401, 403, 404, 413 past a limit, 500 for a function's error, and 503 with Retry-After for a full queue"
+      content: {application/json: {schema: {type: object, required: [error], properties: {error: {type: string}}}}}
     BadRequest: {description: "What is wrong with the request", content: {text/plain: {schema: {type: string}}}}
     NotFound: {description: "There is none that the token may see", content: {text/plain: {schema: {type: string}}}}
     TooSlow: {description: "The body came too slowly", content: {text/plain: {schema: {type: string}}}}
@@ -322,6 +467,19 @@ components:
         node_id: {type: string}
         neighbours: {type: integer}
         directed: {type: boolean}
+        max_depth: {type: integer}
+        max_bin: {type: integer}
+        max_cat_to_onehot: {type: integer}
+        max_cat_threshold: {type: integer}
+        min_child_weight: {type: number}
+        gamma: {type: number}
+        reg_lambda: {type: number}
+        reg_alpha: {type: number}
+        subsample: {type: number}
+        colsample_bytree: {type: number}
+        colsample_bylevel: {type: number}
+        colsample_bynode: {type: number}
+        sample_weight: {type: string}
         weights: {type: string}
         reset: {type: array, items: {type: string}}
         freeze: {type: array, items: {type: string}}
@@ -497,6 +655,86 @@ components:
               checkpoint: {type: string}
               submitted: {type: string, format: date-time}
               ended: {type: string, format: date-time}
+    Deploy:
+      type: object
+      additionalProperties: false
+      description: It has model_path or stages. serve.md explains the keys.
+      required: [model_name]
+      properties:
+        model_name: {type: string, maxLength: 63}
+        model_path: {type: string, description: "On the head, a bucket's URL, or job://ID."}
+        stages: {type: array, maxItems: 32, items: {$ref: "#/components/schemas/Stage"}}
+        num_replicas: {type: integer, maximum: 256}
+        min_replicas: {type: integer}
+        max_replicas: {type: integer, maximum: 256}
+        target_in_flight: {type: number}
+        downscale_delay_s: {type: number}
+        resources: {$ref: "#/components/schemas/Amounts"}
+        max_queued: {type: integer}
+        predict_key: {type: string}
+        tenant_id: {type: string}
+        uploads: {$ref: "#/components/schemas/Texts"}
+        program: {type: string, description: "An uploaded Go program that registers the functions. As uploads has for a model_path, it is an uploaded file's name."}
+        platform: {type: string, description: "The program's, such as linux/amd64."}
+    Stage:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {type: string}
+        model_path: {type: string}
+        function: {type: string}
+        inputs: {type: array, items: {type: string}}
+        num_replicas: {type: integer, maximum: 256}
+        min_replicas: {type: integer}
+        max_replicas: {type: integer, maximum: 256}
+        target_in_flight: {type: number}
+        downscale_delay_s: {type: number}
+        resources: {$ref: "#/components/schemas/Amounts"}
+    Scale:
+      type: object
+      additionalProperties: false
+      properties:
+        stage: {type: string}
+        num_replicas: {type: integer, maximum: 256}
+        min_replicas: {type: integer}
+        max_replicas: {type: integer, maximum: 256}
+        target_in_flight: {type: number}
+        downscale_delay_s: {type: number}
+    Deployment:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        tenant_id: {type: string}
+        status: {type: string, enum: [DEPLOYING, RUNNING, UNHEALTHY, DEPLOY_FAILED]}
+        message: {type: string}
+        route: {type: string}
+        version: {type: integer, description: "The one that answers, or 0."}
+        latest_version: {type: integer}
+        deployed_ms: {type: integer, format: int64}
+        has_key: {type: boolean}
+        requests: {type: integer, format: int64, description: Since the head started.}
+        model_path: {type: string}
+        min_replicas: {type: integer}
+        max_replicas: {type: integer}
+        target_replicas: {type: integer}
+        in_flight: {type: integer, description: With those that are queued.}
+        queued: {type: integer}
+        replicas:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            properties:
+              id: {type: string, description: Also its job's.}
+              state: {type: string, enum: [STARTING, RUNNING, STOPPING]}
+              version: {type: integer}
+              node: {type: string}
+              pid: {type: integer}
+              started_ms: {type: integer, format: int64}
+              in_flight: {type: integer}
+        stages: {type: array, items: {type: object}, description: "Each has a name, a function, resources, and its own of the keys from model_path to replicas."}
     ClusterResources:
       type: object
       required: [total, used, available]

@@ -104,7 +104,7 @@ func (c Client) Deploy(ctx context.Context, d Deployment) (_ Status, err error) 
 
 func hasTransforms(ctx context.Context, path string) bool {
 	var description struct{ Schema struct{ Transforms []string } }
-	if path == "" || strings.HasPrefix(path, "job://") {
+	if path == "" || strings.HasPrefix(path, endpoint.JobScheme) {
 		return false
 	} else if stored, err := checkpoint.Inspect(ctx, path); err == nil {
 		_ = json.Unmarshal(stored.Description, &description)

@@ -10,6 +10,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/endpoint"
@@ -177,6 +178,8 @@ func (s *Stage) resolve(earlier []string, scaling Scaling) (err error) {
 	case s.Function == Average && (len(s.Inputs) < 2 || slices.Contains(s.Inputs, Request)):
 		return fault.Inputf("an average needs two or more earlier stages as its inputs")
 	}
-	s.Scaling, err = s.Or(scaling)
-	return cmp.Or(err, checkName("name", s.Name, earlier...), storage.Check(s.ModelPath))
+	if s.Scaling, err = s.Or(scaling); err == nil && !strings.HasPrefix(s.ModelPath, endpoint.JobScheme) {
+		err = storage.Check(s.ModelPath)
+	}
+	return cmp.Or(err, checkName("name", s.Name, earlier...))
 }

@@ -28,14 +28,15 @@ func addClusterFlags(command *cobra.Command) *headFlags {
 
 func benchCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "bench",
-		Short: "Measure this machine or a cluster, beside PyTorch and Ray if they are installed",
-		Long:  "Measure this machine or a cluster, beside PyTorch and Ray if they are installed. The parts are:\n  " + strings.Join(bench.Parts(), ", "),
-		Args:  cobra.NoArgs,
+		Use:     "bench",
+		Short:   "Measure this machine or a cluster, beside PyTorch and Ray if they are installed",
+		Long:    "Measure this machine or a cluster, beside PyTorch and Ray if they are installed. The parts are:\n  " + strings.Join(bench.Parts(), ", "),
+		Example: "  gyre bench --only tabular,allreduce --out results",
+		Args:    cobra.NoArgs,
 	}
 	o, f := bench.Options{Version: version()}, command.Flags()
 	f.SortFlags = false
-	f.StringSliceVar(&o.Only, "only", nil, "the `parts` to measure (default: all that can run here)")
+	f.StringSliceVar(&o.Only, "only", nil, "the `parts` to measure (default: all that can run here): "+strings.Join(bench.Parts(), ", "))
 	f.IntVar(&o.Rounds, "rounds", 5, "times that each contestant runs")
 	f.IntVar(&o.Workers, "workers", 2, "the size of a group")
 	f.IntVar(&o.Shrink, "shrink", 1, "divide the work by this, to try the harness")
@@ -45,7 +46,10 @@ func benchCommand() *cobra.Command {
 	check := f.Bool("check", false, "exit with 1 if a target is missed")
 	head := addClusterFlags(command)
 	command.AddCommand(benchAllreduceCommand(), benchCompareCommand(), interruptible(
-		&cobra.Command{Use: "install", Short: "Install the peers from conda-forge with micromamba, into GYRE_PEERS", Args: cobra.NoArgs},
+		&cobra.Command{
+			Use: "install", Short: "Install the peers from conda-forge with micromamba, into GYRE_PEERS", Args: cobra.NoArgs,
+			Example: "  gyre bench install",
+		},
 		func(ctx context.Context, _ []string) error { return bench.Install(ctx, os.Stderr) }))
 
 	command.AddCommand(benchLinkCommands()...)
@@ -81,7 +85,10 @@ func benchCommand() *cobra.Command {
 }
 
 func benchAllreduceCommand() *cobra.Command {
-	command := &cobra.Command{Use: "allreduce", Short: "Time one all-reduce of float32 values", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use: "allreduce", Short: "Time one all-reduce of float32 values", Args: cobra.NoArgs,
+		Example: "  gyre bench allreduce --workers 4 --bytes 16MiB",
+	}
 	cfg, sums, f := gyre.RunConfig{Threads: 1}, bench.Sums{}, command.Flags()
 	f.IntVar(&cfg.NumWorkers, "workers", 2, "ranks, which a cluster spreads over its nodes")
 	size := f.String("bytes", "4MiB", "the buffer's `size`")
@@ -137,6 +144,7 @@ func benchLinkCommands() []*cobra.Command {
 func benchCompareCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "compare BEFORE AFTER", Short: "Show how Gyre's figures differ between two runs' results", Args: cobra.ExactArgs(2),
+		Example: "  gyre bench compare before/results.json after/results.json",
 		RunE: func(_ *cobra.Command, args []string) error {
 			before, err := bench.Load(args[0])
 			if err != nil {

@@ -53,9 +53,10 @@ func (h *headFlags) call(ctx context.Context, f func(*client.Client) error) erro
 
 func stopCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "stop",
-		Short: "Stop a cluster: its jobs save a checkpoint, and its nodes and head exit",
-		Args:  cobra.NoArgs,
+		Use:     "stop",
+		Short:   "Stop a cluster: its jobs save a checkpoint, and its nodes and head exit",
+		Example: "  gyre stop --address head:8265",
+		Args:    cobra.NoArgs,
 	}
 	head := addHeadFlags(command)
 	state := command.Flags().String("state", "", "stop only the head or node on this machine that has this state `folder`, as SIGTERM would")
@@ -87,9 +88,10 @@ func stopCommand() *cobra.Command {
 
 func drainCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "drain NODE",
-		Short: "Move a node's workers away without losing a step, and have it leave",
-		Args:  cobra.ExactArgs(1),
+		Use:     "drain NODE",
+		Short:   "Move a node's workers away without losing a step, and have it leave",
+		Example: "  gyre drain node-b",
+		Args:    cobra.ExactArgs(1),
 	}
 	head := addHeadFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -113,7 +115,10 @@ func downCommand() *cobra.Command {
 }
 
 func fleetCommand(name, short string, act func(c *fleet.Cluster, ctx context.Context, token string, say func(string)) error) *cobra.Command {
-	command := &cobra.Command{Use: name + " [FILE]", Short: short, Long: short + ". FILE is cluster.yaml by default.", Args: cobra.MaximumNArgs(1)}
+	command := &cobra.Command{
+		Use: name + " [FILE]", Short: short, Long: short + ". FILE is cluster.yaml by default.", Args: cobra.MaximumNArgs(1),
+		Example: "  gyre " + name + " cluster.yaml",
+	}
 	tokenFile := command.Flags().String("token-file", "", tokenFileUsage)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		cluster, err := fleet.Read(append(args, "cluster.yaml")[0])

@@ -20,10 +20,11 @@ const maxHeadRows = 100_000
 
 func dataCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "data",
-		Short: "Show data as training would see it",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+		Use:     "data",
+		Short:   "Show data as training would see it",
+		Example: "  gyre data describe rows.csv",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	head := viewCommand("head", "Print the first rows, as they are understood")
 	rows := head.Flags().IntP("rows", "n", 10, "how many")
@@ -50,7 +51,7 @@ type view struct {
 }
 
 func viewCommand(name, short string) *view {
-	v := &view{Command: &cobra.Command{Use: name + " DATA", Short: short, Args: cobra.ExactArgs(1)}}
+	v := &view{Command: &cobra.Command{Use: name + " DATA", Short: short, Args: cobra.ExactArgs(1), Example: "  gyre data " + name + " rows.csv --label price"}}
 	v.RunE = func(command *cobra.Command, args []string) error {
 		v.source.Path = args[0]
 		return v.show(command.Context(), v)

@@ -20,7 +20,10 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	command := &cobra.Command{Use: "doctor", Short: "Report this machine's GPUs, hold each to the CPU, and time a step", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use: "doctor", Short: "Report this machine's GPUs, hold each to the CPU, and time a step", Args: cobra.NoArgs,
+		Example: "  gyre doctor --gpu",
+	}
 	needed := command.Flags().Bool("gpu", false, "fail if there is no GPU")
 	one := command.Flags().Bool("first-gpu", false, "")
 	_ = command.Flags().MarkHidden("first-gpu")

@@ -17,10 +17,11 @@ import (
 
 func generateCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "generate DIR --prompt TEXT",
-		Short: "Sample text from a trained language model",
-		Long:  "Print the prompt and what a language model adds to it.\nDIR is one checkpoint, or a run's folder, whose latest checkpoint is used.",
-		Args:  cobra.ExactArgs(1),
+		Use:     "generate DIR --prompt TEXT",
+		Short:   "Sample text from a trained language model",
+		Long:    "Print the prompt and what a language model adds to it.\nDIR is one checkpoint, or a run's folder, whose latest checkpoint is used.",
+		Example: "  gyre generate runs/gpt --prompt \"Once upon\" --tokens 100",
+		Args:    cobra.ExactArgs(1),
 	}
 	var s gyre.Sampling
 	f := command.Flags()

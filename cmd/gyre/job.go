@@ -13,10 +13,11 @@ import (
 
 func jobCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "job",
-		Short: "Submit commands to a head of Gyre or Ray, and follow, stop and delete its jobs",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+		Use:     "job",
+		Short:   "Submit commands to a head of Gyre or Ray, and follow, stop and delete its jobs",
+		Example: "  gyre job submit -- python train.py\n  gyre job list",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(submitCommand(), jobStatusCommand(), logsCommand(), listCommand(), stopJobCommand(), deleteCommand(), checkpointCommand(), attachCommand())
 	return command
@@ -24,10 +25,11 @@ func jobCommand() *cobra.Command {
 
 func attachCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "attach ID",
-		Short: "Follow a training job from its start to its end, and fetch its checkpoints",
-		Long:  "Follow a training job from its start to its end, and fetch its checkpoints. Ctrl-C leaves the job running.",
-		Args:  cobra.ExactArgs(1),
+		Use:     "attach ID",
+		Short:   "Follow a training job from its start to its end, and fetch its checkpoints",
+		Long:    "Follow a training job from its start to its end, and fetch its checkpoints. Ctrl-C leaves the job running.",
+		Example: "  gyre job attach job-4f2a --out runs/copy",
+		Args:    cobra.ExactArgs(1),
 	}
 	head := addHeadFlags(command)
 	out := command.Flags().String("out", "", "a `folder` to copy the checkpoints to (default: the job's own --out)")

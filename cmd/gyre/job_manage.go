@@ -18,7 +18,10 @@ import (
 )
 
 func jobStatusCommand() *cobra.Command {
-	command := &cobra.Command{Use: "status ID", Short: "Show a job: how far it is, its metrics, and why it waits or failed", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use: "status ID", Short: "Show a job: how far it is, its metrics, and why it waits or failed", Args: cobra.ExactArgs(1),
+		Example: "  gyre job status job-4f2a --json",
+	}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object")
 	return clientCommand(command, func(ctx context.Context, c *jobs.Client, args []string) error {
 		job, err := c.Get(ctx, args[0])
@@ -77,7 +80,10 @@ func took(job jobs.Job) string {
 }
 
 func logsCommand() *cobra.Command {
-	command := &cobra.Command{Use: "logs ID", Short: "Print a job's log", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use: "logs ID", Short: "Print a job's log", Args: cobra.ExactArgs(1),
+		Example: "  gyre job logs job-4f2a --follow",
+	}
 	follow := command.Flags().BoolP("follow", "f", false, "go on printing until the job ends")
 	return clientCommand(command, func(ctx context.Context, c *jobs.Client, args []string) error {
 		if !*follow {
@@ -89,7 +95,10 @@ func logsCommand() *cobra.Command {
 }
 
 func listCommand() *cobra.Command {
-	command := &cobra.Command{Use: "list", Short: "List the jobs of every kind, the oldest first", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use: "list", Short: "List the jobs of every kind, the oldest first", Args: cobra.NoArgs,
+		Example: "  gyre job list --namespace nightly",
+	}
 	f := command.Flags()
 	asJSON := f.Bool("json", false, "print a JSON array")
 	tenant, namespace := f.String("tenant", "", "only this `tenant`'s"), f.String("namespace", "", "only those of this `namespace`")
@@ -117,7 +126,10 @@ func listCommand() *cobra.Command {
 const pendingStopLimit = 10 * time.Second
 
 func stopJobCommand() *cobra.Command {
-	command := &cobra.Command{Use: "stop ID", Short: "Stop a job: a command gets SIGTERM, and a training job saves at its next step", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use: "stop ID", Short: "Stop a job: a command gets SIGTERM, and a training job saves at its next step", Args: cobra.ExactArgs(1),
+		Example: "  gyre job stop job-4f2a",
+	}
 	noWait := command.Flags().Bool("no-wait", false, "return before it has ended")
 	return clientCommand(command, func(ctx context.Context, c *jobs.Client, args []string) error {
 		live, err := c.Stop(ctx, args[0])
@@ -142,12 +154,18 @@ func stopJobCommand() *cobra.Command {
 }
 
 func deleteCommand() *cobra.Command {
-	command := &cobra.Command{Use: "delete ID", Short: "Forget a job that has ended, with its log and the checkpoints that only the head has", Args: cobra.ExactArgs(1)}
+	command := &cobra.Command{
+		Use: "delete ID", Short: "Forget a job that has ended, with its log and the checkpoints that only the head has", Args: cobra.ExactArgs(1),
+		Example: "  gyre job delete job-4f2a",
+	}
 	return clientCommand(command, func(ctx context.Context, c *jobs.Client, args []string) error { return c.Delete(ctx, args[0]) })
 }
 
 func checkpointCommand() *cobra.Command {
-	command := &cobra.Command{Use: "checkpoint ID FOLDER", Short: "Copy a job's last checkpoint from the head to a new folder", Args: cobra.ExactArgs(2)}
+	command := &cobra.Command{
+		Use: "checkpoint ID FOLDER", Short: "Copy a job's last checkpoint from the head to a new folder", Args: cobra.ExactArgs(2),
+		Example: "  gyre job checkpoint job-4f2a model",
+	}
 	return clientCommand(command, func(ctx context.Context, c *jobs.Client, args []string) error {
 		return c.Checkpoint(ctx, args[0], args[1])
 	})

@@ -39,6 +39,7 @@ func submitCommand() *cobra.Command {
 		Short: "Run a command on a cluster, alone or as several ranks",
 		Long: "Run a command on a cluster, and print its log until it ends. Ctrl-C leaves it running.\n" +
 			"Several words are run as they are; a single one is a line for the shell.",
+		Example: "  gyre job submit --working-dir . -- python train.py\n  gyre job submit --workers 4 --resources GPU=1 -- python ddp.py",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("there is no command to run; put it after --")

@@ -1,18 +1,16 @@
-// Command gyre trains models on several worker processes, predicts from them, and runs clusters.
+// Command gyre trains models on several worker processes, tunes and serves them, and runs clusters.
 package main
 
 import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/fault"
-	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/internal/suggest"
 )
 
@@ -27,21 +25,37 @@ func main() {
 	os.Exit(execute())
 }
 
-func execute() int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "gyre",
 		Short:         "Train models on several worker processes, from one binary",
+		Example:       "  gyre train rows.csv --label price --validation 0.2 --out runs/prices\n  gyre predict runs/prices new.csv\n  gyre serve runs/prices",
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	// Whatever fails before a command's own work begins is a wrong use.
-	begun := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
 	root.SetFlagErrorFunc(suggestFlag)
-	root.AddCommand(trainCommand(), tuneCommand(), serveCommand(), predictCommand(), generateCommand(), treesCommand(), dataCommand(),
-		startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(), downCommand(), benchCommand(), doctorCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + " commands:"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Model",
+		trainCommand(),
+		tuneCommand(), predictCommand(), serveCommand(), generateCommand(), treesCommand(), dataCommand())
+	group("Cluster", startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(), downCommand())
+	root.AddCommand(benchCommand(), doctorCommand(), versionCommand())
+	completeChoices(root)
+	return root
+}
 
+func execute() int {
+	cobra.EnableCommandSorting = false
+	// Whatever fails before a command's own work begins is a wrong use.
+	root, begun := rootCommand(), false
+	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
 	command, err := root.ExecuteC()
 	if err == nil {
 		return 0
@@ -73,12 +87,4 @@ func suggestFlag(command *cobra.Command, err error) error {
 	var names []string
 	command.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
 	return fmt.Errorf("%w%s", err, suggest.Hint("--"+unknown.GetSpecifiedName(), names))
-}
-
-func version() string {
-	version := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		version = info.Main.Version
-	}
-	return version + ", " + kernel.Name() + " kernels"
 }

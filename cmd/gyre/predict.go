@@ -40,6 +40,7 @@ func predictCommand() *cobra.Command {
 		Short: "Write a trained model's predictions as CSV or Parquet",
 		Long: "Write one prediction for each row of DATA, in order, as CSV or Parquet.\n" +
 			"DIR is one checkpoint, a run's folder, whose latest checkpoint is used, or XGBoost's JSON model.",
+		Example: "  gyre predict runs/prices new.csv --out predictions.parquet",
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
 				return fmt.Errorf("expected DIR and DATA, but got %s", counted(int64(len(args)), "argument"))

@@ -60,7 +60,8 @@ func startCommand() *cobra.Command {
 		Short: "Start a cluster's head, or a node that joins one",
 		Long: "Start a cluster's head, or a node that joins one, and stay in the foreground.\n" +
 			"On Ctrl-C or SIGTERM, this machine's workers hand their work over first.",
-		Args: cobra.NoArgs,
+		Example: "  gyre start --head --host 0.0.0.0 --background\n  gyre start --join head:8265 --token-file token",
+		Args:    cobra.NoArgs,
 	}
 	s, f := new(startFlags), command.Flags()
 	f.SortFlags = false

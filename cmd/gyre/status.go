@@ -22,7 +22,10 @@ import (
 const shownEnded = 10
 
 func statusCommand() *cobra.Command {
-	command := &cobra.Command{Use: "status", Short: "Show a cluster's nodes, resources and jobs", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use: "status", Short: "Show a cluster's nodes, resources and jobs", Args: cobra.NoArgs,
+		Example: "  gyre status --address head:8265",
+	}
 	head := addHeadFlags(command)
 	asJSON := command.Flags().Bool("json", false, "print one JSON object")
 	command.RunE = func(command *cobra.Command, _ []string) error {

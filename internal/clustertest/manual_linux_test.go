@@ -56,6 +56,18 @@ func TestThePageOnRay(t *testing.T) {
 	}
 }
 
+func TestThePageOnTuning(t *testing.T) {
+	if l, said := runPage(t, "tune.md"); l != nil {
+		l.match(said, "best: trial", "\nprediction,", `"event":"done","trials":6`, `"event":"done","trials":3.*"params":{"x":2}`)
+	}
+}
+
+func TestThePageOnServing(t *testing.T) {
+	if l, said := runPage(t, "serve.md"); l != nil {
+		l.match(said, `(?s)(\{"predictions":\[\{"prediction":"\d".*){3}`, `replicas +2/2`, `pair +RUNNING`)
+	}
+}
+
 func TestThePageOnREST(t *testing.T) {
 	if l, said := runPage(t, "rest.md"); l != nil {
 		l.match(said, "epoch 2", `"status":"SUCCEEDED"`, `"available"`)

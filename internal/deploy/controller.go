@@ -243,7 +243,7 @@ func (c *Controller) admit(caller coordinator.View, s serve.Stage, r Request) er
 		return caller.MayRun()
 	case t.DeclaredOnly && s.Resources[resource.CPU] < 1 && s.Function != serve.Average:
 		return forbid("each replica of tenant %s must have a CPU", caller.Tenant)
-	case s.ModelPath != "" && !strings.HasPrefix(s.ModelPath, jobScheme) && !t.MayName(s.ModelPath):
+	case s.ModelPath != "" && !strings.HasPrefix(s.ModelPath, endpoint.JobScheme) && !t.MayName(s.ModelPath):
 		return forbid("%q is not inside the folders that this tenant may name", s.ModelPath)
 	case s.Function != "" && s.Function != serve.Average && r.Program == "":
 		return fault.Inputf("the function %.100q is not built in%s; deploy it from the Go program that registers it", s.Function, suggest.Hint(s.Function, []string{serve.Average}))
@@ -256,13 +256,11 @@ func (c *Controller) admit(caller coordinator.View, s serve.Stage, r Request) er
 	return nil
 }
 
-const jobScheme = "job://"
-
 // take puts a model in the head's depot, and loads it once. Its run may then go on, or be removed.
 func (c *Controller) take(ctx context.Context, caller coordinator.View, path string, r Request) (name string, err error) {
 	if name = r.Uploads[path]; name == "" {
 		pack := func(w io.Writer) error { return endpoint.Pack(ctx, w, path) }
-		if id, isJob := strings.CutPrefix(path, jobScheme); isJob {
+		if id, isJob := strings.CutPrefix(path, endpoint.JobScheme); isJob {
 			if pack, err = caller.PackCheckpoint(id); err != nil {
 				return "", err
 			}

@@ -109,6 +109,9 @@ func generate(ctx context.Context, p *gyre.Predictor, row []byte, next string) A
 	return Answer{Text: append(answer, '}')}
 }
 
+// JobScheme and a job's id name its last checkpoint, as a model's path on a cluster.
+const JobScheme = "job://"
+
 // loneFile is the name in a zip of a model that is one file, as XGBoost's is.
 const loneFile = "model.json"
 

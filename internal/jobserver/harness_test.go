@@ -262,7 +262,7 @@ func (c *cluster) call(want int, route, body string, headers ...string) string {
 	c.must(err)
 	for template, item := range spec.Paths.Map() {
 		parts := regexp.MustCompile("^" + regexp.MustCompile(`{\w+}`).ReplaceAllString(template, `([^/]+)`) + "$").FindStringSubmatch(r.URL.EscapedPath())
-		if parts == nil || item.GetOperation(method) == nil {
+		if parts == nil || item.GetOperation(method) == nil || template != r.URL.Path && spec.Paths.Value(r.URL.Path) != nil {
 			continue
 		}
 		r.Body = io.NopCloser(strings.NewReader(body))

@@ -13,9 +13,11 @@ import (
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/archive"
+	"github.com/gyre/gyre/internal/deploy"
 	"github.com/gyre/gyre/internal/head"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/jobs"
+	"github.com/gyre/gyre/serve"
 )
 
 func keysOf(t reflect.Type) (keys []string) {
@@ -38,8 +40,10 @@ func TestTheOpenAPIFileHasEveryRouteAndKey(t *testing.T) {
 	}
 	described, served := []string{}, []string{"GET " + protocol.HealthPath}
 	for path, item := range spec.Paths.Map() {
-		for method := range item.Operations() {
-			described = append(described, method+" "+path)
+		for method, operation := range item.Operations() {
+			if operation.Tags[0] != "predicting" { // which package endpoint routes
+				described = append(described, method+" "+path)
+			}
 		}
 	}
 	for pattern := range new(server).routes() {
@@ -52,6 +56,9 @@ func TestTheOpenAPIFileHasEveryRouteAndKey(t *testing.T) {
 		"DeclaredJob": slices.DeleteFunc(keysOf(reflect.TypeFor[gyre.Job]()), func(key string) bool { return key == "address" }),
 		"Submission":  keysOf(reflect.TypeFor[submission]()),
 		"Job":         keysOf(reflect.TypeFor[details]()),
+		"Deploy":      keysOf(reflect.TypeFor[deploy.Request]()),
+		"Stage":       keysOf(reflect.TypeFor[serve.Stage]()),
+		"Deployment":  keysOf(reflect.TypeFor[serve.Status]()),
 	} {
 		if got := slices.Sorted(maps.Keys(spec.Components.Schemas[name].Value.Properties)); !slices.Equal(got, keys) {
 			t.Errorf("%s has %q, not %q", name, got, keys)

@@ -1,0 +1,16 @@
+package gs_test
+
+import (
+	"context"
+	"fmt"
+
+	_ "github.com/gyre/gyre/bucket/gs"
+	"github.com/gyre/gyre/checkpoint"
+)
+
+// With the import, any path may be a URL such as gs://bucket/runs/digits. This one is refused before any request.
+func Example() {
+	_, err := checkpoint.Load(context.Background(), "gs:///runs/digits")
+	fmt.Println(err)
+	// Output: the URL names no bucket; write it as gs://BUCKET/PATH
+}
