@@ -1,0 +1,119 @@
+import { lineChart, logToggle } from "./chart.js";
+import { h } from "./dom.js";
+import { count, duration, namesIn, number, own, percent, time } from "./format.js";
+import { badge, choice, empty, meter, notice, table } from "./parts.js";
+
+export const job = {
+  async load(view) {
+    const id = view.query.get("id") ?? "", rank = view.query.get("rank") ?? "";
+    const [details, log] = await Promise.all([view.get("job", { id }), view.get("log", { id, rank }).catch(error => ({ lines: [], error }))]);
+    return { ...details, log, timeline: details.timeline ?? [] };
+  },
+  draw: (j, view) => [
+    h("div.tools", h("h1", j.name), badge(j.status), j.tenant && h("span.tag", j.tenant), h("span.grow"), j.stoppable && stopper(j, view)),
+    h("div",
+      j.title && h("p.faint", h("code", j.title)),
+      j.reason && notice(j.status === "FAILED" ? "bad" : "wait", h("b", j.status === "PENDING" ? "Waiting: " : "Why: "), j.reason),
+      (j.problems ?? []).map(problem => notice("wait", problem))),
+    figures(j), curves(j, view),
+    h("div.columns", timeline(j), h("div", split(j), checkpoints(j))),
+    logs(j, view), settings(j),
+  ],
+};
+
+function stopper(j, view) {
+  const dialog = e => e.target.closest("span").querySelector("dialog");
+  const stop = e => { dialog(e).close(); view.post("stop", { id: j.id }); };
+  return h("span", h("button.danger", { id: "stop", onclick: e => dialog(e).showModal() }, "Stop"),
+    h("dialog", { "aria-labelledby": "question" },
+      h("h2", { id: "question" }, "Stop ", h("bdi", j.name), "?"), h("p", "Training saves a checkpoint at its next step, and can be resumed. A command is ended."),
+      h("div.tools", h("button", { autofocus: true, onclick: e => dialog(e).close() }, "Go on"), h("button.danger", { onclick: stop }, "Stop it"))));
+}
+
+function figures(j) {
+  const figure = (name, value) => value && h("div.card", h("dt", name), h("dd", value));
+  const left = j.status === "RUNNING" && j.steps_per_s > 0 && j.total_steps > 0 && duration((j.total_steps - j.step) / j.steps_per_s);
+  const nodes = [...new Set(j.nodes ?? [])];
+  return h("dl.figures",
+    figure("Step", j.step > 0 && meter(j.step, j.total_steps, count(j.step) + (j.total_steps ? ` of ${count(j.total_steps)}` : ""))),
+    figure("Rate", j.rows_per_s > 0 ? `${number(j.rows_per_s)} rows/s` : j.steps_per_s > 0 && `${number(j.steps_per_s)} steps/s`),
+    figure(j.ended ? "Took" : "Since it was submitted", j.started > 0 && duration((j.ended || j.now) - j.started)),
+    figure("Time left", left),
+    figure("Workers", j.workers > 0 && [count(j.workers), nodes.length > 0 && h("span.faint", " on " + (nodes.length > 3 ? `${nodes.length} nodes` : nodes.join(", ")))]));
+}
+
+// curves has a chart for each metric, with its twins from validation and from single steps.
+function curves(j, view) {
+  const charts = new Map(), names = namesIn([j.curves]);
+  for (const name of [...names.filter(name => name !== "rows_per_s"), ...names.filter(name => name === "rows_per_s")]) {
+    const [, prefix, title] = name.match(/^(val_(?=.)|step_(?=loss$)|)(.*)$/s), colour = ["", "val_", "step_"].indexOf(prefix);
+    const series = { name, colour, points: j.curves[name], faint: prefix === "step_" && own(j.curves, title) !== undefined };
+    charts.set(title, [...charts.get(title) ?? [], series]);
+  }
+  const options = { logarithmic: view.query.has("log"), marks: j.timeline.filter(m => m.event === "failure").map(m => m.step) };
+  return h("section", h("div.tools", h("h2", "Metrics"), h("span.grow"), charts.size > 0 && logToggle(view)),
+    charts.size > 0 ? h("div.charts", [...charts].map(([title, series]) => lineChart(title, series, options))) :
+      empty(j.ended ? "No metrics" : "No metrics yet", "A declared job has them from its first steps, a function when it calls Report, and a script when it writes to ", h("code", "$GYRE_REPORT"), "."));
+}
+
+function timeline(j) {
+  let failed = false;
+  const known = j.timeline.length > 0 ? j.timeline : [
+    { event: "start", time: j.started, text: "submitted" }, { event: "end", time: j.ended, text: j.status.toLowerCase() },
+  ].filter(m => m.time > 0);
+  const moments = known.map(m => {
+    const kind = m.event === "group" && failed ? "healed" : m.event === "end" && m.text.startsWith("failed") ? "failure" : m.event;
+    failed = m.event === "failure" || failed && m.event !== "group" && m.event !== "start";
+    return { ...m, kind: ["start", "group", "healed", "failure", "checkpoint", "end"].includes(kind) ? kind : "note" };
+  });
+  const from = moments[0]?.time, span = Math.max(j.ended || j.now, moments.at(-1)?.time) - from || 1, place = m => `${100 * (m.time - from) / span}%`;
+  return h("section", h("h2", "Timeline"), h("div.card",
+    h("svg.strip", { "aria-hidden": "true" }, h("line.grid", { x1: 0, x2: "100%", y1: 12, y2: 12 }),
+      moments.filter(m => m.kind === "checkpoint").map(m => h("line.checkpoint", { x1: place(m), x2: place(m), y1: 7, y2: 17 })),
+      moments.filter(m => !["checkpoint", "note"].includes(m.kind)).map(m =>
+        h(`circle.${m.kind}`, { cx: place(m), cy: { failure: 6, healed: 18 }[m.kind] ?? 12, r: 5 }, h("title", m.text)))),
+    h("ol.moments.scroll", { tabindex: 0, "aria-label": "Timeline, the latest first" }, moments.filter(m => m.kind !== "checkpoint").reverse().map(m =>
+      h("li", h("time.faint", time(m.time)), h(`b.${m.kind}`, m.kind), h("span", m.text, m.step > 0 && h("span.faint", ` (step ${count(m.step)})`)))))));
+}
+
+const phases = ["data", "compute", "waiting", "optimizer", "checkpoint"];
+const phaseColours = [2, 0, 1, 4, 3];
+
+function split(j) {
+  if (!j.verdict) return h("section", h("h2", "Where time goes"), empty("Not measured", "Gyre's own workers time their steps from the second on."));
+  const bar = (r, rank) => {
+    const total = phases.reduce((sum, p) => sum + r[p], 0) || 1;
+    let x = 0;
+    return h("li", h("span", `rank ${rank}`),
+      h("svg", { role: "img", "aria-label": phases.map(p => `${p} ${percent(r[p] / total)}`).join(", ") }, phases.map((p, i) =>
+        h(`rect.c${phaseColours[i]}`, { x: `${100 * ((x += r[p]) - r[p]) / total}%`, width: `${100 * r[p] / total}%`, height: "100%" },
+          h("title", `${p}: ${percent(r[p] / total)}, ${number(1000 * r[p] / r.steps)} ms a step`)))),
+      h("span.faint", r.steps > 0 && `${number(+(1000 * total / r.steps).toPrecision(3))} ms a step`));
+  };
+  const [, verdict, shares] = j.verdict.match(/^([^(]*)(.*)$/s);
+  return h("section", h("h2", "Where time goes"), h("div.card",
+    h("p", h("b", verdict), h("span.faint", shares)),
+    h("ul.ranks.scroll", { tabindex: 0, "aria-label": "Each rank's time" }, (j.ranks ?? []).map(bar)),
+    h("ul.legend", phases.map((p, i) => h("li", h(`i.c${phaseColours[i]}`), p)))));
+}
+
+function checkpoints(j) {
+  const saved = j.timeline.filter(m => m.event === "checkpoint").reverse();
+  return h("section.checkpoints", h("h2", "Checkpoints"),
+    j.checkpoint ? h("p.faint", "The latest is ", h("code", j.checkpoint), ". Older ones may have been removed.") : empty("None saved"),
+    saved.length > 0 && table("Checkpoints", ["Name", "#Step", "#Saved"], saved.map(m => [m.text, count(m.step), time(m.time)])));
+}
+
+function logs(j, view) {
+  const { lines, cut, error } = j.log, ranks = Array.from({ length: j.workers }, (_, rank) => [String(rank), String(rank)]);
+  return h("section",
+    h("div.tools", h("h2", "Logs"), h("span.faint", cut && `the last ${count(lines.length)} lines`), h("span.grow"),
+      j.workers > 1 && choice("Rank", [["", "all"], ...ranks], view.query.get("rank") ?? "", rank => view.set({ rank }))),
+    error ? notice("bad", error.message) : lines.length === 0 ? empty("No output", "What the workers print appears here.") :
+      h("div.card.scroll.log", { tabindex: 0, role: "region", "aria-label": "Logs" }, h("pre", lines.join("\n"))));
+}
+
+function settings(j) {
+  const given = Object.entries(j.params ?? {});
+  return given.length > 0 && h("section", h("h2", "Settings"), h("dl.card.settings", given.map(([key, value]) => h("div", h("dt", key), h("dd", value)))));
+}

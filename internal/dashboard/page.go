@@ -1,0 +1,47 @@
+// Package dashboard is the page that shows a cluster or a folder of runs in a browser, and the routes that it reads.
+package dashboard
+
+import (
+	"embed"
+	"io/fs"
+	"net/http"
+	"strings"
+)
+
+// Path is where the page is, and APIPath where its routes are. Those are for the page of the same binary, and promise nothing to others.
+const (
+	Path    = "/ui/"
+	APIPath = Path + "api/"
+)
+
+// Header marks the page's own requests. Another site's page cannot send it without asking first, which nothing grants.
+const Header = "X-Gyre-Dashboard"
+
+// policy lets the page load and contact only its own server, and forbids it to turn any text into markup.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+//go:embed assets
+var assets embed.FS
+
+// ServePage answers a request for one of the page's files, and reports whether it was one. These are the same for everybody and
+// hold no data, so they need no token.
+func ServePage(w http.ResponseWriter, r *http.Request) bool {
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return false
+	}
+	name, inside := strings.CutPrefix(r.URL.Path, Path)
+	switch _, err := fs.Stat(assets, "assets/"+name); {
+	case r.URL.Path+"/" == Path || r.URL.Path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html"):
+		w.Header().Set("Location", Path[1:]) // relative, for a proxy that adds a prefix
+		w.WriteHeader(http.StatusFound)
+	case inside && (name == "" || err == nil):
+		w.Header().Set("Content-Security-Policy", policy)
+		w.Header().Set("Referrer-Policy", "same-origin")
+		w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
+		http.ServeFileFS(w, r, assets, "assets/"+name)
+	default:
+		return false
+	}
+	return true
+}
