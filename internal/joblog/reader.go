@@ -36,6 +36,16 @@ func (r *Reader) StopAtPresentEnd() {
 	r.stop = &place{r.log.last, r.log.end}
 }
 
+// SkipToLast has a new reader leave out the segments that the last so many bytes do not need.
+func (r *Reader) SkipToLast(bytes int64) {
+	l := r.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.load() == nil && l.last > l.first {
+		r.segment = max(l.first, l.last-int((bytes-l.end+l.limits.SegmentBytes-1)/l.limits.SegmentBytes))
+	}
+}
+
 // Close frees the reader's file.
 func (r *Reader) Close() {
 	if r.file != nil {
