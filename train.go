@@ -2,14 +2,12 @@ package gyre
 
 import (
 	"context"
-	"crypto/rand"
 	"math"
-	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/resource"
+	"github.com/gyre/gyre/internal/runlog"
 	"github.com/gyre/gyre/internal/shell"
 )
 
@@ -49,7 +47,7 @@ func (j Job) submission() (cfg RunConfig, s submission, err error) {
 		cfg, err = j.runConfig()
 	}
 	if cfg.StoragePath == "" && !cfg.Resume {
-		cfg.StoragePath = filepath.Join("runs", time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:4]))
+		cfg.StoragePath = runlog.NewFolder()
 	}
 	if err == nil {
 		s, err = cfg.submission()

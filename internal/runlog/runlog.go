@@ -2,12 +2,15 @@
 package runlog
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/jsonfloat"
@@ -28,6 +31,11 @@ const (
 	// TensorBoard reads the files whose names have "tfevents".
 	boardPrefix, boardSuffix = "events.out.tfevents.", ".gyre"
 )
+
+// NewFolder names the folder of a run that is given none.
+func NewFolder() string {
+	return filepath.Join("runs", time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:4]))
+}
 
 // Running is the status of a run that has not ended.
 const Running = "RUNNING"
