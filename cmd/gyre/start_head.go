@@ -11,6 +11,7 @@ import (
 
 	"github.com/gyre/gyre/internal/auth"
 	"github.com/gyre/gyre/internal/client"
+	"github.com/gyre/gyre/internal/dashboard"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/fleet"
 	"github.com/gyre/gyre/internal/head"
@@ -108,6 +109,7 @@ func greet(h *head.Head, node worker.NodeConfig, tokenFile string) {
 	text += fmt.Sprintf("  to add a node: %s start --join %s\n", invocation(), shellWord(h.Address))
 	text += fmt.Sprintf("  to train:      %s train DATA --label COLUMN --address %s\n", invocation(), shellWord(h.URL()))
 	text += fmt.Sprintf("  to submit:     %s job submit --address %s -- COMMAND\n", invocation(), shellWord(h.URL()))
+	text += fmt.Sprintf("  to watch:      %s%s\n", h.URL(), dashboard.Path)
 	if network.IsLoopback(h.Host) {
 		text += "  only this machine can reach it; for others, start it with --host\n"
 	}

@@ -41,6 +41,7 @@ func trainCommand() *cobra.Command {
 	tokenFile := flags.String("token-file", "", tokenFileUsage)
 	dry := flags.Bool("dry-run", false, "print the memory and traffic that each rank would need, and a layout that fits")
 	asJSON := flags.Bool("json", false, jsonUsage)
+	watching := addWatchFlags(flags)
 
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		job, err := readJob(*file, *given)
@@ -55,9 +56,7 @@ func trainCommand() *cobra.Command {
 		} else if *dry {
 			return dryRun(job, *asJSON)
 		}
-		return follow(job, *tokenFile, *asJSON, func(ctx context.Context, options ...gyre.Option) (gyre.Result, error) {
-			return gyre.Train(ctx, job, options...)
-		})
+		return watching.train(job, *tokenFile, *asJSON)
 	}
 	return command
 }

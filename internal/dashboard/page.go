@@ -14,8 +14,10 @@ const (
 	APIPath = Path + "api/"
 )
 
-// Header marks the page's own requests. Another site's page cannot send it without asking first, which nothing grants.
-const Header = "X-Gyre-Dashboard"
+// IsOwn reports whether a request is the page's to its routes. Another site's page cannot send this header without asking first, which nothing grants.
+func IsOwn(r *http.Request) bool {
+	return strings.HasPrefix(r.URL.Path, APIPath) && r.Header.Get("X-Gyre-Dashboard") != ""
+}
 
 // policy lets the page load and contact only its own server, and forbids it to turn any text into markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/gyre/gyre/internal/auth"
@@ -32,6 +33,7 @@ type Server struct {
 
 	server *http.Server
 	done   chan struct{}
+	asked  atomic.Int64 // when a page last did, in Unix nanoseconds
 }
 
 // Start starts a server, which the caller must close.
@@ -65,6 +67,7 @@ func Start(cfg Config) (*Server, error) {
 			case subtle.ConstantTimeCompare([]byte(shown), []byte("Bearer "+token)) == 0:
 				http.Error(w, "Forbidden: Invalid authentication token", http.StatusForbidden)
 			default:
+				s.asked.Store(time.Now().UnixNano())
 				api.Serve(w, r, source)
 			}
 		}),
@@ -74,6 +77,14 @@ func Start(cfg Config) (*Server, error) {
 		_ = s.server.Serve(listener)
 	}()
 	return s, nil
+}
+
+// LetRefresh gives a page that is open the time to load once more.
+func (s *Server) LetRefresh() {
+	const aRefresh = 1500 * time.Millisecond
+	if time.Since(time.Unix(0, s.asked.Load())) < aRefresh {
+		time.Sleep(aRefresh)
+	}
 }
 
 // Close ends the server.

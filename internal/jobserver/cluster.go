@@ -112,6 +112,10 @@ func DescribeCluster(address string, reply *proto.ClusterStatus) ClusterStatus {
 	return s
 }
 
+func (s *server) nodes(c call) []NodeStatus {
+	return DescribeCluster(s.Address, &proto.ClusterStatus{Nodes: c.Status().GetNodes()}).Nodes
+}
+
 func (s *server) clusterStatus(c call) error { return reply(c, DescribeCluster(s.Address, c.Status())) }
 
 func (s *server) clusterResources(c call) error {

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/gyre/gyre/internal/auth"
+	"github.com/gyre/gyre/internal/dashboard"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/network"
 	"github.com/gyre/gyre/internal/resource"
@@ -86,7 +87,7 @@ func tokensOf(r *http.Request) (tokens []string) {
 	return tokens
 }
 
-// guardBrowsers lets a browser change nothing, and read only at its user's own wish.
+// guardBrowsers lets a browser change nothing but through the dashboard, and read only at its user's own wish.
 func guardBrowsers(r *http.Request) error {
 	browser := strings.HasPrefix(r.UserAgent(), "Mozilla")
 	for name := range r.Header {
@@ -97,7 +98,7 @@ func guardBrowsers(r *http.Request) error {
 		return r.Header.Get(header) != "" && (err != nil || !strings.EqualFold(from.Host, r.Host))
 	}
 	switch site := cmp.Or(r.Header.Get("Sec-Fetch-Site"), "none"); {
-	case browser && r.Method != http.MethodGet && r.Method != http.MethodHead:
+	case browser && r.Method != http.MethodGet && r.Method != http.MethodHead && !dashboard.IsOwn(r):
 		return errorf(http.StatusMethodNotAllowed, "Method Not Allowed for browser traffic")
 	case foreign("Origin") || foreign("Referer") || site != "none" && site != "same-origin":
 		return errorf(http.StatusForbidden, "a request from another site's page is refused")

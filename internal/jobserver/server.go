@@ -1,4 +1,4 @@
-// Package jobserver serves Ray's job interface, and Gyre's REST API for declared jobs, on a head's port.
+// Package jobserver serves Ray's job interface, Gyre's REST API and the dashboard, on a head's port.
 package jobserver
 
 import (
@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gyre/gyre/coordinator"
+	"github.com/gyre/gyre/internal/dashboard"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/head"
 	"github.com/gyre/gyre/internal/protocol"
@@ -67,7 +68,8 @@ func (s *server) routes() map[string]func(call) error {
 		"GET /api/v1/ray/cluster/status":           s.clusterStatus,
 		"GET /api/v1/ray/cluster/resources":        s.clusterResources,
 
-		"GET /metrics": s.metrics,
+		"GET /metrics":            s.metrics,
+		"GET /debug/pprof/{name}": getProfile,
 	}
 	maps.Copy(routes, s.serving.routes())
 	return routes
@@ -79,7 +81,9 @@ type viewKey struct{}
 func New(h *head.Head) http.Handler {
 	s, mux := &server{Head: h, packages: newPackages(h)}, http.NewServeMux()
 	s.startServing()
-	for pattern, handle := range s.routes() {
+	routes := s.routes()
+	maps.Copy(routes, s.dashboardRoutes())
+	for pattern, handle := range routes {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			c := call{r.Context().Value(viewKey{}).(coordinator.View), r, w}
 			if err := handle(c); status.Code(err) == codes.NotFound && c.id() != "" {
@@ -94,7 +98,7 @@ func New(h *head.Head) http.Handler {
 		defer s.requests.Add(-1)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		if s.predicts(w, r) {
+		if s.predicts(w, r) || (s.Certificate == nil || r.TLS != nil) && dashboard.ServePage(w, r) {
 			return
 		} else if tenant, err := s.admit(r); err != nil {
 			refuse(w, r, err)
