@@ -43,7 +43,7 @@ func rootCommand() *cobra.Command {
 		}
 	}
 	group("Model",
-		trainCommand(),
+		trainCommand(), uiCommand(),
 		tuneCommand(), predictCommand(), serveCommand(), generateCommand(), treesCommand(), dataCommand())
 	group("Cluster", startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(), downCommand())
 	root.AddCommand(benchCommand(), doctorCommand(), versionCommand())
