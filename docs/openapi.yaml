@@ -242,9 +242,22 @@ paths:
     get:
       operationId: getMetrics
       tags: [cluster]
-      summary: The GPUs' health and use, for Prometheus
+      summary: The nodes, GPUs, jobs and deployments, for Prometheus
       responses:
-        "200": {description: Gauges, content: {text/plain: {schema: {type: string}}}}
+        "200": {description: Metrics, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refused"}
+  /debug/pprof/{name}:
+    get:
+      operationId: getProfile
+      tags: [cluster]
+      summary: A profile of a job's worker or, for the cluster's token, of the head
+      parameters:
+        - {name: name, in: path, required: true, schema: {enum: [profile, heap, allocs, goroutine, threadcreate], type: string}}
+        - {name: job_id, in: query, schema: {type: string}}
+        - {name: rank, in: query, schema: {type: integer, default: 0}}
+        - {name: seconds, in: query, description: Of the CPU's profile, schema: {type: integer, minimum: 1, maximum: 300, default: 30}}
+      responses:
+        "200": {description: In pprof's format, content: {application/octet-stream: {schema: {type: string, format: binary}}}}
         default: {$ref: "#/components/responses/Refused"}
   /api/gcs_healthz:
     get:
