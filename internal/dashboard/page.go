@@ -2,6 +2,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"embed"
 	"io/fs"
 	"net/http"
@@ -33,15 +34,16 @@ func ServePage(w http.ResponseWriter, r *http.Request) bool {
 		return false
 	}
 	name, inside := strings.CutPrefix(r.URL.Path, Path)
-	switch _, err := fs.Stat(assets, "assets/"+name); {
+	name = "assets/" + cmp.Or(name, "index.html")
+	switch _, err := fs.Stat(assets, name); {
 	case r.URL.Path+"/" == Path || r.URL.Path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html"):
 		w.Header().Set("Location", Path[1:]) // relative, for a proxy that adds a prefix
 		w.WriteHeader(http.StatusFound)
-	case inside && (name == "" || err == nil):
+	case inside && err == nil:
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("Referrer-Policy", "same-origin")
 		w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
-		http.ServeFileFS(w, r, assets, "assets/"+name)
+		http.ServeFileFS(w, r, assets, name)
 	default:
 		return false
 	}
