@@ -108,6 +108,7 @@ function visit() {
   const given = location.hash.match(/^#token=(.+)$/);
   if (given) {
     token.set(given[1]);
+    about = undefined;
     history.replaceState(null, "", location.pathname);
   }
   clearTimeout(view?.timer);

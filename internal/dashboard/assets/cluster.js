@@ -1,6 +1,6 @@
 import { h } from "./dom.js";
 import { bytes, count, percent } from "./format.js";
-import { badge, empty, meter, notice, table } from "./parts.js";
+import { address, badge, empty, meter, notice, table } from "./parts.js";
 
 export const nodes = {
   load: view => view.get("nodes"),
@@ -41,11 +41,12 @@ function deployment(d) {
   const replicas = d.replicas ?? [], running = replicas.filter(r => r.state === "RUNNING").length;
   return h("section",
     h("div.tools", h("h2", d.name), badge(d.status), d.tenant_id && h("span.tag", d.tenant_id)),
-    h("p.faint", h("code", d.route), ` serves version ${d.version}, from `, h("code", d.model_path)),
+    h("p.faint", h("code", d.route), d.version > 0 ? ` serves version ${d.version}` : " serves nothing yet",
+      d.model_path ? [", from ", h("code", d.model_path)] : `, in the stages ${d.stages.map(s => s.name).join(", ")}`),
     h("div", d.message && notice(/UNHEALTHY|FAILED/.test(d.status) ? "bad" : "wait", d.message)),
     h("dl.figures",
-      figure("Replicas", [`${running} of ${d.target_replicas}`, h("span.faint", ` (from ${d.min_replicas} to ${d.max_replicas})`)]),
+      figure("Replicas", [`${running} of ${d.target_replicas}`, d.min_replicas < d.max_replicas && h("span.faint", ` (from ${d.min_replicas} to ${d.max_replicas})`)]),
       figure("Requests", count(d.requests)), figure("In flight", count(d.in_flight)), figure("Queued", count(d.queued))),
     replicas.length > 0 && table(`The replicas of ${d.name}`, ["Replica", "State", "Node", "#Version", "#In flight"],
-      replicas.map(r => [h("span.name", r.id), badge(r.state), r.node, r.version, r.in_flight])));
+      replicas.map(r => [h("a.name", { href: address("job", { id: r.id }) }, r.id), badge(r.state), r.node, r.version, r.in_flight])));
 }

@@ -15,11 +15,13 @@ export const job = {
       j.title && h("p.faint", h("code", j.title)),
       j.reason && notice(j.status === "FAILED" ? "bad" : "wait", h("b", j.status === "PENDING" ? "Waiting: " : "Why: "), j.reason),
       (j.problems ?? []).map(problem => notice("wait", problem))),
-    figures(j), curves(j, view),
-    h("div.columns", timeline(j), h("div", split(j), checkpoints(j))),
-    logs(j, view), settings(j),
+    figures(j),
+    Object.keys(j.curves ?? {}).length > 0 ? [curves(j, view), course(j), logs(j, view)] : [logs(j, view), course(j), curves(j, view)],
+    settings(j),
   ],
 };
+
+const course = j => h("div.columns", timeline(j), (j.verdict || j.checkpoint) && h("div", j.verdict && split(j), j.checkpoint && checkpoints(j)));
 
 function stopper(j, view) {
   const dialog = e => e.target.closest("span").querySelector("dialog");
@@ -27,7 +29,7 @@ function stopper(j, view) {
   return h("span", h("button.danger", { id: "stop", onclick: e => dialog(e).showModal() }, "Stop"),
     h("dialog", { "aria-labelledby": "question" },
       h("h2", { id: "question" }, "Stop ", h("bdi", j.name), "?"), h("p", "Training saves a checkpoint at its next step, and can be resumed. A command is ended."),
-      h("div.tools", h("button", { autofocus: true, onclick: e => dialog(e).close() }, "Go on"), h("button.danger", { onclick: stop }, "Stop it"))));
+      h("div.tools", h("button", { onclick: e => dialog(e).close() }, "Go on"), h("button.danger", { onclick: stop }, "Stop it"))));
 }
 
 function figures(j) {
@@ -37,7 +39,7 @@ function figures(j) {
   return h("dl.figures",
     figure("Step", j.step > 0 && meter(j.step, j.total_steps, count(j.step) + (j.total_steps ? ` of ${count(j.total_steps)}` : ""))),
     figure("Rate", j.rows_per_s > 0 ? `${number(j.rows_per_s)} rows/s` : j.steps_per_s > 0 && `${number(j.steps_per_s)} steps/s`),
-    figure(j.ended ? "Took" : "Since it was submitted", j.started > 0 && duration((j.ended || j.now) - j.started)),
+    figure(j.ended ? "Took" : "Elapsed", j.started > 0 && duration((j.ended || j.now) - j.started)),
     figure("Time left", left),
     figure("Workers", j.workers > 0 && [count(j.workers), nodes.length > 0 && h("span.faint", " on " + (nodes.length > 3 ? `${nodes.length} nodes` : nodes.join(", ")))]));
 }
@@ -80,7 +82,6 @@ const phases = ["data", "compute", "waiting", "optimizer", "checkpoint"];
 const phaseColours = [2, 0, 1, 4, 3];
 
 function split(j) {
-  if (!j.verdict) return h("section", h("h2", "Where time goes"), empty("Not measured", "Gyre's own workers time their steps from the second on."));
   const bar = (r, rank) => {
     const total = phases.reduce((sum, p) => sum + r[p], 0) || 1;
     let x = 0;
@@ -100,7 +101,7 @@ function split(j) {
 function checkpoints(j) {
   const saved = j.timeline.filter(m => m.event === "checkpoint").reverse();
   return h("section.checkpoints", h("h2", "Checkpoints"),
-    j.checkpoint ? h("p.faint", "The latest is ", h("code", j.checkpoint), ". Older ones may have been removed.") : empty("None saved"),
+    h("p.faint", "The latest is ", h("code", j.checkpoint), ". Older ones may have been removed."),
     saved.length > 0 && table("Checkpoints", ["Name", "#Step", "#Saved"], saved.map(m => [m.text, count(m.step), time(m.time)])));
 }
 
