@@ -1,0 +1,148 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/gyre/gyre/internal/testenv"
+)
+
+// markup would show if it were taken for more than text.
+const markup = "<img src=x onerror=alert(1)>&amp;"
+
+var smallJob = []string{"../../examples/digits/train.csv", "--label", "digit", "--validation", "0.2", "--model", "linear"}
+
+// succeed runs a program to its end, and returns what it has printed.
+func succeed(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", name, args, err, out)
+	}
+	return string(out)
+}
+
+func smallCommand(command string, more ...string) []string {
+	return append(append([]string{command}, smallJob...), more...)
+}
+
+func TestTheDashboardInChromium(t *testing.T) {
+	if testenv.Watcher(t, "chromedriver", false); !testenv.Inside(t) {
+		return
+	}
+	b := newBrowser(t)
+	for name, test := range map[string]func(*browser){"a cluster": browseCluster, "a folder": browseFolder} {
+		t.Run(name, func(t *testing.T) {
+			b := &browser{t, b.session}
+			b.do("/goog/cdp/execute", `{"cmd":"Emulation.clearDeviceMetricsOverride","params":{}}`)
+			test(b)
+		})
+	}
+}
+
+func browseCluster(b *browser) {
+	const token = "a-token-for-this-test"
+	t, runs := b.T, b.TempDir()
+	t.Setenv("GYRE_TOKEN", token)
+	for _, variable := range testenv.Machine(t, t.TempDir(), testenv.UUID(1)+" Small 40 0") {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	head, address := launch(t, `ready at (\S+),`, "gyre", "start", "--head", "--dashboard-port", "0", "--state", t.TempDir(), "--resources", "CPU=8")
+	t.Setenv("GYRE_ADDRESS", address)
+
+	b.open(address)
+	b.shows("Sign in")
+	b.press("wrong" + keyEnter)
+	b.shows("That is not the token.")
+	b.await(`!$("input").select()`)
+	b.press(token + keyEnter)
+	b.shows("No jobs yet")
+	b.click(`nav [href="#deployments"]`)
+	b.shows("No deployments")
+
+	r := start(t, "--model", "linear", "--epochs", "1000000", "--out", filepath.Join(runs, "live"))
+	kill(t, r.await("group").Workers[1].PID, syscall.SIGKILL)
+	succeed(t, "gyre", "job", "submit", "--no-wait", "--submission-id", "waits", "--entrypoint-num-gpus", "2", "--", "true")
+	b.click(`nav [href="#jobs"]`)
+	b.shows("pending", "it needs 1 worker with GPU=2", "running")
+	b.press("/digit")
+	b.await(`!text.includes("waits")`)
+	b.focus("a.name")
+	b.press(keyEnter)
+	b.shows("val_loss", "Time left", "rows/s", "was ended by signal 9", "healed", "rank 1", "ms a step", "The latest is", "gyre: epoch")
+	b.focus(".plot")
+	b.press(keyHome)
+	b.await(`/^step \d/.test($("figcaption span").textContent)`)
+
+	b.narrow()
+	b.focus("#stop")
+	b.press(keyEnter + keyEscape)
+	b.await(`!$("dialog").open && document.activeElement.id === "stop"`)
+	b.press(keyEnter + keyTab + keyEnter)
+	r.finish("stopped", exitStopped)
+	b.shows("stopped", "it was asked to stop")
+
+	succeed(t, "gyre", "job", "submit", "--submission-id", "ranks", "--workers", "2", "--", `echo "`+markup+` from $RANK"; echo '{"`+markup+`":1,"__proto__":2}' >>$GYRE_REPORT`)
+	b.open(address + "/ui/#job?id=ranks&rank=1")
+	b.shows("[rank 1] "+markup+" from 1", "__proto__ 2")
+	b.await(`!text.includes("[rank 0]") && !$("main img") && $("h3").textContent === ` + quoted(markup))
+
+	succeed(t, "gyre", smallCommand("tune", "--epochs", "1", "--param", "learning_rate=grid:0.1,0.01", "--out", filepath.Join(runs, "search"))...)
+	succeed(t, "gyre", "serve", "deploy", filepath.Join(runs, "live"), "--name", "digits")
+	b.click(`nav [href="#searches"]`)
+	b.click(`[href^="#search?"]`)
+	b.shows("2 trials", "val_loss by learning_rate")
+	b.click(`[href^="#compare"]`)
+	b.shows("Compare", "learning_rate", "0.01", "val_accuracy")
+	b.click(`nav [href="#deployments"]`)
+	b.shows("/serve/digits serves version 1", "1 of 1")
+	b.click(`nav [href="#nodes"]`)
+	b.shows("alive", "of 8", "Small", "healthy")
+	b.open(address + "/ui/#job?id=none")
+	b.shows("Not found", `no job "none"`)
+
+	b.click("#theme")
+	b.await(`getComputedStyle(document.body).backgroundColor === "rgb(17, 20, 26)"`)
+	b.click("#theme")
+	b.await(`getComputedStyle(document.body).backgroundColor === "rgb(245, 246, 248)"`)
+	b.await(`performance.getEntriesByType("resource").every(r => r.name.startsWith(location.origin))`)
+	b.click("header button:last-child")
+	b.shows("Sign in")
+	succeed(t, "gyre", "stop", "--address", address)
+	_ = head.Wait()
+}
+
+func browseFolder(b *browser) {
+	t, runs := b.T, b.TempDir()
+	train, url := launch(t, `^dashboard: (\S+)`, "gyre", smallCommand("train", "--epochs", "1000000", "--dashboard", "--out", filepath.Join(runs, markup))...)
+	b.open(url)
+	b.shows(markup, "running", "val_accuracy")
+	b.await(`!location.href.includes("token") && !$("main img")`)
+	b.click("#stop")
+	b.click("dialog .danger")
+	if status := exitCode(train.Wait()); status != exitStopped {
+		t.Errorf("it ended with %d", status)
+	}
+	b.shows("Gyre does not answer")
+
+	succeed(t, "gyre", smallCommand("tune", "--epochs", "1", "--param", "learning_rate=grid:0.1,0.01", "--out", filepath.Join(runs, "search"))...)
+	if err := os.CopyFS(filepath.Join(runs, "stored"), os.DirFS("../../internal/runlog/testdata/record-1")); err != nil {
+		t.Fatal(err)
+	}
+	_, url = launch(t, `^dashboard: (\S+)`, "gyre", "ui", runs)
+	b.open(url)
+	b.shows("all (4)", markup, "stopped", "search/trial-00002")
+	b.click(`[aria-label="Compare stored"]`)
+	b.click(`[aria-label^="Compare <"]`)
+	b.click(`[href^="#compare"]`)
+	b.narrow()
+	b.shows("epochs", "1000000", "not finite")
+	b.click(`nav [href="#searches"]`)
+	b.click(`[href^="#search?"]`)
+	b.shows("2 trials", "val_loss by learning_rate", "finished")
+}
