@@ -16,8 +16,8 @@ const markup = "<img src=x onerror=alert(1)>&amp;"
 
 var smallJob = []string{"../../examples/digits/train.csv", "--label", "digit", "--validation", "0.2", "--model", "linear"}
 
-// succeed runs a program to its end, and returns what it has printed.
-func succeed(t *testing.T, name string, args ...string) string {
+// mustRun runs a program to its end, and returns what it has printed.
+func mustRun(t *testing.T, name string, args ...string) string {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
 	if err != nil {
@@ -67,7 +67,7 @@ func browseCluster(b *browser) {
 
 	r := start(t, "--model", "linear", "--epochs", "1000000", "--out", filepath.Join(runs, "live"))
 	kill(t, r.await("group").Workers[1].PID, syscall.SIGKILL)
-	succeed(t, "gyre", "job", "submit", "--no-wait", "--submission-id", "waits", "--entrypoint-num-gpus", "2", "--", "true")
+	mustRun(t, "gyre", "job", "submit", "--no-wait", "--submission-id", "waits", "--entrypoint-num-gpus", "2", "--", "true")
 	b.click(`nav [href="#jobs"]`)
 	b.shows("pending", "it needs 1 worker with GPU=2", "running")
 	b.press("/digit")
@@ -87,13 +87,13 @@ func browseCluster(b *browser) {
 	r.finish("stopped", exitStopped)
 	b.shows("stopped", "it was asked to stop")
 
-	succeed(t, "gyre", "job", "submit", "--submission-id", "ranks", "--workers", "2", "--", `echo "`+markup+` from $RANK"; echo '{"`+markup+`":1,"__proto__":2}' >>$GYRE_REPORT`)
+	mustRun(t, "gyre", "job", "submit", "--submission-id", "ranks", "--workers", "2", "--", `echo "`+markup+` from $RANK"; echo '{"`+markup+`":1,"__proto__":2}' >>$GYRE_REPORT`)
 	b.open(address + "/ui/#job?id=ranks&rank=1")
 	b.shows("[rank 1] "+markup+" from 1", "__proto__ 2")
 	b.await(`!text.includes("[rank 0]") && !$("main img") && $("h3").textContent === ` + quoted(markup))
 
-	succeed(t, "gyre", smallCommand("tune", "--epochs", "1", "--param", "learning_rate=grid:0.1,0.01", "--out", filepath.Join(runs, "search"))...)
-	succeed(t, "gyre", "serve", "deploy", filepath.Join(runs, "live"), "--name", "digits")
+	mustRun(t, "gyre", smallCommand("tune", "--epochs", "1", "--param", "learning_rate=grid:0.1,0.01", "--out", filepath.Join(runs, "search"))...)
+	mustRun(t, "gyre", "serve", "deploy", filepath.Join(runs, "live"), "--name", "digits")
 	b.click(`nav [href="#searches"]`)
 	b.click(`[href^="#search?"]`)
 	b.shows("2 trials", "val_loss by learning_rate")
@@ -113,7 +113,7 @@ func browseCluster(b *browser) {
 	b.await(`performance.getEntriesByType("resource").every(r => r.name.startsWith(location.origin))`)
 	b.click("header button:last-child")
 	b.shows("Sign in")
-	succeed(t, "gyre", "stop", "--address", address)
+	mustRun(t, "gyre", "stop", "--address", address)
 	_ = head.Wait()
 }
 
@@ -130,7 +130,7 @@ func browseFolder(b *browser) {
 	}
 	b.shows("Gyre does not answer")
 
-	succeed(t, "gyre", smallCommand("tune", "--epochs", "1", "--param", "learning_rate=grid:0.1,0.01", "--out", filepath.Join(runs, "search"))...)
+	mustRun(t, "gyre", smallCommand("tune", "--epochs", "1", "--param", "learning_rate=grid:0.1,0.01", "--out", filepath.Join(runs, "search"))...)
 	if err := os.CopyFS(filepath.Join(runs, "stored"), os.DirFS("../../internal/runlog/testdata/record-1")); err != nil {
 		t.Fatal(err)
 	}

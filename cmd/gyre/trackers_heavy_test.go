@@ -20,7 +20,7 @@ func TestMLflowHasTheRun(t *testing.T) {
 	const address = "http://127.0.0.1:5000"
 	dir := t.TempDir()
 	train := func(name string) string {
-		return succeed(t, "gyre", smallCommand("train", "--epochs", "3", "--out", filepath.Join(dir, name), "--mlflow", address, "--mlflow-experiment", "digits & more")...)
+		return mustRun(t, "gyre", smallCommand("train", "--epochs", "3", "--out", filepath.Join(dir, name), "--mlflow", address, "--mlflow-experiment", "digits & more")...)
 	}
 	if said := train("down"); !strings.Contains(said, "MLflow lacks") || !strings.Contains(said, "done: 3 epochs") {
 		t.Errorf("with no server, it said:\n%s", said)
@@ -62,8 +62,8 @@ func TestWandBImportsTheEventFiles(t *testing.T) {
 	}
 	t.Setenv("WANDB_ERROR_REPORTING", "false")
 	run := filepath.Join(t.TempDir(), "run")
-	succeed(t, "gyre", smallCommand("train", "--epochs", "3", "--out", run)...)
-	_, last, _ := strings.Cut(succeed(t, python, "testdata/wandb_import.py", run, t.TempDir()), "points: ")
+	mustRun(t, "gyre", smallCommand("train", "--epochs", "3", "--out", run)...)
+	_, last, _ := strings.Cut(mustRun(t, python, "testdata/wandb_import.py", run, t.TempDir()), "points: ")
 	var got []point
 	if err := json.NewDecoder(strings.NewReader(last)).Decode(&got); err != nil {
 		t.Fatal(err)

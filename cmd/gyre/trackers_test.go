@@ -73,8 +73,8 @@ func TestTensorBoardShowsARunThatWasResumed(t *testing.T) {
 	}
 	runs := t.TempDir()
 	run := filepath.Join(runs, "digits")
-	succeed(t, "gyre", smallCommand("train", "--epochs", "2", "--out", run)...)
-	succeed(t, "gyre", smallCommand("train", "--epochs", "4", "--out", run, "--resume")...)
+	mustRun(t, "gyre", smallCommand("train", "--epochs", "2", "--out", run)...)
+	mustRun(t, "gyre", smallCommand("train", "--epochs", "4", "--out", run, "--resume")...)
 	_, url := launch(t, `at (http://\S+/)`, tensorboard, "--logdir", runs, "--host", "127.0.0.1", "--port", "0")
 	var got []point
 	for _, p := range fetch(t, url+"data/plugin/scalars/scalars?run=digits&tag=val_loss", func(all [][3]float64) bool { return len(all) >= 4 }) {

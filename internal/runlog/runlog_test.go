@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/jsonfloat"
 	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/internal/storage/storagetest"
 	"github.com/gyre/gyre/proto"
@@ -216,20 +217,25 @@ func TestThinningKeepsTheEndsAndTheSpikes(t *testing.T) {
 	}
 }
 
-// FuzzMetrics holds the fast reading of a line to package json's.
+// FuzzMetrics holds the fast reading of a line to package json's, and follows it with any text.
 func FuzzMetrics(f *testing.F) {
-	text, _ := os.ReadFile("testdata/record-1/" + MetricsFile)
-	for line := range bytes.Lines(text) {
-		f.Add(bytes.TrimSpace(line))
-	}
-	f.Add([]byte(`{"step":7,"step":8,"metrics":{"loss":1,"loss":2}}`))
-	f.Add([]byte(`{"step":7,"metrics":{"loss":Inf,}}`))
-	f.Fuzz(func(t *testing.T, line []byte) {
+	f.Add("loss", 0.5, int64(7), []byte(`{"step":7,"metrics":{"loss":Inf,}}`))
+	f.Add(`a":1,"b`, math.Inf(1), int64(-1), []byte(`{"step":1,"metrics":{"}}`))
+	f.Fuzz(func(t *testing.T, name string, value float64, step int64, junk []byte) {
+		line, _ := json.Marshal(struct {
+			Step    int64                      `json:"step"`
+			Metrics map[string]jsonfloat.Float `json:"metrics"`
+		}{step, map[string]jsonfloat.Float{"loss": 1, name: jsonfloat.Float(value)}})
 		fast, slow := read(t, "testdata/record-1"), read(t, "testdata/record-1")
-		fast.addMetrics(line)
-		slow.addMetrics(append([]byte(" "), line...))
-		got, err := json.Marshal(fast.Curves())
-		if want, _ := json.Marshal(slow.Curves()); err != nil || slow.Damaged == 0 && !bytes.Equal(got, want) {
+		for range 2 {
+			fast.addMetrics(line)
+			slow.addMetrics(append([]byte(" "), line...))
+		}
+		got, _ := json.Marshal(fast.Curves())
+		want, _ := json.Marshal(slow.Curves())
+		fast.addMetrics(junk)
+		fast.addMoment(junk)
+		if _, err := json.Marshal(fast.Curves()); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("got %s and %v, want %s", got, err, want)
 		}
 	})
