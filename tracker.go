@@ -18,15 +18,15 @@ const (
 	trackerCallLimit = time.Minute
 	// A tracker that fails is left alone for a time that doubles, within bounds.
 	leastTrackerPause, mostTrackerPause = time.Second, 30 * time.Second
-	// Once the run has ended, a call may have taken so long, and all of them.
-	lastCallLimit, lastCallsLimit = 2 * time.Second, 10 * time.Second
+	// Once the run has ended, the call of a tracker that has never answered may have taken so long, and any other.
+	firstCallLimit, lastCallsLimit = 2 * time.Second, 10 * time.Second
 )
 
 // WithTracker is [OnEvent] for a callback that may be slow or fail, such as the client of an experiment tracker. track is
 // called on a goroutine of its own, with up to 1,000 events that it must not change. If it returns an error or panics, the run gets one
 // note, and track is later given the same events again. Past 100,000 that wait, new ones are dropped.
 //
-// When the run has ended, it waits up to 10 s for a tracker that works, and not for one that fails or has spent 2 s on a call. Then ctx ends.
+// When the run has ended, it waits up to 10 s for a tracker that works, 2 s for one that has never answered, and not for one that fails. Then ctx ends.
 func WithTracker(track func(ctx context.Context, events []Event) error) Option {
 	return func(fl *follower) { fl.trackers = append(fl.trackers, &tracker{name: "a tracker", track: track}) }
 }
@@ -92,6 +92,7 @@ type tracker struct {
 	calling time.Time // since when, or zero
 	err     error     // of the last call
 	told    bool
+	worked  bool
 }
 
 // add queues an event, and returns what the user should be told of the tracker, or "".
@@ -166,7 +167,7 @@ func (t *tracker) call(ctx context.Context, events []Event) (ok bool) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.calling, t.err = (time.Time{}), err; ok {
-			t.queue = t.queue[len(events):]
+			t.queue, t.worked = t.queue[len(events):], true
 		}
 	}()
 	err = t.track(ctx, events)
@@ -178,16 +179,17 @@ func (t *tracker) close() (note string) {
 	close(t.ending)
 	defer t.cancel()
 	began, done := time.Now(), false
-	for ticks := time.Tick(lastCallLimit / 40); ; {
+	for ticks := time.Tick(firstCallLimit / 40); ; {
 		t.mu.Lock()
 		calling, missing, err := t.calling, len(t.queue)+t.dropped, t.err
+		callLimit := map[bool]time.Duration{false: firstCallLimit, true: lastCallsLimit}[t.worked]
 		t.mu.Unlock()
 		switch {
 		case missing == 0:
 			return ""
 		case done && err != nil:
 			return fmt.Sprintf("%s lacks %d of the run's events, since it has failed: %v", t.name, missing, err)
-		case done || !calling.IsZero() && time.Since(calling) > lastCallLimit || time.Since(began) > lastCallsLimit:
+		case done || !calling.IsZero() && time.Since(calling) > callLimit || time.Since(began) > lastCallsLimit:
 			return fmt.Sprintf("%s lacks %d of the run's events, since it is too slow or does not answer", t.name, missing)
 		}
 		select {

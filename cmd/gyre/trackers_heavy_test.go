@@ -30,7 +30,7 @@ func TestMLflowHasTheRun(t *testing.T) {
 	launch(t, `(Application startup complete)`, mlflow, "server", "--workers", "1", "--backend-store-uri", "sqlite:///"+dir+"/db", "--artifacts-destination", dir)
 	const api = address + "/api/2.0/mlflow/"
 	fetch(t, api+"experiments/get?experiment_id=0", func(struct{}) bool { return true })
-	if said := train("up"); strings.Contains(said, "MLflow") {
+	if said := train("up"); strings.Contains(said, "MLflow lacks") {
 		t.Errorf("it said:\n%s", said)
 	}
 

@@ -27,6 +27,8 @@ func trainCommand() *cobra.Command {
 		Long: "Train a model on DATA, which is a CSV, Parquet or JSON file, a folder, a quoted glob or a bucket's URL.\n" +
 			"With --model cnn or resnet DATA is images, with gpt it is text, and with gnn a table of nodes.\n" +
 			"Ctrl-C saves a checkpoint and stops; --resume goes on from it.",
+		Example: "  gyre train rows.csv --label price --validation 0.2 --workers 4 --out runs/prices\n" +
+			"  gyre train images --model cnn --dashboard\n  gyre train -f job.yaml --address 10.0.0.1:8265",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 1 {
 				return fmt.Errorf("expected one DATA, but got %d; for several files give their folder, or a glob in quotes", len(args))

@@ -68,7 +68,7 @@ func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 	check := exec.Command(testenv.Watcher(t, "promtool", false), "check", "metrics") // which reads only its input
 	c := start(t, head.Config{})
 	done, _ := c.end(c.trainID(`"epochs":1`), jobs.Succeeded)
-	c.call(200, "POST /api/v1/ray/serve/deploy", `{"deployment_name":"digits","model_path":"`+done.Checkpoint+`"}`)
+	c.call(200, "POST /api/v1/ray/serve/deploy", `{"model_name":"digits","model_path":"`+done.Checkpoint+`"}`)
 	c.trainID(`"epochs":1000000`)
 	c.submit(jobs.Request{Entrypoint: `printf '%s\n' '{"a \"b\"\n\\":1}' >>$GYRE_REPORT; await end`})
 	var text string
