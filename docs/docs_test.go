@@ -89,7 +89,7 @@ func TestCommandsRun(t *testing.T) {
 		t.Skip("builds the command and the examples")
 	}
 	clone, bin := t.TempDir(), t.TempDir()
-	for _, path := range files(t, `\.(go|s|ptx|mod|sum)$|^examples/|^bench/peers/`) {
+	for _, path := range files(t, `\.(go|s|ptx|mod|sum)$|^examples/|^bench/peers/|^internal/dashboard/assets/`) {
 		target := filepath.Join(clone, path)
 		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
 			t.Fatal(err)

@@ -67,7 +67,11 @@ func entrypoint(line string, params Params) string {
 		value, known := params[name]
 		switch char := line[i : i+1]; {
 		case char == "{" && closed && known && !strings.HasSuffix(line[:i], "$"):
-			text.WriteString(quote + shell.Words(string(value)) + quote)
+			word := shell.Words(string(value))
+			if word != string(value) { // a plain one is left bare, as arithmetic needs
+				word = quote + word + quote
+			}
+			text.WriteString(word)
 			i, used[name] = i+len(name)+1, true
 			continue
 		case char == `\` && quote != "'" && i+1 < len(line):

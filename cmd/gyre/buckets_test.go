@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -47,17 +48,26 @@ func weightsHash(t *testing.T, stdout string) string {
 	return rest[:64]
 }
 
-// wantTidy checks that a run's folder holds whole checkpoints and nothing else.
+var ofTheRecord = regexp.MustCompile(`^(run\.json|(metrics|timeline)\.jsonl|events\.out\.tfevents\..*)$`)
+
+// besidesRecord names the files in a run's folder, at any depth, other than its metrics and events.
+func besidesRecord(t *testing.T, run string) (names []string, _ error) {
+	objects, err := storage.List(t.Context(), run, "")
+	for _, o := range objects {
+		if !ofTheRecord.MatchString(o.Name) {
+			names = append(names, storage.Base(o.Name))
+		}
+	}
+	return names, err
+}
+
+// wantTidy checks that a run's folder holds whole checkpoints, its record, and nothing else.
 func wantTidy(t *testing.T, run string) {
 	t.Helper()
-	objects, err := storage.List(t.Context(), run, "")
-	var names []string
-	for _, o := range objects {
-		names = append(names, storage.Base(o.Name))
-	}
+	names, err := besidesRecord(t, run)
 	whole := []string{"manifest.json", "model.safetensors", "optimizer.safetensors"}
 	if err != nil || len(names) == 0 || len(names) > 9 || !slices.Equal(names, slices.Repeat(whole, len(names)/3)) {
-		t.Errorf("the folder holds %v, %v", objects, err)
+		t.Errorf("the folder holds %v, %v", names, err)
 	}
 }
 
@@ -172,7 +182,7 @@ func TestS3(t *testing.T) {
 				t.Error(stderr)
 			}
 			p.Cut()
-			if left, err := storage.List(t.Context(), run, ""); err != nil || len(left) > 0 {
+			if left, err := besidesRecord(t, run); err != nil || len(left) > 0 {
 				t.Errorf("left %v, %v", left, err)
 			}
 		})

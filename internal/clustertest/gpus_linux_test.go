@@ -79,7 +79,7 @@ func TestALostGPUIsTakenOut(t *testing.T) {
 	}
 	l.match(laptop.status(), `total +0/8 +0/2 `, testenv.UUID(2)+`.* taken out: `, testenv.UUID(3)+`.* taken out: its memory`)
 	l.match(laptop.shell(`curl -sS -H "Authorization: Bearer $(cat $GYRE_TOKEN_FILE)" head:8265/metrics`),
-		`gyre_gpu_healthy{node="a",uuid="`+testenv.UUID(2)+`",name="Double"} 0`, `gyre_gpu_utilization_ratio{node="b",uuid="`+testenv.UUID(4)+`",name="Double"} 0.07`)
+		`gyre_gpu_healthy{name="Double",node="a",uuid="`+testenv.UUID(2)+`"} 0`, `gyre_gpu_utilization_ratio{name="Double",node="b",uuid="`+testenv.UUID(4)+`"} 0.07`)
 }
 
 func TestCommandsAndLaunchedRanksGetTheirGPUs(t *testing.T) {

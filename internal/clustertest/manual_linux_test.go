@@ -58,7 +58,7 @@ func TestThePageOnRay(t *testing.T) {
 
 func TestThePageOnTuning(t *testing.T) {
 	if l, said := runPage(t, "tune.md"); l != nil {
-		l.match(said, "best: trial", "\nprediction,", `"event":"done","trials":6`, `"event":"done","trials":3.*"params":{"x":2}`)
+		l.match(said, "best: trial", "\nprediction,", `"event":"done","trials":6`, `"event":"done","trials":2.*"params":{"alpha":(1e-4|0.0001)}`)
 	}
 }
 

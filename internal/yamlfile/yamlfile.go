@@ -110,7 +110,7 @@ func checkKeys(node *yaml.Node, t reflect.Type) error {
 				return err
 			}
 		}
-	case t.Kind() == reflect.Struct && node.Kind == yaml.MappingNode:
+	case t.Kind() == reflect.Struct && t != reflect.TypeFor[yaml.Node]() && node.Kind == yaml.MappingNode:
 		var keys []string
 		fields := slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("yaml") == ",inline" })
 		for _, field := range fields {
