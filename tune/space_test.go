@@ -108,7 +108,7 @@ func TestParamsReachAnyKey(t *testing.T) {
 func TestValuesStayTextInACommand(t *testing.T) {
 	params := Params{"a": "it's $(x)", "b": "0.1", "c": "-1"}
 	got := entrypoint(`f {a} "{a}" '{b}' ${b} \"{b} {d}`+"\n", params)
-	if want := `f 'it'\''s $(x)' ""'it'\''s $(x)'"" ''0.1'' ${b} \"0.1 {d} --c=-1`; got != want {
+	if want := `f 'it'\''s $(x)' ""'it'\''s $(x)'"" '0.1' ${b} \"0.1 {d} --c=-1`; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
