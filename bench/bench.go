@@ -85,6 +85,7 @@ var parts = []part{
 	{"trees", needsPeers, (*bench).trees},
 	{"tune", needsLinux, (*bench).tune},
 	{"serve", needsLinux, (*bench).serve},
+	{"watch", 0, (*bench).watch},
 }
 
 // Parts names all.
