@@ -38,6 +38,7 @@ func (w *Worker) Report(rows int, metrics map[string]float64) (map[string]float6
 		w.loop.reports, w.at.Reports, report.Number = w.loop.reports+1, w.at.Reports+1, w.at.Reports+1
 		w.at.Metrics = jsonfloat.Map[jsonfloat.Float](report.GetMetrics())
 		w.process.send(&proto.WorkerMessage{Message: &proto.WorkerMessage_Report{Report: report}})
+		w.process.pace()
 	}
 	return maps.Clone(report.GetMetrics()), nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -57,6 +58,13 @@ func (u *uplink) send(message *proto.WorkerMessage) {
 	}
 	if room == 0 || u.out.Backlog() < room {
 		u.out.Put(message)
+	}
+}
+
+// pace holds back for a moment a function that reports faster than the head takes it, whose reports would otherwise be dropped.
+func (u *uplink) pace() {
+	if u.out.Backlog() >= maxBacklog/2 {
+		time.Sleep(time.Millisecond)
 	}
 }
 
