@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/gyre/gyre"
@@ -92,5 +93,28 @@ func TestAProfileHasEveryStepOfEveryRank(t *testing.T) {
 	}
 	if !regexp.MustCompile(`^\w.* \(data \d+%, compute \d+%, waiting \d+%, optimizer \d+%, checkpoint \d+%\)$`).MatchString(result.Verdict) {
 		t.Errorf("the verdict is %q", result.Verdict)
+	}
+}
+
+var reportEachStep = gyre.Register("report each step", func(_ context.Context, w *gyre.Worker, steps int64) error {
+	for range w.Steps(steps) {
+		if _, err := w.Report(1, map[string]float64{"one": 1}); err != nil {
+			return err
+		}
+	}
+	return nil
+})
+
+func TestTheRecordHasEveryReportOfAFlood(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes many reports")
+	}
+	const steps = 40_000
+	dir := t.TempDir()
+	_, err := reportEachStep.Run(t.Context(), steps, gyre.RunConfig{StoragePath: dir})
+	must(t, err)
+	text, err := os.ReadFile(filepath.Join(dir, "metrics.jsonl"))
+	if got := strings.Count(string(text), `{"one":1}`); got != steps {
+		t.Errorf("it has %d reports: %v", got, err)
 	}
 }

@@ -107,7 +107,13 @@ func (b *bench) recordingShare(dir string) (share float64, err error) {
 }
 
 func writeRun(dir string, metrics []byte) error {
-	const run = `{"format":1,"title":"gyre train rows.csv --label y","params":{"epochs":"20","label":"y"},"status":"SUCCEEDED","nodes":["a"],"metrics":{"accuracy":0.9,"loss":0.1}}`
+	const rank = `{"steps":5624,"data":0.062422573,"compute":3.835518032,"waiting":4.9220357,"optimizer":2.413105411,"checkpoint":0.161616218}`
+	const run = `{"format":1,"job_id":"job-1","title":"gyre train rows.csv --label y","status":"SUCCEEDED","started":1700000000.208,"updated":1700000013.694,
+		"params":{"epochs":"150","label":"y","model":"mlp:512,512","num_workers":"2","train_path":"rows.csv","validation_fraction":"0.2"},
+		"nodes":["a","a"],"generation":1,"step":6750,"total_steps":6750,"rows_per_s":15769.332451415374,"steps_per_s":493.82061498365783,
+		"metrics":{"accuracy":1,"loss":0.0031025161021748762,"val_accuracy":0.9777777777777777,"val_loss":0.07748226808730099},
+		"checkpoint":"step-00006750","ranks":[` + rank + "," + rank + `],"events":310,
+		"verdict":"waiting on peers is the limit (data 1%, compute 34%, waiting 43%, optimizer 21%, checkpoint 1%)"}`
 	err := cmp.Or(os.MkdirAll(dir, 0o777), os.WriteFile(filepath.Join(dir, runlog.RunFile), []byte(run), 0o666))
 	if metrics != nil {
 		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, runlog.MetricsFile), metrics, 0o666))
