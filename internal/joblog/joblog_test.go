@@ -93,6 +93,14 @@ func TestALogKeepsItsEnd(t *testing.T) {
 	if files, _ := os.ReadDir(dir); len(files) != 3 || !strings.HasSuffix(notice, "keeps its last 2 ") || len(kept) != 3*MaxPiece || kept[0] != '2' {
 		t.Errorf("%d files have %q and %d bytes", len(files), notice, len(kept))
 	}
+	for bytes, segments := range map[int64]int{1: 1, MaxPiece + 100: 2, 9 * MaxPiece: 3} {
+		r := l.Reader()
+		r.SkipToLast(bytes)
+		r.StopAtPresentEnd()
+		if text, err := rest(r); err != nil || len(text) != segments*MaxPiece {
+			t.Errorf("for the last %d bytes it read %d: %v", bytes, len(text), err)
+		}
+	}
 }
 
 func FuzzSegment(f *testing.F) {
