@@ -136,12 +136,13 @@ func (t *tracker) run(ctx context.Context) {
 		t.mu.Unlock()
 		var retry <-chan time.Time
 		wake := t.wake
-		if len(events) > 0 && t.call(ctx, events) {
+		switch {
+		case len(events) > 0 && t.call(ctx, events):
 			events, pause = nil, leastTrackerPause
 			continue
-		} else if ended {
+		case ended:
 			return
-		} else if len(events) > 0 {
+		case len(events) > 0:
 			wake, retry, pause = nil, time.After(pause), min(2*pause, mostTrackerPause)
 		}
 		select {

@@ -112,7 +112,9 @@ func list(s Source, r *http.Request) (jobList, error) {
 		l.Statuses[j.Status]++
 		switch {
 		case status != "" && j.Status != status:
-		case slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(strings.ToLower(j.Name+" "+j.Title+" "+j.Tenant), word) }):
+		case slices.ContainsFunc(words, func(word string) bool {
+			return !strings.Contains(strings.ToLower(j.Name+" "+j.Title+" "+j.Tenant), word)
+		}):
 		case j.Status == runlog.Running:
 			running = append(running, j)
 		case j.Status == "PENDING":

@@ -17,11 +17,11 @@ func TestAClockGivesAllTheTimeToSomePhase(t *testing.T) {
 			t.Error("it counted before its start")
 		}
 		c.Start(100, new(proto.Trace))
-		time.Sleep(2)
+		time.Sleep(2 * time.Nanosecond)
 		c.LapAlone(Data)
-		time.Sleep(10)
+		time.Sleep(10 * time.Nanosecond)
 		c.Lap(Compute, 103)
-		time.Sleep(5)
+		time.Sleep(5 * time.Nanosecond)
 		c.Lap(Optimizer, 200) // collectives side by side can wait for longer than has passed
 		c.Step()
 		if split := c.Totals().Split(); split.GetSteps() != 1 || !slices.Equal(split.GetNanos(), []int64{2, 7, 8, 0, 0}) {

@@ -31,11 +31,12 @@ func Watcher(t testing.TB, name string, heavy bool) string {
 func Inside(t *testing.T) bool {
 	t.Helper()
 	const marker = "GYRE_TEST_INSIDE"
-	if os.Getenv(marker) == t.Name() {
+	switch {
+	case os.Getenv(marker) == t.Name():
 		return true
-	} else if testing.Short() {
+	case testing.Short():
 		t.Skip("starts outside programs")
-	} else if runtime.GOOS != "linux" || Isolated("true").Run() != nil {
+	case runtime.GOOS != "linux" || Isolated("true").Run() != nil:
 		Missing(t, "Linux with unshare and ip")
 	}
 	t.Parallel()

@@ -1,4 +1,4 @@
-"""Reads a run's event files with the reader of `wandb sync`, which needs no account, and logs them to an offline run."""
+"""Reads a run's event files with the reader of `wandb sync`, with no account, and logs them to an offline run."""
 
 import json
 import queue
