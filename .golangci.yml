@@ -19,6 +19,9 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      - {path: example_test\.go, text: exitAfterDefer} # as in the standard library's examples
 formatters:
   enable: [gofmt, goimports]
 issues:

@@ -112,7 +112,7 @@ func (f forecaster) limit(workers int) (limit int64) {
 }
 
 func (f forecaster) forecast(workers int, l model.Layout, microBatches int) (Forecast, error) {
-	job, s, stages := f.Job, f.RunConfig.Strategy, max(l.PipelineParallel, 1)
+	job, s, stages := f.Job, f.Strategy, max(l.PipelineParallel, 1)
 	job.MicroBatches = microBatches
 	all := Forecast{Workers: workers, Layout: l, Limit: f.limit(workers), Fits: true}
 	for first := 0; first < workers; first += workers / stages {
@@ -155,7 +155,7 @@ func (f forecaster) forecast(workers int, l model.Layout, microBatches int) (For
 // suggest tries the changes that cost the least time first, and more workers last.
 func (f forecaster) suggest(ctx context.Context, given Forecast) *Forecast {
 	sharded := []model.Layout{given.Layout}
-	f.RunConfig.Strategy = Strategy{}
+	f.Strategy = Strategy{}
 	for zero := given.Layout.Zero + 1; zero <= 3 && !given.Layout.Offload; zero++ {
 		l := given.Layout
 		l.Zero = zero

@@ -36,11 +36,12 @@ func (p *Predictor) PredictJSON(rows ...[]byte) (all []Prediction, err error) {
 			return nil, err
 		}
 		some, err := p.predictRun(run)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if all == nil {
+		case all == nil:
 			all = some
-		} else {
+		default:
 			all = append(all, some...)
 		}
 	}

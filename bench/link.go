@@ -2,7 +2,9 @@ package bench
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -86,14 +88,15 @@ var overLink = gyre.Register("gyre.bench.link", func(_ context.Context, w *gyre.
 	return err
 })
 
-// OverLink is the part of `gyre bench` that runs on a host of its slow link. It returns the curves of a run that sums every
+// OverLink is the part of `gyre bench` that runs on a host of its slow link. It writes, as JSON, the curves of a run that sums every
 // gradient, and of one that syncs at intervals.
-func OverLink(ctx context.Context, address string, intervals int) (curves [2]curve, _ error) {
+func OverLink(ctx context.Context, address string, intervals int, out io.Writer) error {
+	var curves [2]curve
 	for i, s := range []gyre.Strategy{{}, {SyncEvery: linkInterval}} {
 		n := intervals * (1 + i) // the second may need more steps
 		result, err := overLink.Run(ctx, n, gyre.RunConfig{NumWorkers: 2, Address: address, Placement: "spread", Strategy: s})
 		if err != nil {
-			return curves, err
+			return err
 		}
 		c := &curves[i]
 		for point := range n {
@@ -101,7 +104,7 @@ func OverLink(ctx context.Context, address string, intervals int) (curves [2]cur
 		}
 		c.BytesPerStep = result.Metrics["bytes"] / float64(n*linkInterval)
 	}
-	return curves, nil
+	return json.NewEncoder(out).Encode(curves)
 }
 
 func (b *bench) link(ctx context.Context) error {

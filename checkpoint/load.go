@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/gyre/gyre/internal/fault"
@@ -91,6 +93,8 @@ func candidates(ctx context.Context, path string) ([]string, error) {
 		return nil, fault.Inputf("cannot read checkpoints: %w; give a run's folder, or one checkpoint's", err)
 	case single:
 		return []string{path}, nil
+	case len(entries) == 0 && isSearch(path):
+		return candidates(ctx, storage.Join(path, "best"))
 	case len(entries) == 0:
 		return nil, fault.Inputf("%w in %s; give a run's folder, or one checkpoint's", ErrNone, path)
 	}
@@ -99,6 +103,12 @@ func candidates(ctx context.Context, path string) ([]string, error) {
 		dirs[i] = storage.Join(path, e.String())
 	}
 	return dirs, nil
+}
+
+// isSearch reports whether dir is the folder of a search by package tune, which stands for its best checkpoint.
+func isSearch(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "search.jsonl"))
+	return err == nil
 }
 
 // isCheckpoint reports whether dir is a checkpoint, or what is left of one.

@@ -12,7 +12,7 @@ import (
 )
 
 // A head opens the coordinator and serves it. This one has no node, so its job waits.
-func ExampleView() {
+func Example() {
 	h, err := head.Start(head.Config{Token: auth.NewToken(), Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		log.Fatal(err)

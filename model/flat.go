@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"github.com/gyre/gyre/internal/kernel"
 	"github.com/gyre/gyre/model/internal/plan"
 )
@@ -55,7 +57,7 @@ func (t *Trainer) Gradient(dst []float32, step int64, b Batch) (StepResult, erro
 
 // Applier returns the second half, for a copy of any part of a Flat. It is for one goroutine at a time, which may be any.
 func (t *Trainer) Applier(to Flat) func(step int64, gradient []float32) {
-	s, team, state := solver{Optimizer: t.solver.Optimizer}, kernel.NewTeam(1), append(to.State[:len(to.State):len(to.State)], nil, nil)
+	s, team, state := solver{Optimizer: t.solver.Optimizer}, kernel.NewTeam(1), append(slices.Clip(to.State), nil, nil)
 	return func(step int64, gradient []float32) {
 		u := s.update(step, 1)
 		descend(team, u, to.Weights[:to.Trained], gradient[:to.Trained], state[0], state[1])

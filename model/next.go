@@ -12,11 +12,12 @@ import (
 func (m *Model) Next(sequence []float32) ([]float32, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closed {
+	switch {
+	case m.closed:
 		return nil, errClosed
-	} else if m.layout.Split {
+	case m.layout.Split:
 		return nil, fault.Inputf("a model that is split cannot generate; open its checkpoint in one process")
-	} else if len(sequence) < 1 || len(sequence) > m.config.Inputs {
+	case len(sequence) < 1 || len(sequence) > m.config.Inputs:
 		return nil, fault.Inputf("the sequence has %d values; it must have from 1 to %d", len(sequence), m.config.Inputs)
 	}
 	// Rounding the length up lets a few plans serve all. What follows a place has no effect on it.

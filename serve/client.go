@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,10 +75,12 @@ func (c Client) Deploy(ctx context.Context, d Deployment) (_ Status, err error) 
 	if d.TenantID == "" {
 		d.TenantID = c.TenantID
 	}
-	if request.Deployment, err = d.Resolve(); err != nil {
+	if _, err := d.Resolve(); err != nil {
 		return Status{}, err
+	} else if d.Stages = slices.Clone(d.Stages); d.ModelPath != "" {
+		d.ModelPath, d.Stages = "", []Stage{{Name: endpoint.LoneStage, ModelPath: d.ModelPath}}
 	}
-	request.Uploads = map[string]string{}
+	request.Deployment, request.Uploads = d, map[string]string{}
 	needsProgram := false
 	for i := range request.Stages {
 		s := &request.Stages[i]

@@ -41,7 +41,7 @@ type Deployment struct {
 	ModelPath string `json:"model_path,omitempty" yaml:"model_path"`
 	// Stages make a pipeline, whose last stage gives the answers.
 	Stages []Stage `json:"stages,omitempty" yaml:"stages"`
-	// Scaling is also the default of each stage.
+	// Scaling is also the default of each stage. What a new version on a cluster leaves unset, here or in MaxQueued, stays as it was.
 	Scaling `yaml:",inline"`
 	// MaxQueued is the number of requests that may wait at a stage; more get 503. 0 means 1,024.
 	MaxQueued int `json:"max_queued,omitempty" yaml:"max_queued"`
@@ -80,15 +80,21 @@ type Scaling struct {
 // Resources are amounts by name, such as "CPU", "GPU", and "memory" in bytes.
 type Resources = resource.Set
 
-// Or returns s with what it leaves unset taken from another, and its number of replicas as a range.
-func (s Scaling) Or(other Scaling) (_ Scaling, err error) {
+// Or returns s with what it leaves unset taken from another.
+func (s Scaling) Or(other Scaling) Scaling {
 	if s.NumReplicas == 0 && s.MinReplicas == 0 && s.MaxReplicas == 0 {
 		s.NumReplicas, s.MinReplicas, s.MaxReplicas = other.NumReplicas, other.MinReplicas, other.MaxReplicas
 	}
-	s.TargetInFlight, s.DownscaleDelay = cmp.Or(s.TargetInFlight, other.TargetInFlight, defaultInFlight), cmp.Or(s.DownscaleDelay, other.DownscaleDelay, defaultDelay)
+	s.TargetInFlight, s.DownscaleDelay = cmp.Or(s.TargetInFlight, other.TargetInFlight), cmp.Or(s.DownscaleDelay, other.DownscaleDelay)
 	if s.Resources == nil {
 		s.Resources = other.Resources
 	}
+	return s
+}
+
+// Resolve returns s with its defaults and its number of replicas as a range, or whatever is wrong with it.
+func (s Scaling) Resolve() (_ Scaling, err error) {
+	s = s.Or(Scaling{TargetInFlight: defaultInFlight, DownscaleDelay: defaultDelay})
 	switch {
 	case s.NumReplicas != 0 && (s.MinReplicas != 0 || s.MaxReplicas != 0):
 		return s, fault.Inputf("give num_replicas, or min_replicas and max_replicas, but not both")
@@ -139,7 +145,7 @@ func (d Deployment) Resolve() (_ Deployment, err error) {
 		return d, err
 	}
 	if d.Stages = slices.Clone(d.Stages); d.ModelPath != "" {
-		d.Stages = []Stage{{Name: "model", ModelPath: d.ModelPath}}
+		d.Stages = []Stage{{Name: endpoint.LoneStage, ModelPath: d.ModelPath}}
 	}
 	earlier, used := []string{Request}, map[string]bool{}
 	for i := range d.Stages {
@@ -178,7 +184,7 @@ func (s *Stage) resolve(earlier []string, scaling Scaling) (err error) {
 	case s.Function == Average && (len(s.Inputs) < 2 || slices.Contains(s.Inputs, Request)):
 		return fault.Inputf("an average needs two or more earlier stages as its inputs")
 	}
-	if s.Scaling, err = s.Or(scaling); err == nil && !strings.HasPrefix(s.ModelPath, endpoint.JobScheme) {
+	if s.Scaling, err = s.Or(scaling).Resolve(); err == nil && !strings.HasPrefix(s.ModelPath, endpoint.JobScheme) {
 		err = storage.Check(s.ModelPath)
 	}
 	return cmp.Or(err, checkName("name", s.Name, earlier...))

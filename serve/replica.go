@@ -45,7 +45,7 @@ func (l loaded) stayLinked(ctx context.Context, s endpoint.ReplicaSettings) erro
 		linked, err := endpoint.Answering(ctx, s, l.signature, l.answer)
 		switch reached = reached || linked; {
 		case errors.Is(err, endpoint.ErrDismissed) || ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // both are how a replica is meant to end
 		case errors.Is(err, endpoint.ErrVersion):
 			return fault.Input(err)
 		case !reached && time.Since(began) > firstLinkLimit:

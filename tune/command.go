@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/gyre/gyre/internal/client"
 	"github.com/gyre/gyre/internal/fault"
@@ -93,6 +94,9 @@ func entrypoint(line string, params Params) string {
 	return line
 }
 
+// queueNotice is how long a command waits before the search asks why.
+const queueNotice = 2 * time.Second
+
 type commandRunner struct {
 	command
 	client  *jobs.Client
@@ -153,6 +157,13 @@ func (r *commandRunner) run(ctx context.Context, l launch) (o outcome) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	stopping.Go(func() {
+		select {
+		case <-time.After(queueNotice):
+			if job, _ := r.client.Get(ctx, o.job); job.Status == jobs.Pending && job.Message != "" {
+				l.waits(job.Message)
+			}
+		case <-ctx.Done():
+		}
 		<-ctx.Done()
 		_, _ = r.client.Stop(life, o.job)
 	})
@@ -169,7 +180,9 @@ func (r *commandRunner) run(ctx context.Context, l launch) (o outcome) {
 	if o.err, o.finished, o.checkpoint = err, job.Status == jobs.Succeeded, job.Checkpoint; job.Checkpoint != "" {
 		o.saved = number
 	}
-	if job.Status == jobs.Failed {
+	if o.finished && number == 0 {
+		o.err = fault.Inputf(`it ended with no report; it must append lines such as {"loss": 0.5} to the pipe in $GYRE_REPORT`)
+	} else if job.Status == jobs.Failed {
 		_ = r.client.Logs(life, o.job, l.log)
 		why, _, _ := strings.Cut(job.Message, "\n")
 		o.err = errors.New(strings.TrimSuffix(why, "; its last lines:"))

@@ -3,11 +3,13 @@ package tune
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,6 +18,7 @@ import (
 	"syscall"
 
 	"github.com/gyre/gyre/internal/fault"
+	"github.com/gyre/gyre/internal/storage"
 	"github.com/gyre/gyre/jobs"
 )
 
@@ -37,6 +40,8 @@ type header struct {
 	ID     string `json:"id"`
 	// Settings are those that cannot change on a resume.
 	Settings map[string]json.RawMessage `json:"settings"`
+	// DataBytes is the size of the data, wherever that has moved, or 0 if it is not known.
+	DataBytes int64 `json:"data_bytes,omitempty"`
 }
 
 // An entry is a report, or the new state of some trials.
@@ -68,9 +73,9 @@ func (s *search) fixed(target json.RawMessage) (settings map[string]json.RawMess
 }
 
 // openJournal claims the search's folder, and reads the state that it has.
-func (s *search) openJournal(target json.RawMessage) (err error) {
+func (s *search) openJournal(ctx context.Context, target facts) (err error) {
 	path := filepath.Join(s.StoragePath, journalFile)
-	j := &journal{header: header{journalFormat, strings.ToLower(rand.Text()[:8]), s.fixed(target)}}
+	j := &journal{header: header{journalFormat, strings.ToLower(rand.Text()[:8]), s.fixed(target.settings), sizeOf(ctx, target.data)}}
 	if err = os.MkdirAll(s.StoragePath, 0o777); err == nil {
 		j.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	}
@@ -91,12 +96,36 @@ func (s *search) openJournal(target json.RawMessage) (err error) {
 	} else if err = j.file.Truncate(whole); err != nil || whole > 0 {
 		return err
 	}
-	if len(s.files()) > 1 {
+	if saved, _ := fs.Glob(os.DirFS(s.StoragePath), "step-*/manifest.json"); len(s.files()) > 1 || saved != nil {
 		_ = os.Remove(path)
-		return fault.Inputf("%s has files such as a search writes, but no %s; choose another folder", s.StoragePath, journalFile)
+		return fault.Inputf("%s has files such as a run or a search writes, but no %s; choose another folder", s.StoragePath, journalFile)
 	}
 	j.fresh = true
 	return write(j, j.header, true)
+}
+
+// sizeOf returns the bytes in some files, folders and globs, or 0 if this machine cannot see them all.
+func sizeOf(ctx context.Context, paths []string) (sum int64) {
+	for _, path := range paths {
+		entry, err := storage.Stat(ctx, path)
+		entries := []storage.Entry{entry}
+		if err != nil {
+			entries, _ = storage.Glob(ctx, path)
+		}
+		if len(entries) == 0 {
+			return 0
+		}
+		for _, e := range entries {
+			files := []storage.Object{e.Object}
+			if e.Folder {
+				files, _ = storage.Walk(ctx, e.Path, func(name string, _ bool) bool { return name[0] == '.' || name[0] == '_' })
+			}
+			for _, file := range files {
+				sum += file.Size
+			}
+		}
+	}
+	return sum
 }
 
 // replay applies a journal's whole lines, and returns their size.
@@ -132,6 +161,9 @@ func (s *search) replay(j *journal, lines *bufio.Reader) (size int64, _ error) {
 func (j *journal) adopt(stored header) error {
 	if stored.Format != journalFormat {
 		return fault.Inputf("the search was written in format %d; this Gyre reads format %d", stored.Format, journalFormat)
+	}
+	if j.DataBytes != stored.DataBytes && j.DataBytes > 0 && stored.DataBytes > 0 {
+		return fault.Inputf("cannot resume: the data has changed, from %d bytes to %d, so new trials would not compare with the old; choose another folder", stored.DataBytes, j.DataBytes)
 	}
 	for _, key := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(j.Settings)), maps.Keys(stored.Settings)))) {
 		if now, was := string(j.Settings[key]), string(stored.Settings[key]); now != was {

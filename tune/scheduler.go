@@ -56,14 +56,15 @@ func (a asha) above(rung int) int {
 }
 
 // advance promotes, from the highest rung that has one, the best trial that waits and is among the best 1/reduction of all
-// that have been there. When nothing else is left to do, it sees to it that one trial runs to its end.
+// that have been there. When nothing else is left to do, it sees to it that one trial runs to its end, past all that wait.
 func (a asha) advance(trials []*trial, idle bool) []move {
-	waiting := map[int]bool{}
+	waiting, finished := map[int]bool{}, 0 // the most reports of one that has
 	for _, t := range trials {
 		if t.State == Paused {
 			waiting[t.Limit] = true
+		} else if t.State == Finished {
+			finished = max(finished, t.Reports, len(t.scores))
 		}
-		idle = idle && t.State != Finished
 	}
 	var fallback []move
 	for _, rung := range slices.Backward(slices.Sorted(maps.Keys(waiting))) {
@@ -83,7 +84,7 @@ func (a asha) advance(trials []*trial, idle bool) []move {
 		place := slices.IndexFunc(there, func(t *trial) bool { return t.State == Paused && t.Limit == rung })
 		if best := []move{{trial: there[place], limit: a.above(rung)}}; place < len(there)/a.reduction {
 			return best
-		} else if fallback == nil && idle {
+		} else if fallback == nil && idle && finished <= rung {
 			fallback = best
 		}
 	}

@@ -40,6 +40,7 @@ type search struct {
 	// were stopped otherwise, and are left for a resume.
 	live      map[int]context.CancelFunc
 	cut, held map[int]bool
+	queued    map[int]bool // have said that they wait, and nothing since
 	news      chan func() error
 
 	measured bool    // a trial has reported the metric
@@ -50,7 +51,7 @@ type search struct {
 }
 
 func newSearch(target Target, cfg Config) (s *search, err error) {
-	s = &search{live: map[int]context.CancelFunc{}, cut: map[int]bool{}, held: map[int]bool{}, news: make(chan func() error)}
+	s = &search{live: map[int]context.CancelFunc{}, cut: map[int]bool{}, held: map[int]bool{}, queued: map[int]bool{}, news: make(chan func() error)}
 	if s.Config, err = cfg.settle(target.facts()); err != nil {
 		return nil, err
 	}
@@ -132,17 +133,22 @@ func (s *search) commit(e entry) error {
 		return err
 	}
 	for _, t := range e.Trials {
-		s.tell(t.ID, false)
+		s.tell(t.ID, Progress{})
 	}
 	if e.Trial > 0 {
-		s.tell(e.Trial, false)
+		s.tell(e.Trial, Progress{})
 	}
 	return nil
 }
 
-func (s *search) tell(id int, earlier bool) {
-	if s.OnProgress != nil {
-		s.OnProgress(Progress{s.trials[id-1].Trial, max(s.Samples, len(s.trials)), s.Metric, s.Mode, earlier})
+func (s *search) tell(id int, p Progress) {
+	if p.Waiting == "" {
+		delete(s.queued, id)
+	} else if s.queued[id] = true; len(s.queued) < len(s.live) {
+		return
+	}
+	if p.Trial, p.Total, p.Metric, p.Mode = s.trials[id-1].Trial, max(s.Samples, len(s.trials)), s.Metric, s.Mode; s.OnProgress != nil {
+		s.OnProgress(p)
 	}
 }
 
@@ -154,7 +160,7 @@ func (s *search) run(parent context.Context) error {
 		defer time.AfterFunc(s.TimeLimit, func() { end(errTimeUp) }).Stop()
 	}
 	for _, t := range s.trials {
-		s.tell(t.ID, true)
+		s.tell(t.ID, Progress{Earlier: true})
 	}
 	recount := time.NewTicker(recountEvery)
 	defer recount.Stop()
@@ -202,6 +208,9 @@ func (s *search) verdict() error {
 	first := errors.New(s.trials[0].Error)
 	if len(s.errs) > 0 && !s.trained {
 		first, s.futile = s.errs[0], s.journal.fresh && errors.Is(s.errs[0], gyre.ErrBadInput)
+	}
+	if _, err := os.Stat(s.logPath(1)); err == nil && !s.futile {
+		first = fmt.Errorf("%w; see %s", first, s.logPath(1))
 	}
 	return fmt.Errorf("every trial failed; the first: %w", first)
 }
@@ -268,6 +277,12 @@ func (s *search) launch(ctx context.Context, t trial) error {
 	l.trial, l.log = t, log
 	l.report = func(number int, metrics map[string]float64) {
 		s.news <- func() error { return s.reported(s.trials[t.ID-1], number, metrics) }
+	}
+	l.waits = func(why string) {
+		s.news <- func() error {
+			s.tell(t.ID, Progress{Waiting: why})
+			return nil
+		}
 	}
 	own, cancel := context.WithCancel(ctx)
 	s.live[t.ID] = cancel

@@ -75,7 +75,8 @@ func TestTheMedianRule(t *testing.T) {
 
 func branin(p Params) float64 {
 	x, y := p["a"].Float(), p["b"].Float()
-	return math.Pow(y-5.1/(4*math.Pi*math.Pi)*x*x+5/math.Pi*x-6, 2) + 10*(1-1/(8*math.Pi))*math.Cos(x) + 10 - 0.397887
+	a := y - 5.1/(4*math.Pi*math.Pi)*x*x + 5/math.Pi*x - 6
+	return a*a + 10*(1-1/(8*math.Pi))*math.Cos(x) + 10 - 0.397887
 }
 
 func hartmann6(p Params) float64 {

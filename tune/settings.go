@@ -2,6 +2,7 @@ package tune
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/suggest"
+	"github.com/gyre/gyre/internal/trees"
 )
 
 // put returns a JSON document with a value at a path of keys and indices.
@@ -94,6 +96,13 @@ var jobFields = func() map[string]reflect.StructField {
 	return fields
 }()
 
+// jobKey returns the key that a flag's name, or one of XGBoost's, stands for.
+func jobKey(name string) string {
+	short := map[string]string{"lr": "learning_rate", "batch": "batch_size", "workers": "num_workers", "clip": "clip_norm", "warmup": "warmup_steps"}
+	name = strings.ReplaceAll(name, "-", "_")
+	return cmp.Or(short[name], trees.Aliases[name], name)
+}
+
 // searchOwns are the keys that say where a search runs, and so cannot differ between its trials.
 var searchOwns = []string{"storage_path", "resume", "address", "detach"}
 
@@ -103,10 +112,10 @@ var lineNumber = regexp.MustCompile(`line \d+: `)
 func jobWith(job gyre.Job, params Params) (gyre.Job, error) {
 	for _, key := range slices.Sorted(maps.Keys(params)) {
 		path := strings.SplitN(key, ".", 2)
-		field, known := jobFields[path[0]]
+		field, known := jobFields[jobKey(path[0])]
 		if !known {
 			return job, fault.Inputf("unknown key %q%s", path[0], suggest.Hint(path[0], slices.Sorted(maps.Keys(jobFields))))
-		} else if slices.Contains(searchOwns, key) {
+		} else if slices.Contains(searchOwns, jobKey(key)) {
 			return job, fault.Inputf("%s is the whole search's, and cannot be a parameter", key)
 		}
 		if field.Type.Kind() != reflect.Map { // whose names may have dots
@@ -118,7 +127,7 @@ func jobWith(job gyre.Job, params Params) (gyre.Job, error) {
 		document, err := put(document, path[1:], value)
 		var read gyre.Job
 		if err == nil {
-			read, err = gyre.ParseJob(fmt.Appendf(nil, `{%q: %s}`, path[0], document))
+			read, err = gyre.ParseJob(fmt.Appendf(nil, `{%q: %s}`, jobKey(path[0]), document))
 		}
 		if err != nil {
 			return job, fault.Inputf("%s=%.100s: %s", key, params[key], lineNumber.ReplaceAllString(err.Error(), ""))

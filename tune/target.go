@@ -28,6 +28,7 @@ type facts struct {
 	settings json.RawMessage // an object with those that decide a trial's result
 	reports  int             // of a whole trial, or 0
 	metric   string          // the usual one, or ""
+	data     []string        // the paths that it reads
 	folder   string
 	resume   bool
 }
@@ -54,6 +55,7 @@ type launch struct {
 	earlier []string
 	log     io.Writer
 	report  func(number int, metrics map[string]float64)
+	waits   func(why string)
 }
 
 // An outcome is how a launch ended.

@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/gyre/gyre"
@@ -17,6 +18,7 @@ import (
 	"github.com/gyre/gyre/internal/client"
 	"github.com/gyre/gyre/internal/fault"
 	"github.com/gyre/gyre/internal/gpus"
+	"github.com/gyre/gyre/internal/jsonfloat"
 	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/resource"
 )
@@ -34,7 +36,8 @@ func Job(job gyre.Job) Target {
 	if job.ValidationPath != "" || job.ValidationFraction != 0 || job.ValidationRows.InMemory() {
 		t.known.metric = "val_loss"
 	}
-	job.Resume, job.Address, job.Keep = false, addressOf(job.Address), cmp.Or(job.Keep, -1)
+	t.known.data = slices.DeleteFunc([]string{job.TrainPath, job.ValidationPath}, func(path string) bool { return path == "" })
+	job.Resume, job.Address = false, addressOf(job.Address)
 	var settings map[string]json.RawMessage
 	encoded, _ := json.Marshal(job)
 	_ = json.Unmarshal(encoded, &settings)
@@ -55,7 +58,7 @@ func Job(job gyre.Job) Target {
 	t.changes = func(key string, to Value) bool {
 		key, _, _ = strings.Cut(key, ".")
 		// On a resume, a zero stands for the value that the run had.
-		return jobFields[key].Tag.Get("resume") != "fixed" && to.Float() != 0 && to != "false"
+		return jobFields[jobKey(key)].Tag.Get("resume") != "fixed" && to.Float() != 0 && to != "false"
 	}
 	t.start = func(ctx context.Context, params Params, where gyre.RunConfig, options []gyre.Option) (gyre.Result, error) {
 		job, err := jobWith(job, params)
@@ -63,9 +66,33 @@ func Job(job gyre.Job) Target {
 			return gyre.Result{}, err
 		}
 		job.StoragePath, job.Resume, job.Threads = where.StoragePath, where.Resume, cmp.Or(job.Threads, where.Threads)
-		return gyre.Train(ctx, job, options...)
+		if job.Patience == 0 {
+			job.Keep = cmp.Or(job.Keep, -1)
+			return gyre.Train(ctx, job, options...)
+		}
+		job.Keep = max(job.Keep, 1)
+		return atItsBest(ctx, job, options)
 	}
 	return t
+}
+
+// atItsBest trains a job that stops early, and so ends past its best. Once it has ended, its result is that of its best epoch.
+func atItsBest(ctx context.Context, job gyre.Job, options []gyre.Option) (gyre.Result, error) {
+	result, err := gyre.Train(ctx, job, options...)
+	if err != nil || result.Best == "" {
+		return result, err
+	}
+	best, err := checkpoint.Inspect(context.WithoutCancel(ctx), result.Best)
+	if err != nil {
+		return result, err
+	}
+	var state struct{ Metrics map[string]jsonfloat.Float }
+	err = json.Unmarshal(best.State, &state)
+	result.Checkpoint, result.Metrics = result.Best, map[string]float64{}
+	for name, value := range state.Metrics {
+		result.Metrics[name] = float64(value)
+	}
+	return result, err
 }
 
 // Function tunes a registered function. A parameter is a key of its settings, as JSON has them.
@@ -169,6 +196,10 @@ func (r *trainingRunner) run(ctx context.Context, l launch) (o outcome) {
 			o.began = true
 		case gyre.EventReport:
 			l.report(e.Report, e.Metrics)
+		case gyre.EventNote:
+			if why, waits := strings.CutPrefix(e.Message, "waiting: "); waits {
+				l.waits(why)
+			}
 		case gyre.EventOutput:
 			_, _ = fmt.Fprintf(l.log, "rank %d: %s\n", e.Rank, e.Message)
 		}

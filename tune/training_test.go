@@ -59,6 +59,36 @@ func TestPBTChangesOnlyWhatACheckpointAllows(t *testing.T) {
 	}
 }
 
+func TestATrialThatStopsEarlyCountsAtItsBest(t *testing.T) {
+	t.Parallel()
+	job := digits()
+	job.Epochs, job.Patience, job.LearningRate, job.StoragePath = 100, 2, 0.5, t.TempDir()
+	least := math.Inf(1)
+	want, err := gyre.Train(t.Context(), job, gyre.OnEvent(func(e gyre.Event) {
+		if e.Kind == gyre.EventReport {
+			least = min(least, e.Metrics["val_loss"])
+		}
+	}))
+	must(t, err)
+	cfg := Config{Params: map[string]Space{"lr": Grid(0.5)}, StoragePath: t.TempDir()}
+	best := run(t, Job(job), cfg).Best
+	found, err := checkpoint.Latest(t.Context(), cfg.StoragePath)
+	must(t, err)
+	if found, _ = filepath.EvalSymlinks(found); best.Metrics["val_loss"] != least || filepath.Base(found) != filepath.Base(want.Best) || want.Best == want.Checkpoint {
+		t.Errorf("got %+v in %s, want %v of %+v", best, found, least, want)
+	}
+
+	// Neither takes the other's folder, and the search takes no other data.
+	_, err = Run(t.Context(), Job(job), Config{Params: cfg.Params})
+	wantError(t, err, "such as a run")
+	job.StoragePath = cfg.StoragePath
+	_, err = gyre.Train(t.Context(), job)
+	wantError(t, err, "holds a search")
+	job.TrainPath, cfg.Resume = job.ValidationPath, true
+	_, err = Run(t.Context(), Job(job), cfg)
+	wantError(t, err, "the data has changed")
+}
+
 type fate struct {
 	What string `json:"what"`
 }

@@ -15,7 +15,8 @@ const (
 	// Running is also the state of a trial that waits for resources, or that a resume would go on with.
 	Running State = "running"
 	// Paused is that of one whose scheduler has yet to decide. Once the search is over, it counts as Stopped.
-	Paused   State = "paused"
+	Paused State = "paused"
+	// Finished means that it ran to its own end.
 	Finished State = "finished"
 	// Stopped means by the scheduler.
 	Stopped State = "stopped"

@@ -36,7 +36,7 @@ type Config struct {
 	Search string
 	Seed   uint64
 
-	// Metric is the one to compare trials by, at their last report. For a declared job it is by default its loss, on the
+	// Metric is the one to compare trials by, at their last report or, with a job's Patience, at their best epoch. For a declared job it is by default its loss, on the
 	// validation data if it has any.
 	Metric string
 	// Mode is "min" or "max". It is by default "max" if the metric's name has a word such as accuracy, auc or reward.
@@ -78,6 +78,8 @@ type Progress struct {
 	Metric, Mode string
 	// Earlier is set for the trials that a resumed search already had.
 	Earlier bool
+	// Waiting is set if all trials wait in a cluster's queue, and says why this one does.
+	Waiting string
 }
 
 // A Result is what a search found.
@@ -103,7 +105,7 @@ func Run(ctx context.Context, target Target, cfg Config) (_ Result, err error) {
 		return Result{}, err
 	}
 	defer s.runner.close()
-	if err := s.openJournal(target.facts().settings); err != nil {
+	if err := s.openJournal(ctx, target.facts()); err != nil {
 		return Result{}, err
 	}
 	defer s.journal.close()

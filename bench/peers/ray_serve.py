@@ -1,7 +1,7 @@
-"""Serves one of Gyre's MLPs in PyTorch, behind Ray Serve and behind uvicorn alone, and prints what wrk measures as JSON.
+"""Serves one of Gyre's MLPs in PyTorch, behind Ray Serve and uvicorn alone, and prints what wrk measures as JSON.
 
-Ray Serve has its settings for throughput and no access log. It is tried with and without batching, and on one replica and
-on one for each core; the best counts. uvicorn has a process for each core, uvloop, httptools and no framework.
+Ray Serve has its settings for throughput and no access log. It is tried with and without batching, and on one replica
+and on one for each core; the best counts. uvicorn has a process for each core, uvloop, httptools and no framework.
 """
 
 import json

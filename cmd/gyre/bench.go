@@ -135,8 +135,7 @@ func benchLinkCommands() []*cobra.Command {
 			if err != nil {
 				return err
 			}
-			curves, err := bench.OverLink(ctx, args[0], intervals)
-			return cmp.Or(err, json.NewEncoder(os.Stdout).Encode(curves))
+			return bench.OverLink(ctx, args[0], intervals, os.Stdout)
 		}),
 	}
 }

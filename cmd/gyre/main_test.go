@@ -59,6 +59,7 @@ func TestTextStaysText(t *testing.T) {
 	for _, c := range [][2]string{
 		{cell.Inert("=1+1"), "'=1+1"}, {cell.Inert("@x"), "'@x"}, {cell.Inert("-2+3"), "'-2+3"}, {cell.Inert("-1"), "-1"}, {cell.Inert("+"), "+"}, {cell.Inert("cat"), "cat"},
 		{shellWord("runs/a-1"), "runs/a-1"}, {shellWord("it's $x"), `'it'\''s $x'`}, {shellWord("-x"), "./-x"}, {shellWord("*.csv"), "'*.csv'"},
+		{nameAfter("runs/a b/trial-00003/step-00000009/"), "ab"}, {nameAfter("s3://b/pets/best?region=x"), "pets"}, {nameAfter("_x.json"), "x"}, {nameAfter("."), "model"},
 		{printable("a\x1b[2J\u009b\nb"), "a\\x1b[2J\\u009b\nb"},
 	} {
 		if c[0] != c[1] {

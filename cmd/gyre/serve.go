@@ -54,7 +54,16 @@ func addModelFlags(command *cobra.Command, resourcesUsage string) *modelFlags {
 	return m
 }
 
-var notInNames = regexp.MustCompile(`^[\W_]+|[^\w.-]+`)
+var (
+	notInNames = regexp.MustCompile(`^[\W_]+|[^\w.-]+`)
+	insideARun = regexp.MustCompile(`(/(best|step-\d+|trial-[\d.]+))*/*$`)
+)
+
+// nameAfter names a model for its file, run or search, so that a later checkpoint of the same is a new version.
+func nameAfter(path string) string {
+	base := filepath.Base(insideARun.ReplaceAllString(storage.Bare(path), ""))
+	return cmp.Or(fmt.Sprintf("%.63s", notInNames.ReplaceAllString(strings.TrimSuffix(base, filepath.Ext(base)), "")), "model")
+}
 
 // deployment takes DIR, if it was given.
 func (m *modelFlags) deployment(ctx context.Context, args []string) (d serve.Deployment, err error) {
@@ -71,9 +80,7 @@ func (m *modelFlags) deployment(ctx context.Context, args []string) (d serve.Dep
 	if len(args) > 0 {
 		d.ModelPath = args[0]
 	}
-	base := storage.Base(cmp.Or(d.ModelPath, m.file))
-	base = notInNames.ReplaceAllString(strings.TrimSuffix(base, filepath.Ext(base)), "")
-	d.Name, d.MaxQueued = cmp.Or(m.name, d.Name, fmt.Sprintf("%.63s", base), "model"), cmp.Or(m.maxQueued, d.MaxQueued)
+	d.Name, d.MaxQueued = cmp.Or(m.name, d.Name, nameAfter(cmp.Or(d.ModelPath, m.file))), cmp.Or(m.maxQueued, d.MaxQueued)
 	if m.best && d.ModelPath == "" {
 		return d, fault.Inputf("--best is for one model; in a pipeline, name each checkpoint")
 	} else if m.best {

@@ -80,14 +80,11 @@ func deployCommand() *cobra.Command {
 		Example: "  gyre serve deploy runs/digits --name digits --replicas 1:4 --resources CPU=0.5",
 	}
 	model, change := addModelFlags(command, "a `list` of what each replica needs, such as CPU=0.5,GPU=0.25 (default CPU=1)"), addChangeFlags(command)
-	command.Flags().Func("replicas", "a `number`, or a range such as 0:4 to follow the load (default 1)", change.setReplicas)
+	command.Flags().Func("replicas", "a `number`, or a range such as 0:4 to follow the load (default 1, or as before)", change.setReplicas)
 	keyFile := command.Flags().String("key-file", "", "a `file` with a key that allows predicting only; it is made if it is absent")
 	return deploymentCommand(command, func(ctx context.Context, c serve.Client, args []string) error {
 		d, err := model.deployment(ctx, args)
-		if err == nil {
-			d.Scaling, err = change.Or(d.Scaling)
-		}
-		if err == nil && *keyFile != "" {
+		if d.Scaling = change.Or(d.Scaling); err == nil && *keyFile != "" {
 			d.PredictKey, err = ensureKey(*keyFile)
 		}
 		if err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -49,11 +48,10 @@ func (s *startFlags) runHead(leave context.Context, node worker.NodeConfig, read
 		}
 	}
 	if s.tlsCert != "" {
-		certificate, err := tls.LoadX509KeyPair(s.tlsCert, cmp.Or(s.tlsKey, s.tlsCert))
-		if err != nil {
-			return fault.Inputf("reading --tls-cert and --tls-key: %w", err)
+		var err error
+		if cfg.Certificate, err = loadCertificate(s.tlsCert, s.tlsKey); err != nil {
+			return err
 		}
-		cfg.Certificate = &certificate
 	}
 	h, err := head.Start(cfg)
 	if err != nil {

@@ -31,7 +31,8 @@ type board struct {
 	last   tune.Progress
 	trials map[int]tune.Trial
 	began  time.Time
-	drawn  int // the lines that are to be erased
+	waited string // the last reason that was printed
+	drawn  int    // the lines that are to be erased
 	drawAt time.Time
 }
 
@@ -44,6 +45,12 @@ func (b *board) update(p tune.Progress) (halted bool) {
 	t := p.Trial
 	halted, news := t.State != tune.Running && !p.Earlier, t.State != b.trials[t.ID].State && !p.Earlier
 	switch b.last, b.trials[t.ID] = p, t; {
+	case p.Waiting != "":
+		if p.Waiting != b.waited {
+			b.write(b.erasure())
+			b.linef("waiting: %s", p.Waiting)
+		}
+		b.waited = p.Waiting
 	case b.terminal && (news || time.Since(b.drawAt) >= redrawEvery):
 		b.redraw()
 	case !b.terminal && halted && t.State == tune.Failed:

@@ -170,7 +170,7 @@ func (c *Controller) Deploy(ctx context.Context, caller coordinator.View, r Requ
 	}}
 	if r.TenantID, err = caller.Owner(r.TenantID); err != nil {
 		return serve.Status{}, err
-	} else if v.Spec, err = r.Resolve(); err != nil {
+	} else if v.Spec, err = c.inherit(r.Deployment).Resolve(); err != nil {
 		return serve.Status{}, err
 	}
 	for _, s := range v.Spec.Stages {
@@ -181,8 +181,7 @@ func (c *Controller) Deploy(ctx context.Context, caller coordinator.View, r Requ
 			return serve.Status{}, err
 		}
 	}
-	key := endpoint.KeyOf(v.Spec.PredictKey)
-	v.Spec.PredictKey = ""
+	v.Key, v.Spec.PredictKey = endpoint.KeyOf(v.Spec.PredictKey), ""
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -196,7 +195,9 @@ func (c *Controller) Deploy(ctx context.Context, caller coordinator.View, r Requ
 		}
 	}
 	changed := *d.record
-	changed.Key, changed.Latest, changed.Next, changed.Failure, v.Number = cmp.Or(key, d.Key), d.Latest+1, v, "", d.Latest+1
+	if changed.Latest, changed.Next, changed.Failure, v.Number = d.Latest+1, v, "", d.Latest+1; d.Active == nil {
+		changed.Key = cmp.Or(v.Key, d.Key)
+	}
 	if err := c.store.save(&changed); err != nil {
 		return serve.Status{}, err
 	} else if d.endpoint == nil {
@@ -214,6 +215,26 @@ func (c *Controller) Deploy(ctx context.Context, caller coordinator.View, r Requ
 	}
 	c.publish()
 	return c.describe(d), nil
+}
+
+// inherit fills in what a new version leaves unset, from the stages of the same names in the one that answers.
+func (c *Controller) inherit(spec serve.Deployment) serve.Deployment {
+	_ = c.with(Name{Name: spec.Name, Tenant: spec.TenantID}, func(d *deployment) error {
+		if d.Tenant != spec.TenantID || d.Active == nil {
+			return nil
+		}
+		spec.MaxQueued, spec.Stages = cmp.Or(spec.MaxQueued, d.Active.Spec.MaxQueued), slices.Clone(spec.Stages)
+		if old := d.Active.stage(endpoint.LoneStage); old != nil && spec.ModelPath != "" {
+			spec.Scaling = spec.Or(old.Scaling)
+		}
+		for i, s := range spec.Stages {
+			if old := d.Active.stage(s.Name); old != nil {
+				spec.Stages[i].Scaling = s.Or(spec.Scaling).Or(old.Scaling)
+			}
+		}
+		return nil
+	})
+	return spec
 }
 
 // claim returns the deployment that a version is for, or a new one that is not yet among the controller's.
@@ -298,7 +319,7 @@ func (c *Controller) Scale(n Name, stage string, to serve.Scaling) (status serve
 			for _, s := range v.stages {
 				if names = append(names, s.Name); err == nil && (stage == "" || stage == s.Name) {
 					was[s.Stage] = s.Scaling
-					s.Scaling, err = to.Or(s.Scaling)
+					s.Scaling, err = to.Or(s.Scaling).Resolve()
 				}
 			}
 		}

@@ -130,6 +130,8 @@ func (c *Controller) stageOf(id string) *stage {
 // watch takes note of what has become of a stage's replicas.
 func (c *Controller) watch(ctx context.Context, s *stage, now time.Time) {
 	all := c.head.View("")
+	s.pool.Prune()
+	s.pool.Resting.Store(s.target == 0)
 	s.load = s.pool.Load()
 	s.replicas = slices.DeleteFunc(s.replicas, func(r *replica) bool {
 		j, err := all.Job(r.id)

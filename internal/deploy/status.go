@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
@@ -83,7 +84,9 @@ func (c *Controller) describe(d *deployment) serve.Status {
 			status.State = "DEPLOYING"
 		}
 		if why != "" && status.State != "UNHEALTHY" {
-			status.Message = s.explain("a replica waits: " + why)
+			if status.Message = s.explain("a replica waits: " + why); d.Next != nil && d.Active != nil && len(s.load.Ready) == 0 {
+				status.Message += fmt.Sprintf("; version %d keeps its last replica meanwhile, so add room, ask for less, or delete the deployment first", d.Active.Number)
+			}
 		}
 	}
 	if d.Next != nil {

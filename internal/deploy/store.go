@@ -40,6 +40,8 @@ type storedVersion struct {
 	ID         string           `json:"id"`
 	DeployedMs int64            `json:"deployed_ms"`
 	Spec       serve.Deployment `json:"deployment"` // resolved, and without its key
+	// Key, if it is set, becomes the deployment's once this version answers.
+	Key endpoint.Key `json:"key_sha256,omitempty"`
 	// These are by a stage's name. Models and Program are files of the store.
 	Models     map[string]string             `json:"models"`
 	Signatures map[string]endpoint.Signature `json:"signatures"`

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -138,11 +139,12 @@ func (c *Controller) tend(ctx context.Context, d *deployment, now time.Time) {
 	for _, s := range d.Active.stages {
 		s.observe(sample{now, s.load.InFlight, s.load.Arrived}, s.Scaling)
 		want := s.target
-		if d.Next == nil {
+		switch {
+		case d.Next == nil:
 			s.yielded, s.yieldedAt = 0, time.Time{}
-		} else if s.blocked(now) != "" { // its own that wait would take the room
+		case s.blocked(now) != "": // its own that wait would take the room
 			s.yielded = s.target - len(s.load.Ready)
-		} else if squeezed && s.target-s.yielded > 1 && now.Sub(s.yieldedAt) > 2*roomLimit {
+		case squeezed && s.target-s.yielded > 1 && now.Sub(s.yieldedAt) > 2*roomLimit:
 			s.yielded, s.yieldedAt, squeezed = s.yielded+1, now, false
 		}
 		c.fit(ctx, s, max(want-s.yielded, min(want, 1)), now)
@@ -166,7 +168,7 @@ func (c *Controller) roll(ctx context.Context, d *deployment, now time.Time) {
 	case failure != "":
 		changed.Failure = fmt.Sprintf("version %d failed: %s", next.Number, failure)
 	case ready:
-		changed.Active = next
+		changed.Active, changed.Key = next, cmp.Or(next.Key, d.Key)
 	default:
 		return
 	}
@@ -181,5 +183,5 @@ func (c *Controller) roll(ctx context.Context, d *deployment, now time.Time) {
 	} else if c.retire(next, nil); old == nil {
 		d.serve()
 	}
-	c.poke()
+	c.publish()
 }

@@ -16,6 +16,9 @@ import (
 // Request names, among a stage's inputs, the rows as they were sent.
 const Request = "request"
 
+// LoneStage is the name of the one stage of a deployment that is a model alone.
+const LoneStage = "model"
+
 // A Signature is what a model takes and gives. A function has none.
 type Signature struct {
 	Fields []data.Field `json:"fields,omitempty"`

@@ -32,6 +32,11 @@ func ServerRoute(r *http.Request) []byte {
 }
 
 func modelReady(r request) ([]byte, error) {
+	for _, s := range r.Stages {
+		if s.Pool != nil && !s.Pool.Resting.Load() && len(s.Pool.Load().Ready) == 0 {
+			return nil, refusef(http.StatusServiceUnavailable, "the stage %s has no replica", s.Name)
+		}
+	}
 	return fmt.Appendf(nil, `{"name":%s,"ready":true}`, quote(r.name)), nil
 }
 
@@ -51,9 +56,10 @@ type tensorParameters struct {
 // outputs describes those for so many rows.
 func (s Signature) outputs(rows int) []tensor {
 	all := []tensor{{Name: "prediction", Datatype: "BYTES", Shape: []int{rows}}}
-	if s.Output == "number" {
+	switch s.Output {
+	case "number":
 		all[0].Datatype = "FP64"
-	} else if s.Output == "class" {
+	case "class":
 		classes, _ := json.Marshal(s.Classes)
 		all = append(all, tensor{Name: "probabilities", Datatype: "FP64", Shape: []int{rows, len(s.Classes)}, Parameters: &tensorParameters{string(classes)}})
 	}
@@ -171,11 +177,12 @@ func (s Signature) rows(inputs []tensor) (rows [][]byte, _ error) {
 	size := 0
 	for _, t := range inputs {
 		values, width, err := t.values()
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if t.Shape[0] != inputs[0].Shape[0] {
+		case t.Shape[0] != inputs[0].Shape[0]:
 			return nil, refusef(http.StatusBadRequest, "input %.200q has %d rows, but %.200q has %d", t.Name, t.Shape[0], inputs[0].Name, inputs[0].Shape[0])
-		} else if rows == nil {
+		case rows == nil:
 			rows = make([][]byte, t.Shape[0])
 		}
 		isList, known := lists[t.Name]

@@ -64,7 +64,7 @@ func newLink(raw net.Conn, conn *tls.Conn) *link {
 
 // send writes a frame: its length, and then each item's status, length and text.
 func (l *link) send(n int, item func(i int) Answer) error {
-	frame := append(l.frame[:0], 0, 0, 0, 0)
+	frame := binary.LittleEndian.AppendUint32(l.frame[:0], 0)
 	for i := range n {
 		a := item(i)
 		frame = append(binary.AppendUvarint(binary.AppendUvarint(frame, uint64(a.Status)), uint64(len(a.Text))), a.Text...)
@@ -120,6 +120,9 @@ func (l *link) Run(rows [][]byte) ([]Answer, error) {
 	}
 	return answers, err
 }
+
+// Lost implements Runner. A replica says nothing unasked.
+func (l *link) Lost() bool { return !network.Quiet(l.raw) }
 
 // Close implements Runner. It says no farewell in TLS, which could wait.
 func (l *link) Close() { _ = l.raw.Close() }

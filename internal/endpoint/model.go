@@ -29,6 +29,9 @@ type Answerer func(rows [][]byte) []Answer
 // Run implements Runner.
 func (a Answerer) Run(rows [][]byte) ([]Answer, error) { return a(rows), nil }
 
+// Lost implements Runner.
+func (Answerer) Lost() bool { return false }
+
 // Close implements Runner.
 func (Answerer) Close() {}
 

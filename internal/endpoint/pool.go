@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,6 +30,8 @@ type Answer struct {
 // A Runner answers one batch at a time. After an error it is closed, along with the others of its replica.
 type Runner interface {
 	Run(rows [][]byte) ([]Answer, error)
+	// Lost reports, while it is idle, whether it is known to be unable to run.
+	Lost() bool
 	Close()
 }
 
@@ -49,6 +52,8 @@ func refusef(status int, format string, args ...any) error {
 type Pool struct {
 	limit   int    // of the queue
 	starved func() // is told when a request finds no replica
+	// Resting is set while it has no replicas only because none is needed.
+	Resting atomic.Bool
 
 	mu       sync.Mutex
 	replicas []*replica
@@ -96,6 +101,21 @@ func (p *Pool) Remove(id string) {
 	defer p.mu.Unlock()
 	for _, r := range slices.Clone(p.replicas) {
 		if r.id == id {
+			p.drop(r)
+		}
+	}
+}
+
+// Prune removes the replicas that have been lost while idle.
+func (p *Pool) Prune() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.prune()
+}
+
+func (p *Pool) prune() {
+	for _, r := range slices.Clone(p.replicas) {
+		if slices.ContainsFunc(r.idle, Runner.Lost) {
 			p.drop(r)
 		}
 	}
@@ -249,7 +269,10 @@ func (p *Pool) run(r *replica, runner Runner, batch []*call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r.inFlight -= len(batch)
-	r.gone = r.gone || err != nil
+	if err != nil {
+		r.gone = true
+		p.prune() // or each replica of a lost node would cost the requests a try
+	}
 	var again []*call
 	for _, c := range batch {
 		switch c.tries++; {

@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +16,10 @@ import (
 
 // A held runner echoes each batch once the test lets it, or fails.
 type held struct {
-	batches []string
-	results chan error
-	closed  bool
+	batches      []string
+	results      chan error
+	err          error // of every batch
+	closed, lost bool
 }
 
 func addHeld(p *Pool, id string) *held {
@@ -31,10 +33,11 @@ func (h *held) Run(rows [][]byte) (answers []Answer, _ error) {
 	for _, row := range rows {
 		answers = append(answers, Answer{Text: row})
 	}
-	return answers, <-h.results
+	return answers, cmp.Or(<-h.results, h.err)
 }
 
-func (h *held) Close() { h.closed = true }
+func (h *held) Lost() bool { return h.lost }
+func (h *held) Close()     { h.closed = true }
 
 func (h *held) finish(err error) {
 	h.results <- err
@@ -113,6 +116,22 @@ func TestALostReplicasRequestsGoOneByOneToAnother(t *testing.T) {
 		}
 		addHeld(p, "sound").finish(nil)
 		want(t, []string{*a, *b}, "500 b")
+	})
+}
+
+func TestReplicasThatWereLostWhileIdleCostOneTryInAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewPool(10, nil)
+		var all []*held
+		for i := range 2 * maxTries {
+			all = append(all, addHeld(p, fmt.Sprint(i)))
+			all[i].lost = true
+			close(all[i].results)
+			all[i].err = errors.New("EOF")
+		}
+		a := send(t.Context(), p, "a")
+		addHeld(p, "sound").finish(nil)
+		want(t, []string{*a, fmt.Sprint(p.Load().Ready)}, "a map[sound:true]")
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gyre/gyre/internal/archive"
 	"github.com/gyre/gyre/internal/head"
+	"github.com/gyre/gyre/internal/protocol"
 	"github.com/gyre/gyre/internal/tenant"
 	"github.com/gyre/gyre/jobs"
 	"github.com/gyre/gyre/serve"
@@ -101,7 +102,8 @@ func TestNoRequestFailsWhileReplicasDieScaleAndRoll(t *testing.T) {
 	}
 	c.match(c.call(200, "GET /api/v1/ray/cluster/resources", ""), `"used":{"CPU":0.5,`)
 
-	if s := c.deploy(serve.Deployment{Name: "pets", ModelPath: stored("1-trees")}); s.Version != 2 || c.call(200, "POST /serve/pets/predict", onePet) == first {
+	if s := c.deploy(serve.Deployment{Name: "pets", ModelPath: stored("1-trees"), PredictKey: petsKey}); s.Version != 2 || s.Stages[0].Resources["CPU"] != 0.5 ||
+		c.call(200, "POST /serve/pets/predict", onePet) == first {
 		t.Errorf("the trees do not answer: %+v", s)
 	}
 
@@ -110,7 +112,7 @@ func TestNoRequestFailsWhileReplicasDieScaleAndRoll(t *testing.T) {
 	c.must(os.CopyFS(damaged, os.DirFS(stored("1"))))
 	c.must(os.Truncate(filepath.Join(damaged, "model.safetensors"), 100))
 	c.match(c.call(400, "POST /api/v1/ray/serve/deploy", fmt.Sprintf(`{"model_name":"pets","model_path":%q}`, damaged)), damaged+".*model.safetensors")
-	_, err := c.serving().Deploy(t.Context(), serve.Deployment{Name: "pets", Stages: []serve.Stage{
+	_, err := c.serving().Deploy(t.Context(), serve.Deployment{Name: "pets", PredictKey: petsKey + " later", Stages: []serve.Stage{
 		{Name: "a", ModelPath: stored("1")}, {Name: "b", ModelPath: stored("1-images"), Inputs: []string{serve.Request}},
 		{Name: "c", Function: serve.Average, Inputs: []string{"a", "b"}},
 	}})
@@ -119,6 +121,7 @@ func TestNoRequestFailsWhileReplicasDieScaleAndRoll(t *testing.T) {
 		t.Errorf("got %+v: %v", s, err)
 	}
 	stop()
+	c.call(200, "POST /serve/pets/predict", onePet, "Authorization: Bearer "+petsKey)
 
 	c.match(c.call(200, "GET /api/v1/ray/serve/deployments", ""), `"name":"pets".*"version":2,"latest_version":3`)
 	c.match(c.call(200, "GET /api/serve/applications/", ""), `"pets":{"name":"pets","route_prefix":"/serve/pets".*"status":"DEPLOY_FAILED"`)
@@ -129,6 +132,22 @@ func TestNoRequestFailsWhileReplicasDieScaleAndRoll(t *testing.T) {
 	c.call(404, "POST /serve/pets/predict", onePet)
 	c.call(404, "GET /api/v1/ray/serve/pets", "")
 	c.until("nothing is left", func() bool { return c.idle() && len(c.files("serve")) == 0 })
+}
+
+func TestIdleReplicasAreSeenToDie(t *testing.T) {
+	c := start(t, head.Config{})
+	before := c.deploy(serve.Deployment{Name: "pets", ModelPath: stored("1"), Scaling: serve.Scaling{NumReplicas: 4}})
+	for _, r := range before.Replicas {
+		c.must(syscall.Kill(r.PID, syscall.SIGKILL))
+	}
+	for _, r := range before.Replicas {
+		c.until("it is gone", func() bool { return syscall.Kill(r.PID, 0) != nil })
+	}
+	c.call(200, "POST /serve/pets/predict", onePet)
+
+	c.must(c.head.Dismiss(t.Context(), protocol.HeadNode))
+	c.deployed("pets", "it has no replica", func(s serve.Status) bool { return s.Ready() == 0 && s.State != "RUNNING" })
+	c.call(503, "GET /v2/models/pets/ready", "")
 }
 
 func TestAVersionRollsInOnAFullCluster(t *testing.T) {
@@ -162,6 +181,7 @@ func TestEachStageFollowsItsOwnLoad(t *testing.T) {
 		}
 	}
 	c.deployed("gated", "the idle stage has none", counts(1, 0))
+	c.call(200, "GET /v2/models/gated/ready", "")
 	var callers sync.WaitGroup
 	for range 5 {
 		callers.Go(func() {

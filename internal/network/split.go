@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -132,6 +133,25 @@ func (p *peeked) CloseWrite() error {
 		return tcp.CloseWrite()
 	}
 	return nil
+}
+
+// Quiet reports whether nothing has come on a connection since it was last read: no data, and no word that it is closed
+// or cut. It does not wait.
+func Quiet(conn net.Conn) bool {
+	if p, ok := conn.(*peeked); ok {
+		conn = p.Conn
+	}
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return true
+	}
+	raw, err := tcp.SyscallConn()
+	if err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_, _, err = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+		})
+	}
+	return errors.Is(err, syscall.EAGAIN)
 }
 
 func (p *peeked) Read(b []byte) (int, error) {

@@ -9,26 +9,28 @@ import (
 // maxRunes bounds the quadratic work for one pair of names.
 const maxRunes = 128
 
-// Nearest returns the name that takes the fewest edits to reach from typed, ignoring letter case.
-// The first wins a tie. It returns "" when there are no names.
-func Nearest(typed string, names []string) string {
+// nearest returns the name that takes the fewest edits to reach from typed, ignoring letter case, or "" if none is near.
+// A name is near if a third of typed's letters are enough edits, or if one of the two is a part of the other. The first wins a tie.
+func nearest(typed string, names []string) string {
 	from := fold(typed)
 	best, least := "", maxRunes+1
 	for _, name := range names {
-		if d := distance(from, fold(name)); d < least {
+		to := fold(name)
+		d := distance(from, to)
+		part := min(len(from), len(to)) > 2 && (strings.Contains(string(to), string(from)) || strings.Contains(string(from), string(to)))
+		if d < least && (part || d <= max((len(from)+1)/3, 1)) {
 			best, least = name, d
 		}
 	}
 	return best
 }
 
-// Hint returns `; did you mean "x"?` for the nearest name, to end an error message with, or ""
-// when there are no names.
+// Hint returns `; did you mean "x"?` for the nearest name, to end an error message with, or "" if none is near.
 func Hint(typed string, names []string) string {
-	if len(names) == 0 {
-		return ""
+	if name := nearest(typed, names); name != "" {
+		return fmt.Sprintf("; did you mean %q?", name)
 	}
-	return fmt.Sprintf("; did you mean %q?", Nearest(typed, names))
+	return ""
 }
 
 func fold(s string) []rune {

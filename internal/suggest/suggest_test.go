@@ -3,13 +3,13 @@ package suggest
 import "testing"
 
 func TestNearest(t *testing.T) {
-	names := []string{"p0", "p1", "digit", "learning_rate", "label", "größe"}
+	names := []string{"p0", "p1", "digit", "learning_rate", "label", "größe", "val_loss", "val_accuracy"}
 	for typed, want := range map[string]string{
 		"digti": "digit", "DIGIT": "digit", "digits": "digit", "lable": "label",
-		"learningrate": "learning_rate", "grösse": "größe", "p": "p0",
+		"learningrate": "learning_rate", "grösse": "größe", "p": "p0", "val_acc": "val_accuracy", "lr": "", "colour": "",
 	} {
-		if got := Nearest(typed, names); got != want {
-			t.Errorf("Nearest(%q) = %q, want %q", typed, got, want)
+		if got := nearest(typed, names); got != want {
+			t.Errorf("nearest(%q) = %q, want %q", typed, got, want)
 		}
 	}
 	if got := Hint("x", nil); got != "" {
