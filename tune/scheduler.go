@@ -60,9 +60,10 @@ func (a asha) above(rung int) int {
 func (a asha) advance(trials []*trial, idle bool) []move {
 	waiting, finished := map[int]bool{}, 0 // the most reports of one that has
 	for _, t := range trials {
-		if t.State == Paused {
+		switch t.State {
+		case Paused:
 			waiting[t.Limit] = true
-		} else if t.State == Finished {
+		case Finished:
 			finished = max(finished, t.Reports, len(t.scores))
 		}
 	}
