@@ -89,6 +89,9 @@ func networks(t *testing.T) map[string]gyre.Job {
 }
 
 func TestEveryNetworkKeepsThePromises(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains each network several times")
+	}
 	for name, job := range networks(t) {
 		t.Run(name, func(t *testing.T) {
 			want, wantSeen := train(t, job)

@@ -125,6 +125,9 @@ var countReads = data.Filter("count reads", func(r struct{ N int }) bool {
 })
 
 func TestALargeFileIsDecodedOnceForWorkersHealingAndResuming(t *testing.T) {
+	if testing.Short() {
+		t.Skip("decodes a large file")
+	}
 	dir, cache := t.TempDir(), t.TempDir()
 	const rows = 120_000
 	text, r := []byte("n,note,a,b,y\n"), rand.New(rand.NewPCG(1, 1))

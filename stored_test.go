@@ -16,6 +16,9 @@ import (
 // a job and its rows, checkpoints from the middle of an epoch and from the end, and the predictions
 // of the last.
 func TestStoredFormatsOpen(t *testing.T) {
+	if testing.Short() {
+		t.Skip("other tests race the same loading")
+	}
 	folders, _ := filepath.Glob("testdata/stored/*")
 	if len(folders) == 0 {
 		t.Fatal("there is no fixture")

@@ -18,6 +18,9 @@ import (
 const rounding = 1e-4
 
 func TestWorkersAgreeWithinRounding(t *testing.T) {
+	if testing.Short() {
+		t.Skip("other tests race the same steps")
+	}
 	var one gyre.Result
 	for _, workers := range []int{1, 2, 3, 5} {
 		job := digits(t)

@@ -60,6 +60,9 @@ func TestWhatAColumnIsTakenFor(t *testing.T) {
 }
 
 func TestManyValuesAreBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("reads many values")
+	}
 	const n = 3 * maxClasses
 	train := fitText(t, csvOf("zip,key,y", n, func(i int) string { return fmt.Sprint("z", i/2%(i%4*n+1), ",k", i, ",", i%2) }), Spec{Label: "y"})
 	wantNote(t, train, `left out "key": it looks like an id`)
@@ -108,6 +111,9 @@ func TestFlagsSettleWhatIsAmbiguous(t *testing.T) {
 }
 
 func TestAnExponentFarDownIsANumber(t *testing.T) {
+	if testing.Short() {
+		t.Skip("reads many rows")
+	}
 	train := fitText(t, "x,y\n"+strings.Repeat("1,0\n2,1\n", 500_000)+"1E+05,1\n", Spec{Label: "y", Normalize: "none"})
 	wantSlice(t, "the last X", all(t, train).X[1_000_000:], []float32{1e5})
 }

@@ -26,7 +26,7 @@ var elsewhere = map[string][2]string{
 	"go test ./...": {".ci/run", "go test ./..."},
 	"go install github.com/gyre/gyre/cmd/gyre@latest": {".ci/install", `go install "$module/cmd/gyre@latest"`},
 	"go get github.com/gyre/gyre":                     {".ci/install", `go get "$module"`},
-	"gyre bench install":                                       {".ci/run", "bench/peers/install"}, // which is what it runs
+	"gyre bench install":                                       {".ci/tools", "bench/peers/install"}, // which is what it runs
 	"gyre bench --out results":                                 {"bench/bench_test.go", "func TestHarness("},
 	"gyre train -f examples/fashion/job.yaml":                  {"heavy_test.go", "examples/fashion/job.yaml"},
 }

@@ -179,6 +179,9 @@ func wantClose(t testing.TB, what string, got, want []float32) {
 }
 
 func TestEveryLayerAgreesWithFiniteDifferences(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is arithmetic on one goroutine")
+	}
 	for _, c := range twins() {
 		t.Run(c.torch, func(t *testing.T) {
 			for _, rows := range []int{1, 3} {

@@ -265,6 +265,9 @@ func TestLayoutsThatCannotWork(t *testing.T) {
 }
 
 func TestEstimate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is arithmetic on one goroutine")
+	}
 	estimate := func(l model.Layout, rank, ranks int) model.Estimate {
 		cfg := trial{spec: model.Spec{Arch: "gpt:layers=12,width=256,context=128"}, inputs: 128}.config(t)
 		cfg.Place = model.Place{Layout: l, Rank: rank, Ranks: ranks}

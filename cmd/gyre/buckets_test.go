@@ -139,7 +139,7 @@ func TestS3(t *testing.T) {
 			t.Fatalf("the run was not killed: %v", err)
 		}
 		p = server.Proxy(t)
-		if stderr := finish(t, p, p.URL("killed"), "--resume"); !strings.Contains(stderr, "resuming from") || strings.Contains(stderr, "waiting") {
+		if stderr := finish(t, p, p.URL("killed"), "--resume"); !strings.Contains(stderr, "resuming from") || strings.Contains(stderr, "has locked the folder") {
 			t.Error(stderr)
 		}
 	})

@@ -96,6 +96,9 @@ func kill(t *testing.T, pid int, signal syscall.Signal) {
 }
 
 func TestTheDefaultsReach97PercentOnTheDigits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains to the end")
+	}
 	r := start(t, "--out", t.TempDir())
 	if group := r.await("group"); group.Generation != 1 || group.Step != 0 || len(group.Workers) != 2 || group.Workers[1].Rank != 1 {
 		t.Errorf("the group is %+v", group)

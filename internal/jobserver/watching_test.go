@@ -65,6 +65,9 @@ func TestAHeadWithHTTPSAsksForNoTokenWithoutIt(t *testing.T) {
 }
 
 func TestPromtoolAcceptsTheMetrics(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs promtool")
+	}
 	check := exec.Command(testenv.Watcher(t, "promtool", false), "check", "metrics") // which reads only its input
 	c := start(t, head.Config{})
 	done, _ := c.end(c.trainID(`"epochs":1`), jobs.Succeeded)
