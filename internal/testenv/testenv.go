@@ -49,7 +49,7 @@ func Peers() string {
 	return cmp.Or(os.Getenv("GYRE_PEERS"), filepath.Join(os.TempDir(), "gyre-peers"))
 }
 
-// Weed returns the path of SeaweedFS's server, which is on the PATH or where .ci/run installs it.
+// Weed returns the path of SeaweedFS's server, which is on the PATH or where .ci/tools installs it.
 func Weed(t testing.TB) string {
 	t.Helper()
 	path, err := exec.LookPath("weed")
