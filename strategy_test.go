@@ -70,6 +70,9 @@ func TestEveryStrategyRecoversToTheSameBits(t *testing.T) {
 }
 
 func TestACheckpointGoesOnUnderAnyLayout(t *testing.T) {
+	if testing.Short() {
+		t.Skip("other tests race each layout")
+	}
 	job := digits(t)
 	job.Epochs, job.Metrics, job.Accumulate, job.BatchSize = 5, []string{"top_2"}, 2, 50
 	want, _ := train(t, job)

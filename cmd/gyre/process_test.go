@@ -112,6 +112,9 @@ func TestTheDefaultsReach97PercentOnTheDigits(t *testing.T) {
 }
 
 func TestSignalsChangeNoBit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains in a process for each signal")
+	}
 	small := func(out string, args ...string) *running {
 		return start(t, append(args, "--out", out, "--model", "mlp:16", "--batch", "64")...)
 	}

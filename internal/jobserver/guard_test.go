@@ -105,6 +105,9 @@ func rawZip(header zip.FileHeader, mode fs.FileMode, content string) string {
 }
 
 func TestBadInputLeavesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("unpacks archives up to the limits")
+	}
 	c := start(t, head.Config{})
 	bystander := c.submit(jobs.Request{Entrypoint: "await end"})
 	for content, says := range map[string]string{
