@@ -106,7 +106,7 @@ func rawZip(header zip.FileHeader, mode fs.FileMode, content string) string {
 
 func TestBadInputLeavesNothing(t *testing.T) {
 	if testing.Short() {
-		t.Skip("unpacks archives up to the limits")
+		t.Skip("sends requests up to the limits of size")
 	}
 	c := start(t, head.Config{})
 	bystander := c.submit(jobs.Request{Entrypoint: "await end"})
