@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,21 +45,24 @@ func (h *held) finish(err error) {
 	synctest.Wait()
 }
 
-// send makes a request with a row for each letter. Its result is the answers, or a status.
-func send(ctx context.Context, p *Pool, letters string) *string {
-	result := new("pending")
+// send makes a request with a row for each letter. Its result so far is "pending", the answers, or a status.
+func send(ctx context.Context, p *Pool, letters string) func() string {
+	var result atomic.Pointer[string] // a timer may end the request, which nothing orders after an earlier look
+	result.Store(new("pending"))
 	go func() {
 		answers, err := p.Do(ctx, bytes.Split([]byte(letters), nil))
-		if *result = ""; err != nil {
+		text := ""
+		if err != nil {
 			refusal, _ := errors.AsType[*Refusal](err)
-			*result = fmt.Sprint(refusal.Status)
+			text = fmt.Sprint(refusal.Status)
 		}
 		for _, a := range answers {
-			*result += string(a.Text)
+			text += string(a.Text)
 		}
+		result.Store(&text)
 	}()
 	synctest.Wait()
-	return result
+	return func() string { return *result.Load() }
 }
 
 func want(t *testing.T, got []string, want string) {
@@ -80,7 +84,7 @@ func TestRequestsAreBatchedOnlyWhileTheyQueue(t *testing.T) {
 			h.finish(nil)
 		}
 		want(t, h.batches, "a bbc "+large)
-		want(t, []string{*a, *b, *c, *d}, "a bb c "+large)
+		want(t, []string{a(), b(), c(), d()}, "a bb c "+large)
 		if waited := time.Since(began); waited != 0 || p.Load().InFlight != 0 {
 			t.Errorf("they waited %v, and left %+v", waited, p.Load())
 		}
@@ -115,7 +119,7 @@ func TestALostReplicasRequestsGoOneByOneToAnother(t *testing.T) {
 			want(t, h.batches, map[bool]string{true: "ab", false: "a"}[try == 0])
 		}
 		addHeld(p, "sound").finish(nil)
-		want(t, []string{*a, *b}, "500 b")
+		want(t, []string{a(), b()}, "500 b")
 	})
 }
 
@@ -131,7 +135,7 @@ func TestReplicasThatWereLostWhileIdleCostOneTryInAll(t *testing.T) {
 		}
 		a := send(t.Context(), p, "a")
 		addHeld(p, "sound").finish(nil)
-		want(t, []string{*a, fmt.Sprint(p.Load().Ready)}, "a map[sound:true]")
+		want(t, []string{a(), fmt.Sprint(p.Load().Ready)}, "a map[sound:true]")
 	})
 }
 
@@ -147,7 +151,7 @@ func TestARemovedReplicaFinishesWhatItHas(t *testing.T) {
 		}
 		old.finish(nil)
 		addHeld(p, "new").finish(nil)
-		want(t, append(old.batches, *a, *b, fmt.Sprint(old.closed)), "a a b true")
+		want(t, append(old.batches, a(), b(), fmt.Sprint(old.closed)), "a a b true")
 	})
 }
 
@@ -157,15 +161,15 @@ func TestEveryWaitInTheQueueEnds(t *testing.T) {
 		p := NewPool(2, func() { starved++ })
 		ctx, leave := context.WithCancel(t.Context())
 		left, patient, extra := send(ctx, p, "a"), send(t.Context(), p, "b"), send(t.Context(), p, "c")
-		want(t, []string{*left, *patient, *extra, fmt.Sprint(starved)}, "pending pending 503 2")
+		want(t, []string{left(), patient(), extra(), fmt.Sprint(starved)}, "pending pending 503 2")
 		leave()
 		synctest.Wait()
-		want(t, []string{*left, *patient}, "503 pending")
+		want(t, []string{left(), patient()}, "503 pending")
 		<-time.After(waitLimit)
 		last := send(t.Context(), p, "d")
-		want(t, []string{*patient, *last}, "503 pending")
+		want(t, []string{patient(), last()}, "503 pending")
 		p.Close()
-		want(t, []string{*send(t.Context(), p, "e"), *last}, "503 503")
+		want(t, []string{send(t.Context(), p, "e")(), last()}, "503 503")
 	})
 }
 
