@@ -34,9 +34,9 @@ func (s *Schema) Check() error {
 	if s == nil {
 		return fault.Inputf("there is no data schema")
 	}
-	if v := s.stored.Version; v > schema.Version {
+	if v := s.stored.Version; v > schema.PublishedVersion {
 		const newer = "the data schema has version %d, and this Gyre reads up to %d; use a newer Gyre"
-		return fault.Inputf(newer, v, schema.Version)
+		return fault.Inputf(newer, v, schema.PublishedVersion)
 	}
 	if err := s.kind().Check(&s.stored); err != nil {
 		return fault.Inputf("the data schema is not valid: %w", err)
@@ -127,38 +127,4 @@ func (s *Schema) TargetScale() float64 {
 		return 1
 	}
 	return s.stored.Label.Scale
-}
-
-// Vocabulary returns the number of token ids, or 0 if the schema is not for text.
-func (s *Schema) Vocabulary() int {
-	if s.text == nil {
-		return 0
-	}
-	return s.text.Vocabulary
-}
-
-// EndOfText returns the token that goes between texts, if there is one.
-func (s *Schema) EndOfText() (id int, ok bool) {
-	if s.text == nil || s.text.EndOfText == nil {
-		return 0, false
-	}
-	return int(*s.text.EndOfText), true
-}
-
-// Encode returns a text's tokens. If the schema was fitted to tokens with no tokenizer, the text is their ids, with
-// spaces or commas between.
-func (s *Schema) Encode(text string) ([]int, error) {
-	if s.text == nil {
-		return nil, fault.Inputf("the model was not trained on text")
-	}
-	return s.text.Encode(text)
-}
-
-// Decode undoes [Schema.Encode]. It returns raw bytes, which may end inside a character, so more ids only ever add to
-// the text. An id that only pads the vocabulary gives no text.
-func (s *Schema) Decode(ids []int) string {
-	if s.text == nil {
-		return ""
-	}
-	return s.text.Decode(ids)
 }

@@ -47,7 +47,7 @@ func TestStoredSchema(t *testing.T) {
 		t.Errorf("got %s, %v", text, err)
 	}
 	for _, c := range [][3]string{
-		{`"version":1`, `"version":5`, "newer Gyre"},
+		{`"version":1`, `"version":6`, "newer Gyre"},
 		{`"version":1,`, ``, "version is 0"},
 		{`"classify"`, `"rank"`, `"rank"`},
 		{`"classify"`, `"regress"`, "no scale"},

@@ -137,38 +137,6 @@ func (s Spec) Check() error {
 	return s.fitter().Check(s.internal())
 }
 
-// ImageSpec says that the rows are images to classify: a folder for each class of PNG or JPEG files,
-// Parquet with a column of such files' contents, IDX files, or CIFAR-10's binary files. [Spec].Label
-// names Parquet's column of labels, and is "label" by default.
-type ImageSpec struct {
-	// Column names Parquet's column of images. By default it is the only binary one.
-	Column string
-	// Height and Width are what every image is stretched to. If both are 0 they are the commonest size
-	// among the first images, shrunk to at most 64 on the longer side.
-	Height, Width int
-	// Crop pads a training image with so many black pixels on each side, and cuts its own size out of
-	// that at random. Flip mirrors it, left to right, half of the time. Both are drawn again each
-	// epoch, from the [Order]'s seed.
-	Crop int
-	Flip bool
-}
-
-// TextSpec says that a source is text or tokens, for a model that predicts the next token. They make
-// one stream, which is cut into rows of Context inputs and as many targets: the same tokens, one place
-// on. The last row is filled up with inputs of 0 and targets of -100.
-type TextSpec struct {
-	// Context is the number of tokens in a row.
-	Context int
-	// Tokenizer is the path of a Hugging Face tokenizer.json, or of a folder with that or with GPT-2's
-	// vocab.json and merges.txt. Without one, each byte of text is a token.
-	Tokenizer string
-	// Vocabulary is the number of ids. It may be more than the tokenizer has. With 0 it is the
-	// tokenizer's or, for tokens that have none, the largest id plus one.
-	Vocabulary int
-	// Column names a table's column of text or of lists of tokens. By default it is "input_ids" or "text".
-	Column string
-}
-
 // GraphSpec says that the rows are a graph's nodes, whose edges are in [Source].Edges. Each node that has a
 // label makes a row: its own inputs, and then those of a tree of sampled neighbours, level by level. The
 // others are only neighbours.

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/gyre/gyre/data/internal/format/imagefile"
 )
 
 // Task is what a model learns from the label.
@@ -26,6 +24,8 @@ const (
 	RawVersion      = 3 // for a raw table
 	// Version is what Fit writes now.
 	Version = 4
+	// PublishedVersion is the newest. It is for examples of text, and for a published model's preprocessing of images.
+	PublishedVersion = 5
 )
 
 // Schema is the form of a Schema in a checkpoint.
@@ -110,28 +110,6 @@ func (s *Schema) IndexCategories() {
 			c.index = newIndex(c.Classes)
 		}
 	}
-}
-
-// Text is the part of a schema for a language model. With neither ByByte nor Tokenizer it knows only ids.
-type Text struct {
-	Context int `json:"context"`
-	// Vocabulary is 0 while Fit has yet to find it.
-	Vocabulary int    `json:"vocabulary"`
-	Column     string `json:"column,omitempty"`
-	ByByte     bool   `json:"by_byte,omitempty"`
-	EndOfText  *int32 `json:"end_of_text,omitempty"`
-	// Tokenizer is a tokenizer.json in gzip.
-	Tokenizer []byte `json:"tokenizer,omitempty"`
-}
-
-// Images is the part of a schema for images. The schema's features are their channels, each a number.
-type Images struct {
-	// Column is the Parquet column that the training images were in, if any.
-	Column string `json:"column,omitempty"`
-	Height int    `json:"height"`
-	Width  int    `json:"width"`
-	// Window is for images of 16 bits.
-	Window imagefile.Window `json:"window,omitzero"`
 }
 
 // Graph is the part of a schema for a graph. The rest of the schema is that of the table of nodes.
