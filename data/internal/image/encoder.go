@@ -57,15 +57,22 @@ func lookupTable(s schema.Scaling) (inputs [256]float32) {
 type layout struct {
 	height, width, channels int
 	window                  imagefile.Window
+	pillow                  *imagefile.Pillow
 }
 
 func newLayout(s *schema.Schema) layout {
 	const nearlyBlack = 16
-	l := layout{s.Images.Height, s.Images.Width, len(s.Features), s.Images.Window}
-	if l.window.White == 0 && s.Normalize == "standard" && s.Features[0].Center < nearlyBlack {
+	l := layout{s.Images.Height, s.Images.Width, len(s.Features), s.Images.Window, nil}
+	if p := s.Images.Preprocessing; p != nil {
+		l.pillow = pillowOf(p)
+	} else if l.window.White == 0 && s.Normalize == "standard" && s.Features[0].Center < nearlyBlack {
 		l.window = imagefile.AllBits // the model knows such dark images as they are
 	}
 	return l
+}
+
+func (l layout) target() imagefile.Target {
+	return imagefile.Target{Height: l.height, Width: l.width, Pillow: l.pillow}
 }
 
 func (l layout) inputs() int     { return l.height * l.width * l.channels }

@@ -3,6 +3,7 @@ package image
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,11 +25,10 @@ type Fitter struct {
 	Height, Width int
 	Crop          int
 	Flip          bool
+	Preprocessing *schema.Preprocessing
 }
 
 const (
-	// maxImageSide keeps a colour image within MaxInputs.
-	maxImageSide = 512
 	// The default size comes from the first sizeSample images, and has no side over defaultImageSide.
 	sizeSample, defaultImageSide = 100, 64
 )
@@ -43,17 +43,20 @@ func (m *Fitter) Check(s kind.Spec) error {
 	case len(s.Exclude)+len(s.Categorical)+len(s.Numeric)+len(s.Transforms) > 0 || s.Embed:
 		return fault.Inputf(
 			"exclude, categorical, numeric and transforms are for a table's columns, and do not apply to images")
-	case (m.Height != 0 || m.Width != 0) && !validImageSize(m.Height, m.Width):
+	case (m.Height != 0 || m.Width != 0) && !schema.ValidImageSize(m.Height, m.Width):
 		return fault.Inputf("the image size is %dx%d; the height and the width must each be from 1 to %d", m.Height,
-			m.Width, maxImageSide)
+			m.Width, schema.MaxImageSide)
 	case m.Crop < 0:
 		return fault.Inputf("the crop's padding is %d; it cannot be negative", m.Crop)
+	case m.preprocessing(s.Base) == nil:
+		return nil
+	case s.Normalization() != "standard":
+		return fault.Inputf("normalize is %q, and a published model has its own mean and deviation; leave it out",
+			s.Normalize)
+	case m.Preprocessing != nil:
+		return m.Preprocessing.Check()
 	}
 	return nil
-}
-
-func validImageSize(height, width int) bool {
-	return min(height, width) >= 1 && max(height, width) <= maxImageSide
 }
 
 // Fit implements [kind.Fitter].
@@ -62,7 +65,11 @@ func (m *Fitter) Fit(ctx context.Context, src input.Source, spec kind.Spec) (set
 	if err != nil {
 		return nil, err
 	}
-	sets, err = kind.Build(ctx, in.Input, fmt.Sprintf("%s %#v", spec.CacheKey(), *m),
+	settings, err := json.Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	sets, err = kind.Build(ctx, in.Input, fmt.Sprintf("%s %s", spec.CacheKey(), settings),
 		func(b *store.Builder) (*kind.Fitted, error) {
 			s, err := m.initialSchema(ctx, in, spec)
 			if err != nil {
@@ -71,7 +78,9 @@ func (m *Fitter) Fit(ctx context.Context, src input.Source, spec kind.Spec) (set
 			// The images are taken to be grey until one is not, which is usually the first or none, and to use all their
 			// bits.
 			s.Images.Window, s.Features = imagefile.AllBits, make([]schema.Column, len(greyChannels))
-			if base := spec.Base; base != nil {
+			if p := s.Images.Preprocessing; p != nil {
+				s.Version, s.Features = schema.PublishedVersion, publishedChannels(p)
+			} else if base := spec.Base; base != nil {
 				s.Features = make([]schema.Column, len(base.Features))
 			}
 			for {
@@ -115,7 +124,11 @@ func (m *Fitter) initialSchema(ctx context.Context, in *imageInput, spec kind.Sp
 	if base != nil && !spec.NewLabel && schema.ClassesInBase(&base.Label, classes) != nil {
 		classes = base.Label.Classes
 	}
-	if height == 0 && base != nil {
+	published := m.preprocessing(base)
+	if published != nil {
+		published = published.WithSize(height, width)
+		height, width = published.Height, published.Width
+	} else if height == 0 && base != nil {
 		height, width = base.Images.Height, base.Images.Width
 	} else if height == 0 {
 		if height, width, err = in.usualSize(ctx); err != nil {
@@ -129,7 +142,7 @@ func (m *Fitter) initialSchema(ctx context.Context, in *imageInput, spec kind.Sp
 	return schema.Schema{
 		Version: schema.Version, Task: schema.Classify, Normalize: spec.Normalization(),
 		Label:  schema.Column{Name: in.Label, Kind: schema.Class, Classes: classes},
-		Images: &schema.Images{Column: in.column, Height: height, Width: width},
+		Images: &schema.Images{Column: in.column, Height: height, Width: width, Preprocessing: published},
 	}, nil
 }
 
@@ -174,7 +187,7 @@ func fitImages(
 	}
 	intensities, trained := make([]histogram, len(channels)), make([]bool, len(s.Label.Classes))
 	var levels imagefile.Levels
-	mixed := false
+	mixed, fitted := false, s.Images.Preprocessing == nil
 	err := p.storeRows(ctx, func(row imageRow, stored []float32) error {
 		levels, mixed = levels.With(row.image.Levels), mixed || row.image.Levels == imagefile.Levels{}
 		if split.Next() {
@@ -185,7 +198,9 @@ func fitImages(
 			return input.ErrRestart
 		}
 		trained[row.class] = true
-		addToHistograms(intensities, p.pixels(stored))
+		if fitted {
+			addToHistograms(intensities, p.pixels(stored))
+		}
 		return train.Append(stored)
 	})
 	switch {
@@ -205,11 +220,12 @@ func fitImages(
 	if s.Images.Window.White > 0 && s.Images.Window != p.window {
 		return nil, input.ErrRestart
 	}
-	for i, name := range channels {
-		s.Features[i] = schema.Column{Name: name, Kind: schema.Number, Scaling: intensities[i].scaling(s.Normalize)}
-	}
-	if base != nil && len(base.Features) == len(channels) {
+	if fitted && base != nil && len(base.Features) == len(channels) {
 		s.Version, s.Features, s.Normalize = base.Version, base.Features, base.Normalize
+	} else if fitted {
+		for i, name := range channels {
+			s.Features[i] = schema.Column{Name: name, Kind: schema.Number, Scaling: intensities[i].scaling(s.Normalize)}
+		}
 	}
 	return &kind.Fitted{
 		Schema: *s, Notes: slices.Concat(in.Notes, p.Notes(), schema.ClassNotes(s.Label.Classes, trained, p.kept)),

@@ -3,6 +3,7 @@
 package image
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,15 +21,18 @@ var imageScalings = map[string]string{"standard": "standardized", "minmax": "div
 
 // Check implements [kind.Kind].
 func (Kind) Check(s *schema.Schema) error {
-	m := s.Images
+	m, versions := s.Images, []int{schema.NonTableVersion, schema.Version}
+	if m.Preprocessing != nil {
+		versions = []int{schema.PublishedVersion}
+	}
 	switch {
-	case s.Version != schema.NonTableVersion && s.Version != schema.Version || s.Raw:
+	case !slices.Contains(versions, s.Version) || s.Raw:
 		return fmt.Errorf("it is for images, and its version is %d", s.Version)
 	case s.Text != nil || s.Graph != nil || len(s.Transforms) > 0:
 		return errors.New("it is for images, and for other rows too")
 	case s.Task != schema.Classify:
 		return fmt.Errorf("it is for images, and its task is %q", s.Task)
-	case !validImageSize(m.Height, m.Width):
+	case !schema.ValidImageSize(m.Height, m.Width):
 		return fmt.Errorf("its images are %dx%d", m.Height, m.Width)
 	case !m.Window.Valid():
 		return fmt.Errorf("its window for 16-bit images is %+v", m.Window)
@@ -45,7 +49,7 @@ func (Kind) Check(s *schema.Schema) error {
 			return fmt.Errorf("channel %q has centre %v and scale %v", c.Name, c.Center, c.Scale)
 		}
 	}
-	return s.Label.Check(schema.Class)
+	return cmp.Or(checkPublished(s), s.Label.Check(schema.Class))
 }
 
 // Shape implements [kind.Kind].
@@ -69,6 +73,9 @@ func (Kind) Summary(s *schema.Schema) string {
 func (Kind) Decisions(s *schema.Schema) []string {
 	m := s.Images
 	lines := []string{fmt.Sprintf("images: brought to %dx%d, height by width", m.Height, m.Width)}
+	if m.Preprocessing != nil {
+		lines[0] += ", as published: " + describePublished(m.Preprocessing)
+	}
 	if m.Window.White > 0 {
 		lines[0] += fmt.Sprintf("; of 16-bit values, %d is black and %d is white", m.Window.Black, m.Window.White)
 	}

@@ -38,7 +38,7 @@ func imageInstance(s *schema.Schema) func([]float32, []byte) (string, error) {
 		if err != nil {
 			return key, fmt.Errorf("it must be a PNG or JPEG file in base64: %w", err)
 		}
-		image, err := imagefile.Decode(file, e.height, e.width, e.window)
+		image, err := imagefile.Decode(file, e.target(), e.window)
 		if err == nil {
 			e.encode(x, image.WithChannels(e.channels).Pix)
 		}

@@ -70,10 +70,10 @@ func (p *pass) decode(row imageRow) (imageRow, error) {
 	switch {
 	case row.bad != nil:
 	case row.encoded == nil:
-		row.image = row.image.Resize(p.height, p.width)
+		row.image = row.image.Resize(p.target())
 	default:
 		var err error
-		row.image, err = imagefile.Decode(row.encoded, p.height, p.width, p.window)
+		row.image, err = imagefile.Decode(row.encoded, p.target(), p.window)
 		row.fail(row.column, err)
 	}
 	return row, nil

@@ -34,8 +34,8 @@ func Size(encoded []byte) (height, width int, err error) {
 	return height, width, checkSize(height, width)
 }
 
-// Decode returns a PNG or a JPEG upright, opaque, and stretched to a size. If it has 16 bits, w says how they become 8.
-func Decode(encoded []byte, height, width int, w Window) (Image, error) {
+// Decode returns a PNG or a JPEG upright, opaque, and brought to a target. If it has 16 bits, w says how they become 8.
+func Decode(encoded []byte, to Target, w Window) (Image, error) {
 	if _, _, err := Size(encoded); err != nil {
 		return Image{}, err
 	}
@@ -47,13 +47,21 @@ func Decode(encoded []byte, height, width int, w Window) (Image, error) {
 	if err != nil {
 		return Image{}, errDecode(err)
 	}
+	if to.Pillow != nil {
+		dropAlpha(decoded)
+	}
 	flat, err := flatten(decoded, w)
 	if err != nil {
 		return Image{}, err
 	}
 	o := orientationOf(encoded)
-	// Turning comes last, when there are usually far fewer pixels.
-	m := o.apply(flat.Resize(o.size(height, width)))
+	var m Image
+	if to.Pillow != nil { // whose rounding and crop depend on which way is up
+		m = o.apply(flat).Resize(to)
+	} else { // turning comes last, when there are usually far fewer pixels
+		to.Height, to.Width = o.size(to.Height, to.Width)
+		m = o.apply(flat.Resize(to))
+	}
 	m.Levels = flat.Levels
 	return m, nil
 }

@@ -93,15 +93,22 @@ func (o orientation) apply(m Image) Image {
 	}
 	height, width := o.size(m.Height, m.Width)
 	out := newImage(height, width, m.Channels)
-	for i := range m.Height * m.Width {
-		y, x := o.size(i/m.Width, i%m.Width)
-		if o.mirrorX {
-			x = width - 1 - x
+	// These are distances in m.Pix: to the pixel that is shown first, and to those shown below and right of one.
+	start := 0
+	down, right := o.size(m.Width*m.Channels, m.Channels)
+	if o.mirrorX {
+		start, right = start+(width-1)*right, -right
+	}
+	if o.mirrorY {
+		start, down = start+(height-1)*down, -down
+	}
+	for y := range height {
+		line := out.Pix[y*width*m.Channels:][:width*m.Channels]
+		for c := range m.Channels {
+			for i, at := c, start+y*down+c; i < len(line); i, at = i+m.Channels, at+right {
+				line[i] = m.Pix[at]
+			}
 		}
-		if o.mirrorY {
-			y = height - 1 - y
-		}
-		copy(out.Pix[(y*width+x)*m.Channels:][:m.Channels], m.Pix[i*m.Channels:])
 	}
 	return out
 }

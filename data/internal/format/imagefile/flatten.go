@@ -19,17 +19,61 @@ func flatten(decoded image.Image, w Window) (Image, error) {
 		return m, nil
 	case *image.YCbCr: // the commonest, and so worth its own path
 		m := newImage(size.Y, size.X, 3)
+		columns := make([]int, size.X)
+		for x := range columns {
+			columns[x] = from.COffset(x, 0)
+		}
 		for y := range size.Y {
-			for x := range size.X {
-				p, at := m.Pix[3*(y*size.X+x):][:3], from.COffset(x, y)
-				p[0], p[1], p[2] = color.YCbCrToRGB(from.Y[from.YOffset(x, y)], from.Cb[at], from.Cr[at])
+			line, luma := m.Pix[3*y*size.X:], from.Y[y*from.YStride:][:len(columns)]
+			blue, red := from.Cb[from.COffset(0, y):], from.Cr[from.COffset(0, y):]
+			for x, at := range columns {
+				p := line[3*x : 3*x+3 : 3*x+3]
+				p[0], p[1], p[2] = color.YCbCrToRGB(luma[x], blue[at], red[at])
 			}
 		}
 		return m, nil
+	case *image.RGBA: // which the decoders return only for a file with no alpha
+		return withoutAlpha(from.Pix, from.Stride, size), nil
+	case *image.NRGBA:
+		if from.Opaque() {
+			return withoutAlpha(from.Pix, from.Stride, size), nil
+		}
 	case *image.Gray16, *image.RGBA64, *image.NRGBA64:
 		return flattenDeep(decoded.(image.RGBA64Image), w)
 	}
 	return opaque(decoded.(image.RGBA64Image)), nil
+}
+
+func withoutAlpha(pix []byte, stride int, size image.Point) Image {
+	m := newImage(size.Y, size.X, 3)
+	for y := range size.Y {
+		from, to := pix[y*stride:][:4*size.X], m.Pix[3*y*size.X:]
+		for ; len(from) >= 4 && len(to) >= 3; from, to = from[4:], to[3:] {
+			to[0], to[1], to[2] = from[0], from[1], from[2]
+		}
+	}
+	return m
+}
+
+// dropAlpha makes every pixel opaque, in the colour that the file has for it.
+func dropAlpha(decoded image.Image) {
+	switch m := decoded.(type) {
+	case *image.NRGBA:
+		for i := 3; i < len(m.Pix); i += 4 {
+			m.Pix[i] = 0xff
+		}
+	case *image.NRGBA64:
+		for i := 7; i < len(m.Pix); i += 8 {
+			m.Pix[i-1], m.Pix[i] = 0xff, 0xff
+		}
+	case *image.Paletted:
+		for i, entry := range m.Palette {
+			if c, ok := entry.(color.NRGBA); ok {
+				c.A = 0xff
+				m.Palette[i] = c
+			}
+		}
+	}
 }
 
 // points yields the x and y of each pixel, row by row.

@@ -1,6 +1,5 @@
-// Package imagefile reads PNG, JPEG, IDX and CIFAR-10 files, and brings their images to one size. All
-// of its arithmetic is in integers, so the pixels do not depend on the processor. Its errors leave
-// out the file's name, which the caller adds.
+// Package imagefile reads PNG, JPEG, IDX and CIFAR-10 files, and brings their images to one size. The
+// pixels do not depend on the processor. Its errors leave out the file's name, which the caller adds.
 package imagefile
 
 import "fmt"

@@ -55,7 +55,7 @@ func TestEveryKindOfPixel(t *testing.T) {
 			&image.Paletted{Pix: []byte{1, 0}, Stride: 2, Rect: two, Palette: palette}, []byte{255, 255, 255, 1, 2, 3},
 		},
 	} {
-		if got, err := Decode(pngOf(t, c.m), 1, 2, Window{}); err != nil || !bytes.Equal(got.Pix, c.want) {
+		if got, err := Decode(pngOf(t, c.m), Target{Height: 1, Width: 2}, Window{}); err != nil || !bytes.Equal(got.Pix, c.want) {
 			t.Errorf("%s: got %v, %v; want %v", name, got.Pix, err, c.want)
 		}
 	}
@@ -84,7 +84,7 @@ func TestDecodeRefuses(t *testing.T) {
 	for part, file := range map[string][]byte{
 		"neither": []byte("GIF89a"), "cut short": file[:len(file)-20], "9000 pixels high": huge,
 	} {
-		_, err := Decode(file, 2, 2, Window{})
+		_, err := Decode(file, Target{Height: 2, Width: 2}, Window{})
 		wantError(t, err, part)
 	}
 }
@@ -100,7 +100,7 @@ func TestResizeIsATriangleFilter(t *testing.T) {
 		for i := range m.Pix {
 			m.Pix[i] = byte(random.Uint32())
 		}
-		out := m.Resize(1+random.IntN(12), 1+random.IntN(12))
+		out := m.Resize(Target{Height: 1 + random.IntN(12), Width: 1 + random.IntN(12)})
 		for at, got := range out.Pix {
 			total, sum, pixel := 0.0, 0.0, at/m.Channels
 			for i := range m.Height * m.Width {
@@ -142,7 +142,7 @@ func TestExifTurnsAJPEG(t *testing.T) {
 			file := turnedJPEG(t, order, uint16(turn))
 			height, width, err := Size(file)
 			must(t, err)
-			m, err := Decode(file, height, width, Window{})
+			m, err := Decode(file, Target{Height: height, Width: width}, Window{})
 			must(t, err)
 			var got []byte
 			for i := range 6 {

@@ -15,14 +15,14 @@ func sampleJPEG(t testing.TB, name string) []byte {
 // Each has the coefficients of the plain JPEG, and so its very pixels.
 func TestProgressiveJPEGWithRestarts(t *testing.T) {
 	for _, name := range []string{"420_blocks", "420_rows", "422_blocks", "422_rows"} {
-		want, err := Decode(sampleJPEG(t, name[:3]), 21, 37, Window{})
+		want, err := Decode(sampleJPEG(t, name[:3]), Target{Height: 21, Width: 37}, Window{})
 		must(t, err)
 		file := sampleJPEG(t, name)
-		if got, err := Decode(file, 21, 37, Window{}); err != nil || !bytes.Equal(got.Pix, want.Pix) {
+		if got, err := Decode(file, Target{Height: 21, Width: 37}, Window{}); err != nil || !bytes.Equal(got.Pix, want.Pix) {
 			t.Errorf("%s differs from the plain JPEG: %v", name, err)
 		}
 		for length := range file {
-			if _, err := Decode(file[:length], 21, 37, Window{}); err == nil {
+			if _, err := Decode(file[:length], Target{Height: 21, Width: 37}, Window{}); err == nil {
 				t.Fatalf("%s is read when it is cut to %d bytes", name, length)
 			}
 		}
@@ -36,7 +36,7 @@ func FuzzJPEG(f *testing.F) {
 		if height, width, _ := Size(file); height*width > 1<<16 {
 			return
 		}
-		if m, err := Decode(file, 2, 3, Window{}); err == nil && len(m.Pix) != 6*m.Channels {
+		if m, err := Decode(file, Target{Height: 2, Width: 3}, Window{}); err == nil && len(m.Pix) != 6*m.Channels {
 			t.Errorf("the image has %d bytes", len(m.Pix))
 		}
 	})

@@ -29,7 +29,7 @@ func TestExifTurnsAPNG(t *testing.T) {
 	} {
 		height, width, err := Size(file)
 		must(t, err)
-		if m, err := Decode(file, height, width, Window{}); err != nil || height != 3 || string(m.Pix) != "daebfc" {
+		if m, err := Decode(file, Target{Height: height, Width: width}, Window{}); err != nil || height != 3 || string(m.Pix) != "daebfc" {
 			t.Errorf("got %q, %d high, and %v", m.Pix, height, err)
 		}
 	}
@@ -40,7 +40,7 @@ func shades(t *testing.T, m draw.Image, w Window, line ...color.Color) ([]byte, 
 	for x, c := range line {
 		m.Set(x, 0, c)
 	}
-	got, err := Decode(pngOf(t, m), 1, len(line), w)
+	got, err := Decode(pngOf(t, m), Target{Height: 1, Width: len(line)}, w)
 	return got.WithChannels(1).Pix, err
 }
 
