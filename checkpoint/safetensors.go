@@ -7,11 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"unsafe"
 
-	"github.com/gyre/gyre/internal/compute/half"
 	"github.com/gyre/gyre/internal/compute/piece"
 )
 
@@ -34,33 +32,6 @@ type metadata struct {
 }
 
 var errHeaderLength = errors.New("the header's length is out of range")
-
-type dtype struct {
-	size int
-	read func([]byte) float32
-}
-
-// convert fills dst from the start of src.
-func (e dtype) convert(dst []float32, src []byte) {
-	if e.read == nil {
-		copy(floatBytes(dst), src)
-		return
-	}
-	for i := range dst {
-		dst[i] = e.read(src[i*e.size:])
-	}
-}
-
-// dtypes are the element types that other programs' files have: those of weights, and of PyTorch's counters and masks.
-var dtypes = map[string]dtype{
-	"F32":  {4, nil},
-	"F64":  {8, func(b []byte) float32 { return float32(math.Float64frombits(binary.LittleEndian.Uint64(b))) }},
-	"BF16": {2, func(b []byte) float32 { return math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16) }},
-	"F16":  {2, func(b []byte) float32 { return half.FromFP16(binary.LittleEndian.Uint16(b)) }},
-	"I64":  {8, func(b []byte) float32 { return float32(int64(binary.LittleEndian.Uint64(b))) }},
-	"U8":   {1, func(b []byte) float32 { return float32(b[0]) }},
-	"BOOL": {1, func(b []byte) float32 { return float32(b[0]) }},
-}
 
 // floatBytes views floats as their bytes. Every processor that Gyre runs on is little-endian, as
 // the format is.
@@ -140,8 +111,11 @@ func encodeHeader(tensors []Tensor, pieces []listedPiece) ([]byte, error) {
 type storedTensor struct {
 	Tensor
 	dtype
+	typeName       string
 	offset, values int
 }
+
+func (t storedTensor) bytes() int64 { return int64(t.values) * int64(t.size) }
 
 // decodeHeader returns a file's tensors in the order of their data. bytes is the size of all the data.
 func decodeHeader(header []byte, bytes int) ([]storedTensor, error) {
@@ -178,7 +152,7 @@ func decodeHeader(header []byte, bytes int) ([]storedTensor, error) {
 		if e.Offsets[0] != at || end < at || end > bytes || (end-at)%size != 0 || !holds(e.Shape, (end-at)/size) {
 			return nil, fmt.Errorf("tensor %q of shape %v does not fit at bytes %v", name, e.Shape, e.Offsets)
 		}
-		t := storedTensor{Tensor{Name: name, Shape: e.Shape}, dtype, at, (end - at) / size}
+		t := storedTensor{Tensor{Name: name, Shape: e.Shape}, dtype, e.Type, at, (end - at) / size}
 		if pieces != nil {
 			t.Shape, t.Piece = pieces[i].Shape, pieces[i].Piece
 			if size := sizeOf(t.Shape); pieces[i].Name != name || size < 1 || !holds(t.Shape, size) ||

@@ -25,6 +25,7 @@ type Stored struct {
 	open               func(name string) (io.ReadCloser, error)
 	weights, optimizer []fileInfo
 	wrapError          func(error) error
+	locations          []Location
 }
 
 // Inspect is [Load] without the values.
@@ -106,16 +107,41 @@ func OpenFile(ctx context.Context, path, name string) (io.ReadCloser, error) {
 type openedFile struct {
 	io.ReadCloser
 	file *storage.File
+	at   int64
+	// nearby is the longest gap that is quicker to read than to start again after.
+	nearby int64
 }
 
-func (f openedFile) Close() error { return errors.Join(f.ReadCloser.Close(), f.file.Close()) }
+func (f *openedFile) Read(p []byte) (int, error) {
+	n, err := f.ReadCloser.Read(p)
+	f.at += int64(n)
+	return n, err
+}
+
+func (f *openedFile) Close() error { return errors.Join(f.ReadCloser.Close(), f.file.Close()) }
 
 func openFile(ctx context.Context, path string) (io.ReadCloser, error) {
-	f, err := storage.Open(ctx, storage.Object{Path: path})
+	file, err := storage.Open(ctx, storage.Object{Path: path})
 	if err != nil {
 		return nil, err
 	}
-	return openedFile{f.Reader(), f}, nil
+	f := &openedFile{ReadCloser: file.Reader(), file: file}
+	if storage.IsURL(path) {
+		f.nearby = 4 << 20
+	}
+	return f, nil
+}
+
+// skip passes over n bytes, without reading them if r is an opened file.
+func skip(r io.Reader, n int64) error {
+	if f, can := r.(*openedFile); can && n > f.nearby {
+		_ = f.ReadCloser.Close()
+		f.at += n
+		f.ReadCloser = f.file.ReaderFrom(f.at)
+		return nil
+	}
+	_, err := io.CopyN(io.Discard, r, n)
+	return err
 }
 
 func inFile(name string, err error) error {
@@ -144,7 +170,10 @@ func (s *Stored) scan(f fileInfo, visit func([]storedTensor, io.Reader) (read bo
 	}
 	defer func() { _ = content.Close() }()
 	sum := crc32.New(castagnoli)
-	r := io.TeeReader(content, sum)
+	r := io.Reader(content)
+	if f.CRC32C != "" {
+		r = io.TeeReader(content, sum)
+	}
 	var length uint64
 	if f.Bytes < 8 {
 		return headerError{errHeaderLength}
@@ -197,7 +226,7 @@ func (s *Stored) Fill(weights, optimizer []Tensor, first int) error {
 // WeightsSHA256 is [Checkpoint.WeightsSHA256] of the stored values. It holds 256 MiB of them at a time, or one larger
 // tensor.
 func (s *Stored) WeightsSHA256() (string, error) {
-	const most = 1 << 26 // values
+	const most, maxValues = 1 << 26, 1 << 34
 	header, err := encodeHeader(s.Weights, nil)
 	if err != nil {
 		return "", err
@@ -208,8 +237,8 @@ func (s *Stored) WeightsSHA256() (string, error) {
 		var some []Tensor
 		for values := 0; len(rest) > 0 && (some == nil || values+sizeOf(rest[0].Shape) <= most); rest = rest[1:] {
 			t := rest[0]
-			if sizeOf(t.Shape) > maxWeightsBytes {
-				return "", fault.Inputf("tensor %q is over the limit of %d values", t.Name, maxWeightsBytes)
+			if sizeOf(t.Shape) > maxValues {
+				return "", fault.Inputf("tensor %q is over the limit of %d values", t.Name, maxValues)
 			}
 			t.Data = make([]float32, sizeOf(t.Shape))
 			some, values = append(some, t), values+len(t.Data)
@@ -229,6 +258,32 @@ type wanted struct {
 	Tensor
 	found  bool
 	filled int
+}
+
+// read takes what w wants of a stored tensor, whose values are next in r. bytes has room for as many of any type as
+// values has.
+func (w *wanted) read(t storedTensor, r io.Reader, bytes []byte, values []float32) error {
+	inPlace := w.Piece.Whole() && t.Piece.Whole() && len(w.Data) == t.values
+	for lo := 0; lo < t.values; lo += len(values) {
+		n := min(len(values), t.values-lo)
+		dst, src := values[:n], bytes[:n*t.size]
+		if inPlace {
+			dst = w.Data[lo : lo+n]
+		}
+		if t.typeName == "F32" {
+			src = floatBytes(dst)
+		}
+		if _, err := io.ReadFull(r, src); err != nil {
+			return err
+		} else if t.typeName != "F32" {
+			t.convert(dst, src)
+		}
+		if !inPlace {
+			n = piece.Copy(w.Piece, w.Data, t.Piece.From(lo), dst)
+		}
+		w.filled += n
+	}
+	return nil
 }
 
 func (s *Stored) fill(tensors []Tensor, files []fileInfo, first int) error {
@@ -251,22 +306,22 @@ func (s *Stored) fill(tensors []Tensor, files []fileInfo, first int) error {
 		if !slices.ContainsFunc(stored, useful) {
 			return false, nil
 		}
+		var unwanted int64
 		for _, t := range stored {
-			w, use := open[t.Name], useful(t)
-			for lo := 0; lo < t.values; lo += chunk {
-				n := min(chunk, t.values-lo)
-				if _, err := io.ReadFull(r, bytes[:n*t.size]); err != nil {
-					return false, err
-				} else if use {
-					t.convert(values[:n], bytes)
-					w.filled += piece.Copy(w.Piece, w.Data, t.Piece.From(lo), values[:n])
-				}
+			if !useful(t) {
+				unwanted += t.bytes()
+				continue
+			} else if err := skip(r, unwanted); err != nil {
+				return false, err
 			}
-			if use && w.filled == len(w.Data) {
+			w := open[t.Name]
+			if err := w.read(t, r, bytes, values); err != nil {
+				return false, err
+			} else if unwanted = 0; w.filled == len(w.Data) {
 				delete(open, t.Name)
 			}
 		}
-		return true, nil
+		return true, skip(r, unwanted)
 	}
 	for i := 0; i < len(files) && len(open) > 0; i++ {
 		if err := s.scan(files[(first+i)%len(files)], visit); err != nil {

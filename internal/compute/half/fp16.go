@@ -60,6 +60,10 @@ func (f FP16) Encode(block []byte, src []float32) {
 // Decode implements [Format].
 func (f FP16) Decode(dst []float32, block []byte) {
 	unit, values := f.open(block, len(dst))
+	widenFP16(dst, values, unit)
+}
+
+func widenFP16(dst []float32, values []byte, unit float32) {
 	n := vectorPart(len(dst))
 	if n > 0 {
 		decodeFP16(dst[:n], values, unit)
@@ -113,6 +117,12 @@ func toFP16(v float32) uint16 {
 	}
 	// Above 0.5, float32 values are 2^-24 apart, as binary16's subnormals are.
 	return sign | uint16(math.Float32bits(math.Float32frombits(magnitude)+0.5))
+}
+
+// WidenFP16 sets dst to plain binary16 values, which have no unit.
+func WidenFP16(dst []float32, values []byte) {
+	checkSize(values, 2*len(dst))
+	widenFP16(dst, values, 1)
 }
 
 // FromFP16 returns the value of one binary16.

@@ -123,11 +123,14 @@ func (f *File) readLocal(p []byte, offset int64) (int, error) {
 
 // Reader returns the whole file from its start. For an object in a bucket that is one request, which
 // is resumed where it is cut. Each reader is for one goroutine, and has its own place.
-func (f *File) Reader() io.ReadCloser {
+func (f *File) Reader() io.ReadCloser { return f.ReaderFrom(0) }
+
+// ReaderFrom is [File.Reader] from an offset on, which is at most the size.
+func (f *File) ReaderFrom(offset int64) io.ReadCloser {
 	if f.local != nil {
-		return io.NopCloser(io.NewSectionReader(f, 0, f.Size()))
+		return io.NopCloser(io.NewSectionReader(f, offset, f.Size()-offset))
 	}
-	return f.stream(0, f.Size())
+	return f.stream(offset, f.Size())
 }
 
 // Close releases the file, and ends the reads that are under way.
