@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gyre/gyre/internal/cluster/auth"
+	"github.com/gyre/gyre/internal/hf/hub"
 )
 
 // An EventKind says what an [Event] tells of. More may be added.
@@ -20,6 +21,8 @@ const (
 	// EventStart: the job has its folder, and waits for its workers. JobID, its title as Message, and a declared job's
 	// Params.
 	EventStart EventKind = "start"
+	// EventDownload comes a few times a second while workers download a model from the hub. Download.
+	EventDownload EventKind = "download"
 	// EventGroup: a generation has finished its first step. Generation, PIDs, Nodes, and the Step
 	// that it began at.
 	EventGroup EventKind = "group"
@@ -61,11 +64,16 @@ type Event struct {
 	Rows    int64 // that the report stands for, over all ranks
 	Metrics map[string]float64
 
+	Download   Download
 	Checkpoint string
 	Message    string
 	Params     map[string]string // the job's settings and known defaults, by their keys
 	Status     string            // "SUCCEEDED", "STOPPED" or "FAILED"
 }
+
+// A Download is how far the slowest worker has fetched the weights of a Model: Done of Total bytes. Ended is set in the
+// last event of a download.
+type Download = hub.Progress
 
 // A Result is how far a run came. Steps, Epochs, Reports and Rows include those before a resume.
 type Result struct {

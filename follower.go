@@ -146,6 +146,11 @@ func (f *follower) event(message *proto.JobEvent) Event {
 		return e
 	case *proto.JobEvent_Progress:
 		return f.progress(EventProgress, m.Progress)
+	case *proto.JobEvent_Download:
+		d := m.Download
+		return Event{Kind: EventDownload, Download: Download{
+			Model: d.GetModel(), Done: d.GetDone(), Total: d.GetTotal(), Ended: d.GetEnded(),
+		}}
 	case *proto.JobEvent_Report:
 		e := f.progress(EventReport, m.Report.GetProgress())
 		e.Report, e.Epoch, e.Rows, e.Metrics = int(m.Report.GetNumber()), int(m.Report.GetEpoch()), m.Report.GetRows(),
@@ -185,6 +190,8 @@ func (f *follower) logEvent(ctx context.Context, e Event) {
 			e.Nodes)
 	case EventProgress:
 		f.log.DebugContext(ctx, "progress", "step", e.Step, "total_steps", e.TotalSteps, "rows_per_s", e.RowsPerSecond)
+	case EventDownload:
+		f.log.DebugContext(ctx, "download", "model", e.Download.Model, "done", e.Download.Done, "total", e.Download.Total)
 	case EventReport:
 		f.log.InfoContext(ctx, "report", "epoch", e.Epoch, "step", e.Step, "rows", e.Rows, "metrics", e.Metrics)
 	case EventCheckpoint:

@@ -2,12 +2,14 @@ package gyre
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/cluster/resource"
+	"github.com/gyre/gyre/internal/hf"
 	"github.com/gyre/gyre/internal/jobspec"
 	"github.com/gyre/gyre/internal/launch"
 	"github.com/gyre/gyre/internal/observe/runlog"
@@ -47,7 +49,7 @@ func runConfig(j Job) (cfg RunConfig, err error) {
 		MaxRestarts: orNone(&j, &j.MaxRestarts),
 		StepTimeout: time.Duration(j.StepTimeout * float64(time.Second)),
 		Address:     j.Address, Detach: j.Detach, Resources: j.ResourcesPerWorker, Placement: j.Placement,
-		Tenant: j.TenantID, Namespace: j.Namespace, Inputs: jobspec.Paths(j, true),
+		Tenant: j.TenantID, Namespace: j.Namespace, Inputs: slices.DeleteFunc(jobspec.Paths(j, true), hf.IsHub),
 	}
 	if cfg.Strategy, err = strategy(j); err != nil {
 		return cfg, err

@@ -33,9 +33,10 @@ type (
 // package.
 func Open(ctx context.Context, path string) (*Predictor, error) { return predict.Open(ctx, path) }
 
-// LoadWeights sets m's parameters to those at a path: a safetensors file, a Hugging Face model's folder, a checkpoint
-// or a run's folder. Names and shapes must agree, except under the names in reset, which are as in
-// [model.Config].Frozen and keep their values. Of a model that is split it reads only this rank's part.
+// LoadWeights sets m's parameters to those at a path: a safetensors file, a Hugging Face model's folder or hf:// URL,
+// a checkpoint or a run's folder. Names and shapes must agree, except under the names in reset, which are as in
+// [model.Config].Frozen and keep their values. Of a model that is split it reads only this rank's part. A URL is not
+// pinned for the run, so name its commit if several ranks load it.
 func LoadWeights(ctx context.Context, m *model.Model, path string, reset ...string) error {
 	return net.LoadWeights(ctx, m, path, reset)
 }

@@ -47,13 +47,21 @@ func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	s.Spec.Title, s.Spec.Params = title(job), params(job)
 	request := declared.Request{Job: job}
+	if err = request.Pin(ctx); err != nil && !s.IsPrivate() {
+		err = fmt.Errorf("%w; if only the nodes can read it, name its commit, as hf://OWNER/NAME@COMMIT", err)
+	}
 	if job.Resume {
 		request.Resumption = rand.Text()
+	} else {
+		job = request.Pins.Apply(job)
 	}
+	s.Spec.Title, s.Spec.Params = title(job), params(job)
 	defer request.RemoveRows()
-	if err = request.SaveRows(ctx); err == nil && !s.IsPrivate() {
+	if err == nil {
+		err = request.SaveRows(ctx)
+	}
+	if err == nil && !s.IsPrivate() {
 		s.Files, err = request.NameRows()
 	}
 	if err != nil && ctx.Err() != nil {

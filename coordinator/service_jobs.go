@@ -44,7 +44,7 @@ func (s *Server) cursor(id string) *eventCursor {
 func (c *eventCursor) advance(e *proto.JobEvent) {
 	c.last = max(c.last, e.GetNumber())
 	switch {
-	case e.GetProgress() != nil:
+	case e.GetProgress() != nil || e.GetDownload() != nil:
 		c.progress = e
 	case e.GetGroup() != nil || e.GetReport() != nil || e.GetEnd() != nil:
 		c.progress = nil

@@ -627,7 +627,7 @@ components:
            description: "The dropout probability after each hidden layer."}
         weights:
           {type: string,
-           description: "Where the first weights come from: a safetensors file, a Hugging Face model's folder or another run."}
+           description: "Where the first weights come from: hf://OWNER/NAME, such a model's folder, a safetensors file or a run."}
         reset:
           {type: array, items: {type: string},
            description: "The layers that start afresh, and not from those weights."}

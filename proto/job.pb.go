@@ -983,8 +983,9 @@ type JobEvent struct {
 	//	*JobEvent_End
 	//	*JobEvent_Accepted
 	//	*JobEvent_Trace
+	//	*JobEvent_Download
 	Event         isJobEvent_Event `protobuf_oneof:"event"`
-	Number        uint64           `protobuf:"varint,9,opt,name=number,proto3" json:"number,omitempty"`                // from 1; 0 for progress, which is not stored
+	Number        uint64           `protobuf:"varint,9,opt,name=number,proto3" json:"number,omitempty"`                // from 1; 0 for progress and downloads, which are not stored
 	UnixMs        int64            `protobuf:"varint,11,opt,name=unix_ms,json=unixMs,proto3" json:"unix_ms,omitempty"` // by the head's clock
 	Fault         bool             `protobuf:"varint,12,opt,name=fault,proto3" json:"fault,omitempty"`                 // the note reports a failure
 	Splits        []*Split         `protobuf:"bytes,13,rep,name=splits,proto3" json:"splits,omitempty"`                // step times by rank, about once a second
@@ -1110,6 +1111,15 @@ func (x *JobEvent) GetTrace() *Trace {
 	return nil
 }
 
+func (x *JobEvent) GetDownload() *Download {
+	if x != nil {
+		if x, ok := x.Event.(*JobEvent_Download); ok {
+			return x.Download
+		}
+	}
+	return nil
+}
+
 func (x *JobEvent) GetNumber() uint64 {
 	if x != nil {
 		return x.Number
@@ -1178,6 +1188,10 @@ type JobEvent_Trace struct {
 	Trace *Trace `protobuf:"bytes,10,opt,name=trace,proto3,oneof"`
 }
 
+type JobEvent_Download struct {
+	Download *Download `protobuf:"bytes,14,opt,name=download,proto3,oneof"`
+}
+
 func (*JobEvent_Group) isJobEvent_Event() {}
 
 func (*JobEvent_Progress) isJobEvent_Event() {}
@@ -1195,6 +1209,8 @@ func (*JobEvent_End) isJobEvent_Event() {}
 func (*JobEvent_Accepted) isJobEvent_Event() {}
 
 func (*JobEvent_Trace) isJobEvent_Event() {}
+
+func (*JobEvent_Download) isJobEvent_Event() {}
 
 // Accepted says that a job has its folder, and a place in the queue.
 type Accepted struct {
@@ -1459,6 +1475,75 @@ func (x *Progress) GetLossWeight() float64 {
 	return 0
 }
 
+// A Download is how far a worker has fetched a model's weights, in bytes.
+type Download struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Model         string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	Done          int64                  `protobuf:"varint,2,opt,name=done,proto3" json:"done,omitempty"`
+	Total         int64                  `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
+	Ended         bool                   `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Download) Reset() {
+	*x = Download{}
+	mi := &file_job_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Download) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Download) ProtoMessage() {}
+
+func (x *Download) ProtoReflect() protoreflect.Message {
+	mi := &file_job_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Download.ProtoReflect.Descriptor instead.
+func (*Download) Descriptor() ([]byte, []int) {
+	return file_job_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Download) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Download) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *Download) GetTotal() int64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *Download) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
 // A Split is a rank's step time by phase, summed since the first step of its generation.
 type Split struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1470,7 +1555,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_job_proto_msgTypes[12]
+	mi := &file_job_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1567,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[12]
+	mi := &file_job_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1580,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{12}
+	return file_job_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Split) GetSteps() int64 {
@@ -1527,7 +1612,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_job_proto_msgTypes[13]
+	mi := &file_job_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1624,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[13]
+	mi := &file_job_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1637,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{13}
+	return file_job_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Trace) GetRank() int32 {
@@ -1614,7 +1699,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_job_proto_msgTypes[14]
+	mi := &file_job_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1711,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[14]
+	mi := &file_job_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1724,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{14}
+	return file_job_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Report) GetCommit() int64 {
@@ -1701,7 +1786,7 @@ type Published struct {
 
 func (x *Published) Reset() {
 	*x = Published{}
-	mi := &file_job_proto_msgTypes[15]
+	mi := &file_job_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1713,7 +1798,7 @@ func (x *Published) String() string {
 func (*Published) ProtoMessage() {}
 
 func (x *Published) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[15]
+	mi := &file_job_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1726,7 +1811,7 @@ func (x *Published) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Published.ProtoReflect.Descriptor instead.
 func (*Published) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{15}
+	return file_job_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Published) GetPath() string {
@@ -1754,7 +1839,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_job_proto_msgTypes[16]
+	mi := &file_job_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1851,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[16]
+	mi := &file_job_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1864,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{16}
+	return file_job_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Output) GetRank() int32 {
@@ -1823,7 +1908,7 @@ type End struct {
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_job_proto_msgTypes[17]
+	mi := &file_job_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1920,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[17]
+	mi := &file_job_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1933,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{17}
+	return file_job_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *End) GetGeneration() uint64 {
@@ -1982,7 +2067,7 @@ type Chosen struct {
 
 func (x *Chosen) Reset() {
 	*x = Chosen{}
-	mi := &file_job_proto_msgTypes[18]
+	mi := &file_job_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1994,7 +2079,7 @@ func (x *Chosen) String() string {
 func (*Chosen) ProtoMessage() {}
 
 func (x *Chosen) ProtoReflect() protoreflect.Message {
-	mi := &file_job_proto_msgTypes[18]
+	mi := &file_job_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2007,7 +2092,7 @@ func (x *Chosen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chosen.ProtoReflect.Descriptor instead.
 func (*Chosen) Descriptor() ([]byte, []int) {
-	return file_job_proto_rawDescGZIP(), []int{18}
+	return file_job_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Chosen) GetCheckpoint() string {
@@ -2147,7 +2232,7 @@ const file_job_proto_rawDesc = "" +
 	"\benv_vars\x18\x04 \x03(\v2\x1c.gyre.v1.Parent.EnvVarsEntryR\aenvVars\x1a:\n" +
 	"\fEnvVarsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xae\x04\n" +
 	"\bJobEvent\x12-\n" +
 	"\x05group\x18\x01 \x01(\v2\x15.gyre.v1.GroupStartedH\x00R\x05group\x12/\n" +
 	"\bprogress\x18\x02 \x01(\v2\x11.gyre.v1.ProgressH\x00R\bprogress\x12)\n" +
@@ -2158,7 +2243,8 @@ const file_job_proto_rawDesc = "" +
 	"\x03end\x18\a \x01(\v2\f.gyre.v1.EndH\x00R\x03end\x12/\n" +
 	"\baccepted\x18\b \x01(\v2\x11.gyre.v1.AcceptedH\x00R\baccepted\x12&\n" +
 	"\x05trace\x18\n" +
-	" \x01(\v2\x0e.gyre.v1.TraceH\x00R\x05trace\x12\x16\n" +
+	" \x01(\v2\x0e.gyre.v1.TraceH\x00R\x05trace\x12/\n" +
+	"\bdownload\x18\x0e \x01(\v2\x11.gyre.v1.DownloadH\x00R\bdownload\x12\x16\n" +
 	"\x06number\x18\t \x01(\x04R\x06number\x12\x17\n" +
 	"\aunix_ms\x18\v \x01(\x03R\x06unixMs\x12\x14\n" +
 	"\x05fault\x18\f \x01(\bR\x05fault\x12&\n" +
@@ -2193,7 +2279,12 @@ const file_job_proto_rawDesc = "" +
 	"unix_nanos\x18\x04 \x01(\x03R\tunixNanos\x12\x12\n" +
 	"\x04loss\x18\x05 \x01(\x01R\x04loss\x12\x1f\n" +
 	"\vloss_weight\x18\x06 \x01(\x01R\n" +
-	"lossWeight\"3\n" +
+	"lossWeight\"`\n" +
+	"\bDownload\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12\x12\n" +
+	"\x04done\x18\x02 \x01(\x03R\x04done\x12\x14\n" +
+	"\x05total\x18\x03 \x01(\x03R\x05total\x12\x14\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\"3\n" +
 	"\x05Split\x12\x14\n" +
 	"\x05steps\x18\x01 \x01(\x03R\x05steps\x12\x14\n" +
 	"\x05nanos\x18\x02 \x03(\x03R\x05nanos\"\x9c\x01\n" +
@@ -2283,7 +2374,7 @@ func file_job_proto_rawDescGZIP() []byte {
 }
 
 var file_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_job_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_job_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_job_proto_goTypes = []any{
 	(Outcome)(0),         // 0: gyre.v1.Outcome
 	(*JobSpec)(nil),      // 1: gyre.v1.JobSpec
@@ -2298,62 +2389,64 @@ var file_job_proto_goTypes = []any{
 	(*Accepted)(nil),     // 10: gyre.v1.Accepted
 	(*GroupStarted)(nil), // 11: gyre.v1.GroupStarted
 	(*Progress)(nil),     // 12: gyre.v1.Progress
-	(*Split)(nil),        // 13: gyre.v1.Split
-	(*Trace)(nil),        // 14: gyre.v1.Trace
-	(*Report)(nil),       // 15: gyre.v1.Report
-	(*Published)(nil),    // 16: gyre.v1.Published
-	(*Output)(nil),       // 17: gyre.v1.Output
-	(*End)(nil),          // 18: gyre.v1.End
-	(*Chosen)(nil),       // 19: gyre.v1.Chosen
-	nil,                  // 20: gyre.v1.JobSpec.ResourcesEntry
-	nil,                  // 21: gyre.v1.JobSpec.ParamsEntry
-	nil,                  // 22: gyre.v1.Command.MetadataEntry
-	nil,                  // 23: gyre.v1.Command.EnvVarsEntry
-	nil,                  // 24: gyre.v1.Replica.EnvEntry
-	nil,                  // 25: gyre.v1.Parent.EnvVarsEntry
-	nil,                  // 26: gyre.v1.Accepted.ParamsEntry
-	nil,                  // 27: gyre.v1.Report.MetricsEntry
-	nil,                  // 28: gyre.v1.End.MetricsEntry
-	nil,                  // 29: gyre.v1.Chosen.MetricsEntry
+	(*Download)(nil),     // 13: gyre.v1.Download
+	(*Split)(nil),        // 14: gyre.v1.Split
+	(*Trace)(nil),        // 15: gyre.v1.Trace
+	(*Report)(nil),       // 16: gyre.v1.Report
+	(*Published)(nil),    // 17: gyre.v1.Published
+	(*Output)(nil),       // 18: gyre.v1.Output
+	(*End)(nil),          // 19: gyre.v1.End
+	(*Chosen)(nil),       // 20: gyre.v1.Chosen
+	nil,                  // 21: gyre.v1.JobSpec.ResourcesEntry
+	nil,                  // 22: gyre.v1.JobSpec.ParamsEntry
+	nil,                  // 23: gyre.v1.Command.MetadataEntry
+	nil,                  // 24: gyre.v1.Command.EnvVarsEntry
+	nil,                  // 25: gyre.v1.Replica.EnvEntry
+	nil,                  // 26: gyre.v1.Parent.EnvVarsEntry
+	nil,                  // 27: gyre.v1.Accepted.ParamsEntry
+	nil,                  // 28: gyre.v1.Report.MetricsEntry
+	nil,                  // 29: gyre.v1.End.MetricsEntry
+	nil,                  // 30: gyre.v1.Chosen.MetricsEntry
 }
 var file_job_proto_depIdxs = []int32{
-	20, // 0: gyre.v1.JobSpec.resources:type_name -> gyre.v1.JobSpec.ResourcesEntry
+	21, // 0: gyre.v1.JobSpec.resources:type_name -> gyre.v1.JobSpec.ResourcesEntry
 	2,  // 1: gyre.v1.JobSpec.command:type_name -> gyre.v1.Command
 	8,  // 2: gyre.v1.JobSpec.parent:type_name -> gyre.v1.Parent
-	21, // 3: gyre.v1.JobSpec.params:type_name -> gyre.v1.JobSpec.ParamsEntry
+	22, // 3: gyre.v1.JobSpec.params:type_name -> gyre.v1.JobSpec.ParamsEntry
 	3,  // 4: gyre.v1.Command.replicas:type_name -> gyre.v1.Replica
-	22, // 5: gyre.v1.Command.metadata:type_name -> gyre.v1.Command.MetadataEntry
-	23, // 6: gyre.v1.Command.env_vars:type_name -> gyre.v1.Command.EnvVarsEntry
+	23, // 5: gyre.v1.Command.metadata:type_name -> gyre.v1.Command.MetadataEntry
+	24, // 6: gyre.v1.Command.env_vars:type_name -> gyre.v1.Command.EnvVarsEntry
 	4,  // 7: gyre.v1.Command.modules:type_name -> gyre.v1.Module
 	5,  // 8: gyre.v1.Command.pip:type_name -> gyre.v1.Pip
-	24, // 9: gyre.v1.Replica.env:type_name -> gyre.v1.Replica.EnvEntry
+	25, // 9: gyre.v1.Replica.env:type_name -> gyre.v1.Replica.EnvEntry
 	4,  // 10: gyre.v1.Workspace.modules:type_name -> gyre.v1.Module
 	6,  // 11: gyre.v1.Parent.workspace:type_name -> gyre.v1.Workspace
-	25, // 12: gyre.v1.Parent.env_vars:type_name -> gyre.v1.Parent.EnvVarsEntry
+	26, // 12: gyre.v1.Parent.env_vars:type_name -> gyre.v1.Parent.EnvVarsEntry
 	11, // 13: gyre.v1.JobEvent.group:type_name -> gyre.v1.GroupStarted
 	12, // 14: gyre.v1.JobEvent.progress:type_name -> gyre.v1.Progress
-	15, // 15: gyre.v1.JobEvent.report:type_name -> gyre.v1.Report
-	16, // 16: gyre.v1.JobEvent.published:type_name -> gyre.v1.Published
-	17, // 17: gyre.v1.JobEvent.output:type_name -> gyre.v1.Output
-	18, // 18: gyre.v1.JobEvent.end:type_name -> gyre.v1.End
+	16, // 15: gyre.v1.JobEvent.report:type_name -> gyre.v1.Report
+	17, // 16: gyre.v1.JobEvent.published:type_name -> gyre.v1.Published
+	18, // 17: gyre.v1.JobEvent.output:type_name -> gyre.v1.Output
+	19, // 18: gyre.v1.JobEvent.end:type_name -> gyre.v1.End
 	10, // 19: gyre.v1.JobEvent.accepted:type_name -> gyre.v1.Accepted
-	14, // 20: gyre.v1.JobEvent.trace:type_name -> gyre.v1.Trace
-	13, // 21: gyre.v1.JobEvent.splits:type_name -> gyre.v1.Split
-	26, // 22: gyre.v1.Accepted.params:type_name -> gyre.v1.Accepted.ParamsEntry
-	12, // 23: gyre.v1.GroupStarted.progress:type_name -> gyre.v1.Progress
-	27, // 24: gyre.v1.Report.metrics:type_name -> gyre.v1.Report.MetricsEntry
-	12, // 25: gyre.v1.Report.progress:type_name -> gyre.v1.Progress
-	0,  // 26: gyre.v1.End.outcome:type_name -> gyre.v1.Outcome
-	12, // 27: gyre.v1.End.progress:type_name -> gyre.v1.Progress
-	28, // 28: gyre.v1.End.metrics:type_name -> gyre.v1.End.MetricsEntry
-	13, // 29: gyre.v1.End.splits:type_name -> gyre.v1.Split
-	19, // 30: gyre.v1.End.chosen:type_name -> gyre.v1.Chosen
-	29, // 31: gyre.v1.Chosen.metrics:type_name -> gyre.v1.Chosen.MetricsEntry
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	15, // 20: gyre.v1.JobEvent.trace:type_name -> gyre.v1.Trace
+	13, // 21: gyre.v1.JobEvent.download:type_name -> gyre.v1.Download
+	14, // 22: gyre.v1.JobEvent.splits:type_name -> gyre.v1.Split
+	27, // 23: gyre.v1.Accepted.params:type_name -> gyre.v1.Accepted.ParamsEntry
+	12, // 24: gyre.v1.GroupStarted.progress:type_name -> gyre.v1.Progress
+	28, // 25: gyre.v1.Report.metrics:type_name -> gyre.v1.Report.MetricsEntry
+	12, // 26: gyre.v1.Report.progress:type_name -> gyre.v1.Progress
+	0,  // 27: gyre.v1.End.outcome:type_name -> gyre.v1.Outcome
+	12, // 28: gyre.v1.End.progress:type_name -> gyre.v1.Progress
+	29, // 29: gyre.v1.End.metrics:type_name -> gyre.v1.End.MetricsEntry
+	14, // 30: gyre.v1.End.splits:type_name -> gyre.v1.Split
+	20, // 31: gyre.v1.End.chosen:type_name -> gyre.v1.Chosen
+	30, // 32: gyre.v1.Chosen.metrics:type_name -> gyre.v1.Chosen.MetricsEntry
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_job_proto_init() }
@@ -2371,15 +2464,16 @@ func file_job_proto_init() {
 		(*JobEvent_End)(nil),
 		(*JobEvent_Accepted)(nil),
 		(*JobEvent_Trace)(nil),
+		(*JobEvent_Download)(nil),
 	}
-	file_job_proto_msgTypes[17].OneofWrappers = []any{}
+	file_job_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_job_proto_rawDesc), len(file_job_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -401,6 +401,7 @@ type Heartbeat struct {
 	Saving        bool                   `protobuf:"varint,5,opt,name=saving,proto3" json:"saving,omitempty"`                     // the function has returned, and checkpoints are still being written
 	WaitedMs      int64                  `protobuf:"varint,6,opt,name=waited_ms,json=waitedMs,proto3" json:"waited_ms,omitempty"` // the time spent blocked in all of them
 	Split         *Split                 `protobuf:"bytes,7,opt,name=split,proto3" json:"split,omitempty"`
+	Download      *Download              `protobuf:"bytes,8,opt,name=download,proto3" json:"download,omitempty"` // its last in this generation
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -480,6 +481,13 @@ func (x *Heartbeat) GetWaitedMs() int64 {
 func (x *Heartbeat) GetSplit() *Split {
 	if x != nil {
 		return x.Split
+	}
+	return nil
+}
+
+func (x *Heartbeat) GetDownload() *Download {
+	if x != nil {
+		return x.Download
 	}
 	return nil
 }
@@ -1003,7 +1011,7 @@ const file_worker_proto_rawDesc = "" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12!\n" +
 	"\fring_address\x18\x03 \x01(\tR\vringAddress\x12\x16\n" +
-	"\x06unseen\x18\x04 \x01(\tR\x06unseen\"\xf1\x01\n" +
+	"\x06unseen\x18\x04 \x01(\tR\x06unseen\"\xa0\x02\n" +
 	"\tHeartbeat\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1013,7 +1021,8 @@ const file_worker_proto_rawDesc = "" +
 	"\awaiting\x18\x04 \x01(\bR\awaiting\x12\x16\n" +
 	"\x06saving\x18\x05 \x01(\bR\x06saving\x12\x1b\n" +
 	"\twaited_ms\x18\x06 \x01(\x03R\bwaitedMs\x12$\n" +
-	"\x05split\x18\a \x01(\v2\x0e.gyre.v1.SplitR\x05split\"q\n" +
+	"\x05split\x18\a \x01(\v2\x0e.gyre.v1.SplitR\x05split\x12-\n" +
+	"\bdownload\x18\b \x01(\v2\x11.gyre.v1.DownloadR\bdownload\"q\n" +
 	"\aProfile\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1087,7 +1096,8 @@ var file_worker_proto_goTypes = []any{
 	(*Trace)(nil),         // 12: gyre.v1.Trace
 	(*Progress)(nil),      // 13: gyre.v1.Progress
 	(*Split)(nil),         // 14: gyre.v1.Split
-	(*JobSpec)(nil),       // 15: gyre.v1.JobSpec
+	(*Download)(nil),      // 15: gyre.v1.Download
+	(*JobSpec)(nil),       // 16: gyre.v1.JobSpec
 }
 var file_worker_proto_depIdxs = []int32{
 	2,  // 0: gyre.v1.WorkerMessage.hello:type_name -> gyre.v1.WorkerHello
@@ -1099,17 +1109,18 @@ var file_worker_proto_depIdxs = []int32{
 	4,  // 6: gyre.v1.WorkerMessage.profile:type_name -> gyre.v1.Profile
 	13, // 7: gyre.v1.Heartbeat.progress:type_name -> gyre.v1.Progress
 	14, // 8: gyre.v1.Heartbeat.split:type_name -> gyre.v1.Split
-	7,  // 9: gyre.v1.WorkerCommand.begin:type_name -> gyre.v1.Begin
-	6,  // 10: gyre.v1.WorkerCommand.welcome:type_name -> gyre.v1.WorkerWelcome
-	4,  // 11: gyre.v1.WorkerCommand.profile:type_name -> gyre.v1.Profile
-	10, // 12: gyre.v1.WorkerWelcome.last_report:type_name -> gyre.v1.Report
-	15, // 13: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
-	8,  // 14: gyre.v1.Begin.seat:type_name -> gyre.v1.Seat
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	15, // 9: gyre.v1.Heartbeat.download:type_name -> gyre.v1.Download
+	7,  // 10: gyre.v1.WorkerCommand.begin:type_name -> gyre.v1.Begin
+	6,  // 11: gyre.v1.WorkerCommand.welcome:type_name -> gyre.v1.WorkerWelcome
+	4,  // 12: gyre.v1.WorkerCommand.profile:type_name -> gyre.v1.Profile
+	10, // 13: gyre.v1.WorkerWelcome.last_report:type_name -> gyre.v1.Report
+	16, // 14: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
+	8,  // 15: gyre.v1.Begin.seat:type_name -> gyre.v1.Seat
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_worker_proto_init() }

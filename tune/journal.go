@@ -92,6 +92,12 @@ func (s *search) openJournal(ctx context.Context, target targetInfo) (err error)
 		return fault.Inputf("%s has files such as a run or a search writes, but no %s; choose another folder",
 			s.StoragePath, searchlog.JournalFile)
 	}
+	if target.pin != nil {
+		if j.Pins, err = target.pin(ctx, s.Params); err != nil {
+			_ = os.Remove(path)
+			return err
+		}
+	}
 	j.fresh = true
 	return write(j, j.Header, true)
 }

@@ -309,6 +309,13 @@ func (s *search) launch(ctx context.Context, t trial) error {
 			return nil
 		}
 	}
+	l.pins = s.journal.Pins
+	l.downloads = func(d gyre.Download) {
+		s.events <- func() error {
+			s.notify(t.ID, Progress{Download: &d})
+			return nil
+		}
+	}
 	own, cancel := context.WithCancel(ctx)
 	s.live[t.ID] = cancel
 	go func() {

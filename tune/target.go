@@ -8,6 +8,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/cluster/client"
 	"github.com/gyre/gyre/internal/cluster/resource"
@@ -35,6 +36,8 @@ type targetInfo struct {
 	oldDefaults map[string]json.RawMessage
 	// normalize, unless it is nil, gives the same text for values of a setting that mean the same. "" is no value.
 	normalize func(key, value string) string
+	// pin, unless it is nil, finds the commits of the models on the hub that any trial may start from.
+	pin func(context.Context, map[string]Space) (map[string]string, error)
 	// holdsOut is set if trials validate on a share of their rows, unless their epochs are tuned.
 	holdsOut bool
 	// monitored is the metric that a declared job goes by, without a prefix such as "val_".
@@ -69,10 +72,12 @@ type launch struct {
 	job    string // the id for it
 	labels map[string]string
 	// leftover has the ids of jobs that a killed search may have left. A runner reattaches to one, or stops it first.
-	leftover []string
-	log      io.Writer
-	report   func(number int, metrics map[string]float64)
-	waits    func(why string)
+	leftover  []string
+	log       io.Writer
+	report    func(number int, metrics map[string]float64)
+	waits     func(why string)
+	downloads func(gyre.Download)
+	pins      map[string]string
 }
 
 // An outcome is how a launch ended.

@@ -62,6 +62,9 @@ func Job(job gyre.Job) Target {
 	t.known.normalize = func(key, value string) string { return normalize(job, key, value) }
 	t.known.settings, _ = json.Marshal(settings)
 	t.known.reports = resolved.Epochs
+	t.known.pin = func(ctx context.Context, spaces map[string]Space) (map[string]string, error) {
+		return pinModels(ctx, job, spaces)
+	}
 
 	t.validate = func(params Params) error {
 		job, err := jobWith(job, params)
@@ -75,12 +78,12 @@ func Job(job gyre.Job) Target {
 		s, _ := jobspec.LookupFlag(key)
 		return s.Resume != jobspec.Fixed
 	}
-	t.start = func(ctx context.Context, params Params, where gyre.RunConfig, options []gyre.Option) (gyre.Result,
-		error) {
-		job, err := jobWith(job, params)
+	t.start = func(ctx context.Context, l launch, where gyre.RunConfig, options []gyre.Option) (gyre.Result, error) {
+		job, err := jobWith(job, l.Params)
 		if err != nil {
 			return gyre.Result{}, err
 		}
+		job = declared.Pins(l.pins).Apply(job)
 		job.StoragePath, job.Resume, job.Threads = where.StoragePath, where.Resume, cmp.Or(job.Threads, where.Threads)
 		if job.Epochs == 0 && job.Folds == 0 && !validates(job) { // trials are compared on the same rows
 			job.ValidationFraction = heldOut
@@ -120,6 +123,19 @@ func pinDefaults(settings map[string]json.RawMessage, resolved gyre.Job) (oldDef
 		oldDefaults["model"] = []byte(`"mlp:256,256"`)
 	}
 	return oldDefaults
+}
+
+// pinModels finds the commits of the models on the hub that a job names, or that are among its parameters' choices.
+func pinModels(ctx context.Context, job gyre.Job, spaces map[string]Space) (declared.Pins, error) {
+	pins := declared.Pins{}
+	for _, space := range spaces {
+		for _, choice := range space.choices {
+			if err := pins.Add(ctx, gyre.Job{Weights: string(choice)}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return pins, pins.Add(ctx, job)
 }
 
 // normalize gives the ways to write a setting's zero one form, which is "" if the zero is the job's default anyway.
@@ -163,9 +179,8 @@ func Function[S any](f *gyre.Function[S], settings S, run gyre.RunConfig) Target
 		_, err := withParams(settings, params)
 		return err
 	}
-	t.start = func(ctx context.Context, params Params, where gyre.RunConfig, options []gyre.Option) (gyre.Result,
-		error) {
-		settings, err := withParams(settings, params)
+	t.start = func(ctx context.Context, l launch, where gyre.RunConfig, options []gyre.Option) (gyre.Result, error) {
+		settings, err := withParams(settings, l.Params)
 		if err != nil {
 			return gyre.Result{}, err
 		}
@@ -187,7 +202,7 @@ type training struct {
 	where    gyre.RunConfig
 	validate func(Params) error
 	changes  func(string) bool
-	start    func(context.Context, Params, gyre.RunConfig, []gyre.Option) (gyre.Result, error)
+	start    func(context.Context, launch, gyre.RunConfig, []gyre.Option) (gyre.Result, error)
 }
 
 func (t *training) info() targetInfo          { return t.known }
@@ -253,6 +268,8 @@ func (r *trainingRunner) run(ctx context.Context, l launch) (o outcome) {
 		switch e.Kind {
 		case gyre.EventAccepted:
 			o.notAccepted = false
+		case gyre.EventDownload:
+			l.downloads(e.Download)
 		case gyre.EventGroup:
 			o.began = true
 		case gyre.EventReport:
@@ -273,7 +290,7 @@ func (r *trainingRunner) run(ctx context.Context, l launch) (o outcome) {
 	where := r.where
 	o.notAccepted = r.head != nil
 	where.StoragePath, where.Resume = l.folder, l.Launches > 1
-	result, err := r.start(ctx, l.Params, where, append(options, gyre.InSeries(&r.series), gyre.WithJobID(l.job),
+	result, err := r.start(ctx, l, where, append(options, gyre.InSeries(&r.series), gyre.WithJobID(l.job),
 		gyre.WithParams(l.labels), gyre.StopAfter(l.Limit)))
 	if result.Reports > 0 { // a search that was killed may have missed it
 		l.report(result.Reports, result.Metrics)

@@ -21,6 +21,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/base/suggest"
 	"github.com/gyre/gyre/internal/observe/leaderboard"
@@ -93,6 +94,8 @@ type Progress struct {
 	Earlier bool
 	// Waiting is set if all trials wait in a cluster's queue, and says why this one does.
 	Waiting string
+	// Download is set while the trial's workers download its first weights.
+	Download *gyre.Download
 }
 
 // A Result is what a search found.

@@ -15,6 +15,7 @@ import (
 	"github.com/gyre/gyre/internal/base/jsonfloat"
 	"github.com/gyre/gyre/internal/cluster/headconn"
 	"github.com/gyre/gyre/internal/compute/cuda"
+	"github.com/gyre/gyre/internal/hf/hub"
 	"github.com/gyre/gyre/internal/trainer"
 	"github.com/gyre/gyre/proto"
 	"github.com/gyre/gyre/worker/internal/progress"
@@ -141,7 +142,8 @@ func (w *Worker) call(function Func) error {
 			}
 			done <- err
 		}()
-		err = function(trainer.WithLoop(w.ctx, trainerHooks{w}), w, w.begin.GetJob().GetSettings())
+		ctx := hub.WithProgress(trainer.WithLoop(w.ctx, trainerHooks{w}), w.showDownload)
+		err = function(ctx, w, w.begin.GetJob().GetSettings())
 	}()
 	return <-done
 }

@@ -126,6 +126,7 @@ func (p *process) start(generation uint64, begin *proto.Begin) headconn.Task {
 		Abort: func() { w.cancel(errAborted) },
 		Heartbeat: func(beat *proto.Heartbeat) {
 			beat.Progress, beat.Split, beat.Saving = w.shown.read(), w.shown.split(), w.saving.Load()
+			beat.Download = w.download.Load()
 			w.comm.Heartbeat(beat)
 		},
 	}

@@ -47,8 +47,9 @@ type Worker struct {
 	err   error // once it is set, loops end and methods return it
 
 	// The heartbeat's goroutine reads these.
-	shown  shownProgress
-	saving atomic.Bool
+	shown    shownProgress
+	saving   atomic.Bool
+	download atomic.Pointer[proto.Download]
 }
 
 func newWorker(p *process, generation uint64, begin *proto.Begin) *Worker {

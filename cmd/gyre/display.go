@@ -35,6 +35,9 @@ type display struct {
 	elapsed               time.Duration // since the first step
 	firstStep, step, goal int64
 	rate                  float64
+
+	downloadBegan time.Time // zero if none is under way
+	firstBytes    int64
 }
 
 func newDisplay(out *os.File) *display {
@@ -45,6 +48,8 @@ func (d *display) event(e gyre.Event) {
 	switch e.Kind {
 	case gyre.EventAccepted:
 		d.linef("%s is on the cluster", e.JobID)
+	case gyre.EventDownload:
+		d.download(e.Download)
 	case gyre.EventGroup:
 		if !d.begun {
 			d.begun, d.firstStep = true, e.Step+1
@@ -77,17 +82,21 @@ func (d *display) event(e gyre.Event) {
 
 func (d *display) advance(e gyre.Event) {
 	d.step, d.goal, d.rate, d.elapsed = e.Step, e.TotalSteps, e.RowsPerSecond, e.Elapsed
-	if !d.terminal {
-		return
+	if d.terminal {
+		d.drawBar(d.step, d.goal, d.status())
 	}
+}
+
+// drawBar replaces the last line of a terminal. A goal of 0 is not known.
+func (d *display) drawBar(done, goal int64, status string) {
 	columns, _, err := term.GetSize(int(d.out.Fd()))
 	if err != nil || columns <= 0 {
 		columns = 80
 	}
 	// A line that wrapped could not be erased, so the last column stays free.
-	d.bar = d.status()
-	if width := min(maxBarWidth, columns-len(d.bar)-4); width >= 5 && d.goal > 0 {
-		filled := int(int64(width) * min(d.step, d.goal) / d.goal)
+	d.bar = status
+	if width := min(maxBarWidth, columns-len(d.bar)-4); width >= 5 && goal > 0 {
+		filled := int(int64(width) * min(done, goal) / goal)
 		d.bar = "[" + strings.Repeat("=", filled) + strings.Repeat(" ", width-filled) + "] " + d.bar
 	} else {
 		d.bar = d.bar[:min(len(d.bar), columns-1)]

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -35,6 +36,8 @@ type searchDisplay struct {
 	waited string // the last reason that was printed
 	drawn  int    // the lines that are to be erased
 	drawAt time.Time
+	// downloader is the trial whose download is shown, or 0.
+	downloader int
 }
 
 func newSearchDisplay(d *display, cfg tune.Config) *searchDisplay {
@@ -47,6 +50,18 @@ func newSearchDisplay(d *display, cfg tune.Config) *searchDisplay {
 // update reports whether the trial has just ended or paused.
 func (b *searchDisplay) update(p tune.Progress) (halted bool) {
 	t := p.Trial
+	if p.Download != nil { // its bar takes the table's place
+		b.write(b.erasure())
+		if b.downloader = cmp.Or(b.downloader, t.ID); b.downloader == t.ID {
+			b.download(*p.Download)
+		}
+		if b.downloadBegan.IsZero() {
+			b.downloader = 0
+		}
+		return false
+	} else if b.clearBar(); b.downloader == t.ID {
+		b.downloader, b.downloadBegan = 0, time.Time{}
+	}
 	halted, news := t.State != tune.Running && !p.Earlier, t.State != b.trials[t.ID].State && !p.Earlier
 	switch b.last, b.trials[t.ID] = p, t; {
 	case p.Waiting != "":
@@ -170,6 +185,7 @@ func clip(line string, columns int) string {
 }
 
 func (b *searchDisplay) summary(r tune.Result) {
+	b.clearBar()
 	if b.write(b.erasure()); len(r.Trials) == 0 {
 		return
 	}

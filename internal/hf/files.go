@@ -36,8 +36,9 @@ func Settings(ctx context.Context, weights string) (dir string, err error) {
 	return onHub(ctx, weights, (*hub.Client).Settings)
 }
 
-// Weights returns the folder of [Settings], with the safetensors too. progress may be nil. It is called only if there
-// is something to download, one call at a time.
+// Weights returns the folder of [Settings], with the safetensors too. progress is called only if there is something
+// to download, one call at a time. If it is nil, the function of [hub.WithProgress] is called, which the context of a
+// training function has: the run then shows the download, and does not count it against the step timeout.
 func Weights(ctx context.Context, weights string, progress func(Progress)) (dir string, err error) {
 	if !IsHub(weights) {
 		return weights, nil

@@ -47,7 +47,7 @@ var docs = map[string]Doc{
 	"Layers":                  {"The model", "a network's layers, in place of a model", "", "models.md#a-list-of-layers"},
 	"Activation":              {"The model", "the function after each hidden layer", "the architecture's own, which is relu for most", ""},
 	"Dropout":                 {"The model", "the dropout `probability` after each hidden layer", "0; 0.15 for tabular, unless it has very many rows and ids", ""},
-	"Weights":                 {"The model", "where the first weights come from: a safetensors `file`, a Hugging Face model's folder or another run", "", "checkpoints.md#starting-from-weights"},
+	"Weights":                 {"The model", "where the first weights come from: hf://OWNER/NAME, such a model's `folder`, a safetensors file or a run", "", "checkpoints.md#starting-from-weights"},
 	"Reset":                   {"The model", "the `layers` that start afresh, and not from those weights", "", ""},
 	"Freeze":                  {"The model", "the `layers` that are not trained, such as conv1,layer1, or globs of their names", "", ""},
 	"Epochs":                  {"Training", "the `number` of passes over the data, or of boosting rounds", "chosen from held-out rows", "defaults.md#how-long-to-train"},

@@ -161,7 +161,7 @@ type Job struct {
 	// Dropout is the dropout `probability` after each hidden layer.
 	// Default: 0; 0.15 for tabular, unless it has very many rows and ids
 	Dropout float64 `json:"dropout,omitempty" resume:"fixed" trainer:"networks"`
-	// Weights is where the first weights come from: a safetensors `file`, a Hugging Face model's folder or another run.
+	// Weights is where the first weights come from: hf://OWNER/NAME, such a model's `folder`, a safetensors file or a run.
 	// See checkpoints.md#starting-from-weights
 	Weights string `json:"weights,omitempty" resume:"fixed" trainer:"networks" path:"other"`
 	// Reset lists the `layers` that start afresh, and not from those weights.

@@ -26,6 +26,8 @@ type Description struct {
 	ValidationFingerprint string `json:"validation_fingerprint,omitempty"`
 	// Resumption names the call of Train that wrote the checkpoint, if that resumed a run.
 	Resumption string `json:"resumption,omitempty"`
+	// Pins has the commit that each hf:// branch or tag named when the run began.
+	Pins map[string]string `json:"pins,omitempty"`
 }
 
 // An Exposure says which rows a model has trained on, so that a run that starts from it can avoid scoring them.

@@ -182,9 +182,15 @@ func (c *Core) tickStop(j *job) {
 }
 
 // detectStuckRank fails the job when one rank has waited too long in a collective that another live rank has not
-// entered. That is a bug in the job's code, so a new worker would not help.
+// entered. That is a bug in the job's code, so a new worker would not help. The wait for a rank that is
+// downloading does not count, since a download has timeouts of its own.
 func (c *Core) detectStuckRank(j *job) {
 	limit, group := time.Duration(j.spec.GetStepTimeoutMs())*time.Millisecond, j.inState(busy)
+	if slices.ContainsFunc(group, (*worker).downloading) {
+		for _, w := range group {
+			w.waited, w.sinceCollective = 0, 0
+		}
+	}
 	for _, waiter := range group {
 		if waiter.waited <= limit {
 			continue

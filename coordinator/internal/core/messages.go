@@ -102,7 +102,9 @@ func (c *Core) heartbeat(w *worker, beat *proto.Heartbeat) {
 	if beat.GetCollectives() != w.beat.GetCollectives() || beat.GetWaiting() {
 		w.sinceCollective = 0
 	}
+	before := w.beat.GetDownload()
 	w.beat = beat
+	c.showDownload(w, before)
 	j.setSplit(w, beat.GetSplit())
 	if progress := beat.GetProgress(); w.Rank == 0 && j.Announced == j.Generation &&
 		progress.GetStep() > j.Progress.GetStep() {

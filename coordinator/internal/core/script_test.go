@@ -191,10 +191,13 @@ func (p *player) play(verb string, args []string) {
 			delete(p.beats, n(i))
 			c.WorkerDisconnected(n(i))
 		}
-	case "beats": // WORKER GENERATION COLLECTIVES working|waiting|saving
+	case "beats": // WORKER GENERATION COLLECTIVES working|waiting|saving|downloading|downloaded
 		p.beats[n(0)] = &proto.Heartbeat{
 			Generation: n(1), Collectives: n(2), Waiting: args[3] == "waiting", Saving: args[3] == "saving",
 			WaitedMs: p.beats[n(0)].GetWaitedMs(),
+		}
+		if strings.HasPrefix(args[3], "download") {
+			p.beats[n(0)].Download = &proto.Download{Ended: args[3] == "downloaded"}
 		}
 	case "freeze":
 		delete(p.beats, n(0))
@@ -335,6 +338,8 @@ func describe(a Action) string {
 			event.GetGroup().GetPids())
 	case event.GetReport() != nil:
 		return fmt.Sprintf("job %s: report %d.%d", a.Job, event.GetReport().GetCommit(), event.GetReport().GetIndex())
+	case event.GetDownload() != nil:
+		return fmt.Sprintf("job %s: download, ended %v", a.Job, event.GetDownload().GetEnded())
 	case event.GetPublished() != nil:
 		return fmt.Sprintf("job %s: checkpoint", a.Job)
 	case event.GetEnd() != nil:

@@ -34,16 +34,25 @@ type Tenant struct {
 }
 
 // MayName reports whether a tenant's job may read or write at a path, glob or URL. It goes by the
-// text, since only the nodes see the files, so a link inside one of the tenant's folders is followed.
+// text, since only the nodes see the files, so a link inside one of the tenant's folders is followed. A model on the hub
+// is like a folder in its owner's, and its revisions are like folders in it.
 func (t Tenant) MayName(path string) bool {
+	path = revisionAsFolder(path)
 	return !t.DeclaredOnly || slices.ContainsFunc(t.Paths, func(root string) bool {
 		// A URL's settings, which may name another server, must be the folder's own.
-		root, settings, _ := strings.Cut(root, "?")
+		root, settings, _ := strings.Cut(revisionAsFolder(root), "?")
 		inside, same := strings.CutSuffix(path, strings.TrimSuffix("?"+settings, "?"))
 		rest, below := strings.CutPrefix(inside+"/", strings.TrimSuffix(root, "/")+"/")
 		escapes := strings.Contains(rest, "..") || strings.Contains(root, "://") && strings.ContainsAny(rest, "?%#")
 		return same && below && !escapes
 	})
+}
+
+func revisionAsFolder(path string) string {
+	if strings.HasPrefix(path, "hf://") {
+		return strings.Replace(path, "@", "/@", 1)
+	}
+	return path
 }
 
 // A Set is tenants by their ids. One that it lacks has no token and no limits.

@@ -62,6 +62,20 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
+func TestModelsOnTheHubMustBeListed(t *testing.T) {
+	tenant := Tenant{DeclaredOnly: true, Paths: []string{"/data", "hf://org", "hf://a/b", "hf://c/d@v1"}}
+	for want, paths := range map[bool][]string{
+		true:  {"hf://org/x", "hf://org/x@refs/pr/1", "hf://a/b", "hf://a/b@dev", "hf://c/d@v1"},
+		false: {"hf://other/x", "hf://org2/x", "hf://a/bc", "hf://a/c@b", "hf://c/d", "hf://c/d@v2", "hf://org/../a/c"},
+	} {
+		for _, path := range paths {
+			if tenant.MayName(path) != want {
+				t.Errorf("%s: want %v", path, want)
+			}
+		}
+	}
+}
+
 func TestMayName(t *testing.T) {
 	tenant := Tenant{DeclaredOnly: true, Paths: []string{"/data/a/", "s3://b/in", "s3://c?region=r"}}
 	for want, paths := range map[bool][]string{

@@ -76,7 +76,7 @@ func (c *Client) pin(ctx context.Context, m Model) (Model, error) {
 	_, err := c.ask(ctx, c.api(m, "revision"), known.Pinned(), &answer)
 	now := Model{m.repo, answer.SHA}
 	switch {
-	case err != nil && known.Pinned() && ctx.Err() == nil:
+	case err != nil && known.Pinned() && ctx.Err() == nil && !errors.Is(err, errNoRevision):
 		return known, nil
 	case err != nil:
 		return m, err

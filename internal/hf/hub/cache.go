@@ -133,10 +133,11 @@ func (f folder) prepare() error {
 	return cmp.Or(os.MkdirAll(f.path("blobs"), 0o777), os.MkdirAll(filepath.Join(f.cache, ".locks", f.name), 0o777))
 }
 
-// lock takes the lock of a blob, and calls waiting now and then while another has it.
-func (f folder) lock(ctx context.Context, hash string, waiting func()) (*os.File, error) {
+// lock takes the lock of a blob. While another process has it, lock reports how many bytes that one has downloaded, and
+// gives up once that has not changed for the patience.
+func (f folder) lock(ctx context.Context, hash string, patience time.Duration, report func(int64)) (*os.File, error) {
 	path := filepath.Join(f.cache, ".locks", f.name, hash+".lock")
-	for {
+	for bytes, changed := int64(0), time.Now(); time.Since(changed) < patience; {
 		lock, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o664)
 		if err != nil {
 			return nil, err
@@ -146,10 +147,27 @@ func (f folder) lock(ctx context.Context, hash string, waiting func()) (*os.File
 		if _ = filelock.Release(lock); err != nil && !errors.Is(err, filelock.ErrHeld) {
 			return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
 		}
-		if waiting(); !retry.Sleep(ctx, lockInterval) {
-			return nil, fmt.Errorf("waiting for another download: %w", ctx.Err())
+		if now := f.partialBytes(hash); now != bytes {
+			bytes, changed = now, time.Now()
+			report(bytes)
+		}
+		if !retry.Sleep(ctx, lockInterval) {
+			return nil, ctx.Err()
 		}
 	}
+	return nil, fmt.Errorf("another process holds %s, and has downloaded nothing for %v; end it", path, patience)
+}
+
+// partialBytes returns the size of the newest start of a blob. huggingface_hub puts a random part in its name.
+func (f folder) partialBytes(hash string) (bytes int64) {
+	var newest time.Time
+	names, _ := fs.Glob(os.DirFS(f.path("blobs")), hash+"*"+incomplete)
+	for _, name := range names {
+		if info, err := os.Stat(f.path("blobs", name)); err == nil && info.ModTime().After(newest) {
+			bytes, newest = info.Size(), info.ModTime()
+		}
+	}
+	return bytes
 }
 
 // link makes a blob a file of a snapshot. On a file system without links it moves the blob, as huggingface_hub does.

@@ -35,6 +35,7 @@ type Client struct {
 	offline  bool
 	// These are how long the hub may be silent, when asked about a model and for a file.
 	askTimeout, downloadTimeout time.Duration
+	lockTimeout                 time.Duration
 	retries                     retry.Policy
 	transport                   *http.Transport
 	freeBytes                   func(dir string) int64
@@ -62,7 +63,8 @@ func FromEnv() (*Client, error) {
 		offline:    isSet("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"),
 		askTimeout: timeout("HF_HUB_ETAG_TIMEOUT"), downloadTimeout: timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
 		retries: retry.Policy{First: 500 * time.Millisecond, Max: 8 * time.Second, Jitter: 0.2}, freeBytes: freeBytes,
-		transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true},
+		lockTimeout: 10 * time.Minute,
+		transport:   &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true},
 	}
 	if c.token == "" {
 		saved, _ := os.ReadFile(tokenFile) // public models need none
@@ -195,7 +197,7 @@ func (c *Client) refusal(r *http.Response) error {
 	case code == "GatedRepo":
 		return c.gated()
 	case code == "RevisionNotFound":
-		return fault.Inputf("the model has no such branch, tag or commit")
+		return errNoRevision
 	case code == "EntryNotFound":
 		return fault.Inputf("the hub lists this file, but does not have it")
 	case status == http.StatusUnauthorized && c.token != "" && code != "RepoNotFound":
@@ -218,4 +220,7 @@ func (c *Client) gated() error {
 		c.endpoint.Host)
 }
 
-var errOffline = fault.Inputf("it is not in the cache, and HF_HUB_OFFLINE is set; unset that to download it")
+var (
+	errNoRevision = fault.Inputf("the model has no such branch, tag or commit")
+	errOffline    = fault.Inputf("it is not in the cache, and HF_HUB_OFFLINE is set; unset that to download it")
+)

@@ -55,6 +55,7 @@ func (s *snapshot) fetch(ctx context.Context, names []string, progress func(Prog
 		return fault.Inputf("the download needs %s, and the disk of %s has %s free; make room, or set HF_HOME",
 			FormatBytes(needed), s.folder.cache, FormatBytes(free))
 	}
+	meter.tell()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelFiles)
 	for _, name := range missing {
@@ -66,9 +67,10 @@ func (s *snapshot) fetch(ctx context.Context, names []string, progress func(Prog
 		})
 	}
 	err := group.Wait()
-	if err == nil {
-		meter.finish()
+	if meter.now.Ended = true; err != nil {
+		meter.now.Done = min(meter.now.Done, meter.now.Total-1)
 	}
+	meter.tell()
 	return err
 }
 
@@ -86,11 +88,7 @@ func (s *snapshot) blameCache(err error) error {
 func (s *snapshot) fetchFile(ctx context.Context, name string, report func(bytes int64)) error {
 	f := s.files[name]
 	blob := s.folder.path("blobs", f.hash())
-	lock, err := s.folder.lock(ctx, f.hash(), func() {
-		if bytes := sizeAt(blob + incomplete); bytes >= 0 {
-			report(min(bytes, f.Size))
-		}
-	})
+	lock, err := s.folder.lock(ctx, f.hash(), s.client.lockTimeout, func(bytes int64) { report(min(bytes, f.Size)) })
 	if err != nil {
 		return err
 	}

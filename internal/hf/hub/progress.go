@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -8,11 +9,19 @@ import (
 
 const progressInterval = 100 * time.Millisecond
 
-// Progress is how far a download is, in bytes. Done includes what was resumed, and what another process downloads. It
-// equals Total only in the last report of a download that succeeds.
+// Progress is how far a download is, in bytes. Done includes what was resumed, and what another process downloads.
 type Progress struct {
 	Model       string // hf://OWNER/NAME
 	Done, Total int64
+	// Ended is set in the last report. Done is then Total if the download has succeeded, and less if not.
+	Ended bool
+}
+
+type progressKey struct{}
+
+// WithProgress returns a context under which [Client.Weights] calls progress, unless it is given another function.
+func WithProgress(ctx context.Context, progress func(Progress)) context.Context {
+	return context.WithValue(ctx, progressKey{}, progress)
 }
 
 // A meter sums the progress of files that download at once.
@@ -29,14 +38,13 @@ func (m *meter) set(name string, bytes int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.now.Done += bytes - m.files[name]
-	if m.files[name] = bytes; m.report != nil && m.now.Done < m.now.Total && time.Since(m.last) >= progressInterval {
-		m.last = time.Now()
-		m.report(m.now)
+	if m.files[name] = bytes; time.Since(m.last) >= progressInterval {
+		m.tell()
 	}
 }
 
-func (m *meter) finish() {
-	if m.report != nil {
+func (m *meter) tell() {
+	if m.last = time.Now(); m.report != nil {
 		m.report(m.now)
 	}
 }

@@ -37,6 +37,9 @@ func (c *Client) Settings(ctx context.Context, m Model) (dir string, err error) 
 // Weights returns the folder of [Client.Settings], with the safetensors too. progress may be nil. It is called only if
 // there is something to download, one call at a time, up to ten times a second.
 func (c *Client) Weights(ctx context.Context, m Model, progress func(Progress)) (dir string, err error) {
+	if progress == nil {
+		progress, _ = ctx.Value(progressKey{}).(func(Progress))
+	}
 	s, names, err := c.openWeights(ctx, m)
 	if err == nil {
 		err = s.fetchSettings(ctx)

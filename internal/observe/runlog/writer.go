@@ -73,6 +73,7 @@ func (w *writer) catchUp(ctx context.Context) error {
 func (w *writer) write(ctx context.Context, events []*proto.JobEvent) (err error) {
 	for _, e := range events {
 		switch {
+		case e.GetDownload() != nil: // it is only for display
 		case w.isOpen():
 			err = cmp.Or(err, w.add(e))
 		case e.GetAccepted() != nil:

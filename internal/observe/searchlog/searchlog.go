@@ -38,6 +38,8 @@ type Header struct {
 	Settings map[string]json.RawMessage `json:"settings"`
 	// DataBytes is the size of the data, wherever that has moved, or 0 if it is not known.
 	DataBytes int64 `json:"data_bytes,omitempty"`
+	// Pins has the commit that each hf:// branch or tag named when the search began.
+	Pins map[string]string `json:"pins,omitempty"`
 }
 
 // An Entry is a report, or the new state of some trials. A reader chooses its own types for a trial and for metrics.

@@ -62,7 +62,11 @@ func DryRun(ctx context.Context, job jobspec.Job, workers Workers) (Forecast, er
 	if stored, err := checkpoint.Inspect(ctx, job.StoragePath); job.Resume && err == nil {
 		last = &stored.Checkpoint
 	}
-	s, err := settle(ctx, job, last)
+	request := Request{Job: job}
+	if err := request.Pin(ctx); err != nil {
+		return Forecast{}, err
+	}
+	s, err := settle(ctx, request, last)
 	if err != nil {
 		return Forecast{}, err
 	}

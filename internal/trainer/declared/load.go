@@ -17,11 +17,12 @@ import (
 // load settles the job's settings and its length, reads its data, and checks them against the state that it goes on
 // from.
 func (r *run) load(ctx context.Context, request Request) error {
-	s, err := settle(ctx, request.Job, r.w.LastCheckpoint())
+	s, err := settle(ctx, request, r.w.LastCheckpoint())
 	if err != nil {
 		return err
 	}
 	r.Job, r.kind, r.pretrained, r.Resumption = s.job, kinds.Of(s.job), s.pretrained, request.Resumption
+	r.Pins = s.pins
 	ofTraining, err := r.readTraining(ctx, cmp.Or(rowsPath(request.TrainRows), r.Job.TrainPath), s)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/hf"
 	"github.com/gyre/gyre/internal/jobspec"
 	"github.com/gyre/gyre/internal/trainer"
 	"github.com/gyre/gyre/internal/trainer/kinds"
@@ -20,8 +21,12 @@ func withPretrained(ctx context.Context, j jobspec.Job) (_ jobspec.Job, run *tra
 	if j.Weights == "" || !can {
 		return j, nil, nil
 	}
-	// Otherwise they are bare weights, or reading them will say what is wrong.
-	if c, err := checkpoint.InspectWeights(ctx, j.Weights); err == nil {
+	if hf.IsHub(j.Weights) {
+		if _, err := hf.WeightBytes(ctx, j.Weights); err != nil { // it refuses pickles, before any data is read
+			return j, nil, err
+		}
+	} else if c, err := checkpoint.InspectWeights(ctx, j.Weights); err == nil {
+		// Otherwise they are bare weights, or reading them will say what is wrong.
 		run, _ = trainer.Describe(&c.Checkpoint)
 	}
 	if run != nil && kinds.Of(run.Job) != kind {
@@ -43,6 +48,7 @@ func (s settled) fit(
 	spec := needs.Spec
 	switch {
 	case spec.Text != nil:
+		spec.Text.Tokenizer = s.tokenizer
 	case s.earlier != nil && (s.earlier.Schema.IsLegacy() || j.Weights != ""):
 		spec.Base = s.earlier.Schema // any other is fitted as before, which the cache may have
 	case s.earlier == nil && s.pretrained != nil && kind.Data(s.pretrained.Job).Input == needs.Input:

@@ -19,6 +19,9 @@ type Request struct {
 	// Resumption names this call of Train if it resumes, so that workers can tell its own states from the one that it
 	// found.
 	Resumption string
+	// Pins has the commits of the job's models. PinFailure says why it lacks one.
+	Pins       Pins   `json:",omitempty"`
+	PinFailure string `json:",omitempty"`
 	// These are the files that hold the job's rows from memory: paths in the folder dir or, for
 	// workers on other machines, names in a file store.
 	TrainRows, ValidationRows string

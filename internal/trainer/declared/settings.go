@@ -9,6 +9,7 @@ import (
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/hf"
 	"github.com/gyre/gyre/internal/jobspec"
 	"github.com/gyre/gyre/internal/trainer"
 	"github.com/gyre/gyre/internal/trainer/kinds"
@@ -56,7 +57,7 @@ func ZeroIsDefault(j jobspec.Job, s jobspec.Setting) bool {
 
 // Check finds what is wrong with a job, short of reading its data, its run or its weights. The workers check the rest.
 func Check(j jobspec.Job) error {
-	if err := jobspec.Check(j); err != nil || !isComplete(j) {
+	if err := cmp.Or(checkHubURLs(j), jobspec.Check(j)); err != nil || !isComplete(j) {
 		return err
 	}
 	return cmp.Or(checkComplete(withDefaults(j)), checkSplit(j))
@@ -95,19 +96,29 @@ type settled struct {
 	earlier, pretrained *trainer.Description
 	// changes words how the job differs from the earlier run.
 	changes []string
+	pins    Pins
+	// tokenizer is the job's, as a path. The job has the URL of one on the hub, which is the same on every machine.
+	tokenizer string
 }
 
 // settle completes a job from its weights, from the state that it goes on from, if there is one, and from the defaults.
-func settle(ctx context.Context, job jobspec.Job, last *checkpoint.Checkpoint) (s settled, err error) {
+func settle(ctx context.Context, request Request, last *checkpoint.Checkpoint) (s settled, err error) {
+	if last != nil {
+		if s.earlier, err = trainer.Describe(last); err != nil {
+			return s, err
+		}
+		s.pins = s.earlier.Pins
+	}
+	var job jobspec.Job
+	if job, s.pins, err = request.pinned(s.pins); err != nil {
+		return s, err
+	}
 	if last == nil || len(last.Weights) == 0 {
 		if job, s.pretrained, err = withPretrained(ctx, job); err != nil {
 			return s, err
 		}
 	}
 	if last != nil {
-		if s.earlier, err = trainer.Describe(last); err != nil {
-			return s, err
-		}
 		was := withDefaults(s.earlier.Job) // a run that is older than a setting had its default
 		if tuner, can := kinds.Of(was).(trainer.FineTuner); can {
 			job = tuner.Resuming(job, was)
@@ -119,6 +130,9 @@ func settle(ctx context.Context, job jobspec.Job, last *checkpoint.Checkpoint) (
 	s.job = withDefaults(job)
 	if err = checkComplete(s.job); err == nil && s.earlier == nil {
 		err = checkSplit(s.job)
+	}
+	if err == nil {
+		s.tokenizer, err = hf.Settings(ctx, s.job.Tokenizer)
 	}
 	return s, err
 }

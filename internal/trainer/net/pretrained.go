@@ -55,14 +55,22 @@ func fromFolder(ctx context.Context, j jobspec.Job) (jobspec.Job, error) {
 	if len(j.Layers) > 0 || j.Model != "" && architecture(j).Published == nil {
 		return j, nil
 	}
-	dir := hf.Folder(j.Weights)
+	dir, err := hf.Settings(ctx, j.Weights)
+	if err != nil {
+		return j, err
+	}
+	dir = hf.Folder(dir)
+	tokenizer := hf.Tokenizer(ctx, dir)
+	if tokenizer != "" && hf.IsHub(j.Weights) { // the cache's path holds only on this machine
+		tokenizer = j.Weights
+	}
 	c, err := hf.ReadConfig(ctx, dir)
 	switch {
 	case err != nil:
 		return j, err
 	case c == nil:
-		if dir == j.Weights && j.Model != "" { // a lone file may lie beside another model's tokenizer
-			j.Tokenizer = cmp.Or(j.Tokenizer, hf.Tokenizer(ctx, dir))
+		if (dir == j.Weights || hf.IsHub(j.Weights)) && j.Model != "" { // a lone file may lie beside another model's tokenizer
+			j.Tokenizer = cmp.Or(j.Tokenizer, tokenizer)
 		}
 		return j, nil // reading the weights will say if the path is wrong
 	case j.Model == "" || j.Model == c.Architecture.Name:
@@ -72,7 +80,7 @@ func fromFolder(ctx context.Context, j jobspec.Job) (jobspec.Job, error) {
 			c.Spec.Arch)
 	}
 	if j.Activation = cmp.Or(j.Activation, c.Spec.Activation); c.Architecture.Input == "text" {
-		j.Tokenizer = cmp.Or(j.Tokenizer, hf.Tokenizer(ctx, dir))
+		j.Tokenizer = cmp.Or(j.Tokenizer, tokenizer)
 	}
 	return j, nil
 }
@@ -121,7 +129,7 @@ func checkTokenizer(ctx context.Context, d *trainer.Description) error {
 	if ids, _ := d.Schema.Encode("text"); ids == nil || d.Job.Tokenizer != "" {
 		return nil
 	}
-	if hf.HasConfig(ctx, hf.Folder(d.Job.Weights)) || d.Schema.Vocabulary() > byteTokens {
+	if hf.IsHub(d.Job.Weights) || hf.HasConfig(ctx, hf.Folder(d.Job.Weights)) || d.Schema.Vocabulary() > byteTokens {
 		return fault.Inputf("the data is text, and %s comes with no tokenizer; "+
 			"put its tokenizer.json, or its vocab.json and merges.txt, "+
 			"in its folder, or name them with tokenizer (--tokenizer)", d.Job.Weights)

@@ -19,7 +19,11 @@ func LoadWeights(ctx context.Context, m *model.Model, path string, reset []strin
 }
 
 func loadWeights(ctx context.Context, m *model.Model, path string, reset []string, g growth) error {
-	files, err := checkpoint.InspectWeights(ctx, path)
+	local, err := hf.Weights(ctx, path, nil)
+	if err != nil {
+		return err
+	}
+	files, err := checkpoint.InspectWeights(ctx, local)
 	if err != nil {
 		return err
 	}
