@@ -56,32 +56,47 @@ func (c Channels) spread(f *Frame, slot int, value func(channel int) float64) ke
 
 func (c Channels) runs(size int) int { return ceilDiv(size, c.run()) }
 
-func (c Channels) run() int { return c.period() * ceilDiv(runValues, c.period()) }
+// run is long enough for the processor's prefetcher to follow each of the tensors in turn.
+func (c Channels) run() int { return c.period() * ceilDiv(8*runValues, c.period()) }
 
-// lines are some lines of a tensor, from a place on.
+// lines are some lines of a run, from a place on.
 type lines struct {
 	kernel.Grid
 	from int
 }
 
-func (l lines) of(data []float32) kernel.Strided { return strided(data[l.from:], l.Cols) }
+func (l lines) of(run []float32) kernel.Strided { return strided(run[l.from:], l.Cols) }
 
-// lines visits one of the runs of size values, as whole lines and then a short one, and returns its bounds.
-func (c Channels) lines(run, size int, visit func(lines)) (lo, hi int) {
+// lines visits a run of size values, as whole lines and then a short one.
+func (c Channels) lines(size int, visit func(lines)) {
 	period := c.period()
-	lo, hi = run*c.run(), min((run+1)*c.run(), size)
-	visit(lines{kernel.Grid{Rows: (hi - lo) / period, Cols: period}, lo})
-	if rest := (hi - lo) % period; rest > 0 {
-		visit(lines{kernel.Grid{Rows: 1, Cols: rest}, hi - rest})
+	visit(lines{kernel.Grid{Rows: size / period, Cols: period}, 0})
+	if rest := size % period; rest > 0 {
+		visit(lines{kernel.Grid{Rows: 1, Cols: rest}, size - rest})
 	}
-	return lo, hi
 }
 
-// twoSums returns two sums for each channel, the first ones first, and a place more.
-func (c Channels) twoSums(f *Frame, size int, add func(l lines, first, second kernel.Strided)) []float64 {
-	period := c.period()
-	lanes := f.total(2*period, c.runs(size), size, func(sum []float32, run int, _ *kernel.Thread) {
-		c.lines(run, size, func(l lines) { add(l, single(sum), single(sum[period:])) })
+// start returns where one of the runs of size values starts, and buffers of its length for tensors in bf16.
+func (c Channels) start(run, size int, on *kernel.Thread) (lo int, buffers [2][]float32) {
+	lo, room := run*c.run(), on.Floats(len(buffers)*c.run()+slack)
+	for i := range buffers {
+		buffers[i] = carve(&room, min(c.run(), size-lo))
+	}
+	return lo, buffers
+}
+
+// twoSums returns two sums for each channel, the first ones first, and a place more. add is given the same run of each
+// tensor, of which there are up to two.
+func (c Channels) twoSums(
+	f *Frame, of []Tensor, add func(l lines, first, second kernel.Strided, runs [2][]float32),
+) []float64 {
+	period, size := c.period(), of[0].Len
+	lanes := f.total(2*period, c.runs(size), size, func(sum []float32, run int, on *kernel.Thread) {
+		lo, runs := c.start(run, size, on)
+		for i, t := range of {
+			runs[i] = t.Read(lo, runs[i])
+		}
+		c.lines(len(runs[0]), func(l lines) { add(l, single(sum), single(sum[period:]), runs) })
 	})
 	sums := taskOf[channelRoom](f).zeros(2*c.C + 1)
 	for at := 0; at < len(lanes); at += c.C {
@@ -110,17 +125,24 @@ func (o BatchMoments) Shape(_ [][]int) []int { return []int{3*o.C + 1} }
 
 func (BatchMoments) exact() {}
 
+// ReadsBF16 implements Mixed.
+func (BatchMoments) ReadsBF16(input int) bool { return input == 0 }
+
+// WritesBF16 implements Mixed.
+func (BatchMoments) WritesBF16(int) bool { return false }
+
 // Run implements Op.
 func (o BatchMoments) Run(f *Frame, results, in []Tensor) error {
 	out := results[0].F32()
 	// Squares of distances from the first pixel lose fewer digits than squares of the values.
-	x, c := in[0].F32(), o.C
-	center := o.spread(f, 0, func(i int) float64 { return float64(x[i]) })
-	sums := o.twoSums(f, len(x), func(l lines, first, second kernel.Strided) {
-		l.Moments(first, second, l.of(x), center)
+	c := o.C
+	pixel := in[0].Read(0, f.Threads.Floats(c))
+	center := o.spread(f, 0, func(i int) float64 { return float64(pixel[i]) })
+	sums := o.twoSums(f, in[:1], func(l lines, first, second kernel.Strided, runs [2][]float32) {
+		l.Moments(first, second, l.of(runs[0]), center)
 	})
-	n, share := float64(len(x)/c), o.share(f)
-	for i, k := range x[:c] {
+	n, share := float64(in[0].Len/c), o.share(f)
+	for i, k := range center.Data[:c] {
 		k := float64(k)
 		sums[i], sums[c+i] = share*(sums[i]+n*k), share*(sums[c+i]+k*(2*sums[i]+n*k))
 	}
@@ -165,16 +187,24 @@ func (BatchNorm) Shape(in [][]int) []int { return in[0] }
 
 // Run implements Op.
 func (o BatchNorm) Run(f *Frame, results, in []Tensor) error {
-	out := results[0].F32()
-	x, gamma, beta, mean, variance := in[0].F32(), in[1].F32(), in[2].F32(), in[3].F32(), in[4].F32()
+	gamma, beta, mean, variance := in[1].F32(), in[2].F32(), in[3].F32(), in[4].F32()
 	scale := o.spread(f, 0, func(i int) float64 { return float64(gamma[i]) * inverseDeviation(variance[i]) })
 	shift := o.spread(f, 1, func(i int) float64 { return float64(beta[i]) - float64(mean[i])*float64(scale.Data[i]) })
-	f.Threads.Each(o.runs(len(x)), func(run int, _ *kernel.Thread) {
-		lo, hi := o.lines(run, len(x), func(l lines) { l.MulAdd(l.of(out), l.of(x), scale, shift) })
-		o.finish(out, in, lo, hi)
+	f.Threads.Each(o.runs(in[0].Len), func(run int, on *kernel.Thread) {
+		lo, buffers := o.start(run, in[0].Len, on)
+		x, out := in[0].Read(lo, buffers[0]), results[0].Target(lo, buffers[1])
+		o.lines(len(x), func(l lines) { l.MulAdd(l.of(out), l.of(x), scale, shift) })
+		o.finishRun(out, in, lo, buffers[0])
+		results[0].Write(lo, out)
 	})
 	return nil
 }
+
+// ReadsBF16 implements Mixed. After the variance come the count, which is never rounded, and the epilogue's.
+func (BatchNorm) ReadsBF16(input int) bool { return input == 0 || input > 4 }
+
+// WritesBF16 implements Mixed.
+func (BatchNorm) WritesBF16(int) bool { return true }
 
 // Launch implements Launcher.
 func (o BatchNorm) Launch(d *Device, out, in []floats) {
@@ -206,16 +236,20 @@ type batchNormSums struct{ of Channels }
 
 func (s batchNormSums) Run(f *Frame, results, in []Tensor) error {
 	out := results[0].F32()
-	o, dy, x, mean, variance := s.of, in[0].F32(), in[1].F32(), in[2].F32(), in[3].F32()
+	o, mean, variance := s.of, in[2].F32(), in[3].F32()
 	center := o.spread(f, 0, func(i int) float64 { return float64(mean[i]) })
-	sums := o.twoSums(f, len(x), func(l lines, first, second kernel.Strided) {
-		l.CrossMoments(first, second, l.of(dy), l.of(x), center)
+	sums := o.twoSums(f, in[:2], func(l lines, first, second kernel.Strided, runs [2][]float32) {
+		l.CrossMoments(first, second, l.of(runs[0]), l.of(runs[1]), center)
 	})
 	for i := range o.C {
 		out[i], out[o.C+i] = float32(sums[i]), float32(sums[o.C+i]*inverseDeviation(variance[i]))
 	}
 	return nil
 }
+
+func (batchNormSums) ReadsBF16(input int) bool { return input < 2 }
+
+func (batchNormSums) WritesBF16(int) bool { return false }
 
 func (s batchNormSums) Launch(d *Device, out, in []floats) {
 	d.BatchNormSums(s.of.C, out[0], d.twoSums(columns{a: in[0], b: in[1], centreB: in[2]}, s.of.C), in[3])
@@ -224,8 +258,7 @@ func (s batchNormSums) Launch(d *Device, out, in []floats) {
 type batchNormGrad struct{ Channels }
 
 func (o batchNormGrad) Run(f *Frame, results, in []Tensor) error {
-	out := results[0].F32()
-	dy, x, gamma, mean, variance := in[0].F32(), in[2].F32(), in[3].F32(), in[4].F32(), in[5].F32()
+	gamma, mean, variance := in[3].F32(), in[4].F32(), in[5].F32()
 	// means stay zero if the statistics did not come from the batch.
 	means := taskOf[channelRoom](f).zeros(2 * o.C)
 	if len(in) > 6 {
@@ -246,14 +279,21 @@ func (o batchNormGrad) Run(f *Frame, results, in []Tensor) error {
 	constant := o.spread(f, 2, func(i int) float64 {
 		return -float64(ofDy.Data[i])*means[i] - float64(ofX.Data[i])*float64(mean[i])
 	})
-	f.Threads.Each(o.runs(len(x)), func(run int, _ *kernel.Thread) {
-		o.lines(run, len(x), func(l lines) {
+	f.Threads.Each(o.runs(in[0].Len), func(run int, on *kernel.Thread) {
+		lo, buffers := o.start(run, in[0].Len, on)
+		dy, x, out := in[0].Read(lo, buffers[0]), in[2].Read(lo, buffers[1]), results[0].Target(lo, buffers[1])
+		o.lines(len(x), func(l lines) {
 			l.MulAdd(l.of(out), l.of(x), ofX, constant)
 			l.MulAdd(l.of(out), l.of(dy), ofDy, l.of(out))
 		})
+		results[0].Write(lo, out)
 	})
 	return nil
 }
+
+func (batchNormGrad) ReadsBF16(input int) bool { return input == 0 || input == 2 }
+
+func (batchNormGrad) WritesBF16(int) bool { return true }
 
 func (o batchNormGrad) Launch(d *Device, out, in []floats) {
 	var sums cuda.Span[float64]

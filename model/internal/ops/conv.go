@@ -1,6 +1,8 @@
 package ops
 
 import (
+	"slices"
+
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
@@ -37,6 +39,13 @@ func (o Conv) tiles() int { return ceilDiv(o.N*o.OutH(), o.tileRows()) }
 
 // isPointwise reports whether each window is one pixel, so that the images already are the matrix of their windows.
 func (o Conv) isPointwise() bool { return o.KH == 1 && o.KW == 1 && o.Stride == 1 && o.Padding == 0 }
+
+// AsProduct returns the product that o is, if it is pointwise and its filters are an Out×C matrix read through order.
+func (o Conv) AsProduct(order View) (MatMul, bool) {
+	transposed := NewView(0, Axis{o.C, 1}, Axis{o.Out, o.C})
+	return MatMul{M: o.N * o.H * o.W, N: o.Out, K: o.C, TransB: true, Bias: o.Bias},
+		o.isPointwise() && o.Groups == 1 && o.Epilogue == Epilogue{} && slices.Equal(order.axes, transposed.axes)
+}
 
 // im2col returns the matrix of a tile's windows in a group, and the number of the first.
 func (o Conv) im2col(x []float32, tile, group int, on *kernel.Thread) (windows kernel.Matrix, first int) {
@@ -105,7 +114,7 @@ func (o Conv) Run(f *Frame, results, in []Tensor) error {
 			windows, first := o.im2col(in[0].F32(), tile, group, on)
 			y, from := o.pixels(out, first, windows.Rows, group), group*o.Out/o.Groups
 			if o.Add && group == 0 {
-				copy(y.Data[:y.Rows*o.Out], o.addend(in)[first*o.Out:])
+				copy(y.Data[:y.Rows*o.Out], o.addend(in).F32()[first*o.Out:])
 			}
 			e := o.forMatMul(in, first*o.Out+from)
 			if o.Bias {
@@ -238,29 +247,43 @@ func (g convInputGrad) Run(f *Frame, results, in []Tensor) error {
 		depthwise{o}.convolve(f, out, nil, true, g.Epilogue, in)
 		return nil
 	}
+	// A tile is some rows of one image, or some small images.
 	outH, outW, size := o.OutH(), o.OutW(), o.H*o.W*o.C
-	tileRows := min(o.tileRows(), outH)
-	f.Threads.Each(o.N, func(image int, on *kernel.Thread) {
+	images := max(o.tileRows()/outH, 1)
+	tileRows := min(o.tileRows(), images*outH)
+	inPlace := o.Padding == 0 && o.Groups == 1 // the image is its own band
+	f.Threads.Each(ceilDiv(o.N, images), func(i int, on *kernel.Thread) {
+		first, end := i*images*outH, min((i+1)*images, o.N)*outH
 		b := band{Window: o.Window, channels: o.C / o.Groups, rows: o.H + 2*o.Padding}
 		room := on.Floats(b.rows*b.pitch() + tileRows*outW*o.depth() + slack)
 		b.data = carve(&room, b.rows*b.pitch())
 		for group := range o.Groups {
-			clear(b.data)
-			for lo := 0; lo < outH; lo += tileRows {
-				hi := min(lo+tileRows, outH)
+			for lo := first; lo < end; lo += tileRows {
+				hi := min(lo+tileRows, end)
 				windows := kernel.Dense(room, (hi-lo)*outW, o.depth())
-				f.matMul(on.Solo, windows, o.pixels(dy, (image*outH+lo)*outW, windows.Rows, group),
-					o.filters(w, group).T(), kernel.Epilogue{})
-				b.patches(room, lo, hi, func(g kernel.Grid, inBand, inMatrix kernel.Strided) {
-					g.Add(inBand, inBand, inMatrix)
-				})
+				f.matMul(on.Solo, windows, o.pixels(dy, lo*outW, windows.Rows, group), o.filters(w, group).T(),
+					kernel.Epilogue{})
+				for image := lo / outH; image*outH < hi; image++ {
+					top, bottom := max(lo-image*outH, 0), min(hi-image*outH, outH)
+					if inPlace {
+						b.data = out[image*size:][:size]
+					}
+					if top == 0 {
+						clear(b.data)
+					}
+					b.patches(room[(image*outH+top-lo)*outW*o.depth():], top, bottom,
+						func(g kernel.Grid, inBand, inMatrix kernel.Strided) { g.Add(inBand, inBand, inMatrix) })
+					if b.from = group * b.channels; bottom == outH && !inPlace {
+						b.exchange(out[image*size:], func(g kernel.Grid, inImage, inBand kernel.Strided) {
+							g.Copy(inImage, inBand)
+						})
+					}
+					if bottom == outH && group == o.Groups-1 {
+						g.finish(out, in, image*size, (image+1)*size)
+					}
+				}
 			}
-			b.from = group * b.channels
-			b.exchange(out[image*size:], func(g kernel.Grid, inImage, inBand kernel.Strided) {
-				g.Copy(inImage, inBand)
-			})
 		}
-		g.finish(out, in, image*size, (image+1)*size)
 	})
 	return nil
 }

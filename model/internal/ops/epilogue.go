@@ -21,17 +21,17 @@ func (t *Epilogue) take(next Elementwise) bool {
 	return true
 }
 
-func (t Epilogue) addend(in []Tensor) []float32 {
+func (t Epilogue) addend(in []Tensor) Tensor {
 	if t.Mask {
-		return in[len(in)-2].F32()
+		return in[len(in)-2]
 	}
-	return in[len(in)-1].F32()
+	return in[len(in)-1]
 }
 
 // operands returns the parts of the addend and of the mask for out[lo:hi], or nil for one that there is not.
 func (t Epilogue) operands(in []Tensor, lo, hi int) (addend, mask []float32) {
 	if t.Add {
-		addend = t.addend(in)[lo:hi]
+		addend = t.addend(in).F32()[lo:hi]
 	}
 	if t.Mask {
 		mask = in[len(in)-1].F32()[lo:hi]
@@ -39,17 +39,25 @@ func (t Epilogue) operands(in []Tensor, lo, hi int) (addend, mask []float32) {
 	return addend, mask
 }
 
-// finish applies the epilogue to out[lo:hi].
+// finish applies the epilogue to out[lo:hi]. Its operands must be float32.
 func (t Epilogue) finish(out []float32, in []Tensor, lo, hi int) {
-	out = out[lo:hi]
+	for ; lo < hi; lo += runValues {
+		run := out[lo:min(lo+runValues, hi)]
+		t.finishRun(run, in, lo, run)
+	}
+}
+
+// finishRun applies the epilogue to the run of a result that starts at lo. It widens bf16 operands in the buffer, which
+// is as long as the run.
+func (t Epilogue) finishRun(run []float32, in []Tensor, lo int, buffer []float32) {
 	if t.Add {
-		kernel.Add(out, out, t.addend(in)[lo:hi])
+		kernel.Add(run, run, t.addend(in).Read(lo, buffer))
 	}
 	if t.ReLU {
-		kernel.ReLU(out, out)
+		kernel.ReLU(run, run)
 	}
 	if t.Mask {
-		kernel.ReLUGrad(out, out, in[len(in)-1].F32()[lo:hi])
+		kernel.ReLUGrad(run, run, in[len(in)-1].Read(lo, buffer))
 	}
 }
 

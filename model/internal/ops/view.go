@@ -128,7 +128,11 @@ func add(dense, strided []float32, stride int) {
 type Gather View
 
 // Run implements Op.
-func (o Gather) Run(_ *Frame, out, in []Tensor) error {
+func (o Gather) Run(f *Frame, out, in []Tensor) error {
+	if p, ok := permutationOf(View(o), in[0].Len); ok {
+		p.move(f, out[0].F32(), in[0].F32(), false)
+		return nil
+	}
 	runs(o.axes, out[0].F32(), in[0].F32()[o.offset:], read)
 	return nil
 }
@@ -146,8 +150,12 @@ func (o Gather) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
 type Scatter []View
 
 // Run implements Op.
-func (o Scatter) Run(_ *Frame, results, in []Tensor) error {
+func (o Scatter) Run(f *Frame, results, in []Tensor) error {
 	out := results[0].F32()
+	if p, ok := permutationOf(o[0], len(out)); ok && len(o) == 1 {
+		p.move(f, in[0].F32(), out, true)
+		return nil
+	}
 	clear(out)
 	for i, v := range o {
 		runs(v.axes, in[i].F32(), out[v.offset:], add)

@@ -37,19 +37,45 @@ type block struct {
 	in, out kernel.Batch
 }
 
-// block returns one whose input is transformed.
-func (o winograd) block(x []float32, index, stripes int, on *kernel.Thread) block {
+// plane returns the room for one plane of so many stripes. An odd number of cache lines spreads the planes over the
+// cache's sets.
+func (o winograd) plane(stripes, channels int) int {
+	return (ceilDiv(stripes*o.across()*channels, 16) | 1) * 16
+}
+
+// room returns the number of values in a block of so many stripes.
+func (o winograd) room(stripes int) int {
+	return kernel.Planes * (o.plane(stripes, o.C) + o.plane(stripes, o.Out))
+}
+
+// block returns one whose planes are in room.
+func (o winograd) block(index, stripes int, room []float32) block {
 	b := block{winograd: o, lo: index * stripes, hi: min((index+1)*stripes, o.N*o.down())}
-	tiles := (b.hi - b.lo) * o.across()
-	// An odd number of cache lines spreads the planes over the cache's sets.
-	plane := func(channels int) int { return (ceilDiv(tiles*channels, 16) | 1) * 16 }
-	room := on.Floats(kernel.Planes * (plane(o.C) + plane(o.Out)))
-	b.in = kernel.Batch{Matrix: kernel.Dense(carve(&room, kernel.Planes*plane(o.C)), tiles, o.C), Next: plane(o.C)}
-	b.out = kernel.Batch{Matrix: kernel.Dense(room, tiles, o.Out), Next: plane(o.Out)}
-	for i := b.lo; i < b.hi; i++ {
-		on.WinogradInput(b.planes(&b.in, i), o.stripe(x, i, o.H, o.W, o.C, o.Padding))
+	batch := func(channels int) kernel.Batch {
+		next := o.plane(b.hi-b.lo, channels)
+		data := carve(&room, kernel.Planes*next)
+		return kernel.Batch{Matrix: kernel.Dense(data, (b.hi-b.lo)*o.across(), channels), Next: next}
 	}
+	b.in, b.out = batch(o.C), batch(o.Out)
 	return b
+}
+
+func (b *block) transformInput(x []float32, i int, on *kernel.Thread) {
+	on.WinogradInput(b.planes(&b.in, i), b.stripe(x, i, b.H, b.W, b.C, b.Padding))
+}
+
+func (b *block) transformGradient(dy []float32, i int, on *kernel.Thread) {
+	on.WinogradGradient(b.planes(&b.out, i), b.stripe(dy, i, b.OutH(), b.OutW(), b.Out, 0))
+}
+
+// transformOutput also adds the bias, and applies the epilogue.
+func (b *block) transformOutput(y []float32, in []Tensor, i int, on *kernel.Thread) {
+	on.WinogradOutput(b.stripe(y, i, b.OutH(), b.OutW(), b.Out, 0), b.planes(&b.out, i))
+	from, to := b.outputs(i, i+1)
+	if rows := strided(y[from:], b.Out); b.Bias {
+		kernel.Grid{Rows: (to - from) / b.Out, Cols: b.Out}.Add(rows, rows, single(in[2].F32()))
+	}
+	b.finish(y, in, from, to)
 }
 
 func (b *block) planes(of *kernel.Batch, stripe int) kernel.Transformed {
@@ -88,40 +114,55 @@ func (o winograd) filterPlanes(data []float32) kernel.Batch {
 }
 
 func (o winograd) Run(f *Frame, out, in []Tensor) error {
-	x, y, size, stripes := in[0].F32(), out[0].F32(), o.C*o.Out, o.blockStripes(outputTiles)
-	filters := f.Threads.Floats(kernel.Planes * size)
-	f.Threads.MatMul(kernel.Dense(filters, kernel.Planes, size), kernel.WinogradFilters,
-		kernel.Dense(in[1].F32(), o.KH*o.KW, size), kernel.Epilogue{})
+	if o.isWide() {
+		o.runWide(f, out[0].F32(), in)
+		return nil
+	}
+	x, y, stripes := in[0].F32(), out[0].F32(), o.blockStripes(outputTiles)
+	filters := o.transformFilters(f, f.Threads.Floats(kernel.Planes*o.C*o.Out), in[1].F32())
 	f.Threads.Each(ceilDiv(o.N*o.down(), stripes), func(index int, on *kernel.Thread) {
-		b := o.block(x, index, stripes, on)
+		b := o.block(index, stripes, on.Floats(o.room(stripes)))
+		for i := b.lo; i < b.hi; i++ {
+			b.transformInput(x, i, on)
+		}
 		from, to := o.outputs(b.lo, b.hi)
 		addend, mask := o.operands(in, from, to)
-		on.MatMuls(kernel.Planes, b.out, b.in, o.filterPlanes(filters), false, b.nextInput(x), y[from:to], addend, mask)
+		on.MatMuls(kernel.Planes, b.out, b.in, filters, false, b.nextInput(x), y[from:to], addend, mask)
 		for i := b.lo; i < b.hi; i++ {
-			on.WinogradOutput(o.stripe(y, i, o.OutH(), o.OutW(), o.Out, 0), b.planes(&b.out, i))
-			from, to := o.outputs(i, i+1)
-			if rows := strided(y[from:], o.Out); o.Bias {
-				kernel.Grid{Rows: (to - from) / o.Out, Cols: o.Out}.Add(rows, rows, single(in[2].F32()))
-			}
-			o.finish(y, in, from, to)
+			b.transformOutput(y, in, i, on)
 		}
 	})
 	return nil
 }
 
+func (o winograd) transformFilters(f *Frame, planes, w []float32) kernel.Batch {
+	f.Threads.MatMul(kernel.Dense(planes, kernel.Planes, o.C*o.Out), kernel.WinogradFilters,
+		kernel.Dense(w, o.KH*o.KW, o.C*o.Out), kernel.Epilogue{})
+	return o.filterPlanes(planes)
+}
+
 // filterGrad takes the same steps backwards.
 func (o winograd) filterGrad(f *Frame, out, dy, x []float32) {
-	size, stripes := o.C*o.Out, o.blockStripes(gradientTiles)
+	sum := o.planeGrads
+	if o.isWide() {
+		sum = o.widePlaneGrads
+	}
+	f.Threads.MatMul(kernel.Dense(out, o.KH*o.KW, o.C*o.Out), kernel.WinogradFilters.T(),
+		kernel.Dense(sum(f, dy, x), kernel.Planes, o.C*o.Out), kernel.Epilogue{})
+}
+
+// planeGrads returns the gradient of the filters' planes, in the threads' scratch memory.
+func (o winograd) planeGrads(f *Frame, dy, x []float32) []float32 {
+	stripes := o.blockStripes(gradientTiles)
 	blocks, cost := ceilDiv(o.N*o.down(), stripes), len(dy)/64*o.depth()
-	sums := f.total(kernel.Planes*size, blocks, cost, func(sum []float32, index int, on *kernel.Thread) {
-		b := o.block(x, index, stripes, on)
+	return f.total(kernel.Planes*o.C*o.Out, blocks, cost, func(sum []float32, index int, on *kernel.Thread) {
+		b := o.block(index, stripes, on.Floats(o.room(stripes)))
 		for i := b.lo; i < b.hi; i++ {
-			on.WinogradGradient(b.planes(&b.out, i), o.stripe(dy, i, o.OutH(), o.OutW(), o.Out, 0))
+			b.transformInput(x, i, on)
+			b.transformGradient(dy, i, on)
 		}
 		from, to := o.outputs(b.hi, b.hi+stripes)
 		b.in.Matrix = b.in.T()
 		on.MatMuls(kernel.Planes, o.filterPlanes(sum), b.in, b.out, true, b.nextInput(x), dy[from:to])
 	})
-	f.Threads.MatMul(kernel.Dense(out, o.KH*o.KW, size), kernel.WinogradFilters.T(),
-		kernel.Dense(sums, kernel.Planes, size), kernel.Epilogue{})
 }

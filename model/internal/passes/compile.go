@@ -3,6 +3,7 @@
 //	Import          gorgonia graph → Graph  Gyre's operations in place of gorgonia's
 //	TensorParallel  Graph → Graph           one rank's shard of each linear and attention layer
 //	PipelineStage   Graph → Graph           one stage's layers
+//	LowerConvs      Graph                   1×1 convolutions as products
 //	SaveArgmax      Graph                   max pooling that keeps its argmax instead of its input
 //	Differentiate   Graph                   adds the gradients
 //	Recompute       Graph                   activation checkpointing
@@ -38,6 +39,7 @@ type Options struct {
 
 // Compile makes the plan of g, for parameters that are laid out as l says. It changes g.
 func Compile(g *ir.Graph, l *ir.Layout, o Options) (*ir.Plan, error) {
+	LowerConvs(g)
 	if o.Training {
 		trained := func(name string) bool {
 			slot, _ := l.Slot(name)

@@ -29,3 +29,16 @@ func TestSaveArgmax(t *testing.T) {
 	out.print("after", g)
 	out.print("the backward pass reads no pooling's input", training(t, g, layOut(g, ir.Sharding{})))
 }
+
+func TestLowerConvs(t *testing.T) {
+	out, n := newGolden(t), newNet(2, 4, 4, 3)
+	for i, stride := range []int{1, 2} {
+		w, width := n.window(1, stride, 0), 5+i
+		order := ops.Gather(ops.NewView(0, ops.Axis{N: w.C, Stride: 1}, ops.Axis{N: width, Stride: w.C}))
+		filters := n.Apply(order, []int{w.C * width}, n.param("ab"[i:i+1]+".weight", width, w.C))
+		n.then(ops.Conv{Window: w, Out: width, Groups: 1}, filters)
+	}
+	g := n.loss()
+	passes.LowerConvs(g)
+	out.print("only the convolution of stride 1 becomes a product", training(t, g, layOut(g, ir.Sharding{})))
+}

@@ -2,6 +2,8 @@ package imagefile
 
 import (
 	"bytes"
+	"image"
+	"image/jpeg"
 	"os"
 	"testing"
 )
@@ -40,4 +42,26 @@ func FuzzJPEG(f *testing.F) {
 			t.Errorf("the image has %d bytes", len(m.Pix))
 		}
 	})
+}
+
+// BenchmarkPhoto times what a published ResNet does with a JPEG of ImageNet's usual size, and with a phone's.
+func BenchmarkPhoto(b *testing.B) {
+	for _, size := range []image.Point{{500, 375}, {4032, 3024}} {
+		photo := image.NewRGBA(image.Rectangle{Max: size})
+		for i := range photo.Pix {
+			photo.Pix[i] = byte(i/4%size.X/3 + i/4/size.X*(i%4) + i*i%13)
+		}
+		var file bytes.Buffer
+		if err := jpeg.Encode(&file, photo, nil); err != nil {
+			b.Fatal(err)
+		}
+		b.Run(size.String(), func(b *testing.B) {
+			for b.Loop() {
+				to := Target{224, 224, &Pillow{ShorterSide: 256, Cubic: true}}
+				if _, err := Decode(file.Bytes(), to, Window{}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }
