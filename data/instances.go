@@ -15,7 +15,8 @@ type Field = kind.Field
 // for one goroutine at a time.
 //
 // A table's row has a key for each column, with null for a missing value. An image is {"image": BASE64}, of a PNG or
-// JPEG file. A prompt is {"text": TEXT} or {"input_ids": TOKENS}.
+// JPEG file. A prompt is {"text": TEXT}, {"input_ids": TOKENS}, {"messages": MESSAGES} or {"prompt": TEXT}. The last
+// goes through the chat template if there is one. A row for a text encoder has a key for each column of text.
 type Instances struct {
 	fields []Field
 	inputs int

@@ -42,7 +42,8 @@ func (s Spec) checkKind() error {
 	if err := s.Base.Check(); err != nil {
 		return err
 	}
-	if base := &s.Base.stored; base.Raw != s.Raw || (base.Images != nil) != (s.Images != nil) || base.Text != nil {
+	base := &s.Base.stored
+	if base.Raw != s.Raw || (base.Images != nil) != (s.Images != nil) || (base.Text != nil) != (s.Text != nil) {
 		return fault.Inputf("Base is the schema of another kind of rows")
 	}
 	return nil

@@ -65,19 +65,11 @@ func Scan(ctx context.Context, src Source, schema *Schema) iter.Seq2[Scanned, er
 		case err != nil:
 		case src.Edges != "" && schema.stored.Graph == nil:
 			err = fault.Inputf("edges are given, but the model is not for a graph")
-		case len(src.Copy) > 0 || src.Share != nil:
-			if schema.kind() != (tabular.Kind{}) {
-				err = fault.Inputf("only a model of a table can copy columns, or score in parts")
-				break
-			}
-			err = tabular.ScanTapped(ctx, src.internal(), &schema.stored, func(batch tabular.Tapped) bool {
-				return yield(Scanned{
-					X: batch.X, Rows: batch.Rows, Skipped: batch.Skipped, Copied: batch.Copied, Part: batch.Part,
-				}, nil)
-			})
+		case (len(src.Copy) > 0 || src.Share != nil) && !schema.IsTable() && !schema.stored.Text.IsForEncoder():
+			err = fault.Inputf("only a model of a table or a text encoder can copy columns, or score in parts")
 		default:
 			err = schema.kind().Scan(ctx, src.internal(), &schema.stored, func(batch kind.Scanned) bool {
-				return yield(Scanned{X: batch.X, Rows: batch.Rows, Skipped: batch.Skipped, Files: batch.Files}, nil)
+				return yield(Scanned(batch), nil)
 			})
 		}
 		if err != nil {

@@ -16,6 +16,8 @@ type Task = schema.Task
 const (
 	Classify Task = schema.Classify
 	Regress  Task = schema.Regress
+	// Embed is the task of sentence embeddings, which are learned from pairs of texts: see [TextSpec].
+	Embed Task = schema.Embed
 )
 
 // Spec says what to learn from a source.
@@ -114,7 +116,9 @@ func (s Spec) Check() error {
 		s.Task != Retrieve && len(s.ItemColumns) > 0:
 		return fault.Inputf("ItemColumns need the task %q, which needs a table, Embed, one label and no Weight",
 			Retrieve)
-	case s.Task != "" && s.Task != Classify && s.Task != Regress && s.Task != Retrieve:
+	case s.Task == Embed && s.Text == nil:
+		return fault.Inputf("the task %q is for pairs of texts, and needs a text encoder", Embed)
+	case !slices.Contains([]Task{"", Classify, Regress, Retrieve, Embed}, s.Task):
 		return fault.Inputf("the task is %q; it must be %q or %q", s.Task, Classify, Regress)
 	case !slices.Contains([]string{"", "standard", "robust", "minmax", "none"}, s.Normalize):
 		return fault.Inputf(`normalize is %q; it must be "standard", "robust", "minmax" or "none"`, s.Normalize)

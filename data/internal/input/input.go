@@ -31,6 +31,8 @@ type Input struct {
 	Tap *Tap
 	// HeadOnly gives up knowing everything, to read only the start.
 	HeadOnly bool
+	// Nested says that lists of objects can be read, so that they may be all that a row has.
+	Nested bool
 	// Reading goes into a schema that is being fitted, and otherwise comes from it. Legacy is as in table.Request.
 	Reading schema.Reading
 	Legacy  bool

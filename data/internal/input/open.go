@@ -127,9 +127,13 @@ func (in *Input) reader(ctx context.Context, content *textOpener, path string, n
 	}
 	start, _ := text.Peek(1024) // a failure comes again from the next read
 	if format == "json" || format == "" && (anyJSONName.MatchString(name) || jsonfile.Sniff(start)) {
-		return jsonfile.Open(ctx, content.open, DecimalMarks[in.Decimal], func(columns []table.Column) bool {
+		r, err := jsonfile.Open(ctx, content.open, DecimalMarks[in.Decimal], func(columns []table.Column) bool {
 			return in.hasEnough(columns, path, needed)
 		})
+		if r != nil && in.Nested && errors.Is(err, jsonfile.ErrOneObject) {
+			err = nil
+		}
+		return r, err
 	}
 	o := csvfile.Options{
 		Known: in.knownName(path, needed), Mark: DecimalMarks[in.Decimal], Quoting: csvfile.Quoting(in.Quote),

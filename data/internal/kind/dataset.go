@@ -41,6 +41,8 @@ type Fitted struct {
 	// MostFolds, if a column splits the rows, is the most folds that its values allow.
 	MostFolds int
 	Origin    Origin
+	// Tokens, if the rows are examples of text, has the mean number in a row of each table, from this one on.
+	Tokens []float64
 }
 
 // Origin is as in package data.
@@ -108,7 +110,7 @@ func Build(
 	var sets []*Dataset
 	for _, t := range tables {
 		sets = append(sets, &Dataset{Fitted: result, Table: t, Features: t.Width - schema.LabelSlots, Targets: 1})
-		result.Notes, result.DuplicateSlots = nil, nil
+		result.Notes, result.DuplicateSlots, result.Tokens = nil, nil, result.Tokens[min(len(result.Tokens), 1):]
 	}
 	return sets, nil
 }

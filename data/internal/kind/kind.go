@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/gyre/gyre/data/internal/format/table"
 	"github.com/gyre/gyre/data/internal/input"
 	"github.com/gyre/gyre/data/internal/schema"
 )
@@ -75,12 +76,14 @@ func (s Spec) CacheKey() string {
 	return fmt.Sprintf("%#v %s", s, base)
 }
 
-// Scanned is data.Scanned.
+// Scanned is data.Scanned. It never has rows of two parts.
 type Scanned struct {
 	X       []float32
 	Rows    int
 	Skipped []error
 	Files   []string
+	Copied  []table.Cell
+	Part    input.Part
 }
 
 // ScanRows returns the most rows that a scan yields at a time, if each has so many inputs.

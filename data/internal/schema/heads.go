@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gyre/gyre/internal/compute/head"
 )
@@ -103,4 +104,19 @@ func CheckQuantiles(quantiles []float64) error {
 		last = q
 	}
 	return nil
+}
+
+// Summary says what a label is for.
+func (c *Column) Summary() string {
+	switch {
+	case c.Kind == ClassList:
+		return fmt.Sprintf("classify %q (any of %d classes)", c.Name, len(c.Classes))
+	case c.Kind == Class:
+		return fmt.Sprintf("classify %q (%d classes)", c.Name, len(c.Classes))
+	case c.Loss == head.Poisson:
+		return fmt.Sprintf("regress %q (Poisson)", c.Name)
+	case c.Loss == head.Quantile:
+		return fmt.Sprintf("regress %q (quantiles %s)", c.Name, strings.Trim(fmt.Sprint(c.Quantiles), "[]"))
+	}
+	return fmt.Sprintf("regress %q", c.Name)
 }

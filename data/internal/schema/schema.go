@@ -16,11 +16,12 @@ type Task string
 const (
 	Classify Task = "classify"
 	Regress  Task = "regress"
+	Embed    Task = "embed"
 )
 
 // The versions of the stored form. The first release wrote 1 for a table, and these two.
 const (
-	NonTableVersion = 2 // for images and graphs, and still for text
+	NonTableVersion = 2 // for images and graphs, and still for a stream of text
 	RawVersion      = 3 // for a raw table
 	// Version is what Fit writes now.
 	Version = 4
@@ -64,6 +65,9 @@ func (s *Schema) ColumnInputs() (n int) {
 
 // FeatureNames returns the names of the columns that an encoded row is made from.
 func (s *Schema) FeatureNames() []string {
+	if s.Text.IsForEncoder() {
+		return s.Text.Columns()
+	}
 	names := make([]string, len(s.Features))
 	for i, c := range s.Features {
 		names[i] = c.Name

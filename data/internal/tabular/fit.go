@@ -208,9 +208,9 @@ func (f *fitter) readLabel(slots []float32, l schema.Value) error {
 	value := l.Target()
 	switch {
 	case math.IsNaN(value) && f.spec.Task == schema.Regress:
-		return errTarget(l)
+		return kind.ErrTarget(l)
 	case value < 0 && f.Target.Loss == head.Poisson:
-		return errNegative(value)
+		return kind.ErrNegative(value)
 	case math.IsNaN(l.Number) && f.spec.Task == "" && f.numericLabels:
 		return fmt.Errorf("%s is not a number, as most labels are; fix it, or pass --task classify if it is a class",
 			table.Quote(l.Text))
@@ -222,10 +222,6 @@ func (f *fitter) readLabel(slots []float32, l schema.Value) error {
 	}
 	slots[schema.LabelID] = float32(f.labelCounts.Add(l))
 	return nil
-}
-
-func errTarget(l schema.Value) error {
-	return fmt.Errorf("%s is not a number, which a regression's label must be", table.Quote(l.Text))
 }
 
 // splitHoldout gives each row to the training or the held-out part.

@@ -61,20 +61,12 @@ func (r *listReader) add(slots []float32, l schema.Value) error {
 	if r.known == nil {
 		id = r.counts.AddItem(l)
 	} else if id = r.known.ID(l); id < 0 {
-		return errNewClass(l, r.known.Names)
+		return kind.ErrNewClass(l, r.known.Names)
 	}
 	if slot := id / schema.SlotBits; id >= 0 && slot < r.slots {
 		slots[slot] = float32(int(slots[slot]) | 1<<(id%schema.SlotBits))
 	}
 	return nil
-}
-
-func errNewClass(l schema.Value, classes []string) error {
-	return fmt.Errorf(
-		"%q is not among the training data's classes (%s); fix or remove the row, or train on some like it",
-		l.Name(),
-		table.List(classes),
-	)
 }
 
 // fitList is fitLabel for a list.

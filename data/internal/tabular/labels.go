@@ -68,7 +68,7 @@ func NewPass(in *input.Input, s *schema.Schema) *Pass {
 	bindings, _ := BindInOrder(s)
 	var passes []*Pass
 	for i, c := range s.Labels() {
-		p := &Pass{Target: *c, labelAt: bindings[len(s.Features)+i].Slot - c.LabelSlot(), Label: labelUnder(c)}
+		p := &Pass{Target: *c, labelAt: bindings[len(s.Features)+i].Slot - c.LabelSlot(), Label: kind.LabelUnder(c)}
 		if c.Kind == schema.ClassList {
 			p.list = &listReader{slots: schema.BitSlots(len(c.Classes)), known: c.Dictionary()}
 		}
@@ -78,10 +78,6 @@ func NewPass(in *input.Input, s *schema.Schema) *Pass {
 	p.In, p.decoder, p.more = in, decoderUnder(s, in.Source), passes[1:]
 	p.item = p.itemField(s.Task, s.Label.Name)
 	return p
-}
-
-func errNegative(v float64) error {
-	return fmt.Errorf("%v is negative, and the Poisson loss is for counts and other amounts of 0 or more", v)
 }
 
 // chooseLabels gives each label its fitter, and its slots after the decoder's.
@@ -243,19 +239,4 @@ func (f *fitter) fitLoss(c *schema.Column) error {
 func (f *fitter) labelRows() []int {
 	counts := f.statistics.counts
 	return counts[slices.IndexFunc(counts, func(c idCounts) bool { return c.slot == f.labelAt+schema.LabelID })].rows
-}
-
-// labelSummary says what a label is for.
-func labelSummary(c *schema.Column) string {
-	switch {
-	case c.Kind == schema.ClassList:
-		return fmt.Sprintf("classify %q (any of %d classes)", c.Name, len(c.Classes))
-	case c.Kind == schema.Class:
-		return fmt.Sprintf("classify %q (%d classes)", c.Name, len(c.Classes))
-	case c.Loss == head.Poisson:
-		return fmt.Sprintf("regress %q (Poisson)", c.Name)
-	case c.Loss == head.Quantile:
-		return fmt.Sprintf("regress %q (quantiles %s)", c.Name, strings.Trim(fmt.Sprint(c.Quantiles), "[]"))
-	}
-	return fmt.Sprintf("regress %q", c.Name)
 }

@@ -2,17 +2,14 @@ package tabular
 
 import (
 	"context"
-	"math"
 	"slices"
 
-	"github.com/gyre/gyre/data/internal/format/table"
 	"github.com/gyre/gyre/data/internal/input"
 	"github.com/gyre/gyre/data/internal/kind"
 	"github.com/gyre/gyre/data/internal/order"
 	"github.com/gyre/gyre/data/internal/schema"
 	"github.com/gyre/gyre/data/internal/store"
 	"github.com/gyre/gyre/internal/base/fault"
-	"github.com/gyre/gyre/internal/compute/head"
 )
 
 // Load implements [kind.Kind].
@@ -52,36 +49,4 @@ func loadRows(ctx context.Context, in *input.Input, s *schema.Schema, b *store.B
 	return &kind.Fitted{
 		Schema: *s, Bindings: bindings, Notes: slices.Concat(in.Notes, p.Notes(), gaps.notes(s), p.unseenNotes()),
 	}, err
-}
-
-// labelUnder returns a [Pass].Label for a fitted label.
-func labelUnder(target *schema.Column) func([]float32, schema.Value) error {
-	classes := schema.FixedDictionary(target.Classes)
-	return func(slots []float32, l schema.Value) error {
-		slots[schema.LabelID], slots[schema.LabelValue] = 0, 0
-		word := l.Word()
-		if word == table.Missing && len(l.Text) == 0 {
-			return input.ErrUnlabelled
-		}
-		if target.Kind == schema.Class { // which may be spelled NA
-			if slots[schema.LabelID] = float32(classes.ID(l)); slots[schema.LabelID] >= 0 {
-				return nil
-			}
-		}
-		switch v := l.Target(); {
-		case word == table.Missing, word == table.Nothing:
-			return input.ErrUnlabelled
-		case target.Kind == schema.Class:
-			return errNewClass(l, target.Classes)
-		case v < 0 && target.Loss == head.Poisson:
-			return errNegative(v)
-		case math.IsNaN(v):
-			return errTarget(l)
-		default:
-			if slots[schema.LabelValue] = float32(v - target.Offset); schema.NotFinite(slots[schema.LabelValue]) {
-				return schema.ErrRange(v)
-			}
-		}
-		return nil
-	}
 }

@@ -13,18 +13,6 @@ import (
 
 // Scan implements [kind.Kind].
 func (Kind) Scan(ctx context.Context, src input.Source, stored *schema.Schema, yield func(kind.Scanned) bool) error {
-	return ScanTapped(ctx, src, stored, func(batch Tapped) bool { return yield(batch.Scanned) })
-}
-
-// Tapped is a batch of a scan, with what the source's Copy and Share add to it.
-type Tapped struct {
-	kind.Scanned
-	Copied []table.Cell
-	Part   input.Part
-}
-
-// ScanTapped is [Kind.Scan] for a source that may have a Copy or a Share. No batch has rows of two parts.
-func ScanTapped(ctx context.Context, src input.Source, stored *schema.Schema, yield func(Tapped) bool) error {
 	s := scanner{Skipper: input.Skipper{Source: src}, yield: yield}
 	if err := s.run(ctx, stored); !s.stopped {
 		return err
@@ -35,7 +23,7 @@ func ScanTapped(ctx context.Context, src input.Source, stored *schema.Schema, yi
 type scanner struct {
 	input.Skipper
 	*batcher
-	yield   func(Tapped) bool
+	yield   func(kind.Scanned) bool
 	skipped []error
 	// copied and part describe the rows that have yet to be yielded.
 	copied []table.Cell
@@ -53,7 +41,7 @@ func (s *scanner) run(ctx context.Context, stored *schema.Schema) error {
 	}
 	s.batcher = newBatcher(stored, kind.ScanRows(stored.ColumnInputs()), func(x, _ []float32, rows int) bool {
 		cells := rows * len(in.Copy)
-		run := Tapped{kind.Scanned{X: x, Rows: rows}, s.copied[:cells:cells], s.part}
+		run := kind.Scanned{X: x, Rows: rows, Copied: s.copied[:cells:cells], Part: s.part}
 		s.copied = s.copied[cells:]
 		if s.skipped != nil {
 			run.Skipped, s.skipped = s.skipped[:rows], nil

@@ -83,9 +83,9 @@ func (Kind) Summary(s *schema.Schema) string {
 	if s.Task == schema.Retrieve {
 		return summaryOfRetrieval(s)
 	}
-	line := labelSummary(&s.Label)
+	line := s.Label.Summary()
 	for i := range s.MoreLabels {
-		line += " and " + labelSummary(&s.MoreLabels[i])
+		line += " and " + s.MoreLabels[i].Summary()
 	}
 	line += " from " + table.Count(len(s.Features), "feature")
 	if s.ColumnInputs() != len(s.Features) {

@@ -13,6 +13,7 @@ import (
 	"github.com/gyre/gyre/data/internal/format/textfile"
 	"github.com/gyre/gyre/data/internal/format/tokenfile"
 	"github.com/gyre/gyre/data/internal/input"
+	"github.com/gyre/gyre/data/internal/schema"
 	"github.com/gyre/gyre/internal/sys/storage"
 )
 
@@ -30,8 +31,19 @@ func newCorpus(ctx context.Context, src input.Source, codec *Kind) (*corpus, err
 	if err := src.Check(); err != nil {
 		return nil, err
 	}
-	c := &corpus{Input: &input.Input{Source: src, HeadOnly: true}, codec: codec, screen: input.Skipper{Source: src}}
+	in := &input.Input{Source: src, HeadOnly: true, Nested: true}
+	c := &corpus{Input: in, codec: codec, screen: input.Skipper{Source: src}}
 	return c, c.find(ctx)
+}
+
+// corpusUnder returns one that is read as a schema's training files were.
+func (t *Kind) corpusUnder(ctx context.Context, src input.Source, s *schema.Schema) (*corpus, error) {
+	c, err := newCorpus(ctx, src, t)
+	if err == nil && t.Rows == schema.Labelled {
+		c.ReadAs(s.Reading)
+		c.Label = s.Label.Name
+	}
+	return c, err
 }
 
 func (c *corpus) allNotes() []string {

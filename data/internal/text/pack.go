@@ -36,16 +36,20 @@ func (l tokenLayout) pack(row []float32, tokens []int32) {
 	}
 }
 
+// token returns one of a stored row's.
+func (l tokenLayout) token(row []float32, i int) uint32 {
+	bit := i << l.shift
+	return math.Float32bits(row[1+bit>>5]) >> (bit & 31) & l.largest()
+}
+
 // unpack is an [kind.Encoder].
 func (l tokenLayout) unpack(x, y, stored []float32, _ rng.Key, _ uint64) {
-	mask := l.largest()
 	for ; len(stored) > 0; x, y, stored = x[l.context:], y[l.context:], stored[l.width:] {
 		n := int(stored[0])
 		for i := range n {
-			bit := (i + 1) << l.shift
-			y[i] = float32(math.Float32bits(stored[1+bit>>5]) >> (bit & 31) & mask)
+			y[i] = float32(l.token(stored, i+1))
 		}
-		x[0] = float32(math.Float32bits(stored[1]) & mask)
+		x[0] = float32(l.token(stored, 0))
 		copy(x[1:n], y)
 		for i := n; i < l.context; i++ {
 			x[i], y[i] = 0, ignoredTarget

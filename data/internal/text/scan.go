@@ -16,7 +16,7 @@ import (
 	"github.com/gyre/gyre/internal/base/fault"
 )
 
-// noToken follows the tokens of a scanned row that is shorter than the context.
+// noToken follows the tokens of an example or a scanned row that is shorter than the context.
 const noToken = -1
 
 // A promptScanner makes a row of the last tokens of each line, or of each row of a table or an array.
@@ -28,28 +28,63 @@ type promptScanner struct {
 }
 
 // Scan implements [kind.Kind].
-func (t *Kind) Scan(ctx context.Context, src input.Source, _ *schema.Schema, yield func(kind.Scanned) bool) error {
-	c, err := newCorpus(ctx, src, t)
+func (t *Kind) Scan(ctx context.Context, src input.Source, stored *schema.Schema, yield func(kind.Scanned) bool) error {
+	c, err := t.corpusUnder(ctx, src, stored)
 	if err != nil {
 		return err
 	}
 	c.Predicting = true
 	s := &promptScanner{corpus: c, yield: yield}
-	switch c.kind {
-	case plainText:
+	if len(c.Copy) > 0 || c.Share != nil {
+		c.Tap = new(input.Tap)
+	}
+	switch {
+	case c.kind == textTable:
+		err = s.tables(ctx)
+	case c.Tap != nil || len(t.Columns()) > 1 || c.kind == tokenArray && t.IsForEncoder():
+		err = c.errNotTable()
+	case c.kind == plainText:
 		err = c.eachText(ctx, s.lines)
-	case textTable:
-		err = c.readRows(ctx, s.add)
-	case tokenArray:
+	default:
 		err = c.eachArray(ctx, s.array)
 	}
 	if s.stopped {
 		return nil
 	}
-	if err == nil && s.batch.Rows > 0 {
+	if err == nil {
 		s.flush()
 	}
 	return err
+}
+
+func (s *promptScanner) tables(ctx context.Context) error {
+	if s.Structs != nil && s.Structs.Once { // finding the layout would use its rows up
+		defer s.Close()
+		if err := s.Spool(ctx); err != nil {
+			return err
+		}
+	}
+	tap := s.Tap
+	s.Tap = nil
+	l, err := s.promptLayout(ctx)
+	if s.Tap = tap; err != nil {
+		return err
+	} else if l == nil {
+		return s.readRows(ctx, s.add)
+	}
+	return s.readRecords(ctx, l, s.codec.promptOf, func(name string, chunk *table.Chunk, row int, r *record) error {
+		if tap != nil {
+			index, _ := tap.PartOf(row)
+			if part := (input.Part{File: tap.File, Index: index}); s.Share != nil && part != s.batch.Part {
+				if s.flush(); s.stopped {
+					return input.ErrStop
+				}
+				s.batch.Part = part
+			}
+			s.batch.Copied = append(s.batch.Copied, tap.Cells[row*len(s.Copy):][:len(s.Copy)]...)
+		}
+		return s.add(name, chunk, row, segment{tokens: r.tokens}, r.bad)
+	})
 }
 
 // lines and array each make a chunk that only says where a row is.
@@ -91,7 +126,13 @@ func (s *promptScanner) lastOf(tokens []int32) []int32 {
 }
 
 func (s *promptScanner) prompt(p segment) ([]int32, error) {
-	switch tokens, err := s.codec.encode(p.tokens, p.text, false); {
+	tokens, err := p.tokens, error(nil)
+	if len(tokens) == 0 && s.codec.IsForEncoder() {
+		tokens, _, err = s.codec.encodeTexts(p.text)
+	} else if len(tokens) == 0 {
+		tokens, err = s.codec.encodePrompt(p.text)
+	}
+	switch {
 	case err != nil || len(tokens) > 0:
 		return s.lastOf(tokens), err
 	case s.codec.EndOfText != nil:
@@ -102,7 +143,7 @@ func (s *promptScanner) prompt(p segment) ([]int32, error) {
 
 // add is a [segmentFunc]. A bad row has the one token 0.
 func (s *promptScanner) add(name string, chunk *table.Chunk, row int, p segment, bad *table.RowError) error {
-	size := kind.ScanRows(s.codec.Context)
+	size := kind.ScanRows(s.codec.inputs())
 	tokens, err := s.prompt(p)
 	if bad == nil && err != nil {
 		bad = &table.RowError{Row: row, Err: err}
@@ -119,7 +160,7 @@ func (s *promptScanner) add(name string, chunk *table.Chunk, row int, p segment,
 	for _, token := range tokens {
 		s.batch.X = append(s.batch.X, float32(token))
 	}
-	for range s.codec.Context - len(tokens) {
+	for range s.codec.inputs() - len(tokens) {
 		s.batch.X = append(s.batch.X, noToken)
 	}
 	if s.batch.Rows++; s.batch.Rows == size {
@@ -131,10 +172,13 @@ func (s *promptScanner) add(name string, chunk *table.Chunk, row int, p segment,
 }
 
 func (s *promptScanner) flush() {
+	if s.batch.Rows == 0 {
+		return
+	}
 	if s.batch.Skipped != nil {
 		s.batch.Skipped = s.batch.Skipped[:s.batch.Rows]
 	}
 	s.screen.CountRows(&table.Chunk{Rows: s.batch.Rows})
 	s.stopped = !s.yield(s.batch)
-	s.batch = kind.Scanned{X: s.batch.X[:0]}
+	s.batch = kind.Scanned{X: s.batch.X[:0], Part: s.batch.Part}
 }

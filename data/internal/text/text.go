@@ -1,10 +1,16 @@
-// Package text reads text or tokens for a language model. It tokenizes the corpus once, and packs the tokens into rows
-// of the context length, with 8, 16 or 32 bits for each.
+// Package text reads text or tokens for a language model or an encoder. It tokenizes the corpus once, and packs the
+// tokens into rows, with 8, 16 or 32 bits for each.
+//
+// Rows are cut from one stream (read.go, pack.go), or each is an example (examples.go). Examples come from a table whose
+// columns are recognized as one of several layouts (layout.go).
 package text
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,6 +29,9 @@ type Kind struct {
 	once     sync.Once
 	parsed   *tokenizer.Tokenizer
 	parseErr error
+	// templates compiles them when they are first needed.
+	chatOnce  sync.Once
+	templates templates
 }
 
 const byteTokens = 256
@@ -30,16 +39,29 @@ const byteTokens = 256
 func (t *Kind) stored(vocabulary int) schema.Schema {
 	settings := t.Text
 	settings.Vocabulary = vocabulary
-	return schema.Schema{Version: schema.NonTableVersion, Task: schema.Classify, Text: &settings}
+	s := schema.Schema{Version: schema.PublishedVersion, Task: schema.Classify, Text: &settings}
+	switch t.Rows {
+	case schema.Stream:
+		s.Version = schema.NonTableVersion
+	case schema.Pairs:
+		s.Task = schema.Embed
+	}
+	return s
 }
 
 // Check implements [kind.Kind].
 func (t *Kind) Check(s *schema.Schema) error {
+	want := t.stored(t.Vocabulary)
+	if t.Rows == schema.Labelled && s.Task == schema.Regress {
+		want.Task = s.Task
+	}
 	switch _, err := t.tokenizer(); {
-	case s.Version != schema.NonTableVersion || s.Task != schema.Classify:
+	case !slices.Contains([]schema.Rows{schema.Stream, schema.Answers, schema.Labelled, schema.Pairs}, t.Rows):
+		return fmt.Errorf("its rows are %q", t.Rows)
+	case s.Version != want.Version || s.Task != want.Task:
 		return fmt.Errorf("it is for text, but its version is %d and its task %q", s.Version, s.Task)
-	case s.Graph != nil || len(s.Features)+len(s.Label.Classes)+len(s.Transforms) > 0 ||
-		t.ByByte && len(t.Tokenizer) > 0:
+	case s.Graph != nil || len(s.Features)+len(s.Transforms) > 0 || !s.IsPlain() ||
+		t.Rows != schema.Labelled && len(s.Label.Classes) > 0 || t.ByByte && len(t.Tokenizer) > 0:
 		return errors.New("it has two ways to read a row")
 	case err != nil:
 		return fmt.Errorf("its tokenizer is damaged: %w", err)
@@ -49,6 +71,30 @@ func (t *Kind) Check(s *schema.Schema) error {
 		return fmt.Errorf("its vocabulary is %d tokens", t.Vocabulary)
 	case t.EndOfText != nil && (*t.EndOfText < 0 || int(*t.EndOfText) >= t.minVocabulary()):
 		return fmt.Errorf("its end-of-text token is %d", *t.EndOfText)
+	case t.Rows == schema.Labelled && (s.Task == schema.Classify) != (s.Label.Kind == schema.Class):
+		return fmt.Errorf("its label does not fit the task %q", s.Task)
+	case t.Rows == schema.Labelled:
+		return cmp.Or(s.Label.CheckLabel(), t.checkExamples())
+	case t.Rows != schema.Stream:
+		return t.checkExamples()
+	}
+	return nil
+}
+
+// checkExamples checks that the tokenizer can make examples, and that they have room for text.
+func (t *Kind) checkExamples() error {
+	texts := max(len(t.Columns()), 1)
+	frame, err := t.frame(texts)
+	switch _, specials := frame.Specials(); {
+	case t.idsOnly():
+		return errors.New("examples of text need a tokenizer")
+	case err != nil:
+		return fmt.Errorf("the tokenizer's %w", err)
+	case t.IsForEncoder() && t.Context < specials+texts:
+		return fmt.Errorf("a length of %s leaves no room for text beside %s; raise --max-length",
+			table.Count(t.Context, "token"), table.Count(specials, "special token"))
+	case t.TokenTypes && 2*t.Vocabulary > tokenizer.MaxVocabulary:
+		return fmt.Errorf("a vocabulary with token types has at most %d tokens", tokenizer.MaxVocabulary/2)
 	}
 	return nil
 }
@@ -74,10 +120,22 @@ func (t *Kind) describeReading() string {
 }
 
 // Shape implements [kind.Kind].
-func (t *Kind) Shape(*schema.Schema) []int { return []int{t.Context} }
+func (t *Kind) Shape(*schema.Schema) []int { return []int{t.inputs()} }
+
+func (t *Kind) inputs() int { return t.Context * max(t.Sequences(), 1) }
 
 // Summary implements [kind.Kind].
-func (t *Kind) Summary(*schema.Schema) string {
+func (t *Kind) Summary(s *schema.Schema) string {
+	texts := fmt.Sprintf("%s of up to %s", []string{"a text", "a pair of texts"}[table.OneIf(t.Pair != "")],
+		table.Count(t.Context, "token"))
+	switch {
+	case t.Rows == schema.Pairs:
+		return "embed texts of up to " + table.Count(t.Context, "token")
+	case t.Rows == schema.Labelled && s.Why != "":
+		return fmt.Sprintf("%s from %s, %s", s.Label.Summary(), texts, s.Why)
+	case t.Rows == schema.Labelled:
+		return fmt.Sprintf("%s from %s", s.Label.Summary(), texts)
+	}
 	return fmt.Sprintf("predict the next token (%d in the vocabulary) from up to %s", t.Vocabulary,
 		table.Count(t.Context, "token"))
 }
@@ -85,18 +143,37 @@ func (t *Kind) Summary(*schema.Schema) string {
 // Decisions implements [kind.Kind].
 func (t *Kind) Decisions(*schema.Schema) []string {
 	line := "text is read " + t.describeReading()
-	if t.EndOfText != nil {
+	if t.EndOfText != nil && t.Rows == schema.Stream {
 		line += fmt.Sprintf(", and %q goes between texts", t.Decode([]int{int(*t.EndOfText)}))
 	}
 	if !t.idsOnly() && t.Vocabulary > t.minVocabulary() {
 		line += fmt.Sprintf("; the vocabulary is padded from %d to %d", t.minVocabulary(), t.Vocabulary)
+	}
+	if t.Found != "" {
+		return []string{t.Found, line}
 	}
 	return []string{line}
 }
 
 // Encode is as the method of data.Schema.
 func (t *Kind) Encode(text string) ([]int, error) {
+	return asInts(t.encode(nil, text, false))
+}
+
+// EncodePrompt is as the method of data.Schema.
+func (t *Kind) EncodePrompt(text string) ([]int, error) { return asInts(t.encodePrompt(text)) }
+
+func (t *Kind) encodePrompt(text string) ([]int32, error) {
 	tokens, err := t.encode(nil, text, false)
+	if err != nil || t.Rows == schema.Stream {
+		return tokens, err
+	}
+	frame, err := t.frame(1)
+	tokens, _ = frame.Apply(tokens, nil, math.MaxInt, 0)
+	return tokens, err
+}
+
+func asInts(tokens []int32, err error) ([]int, error) {
 	if err != nil {
 		return nil, fault.Input(err)
 	}

@@ -3,14 +3,17 @@ package text
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"sync/atomic"
 
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/gyre/gyre/data/internal/schema"
 	"github.com/gyre/gyre/data/internal/tokenizer"
 	"github.com/gyre/gyre/internal/base/textcodec"
 	"github.com/gyre/gyre/internal/sys/storage"
@@ -24,18 +27,53 @@ func (t *Kind) tokenizer() (*tokenizer.Tokenizer, error) {
 	return t.parsed, t.parseErr
 }
 
+// frame returns the special tokens around one text or two.
+func (t *Kind) frame(texts int) (tokenizer.Frame, error) {
+	if parsed, err := t.tokenizer(); parsed == nil {
+		return tokenizer.Bare(texts), err
+	}
+	return t.parsed.Frame(texts)
+}
+
+// TokenizerJSON is as the method of data.Schema.
+func (t *Kind) TokenizerJSON() []byte {
+	content, _ := decompress(t.Tokenizer) // the schema was checked
+	return content
+}
+
+// A parsedTokenizer is one with its stored form.
+type parsedTokenizer struct {
+	packed []byte
+	*tokenizer.Tokenizer
+}
+
+// latest is the last that was parsed. A process makes several schemas with one tokenizer, which is slow to parse.
+var latest atomic.Pointer[parsedTokenizer]
+
 func unpackTokenizer(packed []byte) (*tokenizer.Tokenizer, error) {
+	if known := latest.Load(); known != nil && bytes.Equal(known.packed, packed) {
+		return known.Tokenizer, nil
+	}
+	content, err := decompress(packed)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := tokenizer.Parse(content)
+	if err == nil {
+		latest.Store(&parsedTokenizer{packed, parsed})
+	}
+	return parsed, err
+}
+
+func decompress(packed []byte) ([]byte, error) {
 	r, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return nil, err
 	}
-	content, err := io.ReadAll(io.LimitReader(r, tokenizer.MaxBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	return tokenizer.Parse(content)
+	return io.ReadAll(io.LimitReader(r, tokenizer.MaxBytes+1))
 }
 
+// packTokenizer returns the stored form of a tokenizer.json.
 func packTokenizer(content []byte) ([]byte, error) {
 	var compact, packed bytes.Buffer
 	if err := json.Compact(&compact, content); err != nil {
@@ -54,9 +92,8 @@ func (t *Kind) readTokenizer(ctx context.Context, path string) (err error) {
 	}
 	defer func() {
 		if errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf(
-				"%w; name a tokenizer.json, or a folder with that or with vocab.json and merges.txt, since Gyre "+
-					"downloads none", err)
+			err = fmt.Errorf("%w; name a tokenizer.json, or a folder with that, with vocab.txt or with vocab.json and "+
+				"merges.txt, since Gyre downloads none", err)
 		}
 		if err != nil {
 			err = storage.Blame(fmt.Errorf("the tokenizer %s: %w", path, err))
@@ -66,50 +103,70 @@ func (t *Kind) readTokenizer(ctx context.Context, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	dir, content := path, []byte(nil)
+	dir, name := path, ""
 	if !found.Folder {
-		dir = storage.Dir(path)
+		dir, name = storage.Dir(path), storage.Base(path)
 	}
-	switch name := storage.Base(path); {
-	case found.Folder:
-		if content, err = readIfThere(ctx, dir, "tokenizer.json"); content == nil && err == nil {
-			content, err = readGPT2Files(ctx, dir)
-		}
-	case name == "vocab.json" || name == "merges.txt":
-		content, err = readGPT2Files(ctx, dir)
-	default:
-		content, err = readTokenizerFile(ctx, path)
-	}
-	if err != nil {
+	var f tokenizer.Files
+	var errs [4]error
+	f.Config, errs[0] = readIfThere(ctx, dir, "tokenizer_config.json")
+	f.Added, errs[1] = readIfThere(ctx, dir, "added_tokens.json")
+	f.SpecialsMap, errs[2] = readIfThere(ctx, dir, "special_tokens_map.json")
+	f.Model, errs[3] = readIfThere(ctx, dir, "config.json")
+	if err := cmp.Or(errs[:]...); err != nil {
 		return err
 	}
-	if t.Tokenizer, err = packTokenizer(content); err != nil {
+	content, err := tokenizerJSON(ctx, f, path, dir, name)
+	if err == nil && t.Rows != schema.Stream {
+		content, err = f.AsLoaded(content)
+	}
+	if err == nil {
+		t.Tokenizer, err = packTokenizer(content)
+	}
+	if err != nil {
 		return err
 	}
 	parsed, err := t.tokenizer()
 	if err != nil {
 		return err
 	}
-	name, err := endOfTextName(ctx, dir)
+	specials, err := f.SpecialTokens()
 	if err != nil {
-		return fmt.Errorf("the tokenizer_config.json beside it: %w", err)
+		return err
 	}
-	if id, ok := parsed.EndOfText(name); ok {
+	if id, ok := parsed.EndOfText(f.EndOfText()); ok {
 		t.EndOfText = &id
+		specials["eos_token"] = cmp.Or(specials["eos_token"], parsed.Decode([]int{int(id)}))
 	}
-	return nil
+	if t.IsForEncoder() {
+		return nil
+	}
+	return t.readChatSettings(ctx, dir, f.Config, specials)
 }
 
-// readGPT2Files returns the tokenizer.json that a folder's vocab.json and merges.txt stand for.
-func readGPT2Files(ctx context.Context, dir string) ([]byte, error) {
-	var f tokenizer.GPT2Files
-	var errs [5]error
-	f.Vocab, errs[0] = readTokenizerFile(ctx, storage.Join(dir, "vocab.json"))
-	f.Merges, errs[1] = readTokenizerFile(ctx, storage.Join(dir, "merges.txt"))
-	f.Config, errs[2] = readIfThere(ctx, dir, "tokenizer_config.json")
-	f.Added, errs[3] = readIfThere(ctx, dir, "added_tokens.json")
-	f.SpecialsMap, errs[4] = readIfThere(ctx, dir, "special_tokens_map.json")
-	if err := cmp.Or(errs[:]...); err != nil {
+// tokenizerJSON reads the file at path or, if name is "", the folder's. It converts the older forms.
+func tokenizerJSON(ctx context.Context, f tokenizer.Files, path, dir, name string) (content []byte, err error) {
+	switch name {
+	case "":
+		if content, err = readIfThere(ctx, dir, "tokenizer.json"); content != nil || err != nil {
+			return content, err
+		}
+		if f.Vocab, err = readIfThere(ctx, dir, "vocab.json"); f.Vocab == nil && err == nil {
+			f.Words, err = readIfThere(ctx, dir, "vocab.txt")
+		}
+	case "vocab.txt":
+		f.Words, err = readTokenizerFile(ctx, path)
+	case "vocab.json", "merges.txt":
+	default:
+		return readTokenizerFile(ctx, path)
+	}
+	if err == nil && f.Words == nil && f.Vocab == nil {
+		f.Vocab, err = readTokenizerFile(ctx, storage.Join(dir, "vocab.json"))
+	}
+	if err == nil && f.Words == nil {
+		f.Merges, err = readTokenizerFile(ctx, storage.Join(dir, "merges.txt"))
+	}
+	if err != nil {
 		return nil, err
 	}
 	return f.JSON()
@@ -123,22 +180,6 @@ func readIfThere(ctx context.Context, dir, name string) ([]byte, error) {
 		return nil, nil
 	}
 	return content, err
-}
-
-// endOfTextName returns the eos_token of a folder's tokenizer_config.json, or "".
-func endOfTextName(ctx context.Context, dir string) (string, error) {
-	content, err := readIfThere(ctx, dir, "tokenizer_config.json")
-	var config struct {
-		Token any `json:"eos_token"`
-	}
-	if err == nil && content != nil {
-		err = json.Unmarshal(content, &config)
-	}
-	if fields, ok := config.Token.(map[string]any); ok {
-		config.Token = fields["content"]
-	}
-	name, _ := config.Token.(string)
-	return name, err
 }
 
 func readTokenizerFile(ctx context.Context, path string) ([]byte, error) {

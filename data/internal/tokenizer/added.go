@@ -12,10 +12,13 @@ const maxAddedBytes, maxAllAddedBytes = 1 << 10, 4 << 20
 
 // An addedToken is found in the text before that is cut into words.
 type addedToken struct {
-	ID                                  int32
-	Content                             string
-	SingleWord                          bool `json:"single_word"`
-	Lstrip, Rstrip, Normalized, Special bool
+	ID         int32  `json:"id"`
+	Content    string `json:"content"`
+	SingleWord bool   `json:"single_word"`
+	Lstrip     bool   `json:"lstrip"`
+	Rstrip     bool   `json:"rstrip"`
+	Normalized bool   `json:"normalized"`
+	Special    bool   `json:"special"`
 }
 
 // addedSet is a trie, whose root is node 0.

@@ -1,46 +1,24 @@
 package tokenizer
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
 
-// GPT2Files has the contents of the files in which Transformers keeps GPT-2's tokenizer if it writes no
-// tokenizer.json. Only the first two are needed.
-type GPT2Files struct {
-	Vocab, Merges              []byte // vocab.json and merges.txt
-	Config, Added, SpecialsMap []byte // tokenizer_config.json, added_tokens.json and special_tokens_map.json
-}
-
 // gpt2Classes are those of Transformers that cut text as GPT-2 does. Others have the same two files.
 var gpt2Classes = []string{"", "GPT2Tokenizer", "RobertaTokenizer", "BartTokenizer"}
 
-// JSON returns the tokenizer.json that gives the same ids. [Parse] checks the rest.
-func (f GPT2Files) JSON() ([]byte, error) {
-	var vocab, added map[string]int32
-	var config struct {
-		Class       string                `json:"tokenizer_class"`
-		PrefixSpace bool                  `json:"add_prefix_space"`
-		Added       map[int32]*addedToken `json:"added_tokens_decoder"`
-	}
-	var named, specials map[string]any
-	if err := cmp.Or(
-		decodeFile("vocab.json", f.Vocab, &vocab), decodeFile("added_tokens.json", f.Added, &added),
-		decodeFile("special_tokens_map.json", f.SpecialsMap, &specials),
-		decodeFile("tokenizer_config.json", f.Config, &config), decodeFile("tokenizer_config.json", f.Config, &named),
-	); err != nil {
+// gpt2 converts vocab.json and merges.txt.
+func (f Files) gpt2(s *settings) (object, error) {
+	var vocab map[string]int32
+	if err := decodeFile("vocab.json", f.Vocab, &vocab); err != nil {
 		return nil, err
 	}
-	if !slices.Contains(gpt2Classes, strings.TrimSuffix(config.Class, "Fast")) {
-		return nil,
-			fmt.Errorf(
-				"vocab.json and merges.txt are of a %.40s, and only GPT-2's are read; "+
-					"save a tokenizer.json with Transformers", config.Class)
+	if !slices.Contains(gpt2Classes, s.Class) {
+		return nil, fmt.Errorf("vocab.json and merges.txt are of a %.40s, and only GPT-2's are read; "+
+			"save a tokenizer.json with Transformers", s.Class)
 	}
 	_, spaced := vocab[spellBytes(" ")]
 	if _, suffixed := vocab["a</w>"]; !spaced || suffixed {
@@ -57,57 +35,32 @@ func (f GPT2Files) JSON() ([]byte, error) {
 		return nil, errors.New("merges.txt is empty, and vocab.json has merged tokens")
 	}
 
-	tokens := map[int32]addedToken{}
-	for _, name := range slices.Concat([]string{"<|endoftext|>"}, specialNames(named), specialNames(specials)) {
-		if id, ok := vocab[name]; ok {
-			tokens[id] = addedToken{ID: id, Content: name}
-		}
+	byteLevel := object{
+		"type": "ByteLevel", "add_prefix_space": s.PrefixSpace != nil && *s.PrefixSpace, "trim_offsets": true,
 	}
-	for _, name := range slices.Sorted(maps.Keys(added)) {
-		tokens[added[name]] = addedToken{ID: added[name], Content: name}
+	tokens := s.addedTokens(vocab, "<|endoftext|>")
+	processor := byteLevel
+	if s.Class == "RobertaTokenizer" || s.Class == "BartTokenizer" || s.Class == "" && s.modelType == "roberta" {
+		tokens = s.addedTokens(vocab, "<s>", "</s>", "<unk>", "<pad>", "<mask>")
+		processor = framing("RobertaProcessing", s.token("cls_token", "<s>"), s.token("sep_token", "</s>"), tokens)
+		processor["trim_offsets"], processor["add_prefix_space"] = true, byteLevel["add_prefix_space"]
+	} else if s.AddBOS {
+		processor = leadingWith(s.token("bos_token", "<|endoftext|>"), tokens)
 	}
-	for id, token := range config.Added {
-		if token != nil {
-			token.ID = id
-			tokens[id] = *token
-		}
-	}
-	return json.Marshal(map[string]any{
-		"model":         map[string]any{"type": "BPE", "vocab": vocab, "merges": merges},
-		"pre_tokenizer": map[string]any{"type": "ByteLevel", "add_prefix_space": config.PrefixSpace},
-		"decoder":       map[string]any{"type": "ByteLevel"},
-		"added_tokens": slices.SortedFunc(maps.Values(tokens), func(a, b addedToken) int {
-			return cmp.Compare(a.ID, b.ID)
-		}),
-	})
+	return object{
+		"model": object{"type": "BPE", "vocab": vocab, "merges": merges}, "added_tokens": tokens,
+		"pre_tokenizer": byteLevel, "post_processor": processor, "decoder": byteLevel,
+	}, nil
 }
 
-func decodeFile(name string, content []byte, v any) error {
-	if content == nil {
-		return nil
-	} else if err := json.Unmarshal(content, v); err != nil {
-		return fmt.Errorf("%s is damaged: %w", name, err)
+// leadingWith returns a post-processor that puts a token before each text.
+func leadingWith(name string, tokens []addedToken) object {
+	item := func(kind, id string, typeID int) object { return object{kind: object{"id": id, "type_id": typeID}} }
+	pair := []object{
+		item("SpecialToken", name, 0), item("Sequence", "A", 0), item("SpecialToken", name, 1), item("Sequence", "B", 1),
 	}
-	return nil
-}
-
-// specialNames returns the tokens that settings such as "eos_token" name, each as text or as an object.
-func specialNames(settings map[string]any) (names []string) {
-	for key, value := range settings {
-		values, _ := value.([]any)
-		if strings.HasSuffix(key, "_token") {
-			values = []any{value}
-		} else if !strings.HasSuffix(key, "_special_tokens") {
-			continue
-		}
-		for _, v := range values {
-			if fields, ok := v.(map[string]any); ok {
-				v = fields["content"]
-			}
-			if name, ok := v.(string); ok {
-				names = append(names, name)
-			}
-		}
+	return object{
+		"type": "TemplateProcessing", "single": pair[:2], "pair": pair,
+		"special_tokens": object{name: object{"id": name, "ids": []int32{idOf(name, tokens)}, "tokens": []string{name}}},
 	}
-	return names
 }

@@ -1,5 +1,5 @@
 // Package tokenizer turns text into the ids that Hugging Face's tokenizers library gives for a
-// tokenizer.json, with add_special_tokens=False, and ids back into text. It refuses by name any part
+// tokenizer.json, and ids back into text. A [Frame] adds the special tokens. The package refuses by name any part
 // of the file that it does not implement.
 package tokenizer
 
@@ -26,6 +26,9 @@ type Tokenizer struct {
 	pretokenizer    []stage
 	model           model
 	decoder         []decodeStep
+	// frames are for one text and for two. A stream of tokens needs neither, so their error waits until one is used.
+	frames   [2]Frame
+	frameErr error
 
 	ids, added map[string]int32
 	tokens     map[int32]string
@@ -39,15 +42,15 @@ func Parse(content []byte) (*Tokenizer, error) {
 		return nil, fmt.Errorf("the tokenizer is larger than the limit of %d MiB", MaxBytes>>20)
 	}
 	var file struct {
-		Version      string
-		AddedTokens  []addedToken `json:"added_tokens"`
-		Normalizer   json.RawMessage
-		PreTokenizer json.RawMessage `json:"pre_tokenizer"`
-		Model        json.RawMessage
-		Decoder      json.RawMessage
-		// These only frame a sequence for a model, which is the caller's part.
+		Version       string
+		AddedTokens   []addedToken `json:"added_tokens"`
+		Normalizer    json.RawMessage
+		PreTokenizer  json.RawMessage `json:"pre_tokenizer"`
+		Model         json.RawMessage
+		Decoder       json.RawMessage
+		PostProcessor json.RawMessage `json:"post_processor"`
+		// These are the caller's part.
 		Truncation, Padding json.RawMessage
-		PostProcessor       json.RawMessage `json:"post_processor"`
 	}
 	if err := decodeStrictly(content, &file); err != nil {
 		return nil, fmt.Errorf("this is not a tokenizer.json: %w", err)
@@ -70,6 +73,9 @@ func Parse(content []byte) (*Tokenizer, error) {
 	}
 	if err := t.addTokens(file.AddedTokens); err != nil {
 		return nil, fmt.Errorf("added_tokens: %w", err)
+	}
+	if err := t.parseProcessor(file.PostProcessor); err != nil {
+		t.frameErr = fmt.Errorf("post_processor: %w", err)
 	}
 	return t, nil
 }
@@ -105,6 +111,12 @@ func (t *Tokenizer) EndOfText(name string) (id int32, ok bool) {
 		}
 	}
 	return 0, false
+}
+
+// Added returns the text of an added token.
+func (t *Tokenizer) Added(id int32) (text string, ok bool) {
+	known, ok := t.added[t.tokens[id]]
+	return t.tokens[id], ok && known == id
 }
 
 // A place says where a piece of text starts, which decides whether it gets a space in front.

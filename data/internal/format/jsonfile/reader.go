@@ -70,17 +70,20 @@ func Open(
 	switch {
 	case len(r.columns) == 0:
 		return nil, cmp.Or(firstErr, textfile.ErrEmpty)
-	case rows == 1 && (usable == 0 || r.wrapsRows()):
-		return nil, errors.New("the file is one nested object; " + hint)
+	case rows == 1 && r.wrapsRows():
+		return nil, ErrOneObject
+	case rows == 1 && usable == 0:
+		return r, ErrOneObject
 	}
 	return r, nil
 }
 
-const holdsRows = "lists of objects"
+// ErrOneObject comes with a reader, for a caller that can take a single row of nested values.
+var ErrOneObject = errors.New("the file is one nested object; " + hint)
 
 func (r *Reader) wrapsRows() bool {
 	for _, c := range r.columns {
-		if c.Holds == holdsRows && (c.Name == "data" || c.Name == "rows" || c.Name == "records") {
+		if c.Holds == table.HoldsObjects && (c.Name == "data" || c.Name == "rows" || c.Name == "records") {
 			return true
 		}
 	}
@@ -111,7 +114,7 @@ func (r *Reader) learn(row []byte, valued map[int]bool) error {
 		case value[0] == '{':
 			c.Type, c.Holds = table.TypeUnfit, "nested values"
 		case value[0] == '[' && Sniff(value):
-			c.Type, c.Holds = table.TypeUnfit, holdsRows
+			c.Type, c.Holds = table.TypeUnfit, table.HoldsObjects
 		case value[0] == '[' && bytes.TrimSpace(value[1:])[0] == '[':
 			c.Type, c.Holds = table.TypeUnfit, "lists of lists"
 		}

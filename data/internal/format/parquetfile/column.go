@@ -42,6 +42,9 @@ type column struct {
 	// full is the definition level of a value that is there. For a list, element is the level of a
 	// place in it, and otherwise 0.
 	full, element uint32
+	// objects is set for a list of structs. In one of its leaves, outerLists counts the lists around the innermost.
+	objects    *node
+	outerLists uint32
 	// binary, unless it is nil, is another way to read the field, in which verbatim is set.
 	binary   *column
 	verbatim bool
@@ -88,6 +91,9 @@ func readSchema(schema []format.SchemaElement) (columns []column, names []string
 		}
 		c := describeField(field[:len(field)-len(rest)])
 		c.leaf, c.binary = leaf, describeBinary(field[:len(field)-len(rest)], leaf)
+		if c.objects = describeObjects(field[:len(field)-len(rest)], leaf); c.objects != nil {
+			c.unfit = table.HoldsObjects
+		}
 		columns, names = append(columns, c), append(names, field[0].Name)
 	}
 	if len(columns) != int(schema[0].NumChildren.V) {
@@ -102,14 +108,17 @@ func isString(e *format.SchemaElement) bool {
 	return e.LogicalType.Value != nil || e.ConvertedType.Valid
 }
 
+func isList(e *format.SchemaElement) bool {
+	_, is := e.LogicalType.Value.(*format.ListType)
+	return is || e.ConvertedType.Valid && e.ConvertedType.V == deprecated.List
+}
+
 // describeField takes a top-level field and all that is under it. Besides plain values it accepts a
 // list of numbers or strings, in the standard three levels or in the two or one of older writers.
 func describeField(path []format.SchemaElement) column {
 	top, leaf := &path[0], &path[len(path)-1]
-	_, isList := top.LogicalType.Value.(*format.ListType)
-	isList = isList || top.ConvertedType.Valid && top.ConvertedType.V == deprecated.List
 	if !isLeaf(leaf) || len(path) > 1 &&
-		(!isList || len(path) > 3 || top.NumChildren.V != 1 || path[1].RepetitionType.V != format.Repeated) {
+		(!isList(top) || len(path) > 3 || top.NumChildren.V != 1 || path[1].RepetitionType.V != format.Repeated) {
 		return column{unfit: "nested values"}
 	}
 	c := describe(leaf)

@@ -107,7 +107,7 @@ func (p *pager) next(c *column) (page, error) {
 
 // open decompresses a page into p.buffer.
 func (p *pager) open(h *format.PageHeader, stored []byte, c *column) (pg page, err error) {
-	width := uint(bits.Len32(c.full))
+	width, repeatWidth := uint(bits.Len32(c.full)), uint(bits.Len32(c.outerLists+1))
 	size := int(h.UncompressedPageSize)
 	if p.codec == format.Uncompressed {
 		size = len(stored)
@@ -122,7 +122,7 @@ func (p *pager) open(h *format.PageHeader, stored []byte, c *column) (pg page, e
 		pg = page{count: int(v1.NumValues), encoding: v1.Encoding}
 		pg.values, err = p.buffer, decompress(p.codec, p.buffer, stored)
 		if err == nil && c.element > 0 {
-			pg.repeats, pg.values, err = cutLevels(pg.values, v1.RepetitionLevelEncoding, 1, pg.count)
+			pg.repeats, pg.values, err = cutLevels(pg.values, v1.RepetitionLevelEncoding, repeatWidth, pg.count)
 		}
 		if err == nil && c.full > 0 {
 			pg.levels, pg.values, err = cutLevels(pg.values, v1.DefinitionLevelEncoding, width, pg.count)
@@ -135,7 +135,7 @@ func (p *pager) open(h *format.PageHeader, stored []byte, c *column) (pg page, e
 			return pg, errSize
 		}
 		pg = page{count: int(v2.NumValues), encoding: v2.Encoding, values: p.buffer[to:]}
-		pg.repeats, pg.levels = runs{width: 1, src: p.buffer[:from]}, runs{width: width, src: p.buffer[from:to]}
+		pg.repeats, pg.levels = runs{width: repeatWidth, src: p.buffer[:from]}, runs{width: width, src: p.buffer[from:to]}
 		codec := p.codec
 		if v2.IsCompressed.Valid && !v2.IsCompressed.V {
 			codec = format.Uncompressed

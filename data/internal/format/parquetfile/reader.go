@@ -1,4 +1,4 @@
-// Package parquetfile reads the flat columns and the lists of numbers in a Parquet file, a page at a time. It uses
+// Package parquetfile reads the flat columns and the lists in a Parquet file, a page at a time. It uses
 // parquet-go's format and encoding packages but walks the pages itself, so that it can check each
 // size before anything is allocated for it and convert values in bulk.
 package parquetfile
@@ -141,6 +141,10 @@ func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.
 		tasks[i].digits = !want.Numbers && c.width == 8 && (c.kind == kindSigned || c.kind == kindUnsigned)
 		tasks[i].cursor.pager.budget, tasks[i].untrimmed = memory, req.Untrimmed
 		defer tasks[i].cursor.pager.close()
+		if c.objects != nil {
+			tasks[i].values.Type, tasks[i].leaves = table.TypeText, c.objects.tasks(nil, memory)
+			defer tasks[i].closeLeaves()
+		}
 	}
 	if r.options.Remote {
 		r.ahead = min(max(aheadBytes/max(len(tasks), 1), minAhead), maxAhead)
@@ -154,7 +158,7 @@ func (r *Reader) Read(ctx context.Context, req table.Request, yield func(*table.
 			if err := t.seek(r, group); err != nil {
 				return fmt.Errorf("column %q: %w", t.name, err)
 			}
-			width += min(t.cursor.unread/group.NumRows, table.MaxColumns)
+			width += min(t.cursor.unread/group.NumRows, table.MaxColumns) + leafValues*int64(len(t.leaves))
 		}
 		for left := group.NumRows; left > 0; left -= int64(chunk.Rows) {
 			values := int64(chunkValues)

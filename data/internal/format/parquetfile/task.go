@@ -35,11 +35,18 @@ type task struct {
 	texts   [][]byte // in their place, for strings
 	repeats []uint32
 	next    int
+	// leaves reads those of a list of structs.
+	leaves []task
 }
 
 func (t *task) seek(r *Reader, group *rowGroup) error {
 	if t.next < len(t.repeats) {
 		return errRows
+	}
+	for i := range t.leaves {
+		if err := t.leaves[i].seek(r, group); err != nil || i == len(t.leaves)-1 {
+			return err
+		}
 	}
 	return t.cursor.seek(r, group)
 }
@@ -51,7 +58,9 @@ func (t *task) read(rows int) (err error) {
 	c, v := &t.cursor, &t.values
 	defer c.pager.rest()
 	c.errs = c.errs[:0]
-	if c.element > 0 && t.digits {
+	if c.objects != nil {
+		return t.readObjects(rows)
+	} else if c.element > 0 && t.digits {
 		return t.readIntegerLists(rows)
 	} else if c.element > 0 {
 		return t.readLists(rows)

@@ -50,6 +50,9 @@ type Column struct {
 	Integers reflect.Kind
 }
 
+// HoldsObjects is the Holds of the one kind of unfit column that a [Request] may want. Its cells come as JSON.
+const HoldsObjects = "lists of objects"
+
 // Reader reads one file. Its errors leave out the file's name, which the caller adds.
 type Reader interface {
 	Columns() []Column
@@ -62,7 +65,7 @@ type Reader interface {
 
 // Request says what to read.
 type Request struct {
-	// Wants has no column twice, and none of TypeUnfit.
+	// Wants has no column twice, and none of TypeUnfit but for [HoldsObjects].
 	Wants   []Want
 	Threads int // at least 1
 	// KeepBlank makes a full row of empty fields a row of missing values, and not a gap.
