@@ -25,7 +25,8 @@ func framed(t *testing.T) string {
 func TestPublishedImageSchema(t *testing.T) {
 	stored, err := os.ReadFile("testdata/images5.json")
 	must(t, err)
-	made, err := ImageSchema(ImageSpec{Preprocessing: smallPreprocessing()}, []string{"tench, Tinca tinca", "crane", "crane"})
+	classes := []string{"tench, Tinca tinca", "crane", "crane"}
+	made, err := ImageSchema(ImageSpec{Preprocessing: smallPreprocessing()}, classes)
 	must(t, err)
 	if text, _ := json.Marshal(made); string(text) != strings.TrimSpace(string(stored)) {
 		t.Errorf("the schema is stored as %s", text)

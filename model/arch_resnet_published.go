@@ -66,7 +66,9 @@ func (r imageNetResNet) block(width, stride int) Layer {
 	if r.bottleneck {
 		inside := width / bottleneckReduction * cmp.Or(r.widening, 1)
 		convs = []Conv2D{
-			{Out: inside, Kernel: 1}, {Out: inside, Kernel: 3, Stride: stride, Groups: r.groups}, {Out: width, Kernel: 1},
+			{Out: inside, Kernel: 1},
+			{Out: inside, Kernel: 3, Stride: stride, Groups: r.groups},
+			{Out: width, Kernel: 1},
 		}
 		if r.strideEarly {
 			convs[0].Stride, convs[1].Stride = stride, 1

@@ -27,11 +27,11 @@ func ReadPreprocessing(ctx context.Context, dir string) (*data.ImagePreprocessin
 		Timm      json.RawMessage `json:"pretrained_cfg"`
 	}
 	var processor json.RawMessage
-	if err := cmp.Or(decodeFile(ctx, dir, configFile, &config), decodeFile(ctx, dir, preprocessorFile, &processor)); err != nil {
+	err := cmp.Or(decodeFile(ctx, dir, configFile, &config), decodeFile(ctx, dir, preprocessorFile, &processor))
+	if err != nil {
 		return nil, err
 	}
 	var p *data.ImagePreprocessing
-	var err error
 	name := preprocessorFile
 	switch {
 	case processor != nil:

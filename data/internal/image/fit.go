@@ -125,12 +125,13 @@ func (m *Fitter) initialSchema(ctx context.Context, in *imageInput, spec kind.Sp
 		classes = base.Label.Classes
 	}
 	published := m.preprocessing(base)
-	if published != nil {
+	switch {
+	case published != nil:
 		published = published.WithSize(height, width)
 		height, width = published.Height, published.Width
-	} else if height == 0 && base != nil {
+	case height == 0 && base != nil:
 		height, width = base.Images.Height, base.Images.Width
-	} else if height == 0 {
+	case height == 0:
 		if height, width, err = in.usualSize(ctx); err != nil {
 			return s, err
 		}

@@ -63,7 +63,8 @@ func (p *Preprocessing) Check() error {
 		return fault.Inputf("a crop of %dx%d from images resized to %dx%d needs padding, which Gyre does not support",
 			p.Height, p.Width, height, width)
 	case max(height, width) > maxZoom*max(p.Height, p.Width):
-		return fault.Inputf("images are resized to %dx%d, over the limit of %d times their crop", height, width, maxZoom)
+		return fault.Inputf("images are resized to %dx%d, over the limit of %d times their crop",
+			height, width, maxZoom)
 	case p.Filter != "bilinear" && p.Filter != "bicubic":
 		return fault.Inputf(`the filter for resizing is %q; it must be "bilinear" or "bicubic"`, p.Filter)
 	}

@@ -55,7 +55,8 @@ func TestEveryKindOfPixel(t *testing.T) {
 			&image.Paletted{Pix: []byte{1, 0}, Stride: 2, Rect: two, Palette: palette}, []byte{255, 255, 255, 1, 2, 3},
 		},
 	} {
-		if got, err := Decode(pngOf(t, c.m), Target{Height: 1, Width: 2}, Window{}); err != nil || !bytes.Equal(got.Pix, c.want) {
+		got, err := Decode(pngOf(t, c.m), Target{Height: 1, Width: 2}, Window{})
+		if err != nil || !bytes.Equal(got.Pix, c.want) {
 			t.Errorf("%s: got %v, %v; want %v", name, got.Pix, err, c.want)
 		}
 	}

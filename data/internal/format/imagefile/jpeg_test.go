@@ -20,7 +20,8 @@ func TestProgressiveJPEGWithRestarts(t *testing.T) {
 		want, err := Decode(sampleJPEG(t, name[:3]), Target{Height: 21, Width: 37}, Window{})
 		must(t, err)
 		file := sampleJPEG(t, name)
-		if got, err := Decode(file, Target{Height: 21, Width: 37}, Window{}); err != nil || !bytes.Equal(got.Pix, want.Pix) {
+		got, err := Decode(file, Target{Height: 21, Width: 37}, Window{})
+		if err != nil || !bytes.Equal(got.Pix, want.Pix) {
 			t.Errorf("%s differs from the plain JPEG: %v", name, err)
 		}
 		for length := range file {

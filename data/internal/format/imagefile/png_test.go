@@ -29,7 +29,8 @@ func TestExifTurnsAPNG(t *testing.T) {
 	} {
 		height, width, err := Size(file)
 		must(t, err)
-		if m, err := Decode(file, Target{Height: height, Width: width}, Window{}); err != nil || height != 3 || string(m.Pix) != "daebfc" {
+		m, err := Decode(file, Target{Height: height, Width: width}, Window{})
+		if err != nil || height != 3 || string(m.Pix) != "daebfc" {
 			t.Errorf("got %q, %d high, and %v", m.Pix, height, err)
 		}
 	}
