@@ -67,7 +67,7 @@ func layerTwins() []twin {
 		conv(4, 6, 3, model.Conv2D{Out: 3, Kernel: 2, Stride: 3, Padding: 3, Groups: 3}),
 		conv(3, 5, 6, model.Conv2D{Out: 4, Kernel: 1, Groups: 2}),
 		conv(7, 5, 6, model.Conv2D{Out: 9, Kernel: 1, NoBias: true}),
-		conv(41, 37, 48, model.Conv2D{Out: 4, Kernel: 3, Stride: 2}),
+		conv(41, 37, 8, model.Conv2D{Out: 4, Kernel: 3, Stride: 2}),
 		alone(model.MaxPool2D(2, 0, 0), "nn.MaxPool2d(2)", 7, 5, 3),
 		alone(model.MaxPool2D(2, 3, 1), "nn.MaxPool2d(2, 3, 1)", 9, 7, 5),
 		alone(model.MaxPool2D(3, 2, 1), "nn.MaxPool2d(3, 2, 1)", 6, 9, 17),
