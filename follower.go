@@ -191,7 +191,16 @@ func (f *follower) logEvent(ctx context.Context, e Event) {
 	case EventProgress:
 		f.log.DebugContext(ctx, "progress", "step", e.Step, "total_steps", e.TotalSteps, "rows_per_s", e.RowsPerSecond)
 	case EventDownload:
-		f.log.DebugContext(ctx, "download", "model", e.Download.Model, "done", e.Download.Done, "total", e.Download.Total)
+		f.log.DebugContext(
+			ctx,
+			"download",
+			"model",
+			e.Download.Model,
+			"done",
+			e.Download.Done,
+			"total",
+			e.Download.Total,
+		)
 	case EventReport:
 		f.log.InfoContext(ctx, "report", "epoch", e.Epoch, "step", e.Step, "rows", e.Rows, "metrics", e.Metrics)
 	case EventCheckpoint:

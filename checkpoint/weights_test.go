@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gyre/gyre/internal/sys/storage"
 	"github.com/gyre/gyre/internal/testing/testenv"
 )
 
@@ -103,7 +104,8 @@ func TestEveryTypeIsReadAsPyTorchReadsIt(t *testing.T) {
 			{Name: l.Name, Shape: l.Shape, Data: got}, {Name: "want." + l.Name, Shape: l.Shape, Data: want},
 		}, nil, 0))
 		dtypes[l.Type].convert(mapped, content[l.Offset:][:l.Bytes])
-		if !slices.EqualFunc(got, want, same) || !slices.EqualFunc(mapped, want, same) || slices.Equal(want[:8], want[8:16]) {
+		if !slices.EqualFunc(got, want, same) || !slices.EqualFunc(mapped, want, same) ||
+			slices.Equal(want[:8], want[8:16]) {
 			t.Errorf("%s is read wrongly", l.Type)
 		}
 	}
@@ -128,4 +130,24 @@ func TestUnwantedTensorsAreNotRead(t *testing.T) {
 	if must(t, stored.Fill([]Tensor{last}, nil, 0)); last.Data[0] != 7 {
 		t.Errorf("got %v", last.Data)
 	}
+}
+
+func TestShardsAreReadFromABucket(t *testing.T) {
+	inBucket(t, func(t *testing.T, b *testBucket) {
+		const large = 2 << 20 // values, which a second request skips
+		parts, err := encodeTensors([]Tensor{
+			{Name: "large", Shape: []int{large}, Data: make([]float32, large)},
+			{Name: "last", Shape: []int{1}, Data: []float32{7}},
+		})
+		must(t, err)
+		must(t, storage.Put(t.Context(), storage.Join(b.run, "x.safetensors"), parts...))
+		index := []byte(`{"weight_map": {"last": "x.safetensors"}}`)
+		must(t, storage.Put(t.Context(), storage.Join(b.run, "model.safetensors.index.json"), index))
+		stored, err := InspectWeights(t.Context(), b.run)
+		must(t, err)
+		last := Tensor{Name: "last", Shape: []int{1}, Data: []float32{0}}
+		if must(t, stored.Fill([]Tensor{last}, nil, 0)); last.Data[0] != 7 {
+			t.Errorf("got %v", last.Data)
+		}
+	})
 }

@@ -51,6 +51,7 @@ func (d *display) event(e gyre.Event) {
 	case gyre.EventDownload:
 		d.download(e.Download)
 	case gyre.EventGroup:
+		d.downloadBegan = time.Time{} // this event may have overtaken the end of a download
 		if !d.begun {
 			d.begun, d.firstStep = true, e.Step+1
 			line := "training on " + counted(int64(len(e.PIDs)), "worker")

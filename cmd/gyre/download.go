@@ -4,15 +4,25 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/gyre/gyre/internal/hf/hub"
 )
 
 // showingDownloads returns a context under which this process shows its downloads from the hub, as a run shows those of
-// its workers. One download may be under way at a time.
+// its workers.
 func showingDownloads(ctx context.Context) context.Context {
-	return hub.WithProgress(ctx, newDisplay(os.Stderr).download)
+	var mu sync.Mutex
+	screen, shown := newDisplay(os.Stderr), ""
+	return hub.WithProgress(ctx, func(p hub.Progress) {
+		mu.Lock()
+		defer mu.Unlock()
+		if screen.downloadBegan.IsZero() || p.Model == shown { // there is one bar, so any other download waits for it
+			shown = p.Model
+			screen.download(p)
+		}
+	})
 }
 
 // download shows a bar on a terminal, and elsewhere a line now and then.

@@ -12,7 +12,13 @@ import (
 
 func TestADownloadIsShown(t *testing.T) {
 	p := hub.Progress{Model: "hf://a/b", Done: 50e6, Total: 100e6}
-	if got := downloadStatus(p, 20e6, 2*time.Second); got != "50%, 50.0 MB, 10.0 MB/s, "+formatDuration(5*time.Second)+" left" {
+	if got := downloadStatus(
+		p,
+		20e6,
+		2*time.Second,
+	); got != "50%, 50.0 MB, 10.0 MB/s, "+formatDuration(
+		5*time.Second,
+	)+" left" {
 		t.Errorf("got %q", got)
 	}
 	const line = "downloading hf://a/b (100.0 MB)\n"

@@ -80,12 +80,12 @@ func untilSignal() (context.Context, context.CancelFunc) {
 	return ctx, restore
 }
 
-// interruptible makes a command's work end with Ctrl-C, after it has tidied up.
+// interruptible makes a command's work end with Ctrl-C, after it has tidied up. Its downloads are shown.
 func interruptible(command *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		ctx, restoreSignals := untilSignal()
 		defer restoreSignals()
-		if err := run(ctx, args); !errors.Is(err, context.Canceled) {
+		if err := run(showingDownloads(ctx), args); !errors.Is(err, context.Canceled) {
 			return err
 		}
 		return exitStatus(exitStopped)

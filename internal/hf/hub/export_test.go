@@ -12,3 +12,5 @@ func (c *Client) SetFreeBytes(bytes int64)    { c.freeBytes = func(string) int64
 func (c *Client) SetTLS(config *tls.Config)   { c.transport.TLSClientConfig = config }
 func (c *Client) SetTimeouts(d time.Duration) { c.downloadTimeout, c.lockTimeout = d, d }
 func (c *Client) Cache() string               { return c.cache }
+
+func BlameCache(err error) error { return new(snapshot).blameCache(err) }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -217,6 +218,8 @@ func TestRefusals(t *testing.T) {
 	c.SetFreeBytes(1000)
 	_, err = c.Weights(t.Context(), at(t, "main"), nil)
 	wantError(t, err, fault.ErrInput, "needs 100.0 kB, and the disk of "+h.Cache+" has 1.0 kB free")
+	full := &fs.PathError{Op: "write", Path: "blob", Err: syscall.ENOSPC}
+	wantError(t, hub.BlameCache(full), fault.ErrInput, "is full; make room, and the download will resume")
 
 	for _, c := range []struct {
 		token      string
@@ -383,7 +386,12 @@ func TestHuggingfaceHubSharesTheCache(t *testing.T) {
 	h, commit := start(t)
 	wantWeights(t, "main")
 	hash := hubtest.SHA256(weights)
-	python := testenv.Transformers(t, "testdata/cache.py", commit, filepath.Join(h.Cache, ".locks", folder, hash+".lock"))
+	python := testenv.Transformers(
+		t,
+		"testdata/cache.py",
+		commit,
+		filepath.Join(h.Cache, ".locks", folder, hash+".lock"),
+	)
 	python.Env, python.Stderr = append(python.Env, "HF_HUB_CACHE="+h.Cache), os.Stderr
 	in, err := python.StdinPipe()
 	must(t, err)
@@ -396,7 +404,14 @@ func TestHuggingfaceHubSharesTheCache(t *testing.T) {
 	must(t, os.Remove(filepath.Join(h.Cache, folder, "blobs", hash)))
 	c := client(t)
 	c.SetTimeouts(time.Millisecond)
-	if _, err = c.Weights(t.Context(), at(t, commit), nil); !strings.Contains(fmt.Sprint(err), "another process holds") {
+	if _, err = c.Weights(
+		t.Context(),
+		at(t, commit),
+		nil,
+	); !strings.Contains(
+		fmt.Sprint(err),
+		"another process holds",
+	) {
 		t.Errorf("got %v", err)
 	}
 	must(t, in.Close())

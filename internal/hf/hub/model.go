@@ -38,7 +38,8 @@ func Parse(url string) (Model, error) {
 	switch {
 	case tokenPattern.MatchString(url):
 		return Model{}, fault.Inputf(
-			"the hf:// URL holds a token, which would be printed and stored with the run; take it out, and set HF_TOKEN")
+			"the hf:// URL holds a token, which would be printed and stored with the run; take it out, and set HF_TOKEN",
+		)
 	case !IsURL(url) || !repoPattern.MatchString(repo) || strings.Contains(repo, "--") || strings.Contains(repo, ".."):
 		return Model{}, fault.Inputf("the URL names no model; write it as hf://OWNER/NAME or hf://OWNER/NAME@REVISION")
 	case !revisionPattern.MatchString(revision) || len(revision) > maxRevisionBytes:

@@ -188,7 +188,12 @@ func SHA256(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]by
 
 func (h *Hub) resolve(w http.ResponseWriter, r *http.Request) {
 	if name := r.PathValue("name"); isLarge(name) {
-		http.Redirect(w, r, h.storage.URL+"/lfs/"+r.PathValue("revision")+"/"+name+"?signature=secret", http.StatusFound)
+		http.Redirect(
+			w,
+			r,
+			h.storage.URL+"/lfs/"+r.PathValue("revision")+"/"+name+"?signature=secret",
+			http.StatusFound,
+		)
 	} else {
 		h.content(w, r)
 	}

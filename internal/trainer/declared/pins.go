@@ -1,7 +1,6 @@
 package declared
 
 import (
-	"cmp"
 	"context"
 	"maps"
 
@@ -56,7 +55,11 @@ func (p Pins) Add(ctx context.Context, j jobspec.Job) error {
 func (p Pins) Apply(j jobspec.Job) jobspec.Job {
 	for _, url := range hubURLs(&j) {
 		if m, err := hub.Parse(*url); err == nil {
-			*url = cmp.Or(p[m.String()], m.String())
+			pinned, _ := hub.Parse(p[m.String()])
+			if pinned.Name() == m.Name() { // a stored pin may not lead to another model
+				m = pinned
+			}
+			*url = m.String()
 		}
 	}
 	return j

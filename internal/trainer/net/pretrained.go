@@ -69,7 +69,8 @@ func fromFolder(ctx context.Context, j jobspec.Job) (jobspec.Job, error) {
 	case err != nil:
 		return j, err
 	case c == nil:
-		if (dir == j.Weights || hf.IsHub(j.Weights)) && j.Model != "" { // a lone file may lie beside another model's tokenizer
+		if (dir == j.Weights || hf.IsHub(j.Weights)) &&
+			j.Model != "" { // a lone file may lie beside another model's tokenizer
 			j.Tokenizer = cmp.Or(j.Tokenizer, tokenizer)
 		}
 		return j, nil // reading the weights will say if the path is wrong
