@@ -1,9 +1,7 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -13,11 +11,7 @@ import (
 	"github.com/gyre/gyre/internal/base/fault"
 )
 
-const (
-	// gptStd is the standard deviation of GPT-2's initial weights.
-	gptStd       = 0.02
-	gptEmbedding = "transformer.wte.weight"
-)
+const gptEmbedding = "transformer.wte.weight"
 
 func init() {
 	Register(Architecture{
@@ -36,7 +30,7 @@ func init() {
 // configureGPT gives GPT-2, with the parameter names and layouts that it has in Transformers.
 func configureGPT(o Options) (Network, error) {
 	layers, width := 4, 256
-	needs := Needs{Context: defaultContext}
+	needs := Needs{Context: defaultContext, Examples: true}
 	err := o.Scan(
 		Arg{"layers", 2 * maxHiddenLayers, &layers},
 		Arg{"width", maxWidth, &width},
@@ -58,14 +52,13 @@ func configureGPT(o Options) (Network, error) {
 	block := gptBlock(o, layers, width, needs.Heads)
 	return Network{Needs: needs, Build: func(outputs int, _ []int) Layer {
 		body := Sequential(
-			Named("wte", embedding(outputs, width, gptStd)),
-			Named("wpe", positions(needs.Context, gptStd)),
+			Named("wte", embedding(outputs, width, transformerStd)),
+			Named("wpe", positions(needs.Context, 0, transformerStd)),
 			Dropout(o.Dropout),
-			Named("h", Sequential(slices.Repeat([]Layer{block}, layers)...)),
+			Named("h", blocks(slices.Repeat([]Layer{block}, layers))),
 			Named("ln_f", LayerNorm()),
 		)
 		return LayerFunc(func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
-			b.layers += layers
 			return Sequential(Named("transformer", body), Named("lm_head", Tied(b.scope+gptEmbedding))).Apply(b, x)
 		})
 	}}, nil
@@ -74,44 +67,45 @@ func configureGPT(o Options) (Network, error) {
 // gptBlock is a pre-norm Transformer block.
 func gptBlock(o Options, layers, width, heads int) Layer {
 	// What adds to the residual stream starts smaller, by the number of such layers.
-	residualStd := gptStd / math.Sqrt(float64(2*layers))
-	branch := func(norm, name string, body Layer) Layer {
-		layers := Sequential(Named(norm, LayerNorm()), Named(name, body), Named("dropout_"+name, Dropout(o.Dropout)))
-		return Named("", Residual(layers, nil))
-	}
+	residualStd := transformerStd / math.Sqrt(float64(2*layers))
 	feedForward := Sequential(
-		Named("c_fc", linear{out: 4 * width, inByOut: true, std: gptStd}),
+		Named("c_fc", linear{out: 4 * width, inByOut: true, std: transformerStd}),
 		o.Activation,
 		Named("c_proj", linear{out: width, inByOut: true, std: residualStd}),
 	)
-	return Sequential(branch("ln_1", "attn", attention(heads, gptStd, residualStd)), branch("ln_2", "mlp", feedForward))
+	return Sequential(
+		preNorm("ln_1", LayerNorm(), "attn", attention(heads, transformerStd, residualStd), o.Dropout),
+		preNorm("ln_2", LayerNorm(), "mlp", feedForward, o.Dropout),
+	)
 }
 
 // gpt2Config is what Gyre reads of Transformers' GPT2Config.
 type gpt2Config struct {
-	Layers     int     `json:"n_layer"`
-	Width      int     `json:"n_embd"`
-	Heads      int     `json:"n_head"`
-	Context    int     `json:"n_positions"`
-	Vocabulary int     `json:"vocab_size"`
-	Activation string  `json:"activation_function"`
-	Epsilon    float64 `json:"layer_norm_epsilon"`
-	Scaled     bool    `json:"scale_attn_weights"`
-	ByLayer    bool    `json:"scale_attn_by_inverse_layer_idx"`
+	Layers     int    `json:"n_layer"`
+	Width      int    `json:"n_embd"`
+	Heads      int    `json:"n_head"`
+	Context    int    `json:"n_positions"`
+	Vocabulary int    `json:"vocab_size"`
+	Activation string `json:"activation_function"`
+	Hidden     *int   `json:"n_inner"`
 }
 
 func parseGPT2Config(config []byte) (Spec, error) {
-	c := gpt2Config{
-		Layers: 12, Width: 768, Heads: 12, Context: 1024, Vocabulary: 50257,
-		Activation: "gelu_new", Epsilon: 1e-5, Scaled: true,
+	c := gpt2Config{Layers: 12, Width: 768, Heads: 12, Context: 1024, Vocabulary: 50257, Activation: "gelu_new"}
+	if err := decodeConfig(config, &c, map[string]any{
+		"layer_norm_epsilon": 1e-5, "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false,
+		"add_cross_attention": false, "tie_word_embeddings": true,
+	}); err != nil {
+		return Spec{}, err
 	}
-	if err := json.NewDecoder(bytes.NewReader(config)).Decode(&c); err != nil {
-		return Spec{}, fault.Input(err)
-	}
-	activations := map[string]string{"gelu_new": "", "gelu_pytorch_tanh": "", "gelu": "gelu", "relu": "relu"}
-	activation, known := activations[c.Activation]
-	if !known || c.Epsilon != 1e-5 || !c.Scaled || c.ByLayer {
-		return Spec{}, fault.Inputf("Gyre lacks this activation_function, layer_norm_epsilon or scaling of attention")
+	activation, known := publishedActivations[c.Activation]
+	switch {
+	case !known:
+		return Spec{}, unsupported("activation_function", c.Activation)
+	case c.Hidden != nil && *c.Hidden != 4*c.Width:
+		return Spec{}, unsupported("n_inner", *c.Hidden)
+	case activation == "gelu_tanh": // the default
+		activation = ""
 	}
 	const form = "gpt:layers=%d,width=%d,heads=%d,context=%d,vocab=%d"
 	return Spec{

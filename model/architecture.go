@@ -48,28 +48,6 @@ type Network struct {
 	Loss Cost
 }
 
-// Published describes an architecture's models as Transformers saves them.
-type Published struct {
-	// ModelType is the model_type of config.json.
-	ModelType string
-	// ParseConfig turns config.json into a Spec. It refuses fields that would change the result and are not supported.
-	ParseConfig func(config []byte) (Spec, error)
-	// Agrees reports whether a Spec that the user gave fits one from ParseConfig. It compares only what the weights'
-	// shapes do not show, such as the number of heads. Nil accepts any Spec of the architecture.
-	Agrees func(given, published Spec) bool
-	// Prefix is missing from the tensors' names in a file that was saved without the model's head.
-	Prefix string
-	// Tied maps the name of a tensor that a file may hold to the name of the parameter that it is a copy of.
-	Tied map[string]string
-	// Ignored has the last parts of the names of tensors that are not weights, such as "attn.masked_bias".
-	Ignored []string
-}
-
-// Ignores reports whether the name of a tensor ends in one of Ignored.
-func (p *Published) Ignores(name string) bool {
-	return slices.ContainsFunc(p.Ignored, func(end string) bool { return strings.HasSuffix("."+name, "."+end) })
-}
-
 var registry = struct {
 	sync.RWMutex
 	byName map[string]Architecture
@@ -192,27 +170,11 @@ type Arg struct {
 
 // Scan reads arguments that have names, as in "layers=4,width=256", or that come in the order of args.
 func (o Options) Scan(args ...Arg) error {
-	var names []string
-	for _, arg := range args {
-		names = append(names, arg.Name)
+	settings := make([]setting, len(args))
+	for i, arg := range args {
+		settings[i] = setting{name: arg.Name, value: arg.Value, most: arg.Max}
 	}
-	seen := make([]bool, len(args))
-	for i, text := range o.Args {
-		if name, value, isNamed := strings.Cut(text, "="); isNamed {
-			if i, text = slices.Index(names, strings.TrimSpace(name)), value; i < 0 {
-				return fmt.Errorf("model %q: %w", o.Arch, unknown("setting", name, names...))
-			}
-		}
-		if i >= len(args) || seen[i] {
-			return fault.Inputf("model %q: give each of %s at most once", o.Arch, strings.Join(names, ", "))
-		}
-		n, err := o.number(names[i], text, args[i].Max)
-		if err != nil {
-			return err
-		}
-		*args[i].Value, seen[i] = n, true
-	}
-	return nil
+	return o.scan(settings)
 }
 
 func (o Options) number(what, text string, most int) (int, error) {

@@ -90,7 +90,7 @@ func TestPublishedGPT2(t *testing.T) {
 	}
 	_, err = p.ParseConfig([]byte(`{"layer_norm_epsilon": 1e-6}`))
 	wantError(t, err, "layer_norm_epsilon")
-	if _, found := model.ForModelType("bert"); found {
-		t.Error("found an architecture for bert")
+	if _, found := model.ForModelType("t5"); found {
+		t.Error("found an architecture for t5")
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gyre/gyre/internal/base/pattern"
 	"github.com/gyre/gyre/internal/compute/dims"
 	"github.com/gyre/gyre/internal/compute/rng"
 	"github.com/gyre/gyre/model/internal/ir"
@@ -50,7 +51,12 @@ type Builder struct {
 	substitutes map[*gorgonia.Node]*gorgonia.Node
 	spans       []span // in the order in which the layers ended
 
-	frozen     []string
+	config *Config
+	// tokens, unless it is zero, says that the pass is packed. Its input then has the shape [1, tokens].
+	tokens int
+	// linear has the names of the linear layers that LoRA could adapt, and adapted those that it has.
+	linear, adapted []string
+
 	statistics []passes.TracedStatistic
 	// syncBatchNorm is set if a training pass sums statistics over all ranks.
 	syncBatchNorm bool
@@ -121,6 +127,11 @@ func (b *Builder) Apply(name string, l Layer, x *gorgonia.Node) (*gorgonia.Node,
 	return b.apply(fmt.Sprintf("layer %q", outer+name), l, x)
 }
 
+// must is Apply for the built-in layers, whose panics become errors.
+func (b *Builder) must(name string, l Layer, x *gorgonia.Node) *gorgonia.Node {
+	return gorgonia.Must(b.Apply(name, l, x))
+}
+
 // layerError has already named the innermost layer that failed.
 type layerError struct{ error }
 
@@ -150,6 +161,12 @@ func (b *Builder) input(name string, s ir.Source, shape ...int) *gorgonia.Node {
 	n := ops.InputOf(b.graph, b.dtype, name, shape)
 	b.sources[n] = s
 	return n
+}
+
+// isFrozen reports whether training leaves a parameter alone.
+func (b *Builder) isFrozen(name string) bool {
+	_, mapped := b.config.Base[name]
+	return mapped || pattern.Match(b.config.Frozen, name)
 }
 
 // stream returns a random stream that is the same in every graph of the model.

@@ -15,11 +15,13 @@ import (
 const maxPlans = 48
 
 type planKey struct {
-	rows    int
-	mode    mode
-	inputs  int    // if not the model's own number
-	total   int    // the rows that AllGather gives, if there are other ranks
-	outputs string // the named ones that take the result's place
+	rows     int
+	mode     mode
+	inputs   int // if not the model's own number
+	tokens   int // of a packed pass
+	decoding passes.Decoding
+	total    int    // the rows that AllGather gives, if there are other ranks
+	outputs  string // the named ones that take the result's place
 	// keepNamed imports the named outputs beside the result.
 	keepNamed bool
 	bf16      bool // activations are stored in it
@@ -74,6 +76,11 @@ func (m *Model) compileTrace(t *trace, key planKey) (*ir.Plan, error) {
 		return nil, err
 	}
 	passes.TransposeWeights(g, m.transposed)
+	if err := passes.BindBase(g, m.baseTensor); err != nil {
+		return nil, err
+	} else if err := passes.Decode(g, key.decoding, key.rows); err != nil {
+		return nil, err
+	}
 	return passes.Compile(g, &m.layout, passes.Options{
 		Training: key.mode == training, BF16: key.bf16, Segment: m.segment, GPU: m.config.GPU,
 	})

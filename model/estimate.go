@@ -20,6 +20,8 @@ type Estimate struct {
 	Optimizer int64 `json:"optimizer"`
 	// Tables is the part of Weights and Optimizer that tables with sparse gradients take.
 	Tables int64 `json:"tables"`
+	// Mapped is the memory of [Config].Base, which all the ranks of a machine share.
+	Mapped int64 `json:"mapped,omitempty"`
 	// Scratch has the activations, and weights and gradients in flight.
 	Scratch int64 `json:"scratch"`
 	// Sent is what it sends other ranks in a step.
@@ -51,7 +53,10 @@ func (c Config) Estimate(o Optimizer, rows int) (Estimate, error) {
 	}
 	place, l, passes := c.Place, &m.layout, o.passes(c.Place)
 	m.frame.Precision = cuda.Precision(o.Precision)
-	p, err := m.planFor(training, (rows+passes-1)/passes)
+	if rows = (rows + passes - 1) / passes; c.Sequences > 0 {
+		m.frame.Starts = []int{0, m.mostTokens(rows)}
+	}
+	p, err := m.planFor(training, rows)
 	if err != nil {
 		return Estimate{}, err
 	}
@@ -59,7 +64,9 @@ func (c Config) Estimate(o Optimizer, rows int) (Estimate, error) {
 	e.countState(l, o)
 	e.Weights += 4 * int64(p.Packed())
 	for _, param := range m.params {
-		e.Params += int64(dims.Product(param.shape))
+		if e.Params += int64(dims.Product(param.shape)); param.role == ir.Mapped {
+			e.Mapped += int64(baseTypes[c.Base[param.name].Type].Bytes(dims.Product(param.shape)))
+		}
 	}
 	scratch, result := p.Scratch, p.Result.Size
 	e.Scratch = 4 * int64((scratch+p.Received)*min(place.stages()-place.stage(), passes))

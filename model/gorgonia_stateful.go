@@ -43,7 +43,7 @@ func (b *Builder) substituteBatchNorm(n *gorgonia.Node, call gorgoniaimport.Batc
 	case !(call.Momentum >= 0 && call.Momentum <= 1 && call.Epsilon >= 0):
 		return fmt.Errorf("BatchNorm has momentum %v and epsilon %v; give a momentum from 0 to 1, and an epsilon "+
 			"such as 1e-5", call.Momentum, call.Epsilon)
-	case b.training && !call.Training && !pattern.Match(b.frozen, mean):
+	case b.training && !call.Training && !pattern.Match(b.config.Frozen, mean):
 		return fmt.Errorf("BatchNorm's training mode is off in training; leave the mode to Gyre, and to keep the "+
 			"running statistics, name %q in Config.Frozen", norm.prefix+"running_*")
 	case call.Variance != nil:

@@ -28,7 +28,7 @@ func GELUTanh() Layer { return activation(ops.GELUTanh) }
 // Tanh is the hyperbolic tangent.
 func Tanh() Layer { return activation(ops.Tanh) }
 
-var activations = map[string]Layer{"relu": ReLU(), "gelu": GELU(), "tanh": Tanh()}
+var activations = map[string]Layer{"relu": ReLU(), "gelu": GELU(), "gelu_tanh": GELUTanh(), "tanh": Tanh()}
 
 func activation(fn ops.Elementwise) Layer {
 	return LayerFunc(func(_ *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {

@@ -29,7 +29,7 @@ func attention(heads int, inputStd, outputStd float64) Layer {
 		if err != nil {
 			return nil, err
 		}
-		mixed := ops.Call(ops.Attention{T: length, Width: width, Heads: heads}, qkv)
+		mixed := ops.Call(ops.Attention{T: length, Width: width, Heads: heads, Packed: b.isPacked(x)}, qkv)
 		return b.Apply("c_proj", linear{out: width, inByOut: true, std: outputStd}, mixed)
 	})
 }

@@ -5,7 +5,6 @@ import (
 
 	"gorgonia.org/gorgonia"
 
-	"github.com/gyre/gyre/internal/base/pattern"
 	"github.com/gyre/gyre/model/internal/ops"
 	"github.com/gyre/gyre/model/internal/passes"
 )
@@ -51,8 +50,8 @@ func (n batchNorm) normalize(b *Builder, x, scale, shift *gorgonia.Node) (*gorgo
 		n.variance = Fill(1)
 	}
 	mean, variance := b.param(n.prefix+"running_mean", n.mean, c), b.param(n.prefix+"running_var", n.variance, c)
-	frozen := pattern.Match(b.frozen, mean.Name())
-	if frozen != pattern.Match(b.frozen, variance.Name()) {
+	frozen := b.isFrozen(mean.Name())
+	if frozen != b.isFrozen(variance.Name()) {
 		return nil, errors.New("freeze both of BatchNorm's running statistics, or neither")
 	}
 	channels, in := ops.Channels{Rows: b.rows, C: c, Shared: n.shared}, gorgonia.Nodes{x, scale, shift, mean, variance}

@@ -23,11 +23,13 @@ func Dropout(p float64) Layer {
 		if err := checkDropout(p); err != nil {
 			return nil, err
 		}
-		if x.Dims() == 0 || x.Shape()[0]%b.rows != 0 {
+		if !b.isPacked(x) && (x.Dims() == 0 || x.Shape()[0]%b.rows != 0) {
 			return nil, errors.New("the input of Dropout must have the batch's rows as its first axis")
 		}
 		if !b.training || p == 0 {
 			return x, nil
+		} else if b.isPacked(x) {
+			return ops.Call(ops.Dropout{Key: b.stream(), P: p, Cols: lastWidth(x), Packed: true}, x), nil
 		}
 		return ops.Call(ops.Dropout{Key: b.stream(), P: p, Cols: ops.Size(x) / b.rows}, x), nil
 	})

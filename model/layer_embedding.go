@@ -37,7 +37,7 @@ func embedding(count, width int, std float64) Layer {
 	return LayerFunc(func(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
 		table := b.param("weight", Normal(std), count, width)
 		b.tables[table.Name()] = b.sparse
-		return ops.Call(ops.Embedding{PerRow: ops.Size(x) / b.rows, Width: width}, x, table), nil
+		return ops.Call(ops.Embedding{PerRow: max(ops.Size(x)/b.rows, 1), Width: width}, x, table), nil
 	})
 }
 
@@ -62,16 +62,23 @@ func checkFloatIDs(g *ir.Graph) error {
 
 // Positions is a learned position embedding. It adds to each position of a sequence, [rows, length, width], its own row
 // of "weight", which has most rows.
-func Positions(most int) Layer { return positions(most, 1) }
+func Positions(most int) Layer { return positions(most, 0, 1) }
 
-func positions(most int, std float64) Layer {
+// positions leaves the first skipped rows of the table unused.
+func positions(most, skipped int, std float64) Layer {
 	return overSequence("Positions", func(b *Builder, x *gorgonia.Node, length, width int) (*gorgonia.Node, error) {
+		if b.isPacked(x) {
+			length = b.config.Inputs / max(b.config.Sequences, 1)
+		}
 		if length > most {
 			return nil, fmt.Errorf("Positions takes at most [rows, %d, %d]", most, width)
 		}
-		table := b.param("weight", Normal(std), most, width)
-		if length < most {
-			table = ops.Part(table, 0, length*width)
+		table := b.param("weight", Normal(std), skipped+most, width)
+		if b.isPacked(x) {
+			ids := ops.Call(ops.PositionIDs{First: skipped}, x)
+			return ops.Call(ops.Add, x, ops.Call(ops.Embedding{PerRow: b.tokens, Width: width}, ids, table)), nil
+		} else if length < skipped+most {
+			table = ops.Part(table, skipped*width, length*width)
 		}
 		return ops.Call(ops.AddToRows{}, x, table), nil
 	})

@@ -38,6 +38,8 @@ type linear struct {
 	inByOut bool
 	// std, unless it is zero, draws the weight from a normal distribution, and starts the bias at zero.
 	std float64
+	// last says that it gives the network's outputs, so that LoRA never adapts it.
+	last bool
 }
 
 func (l linear) Apply(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
@@ -60,7 +62,10 @@ func (l linear) Apply(b *Builder, x *gorgonia.Node) (*gorgonia.Node, error) {
 		in = append(in, b.param("bias", bias, l.out))
 	}
 	product := ops.MatMul{M: ops.Size(x) / width, N: l.out, K: width, TransB: !l.inByOut, Bias: !l.noBias}
-	return ops.Call(product, in...), nil
+	if l.last {
+		return ops.Call(product, in...), nil
+	}
+	return b.adapt(x, ops.Call(product, in...))
 }
 
 // Tied is [Linear], with no bias, by a weight that an earlier layer declared under the given full name,

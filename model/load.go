@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/gyre/gyre/internal/base/fault"
@@ -19,9 +20,12 @@ type Weights struct {
 }
 
 // Load reads a network's weights straight into place, and draws none. It passes the parameters to check, with no Data,
-// before it allocates them, and then to read, which fills them. Of c it uses only the inputs and the network.
+// before it allocates them, and then to read, which fills them. Of c it uses only what describes the inputs and the network.
 func Load(c Config, check, read func(params []Tensor) error) (*Weights, error) {
-	c = Config{Inputs: c.Inputs, NamedInputs: c.NamedInputs, Net: c.Net, Seed: c.Seed, stored: c.stored}
+	c = Config{
+		Inputs: c.Inputs, NamedInputs: c.NamedInputs, Sequences: c.Sequences, Context: c.Context, Net: c.Net,
+		Base: c.Base, LoRA: c.LoRA, Seed: c.Seed, stored: c.stored,
+	}
 	if err := cmp.Or(c.resolveInputs(), c.check()); err != nil {
 		return nil, err
 	}
@@ -32,8 +36,9 @@ func Load(c Config, check, read func(params []Tensor) error) (*Weights, error) {
 			return err
 		}
 		t, err := m.retrace(planKey{rows: minRows, mode: predicting})
-		if err == nil {
+		if err == nil && !passes.IsCausal(t.graph) { // generation reads a weight best as it is stored
 			m.transposed = passes.TransposableWeights(t.graph)
+			maps.DeleteFunc(m.transposed, func(name string, _ ops.Transpose) bool { return m.byName[name].role == ir.Mapped })
 		}
 		return err
 	}); err != nil {
@@ -41,7 +46,9 @@ func Load(c Config, check, read func(params []Tensor) error) (*Weights, error) {
 	}
 	var params []Tensor
 	for _, p := range m.params {
-		params = append(params, Tensor{Name: p.name, Shape: slices.Clone(p.shape)})
+		if p.role != ir.Mapped {
+			params = append(params, Tensor{Name: p.name, Shape: slices.Clone(p.shape)})
+		}
 	}
 	if err := check(params); err != nil {
 		return nil, err
@@ -68,6 +75,7 @@ func (w *Weights) NewModel(threads int, gpu bool, precision string) (*Model, err
 	m := &Model{
 		config: of.config, outputs: of.outputs, width: of.width, chunk: of.chunk, namedOutputs: of.namedOutputs,
 		params: of.params, byName: of.byName, layout: of.layout, weights: of.weights, transposed: of.transposed,
+		perToken: of.perToken,
 	}
 	c := &m.config
 	c.Threads, c.GPU, c.Precision = threads, gpu, precision

@@ -22,13 +22,26 @@ type Config struct {
 	Inputs int // features in a row
 	// NamedInputs, if there are any, divide a row, and Inputs may be left out. [Builder.Value] gives each.
 	NamedInputs []Input
-	Net         Layer
-	Loss        Loss   // nil for a model that only predicts
-	Seed        uint64 // of the initial weights and of dropout
-	Threads     int    // 0 means 1
+	// Sequences, unless it is zero, says that a row has so many examples of token ids, each in an equal share of the
+	// row and ending at its first negative value. The model drops that padding, and packs the examples of a pass into
+	// one sequence in which they do not see each other. It needs an architecture with [Needs].Examples.
+	Sequences int
+	// Context is the most tokens that a language model sees as it generates. 0 means Inputs.
+	Context int
+	Net     Layer
+	Loss    Loss   // nil for a model that only predicts
+	Seed    uint64 // of the initial weights and of dropout
+	Threads int    // 0 means 1
 	// Frozen names parameters that training leaves alone. A name stands for all below it too, such as "0"
 	// for "0.weight", and may have the wildcards of [path.Match].
 	Frozen []string
+	// Base has, by name, parameters that the model reads where they lie and never changes. They are not among its
+	// Params, and have no gradient or optimizer state.
+	Base map[string]BaseTensor
+	// LoRA, if it has a rank, adds adapters to linear layers.
+	LoRA LoRA
+	// Loaded, if it is set, names the parameters that the caller will fill, which therefore need not be drawn.
+	Loaded func(name string) bool
 	// GPU puts the model on the first NVIDIA GPU that the process sees, which in a worker is its own. See [Model.Sync].
 	GPU bool
 	// Place, if it is set, has this rank build only its part of the model.
@@ -47,7 +60,8 @@ func (c Config) check() error {
 	} else if c.Threads < 0 {
 		return fault.Inputf("a model cannot have %d threads", c.Threads)
 	}
-	return cmp.Or(checkInferencePrecision(c.Precision), c.Place.check(c.GPU))
+	return cmp.Or(checkInferencePrecision(c.Precision), c.Place.check(c.GPU), c.checkSequences(), c.LoRA.Check(),
+		c.checkBase())
 }
 
 // Batch is rows of data. The model reads X and Y in place and keeps neither.
@@ -92,6 +106,7 @@ type Model struct {
 	namedOutputs     map[string]int // the values of each in a row
 	gathers          bool           // the loss calls AllGather
 	usesGorgonia     bool           // the network has some of gorgonia's own operations
+	perToken         bool           // the rows are packed, and the network has outputs for each token
 	notes            []string
 	syncBatchNorm    bool // so all ranks take part in each training pass
 	params           []*weight
@@ -112,6 +127,8 @@ type Model struct {
 	plans      planCache
 	frame      ops.Frame
 	padX, padY []float32
+	starts     []int // for the frame of a packed pass
+	generation
 	split
 }
 
@@ -166,10 +183,13 @@ func (m *Model) inspect() (first, second *trace, err error) {
 	}
 	m.outputs, m.targets, m.width, m.syncBatchNorm = first.outputs, first.targets, first.width, first.syncBatchNorm
 	m.namedOutputs, m.gathers, m.usesGorgonia = first.namedOutputs, first.gathers, first.usesGorgonia
+	m.perToken = first.perToken
 	if first.float64 {
 		m.notes = append(m.notes, "the model's gorgonia graph is float64, and Gyre computes it in float32")
 	}
-	if err := m.layOut(first); err != nil {
+	if err := cmp.Or(m.config.LoRA.checkTargets(first.linear, first.adapted), m.checkPacking()); err != nil {
+		return nil, nil, err
+	} else if err := m.layOut(first); err != nil {
 		return nil, nil, err
 	}
 	if second, err = m.retrace(planKey{rows: minRows + 1, mode: training}); err != nil {
@@ -218,7 +238,9 @@ const chunkRows, chunkValues = 256, 1 << 21
 func (m *Model) chooseChunks(g *ir.Graph, rows int) {
 	fitting := func(except *ir.Node) int { return min(max(chunkValues/g.Widest(rows, except), minRows), chunkRows) }
 	m.chunk, m.scoreChunk = fitting(nil), fitting(passes.ChunkedLogits(g))
-	if m.config.GPU || m.config.Place.TensorParallel > 1 {
+	if m.config.Sequences > 0 { // the tokens bound a pass
+		m.chunk, m.scoreChunk = chunkRows, chunkRows
+	} else if m.config.GPU || m.config.Place.TensorParallel > 1 {
 		m.scoreChunk = m.chunk
 	}
 }
@@ -236,14 +258,17 @@ func (m *Model) Predict(dst, x []float32, rows int) error {
 	if err := checkLength("dst", dst[:min(len(dst), rows*m.outputs)], rows, m.outputs); err != nil {
 		return err
 	}
-	chunks, err := m.chunks(rows, m.chunk)
-	for i := 0; i < chunks && err == nil; i++ {
-		lo := min(i*m.chunk, rows)
-		b, padded := m.predictionChunk(x, rows, lo)
+	chunks, err := m.chunks(x, m.chunk)
+	for i, lo := 0, 0; i < chunks && err == nil; i++ {
+		b, padded := m.predictionChunk(x, lo)
 		m.frame = m.inferenceFrame()
 		var out []float32
-		out, err = m.run(predicting, b, padded)
-		copy(dst[lo*m.outputs:][:b.Rows*m.outputs], out)
+		if out, err = m.run(predicting, b, padded); m.perToken && out != nil {
+			m.unpack(dst[lo*m.outputs:][:b.Rows*m.outputs], out)
+		} else {
+			copy(dst[lo*m.outputs:][:b.Rows*m.outputs], out)
+		}
+		lo += b.Rows
 	}
 	if err != nil {
 		return err
@@ -253,8 +278,8 @@ func (m *Model) Predict(dst, x []float32, rows int) error {
 
 // predictionChunk returns a chunk of the rows of x, from lo on, and the rows of its graph. Rounding those up lets a few
 // plans serve requests of every size.
-func (m *Model) predictionChunk(x []float32, rows, lo int) (_ Batch, padded int) {
-	n := min(m.chunk, rows-lo)
+func (m *Model) predictionChunk(x []float32, lo int) (_ Batch, padded int) {
+	n := m.passRows(x[lo*m.config.Inputs:], m.chunk)
 	padded = min(1<<bits.Len(uint(max(n, 1)-1)), (n+15)&^15, m.chunk)
 	padded = max(padded, m.config.fixedRows())
 	return Batch{X: x[lo*m.config.Inputs:][:n*m.config.Inputs], Rows: n}, padded
@@ -267,11 +292,12 @@ func (m *Model) Evaluate(b Batch) (sums Sums, _ error) {
 	if err := m.checkBatch(b); err != nil {
 		return Sums{}, err
 	}
-	chunks, err := m.chunks(b.Rows, m.scoreChunk)
+	chunks, err := m.chunks(b.X, m.scoreChunk)
 	for i := 0; i < chunks && err == nil; i++ {
 		m.frame = m.inferenceFrame()
-		lo := min(i*m.scoreChunk, b.Rows)
-		err = m.score(evaluating, m.rowsOf(b, lo, min(lo+m.scoreChunk, b.Rows)), &sums)
+		n := m.passRows(b.X, m.scoreChunk)
+		err = m.score(evaluating, m.rowsOf(b, 0, n), &sums)
+		b = m.rowsOf(b, n, b.Rows)
 	}
 	if err == nil {
 		err = m.sumFromLastStage(&sums)
@@ -329,15 +355,24 @@ func (m *Model) addTotals(b Batch, sums *Sums, pass func() ([]float32, error)) e
 		total += float64(l)
 	}
 	sums.Rows += int64(b.Rows)
-	sums.Loss += total * float64(b.Rows) / float64(len(losses))
+	sums.Loss += total * float64(m.lossesOf(b)) / float64(len(losses))
 	sums.Correct += m.frame.Correct
 	sums.Targets += m.frame.Targets
 	sums.Weight += m.frame.Denominator
 	return nil
 }
 
+// lossesOf returns the number of losses whose sum is that of b. A packed sequence has one for all its rows.
+func (m *Model) lossesOf(b Batch) int {
+	if m.perToken {
+		return min(b.Rows, 1)
+	}
+	return b.Rows
+}
+
 // run computes b in m.frame with a graph of at least the given rows.
 func (m *Model) run(mode mode, b Batch, rows int) ([]float32, error) {
+	m.pack(b)
 	p, err := m.planFor(mode, rows)
 	if err == nil {
 		err = m.receive(p, 0)
@@ -350,7 +385,13 @@ func (m *Model) run(mode mode, b Batch, rows int) ([]float32, error) {
 
 // keyFor returns the key of the plan for a pass in m.frame.
 func (m *Model) keyFor(mode mode, rows int) planKey {
-	return planKey{rows: max(rows, minRows), mode: mode, bf16: m.storesBF16(), total: m.gatheredRows()}
+	key := planKey{rows: max(rows, minRows), mode: mode, bf16: m.storesBF16(), total: m.gatheredRows()}
+	if starts := m.frame.Starts; starts != nil {
+		if key.tokens = m.config.roundTokens(starts[len(starts)-1]); m.perToken {
+			key.rows = minRows
+		}
+	}
+	return key
 }
 
 func (m *Model) planFor(mode mode, rows int) (*ir.Plan, error) {
@@ -363,7 +404,13 @@ func (m *Model) planFor(mode mode, rows int) (*ir.Plan, error) {
 
 // operands returns the features and the targets for a graph of at least the given rows. b's last row fills the rest.
 func (m *Model) operands(b Batch, rows int) (x, y []float32) {
-	if rows = max(rows, minRows); rows > b.Rows {
+	switch rows = max(rows, minRows); {
+	case m.perToken:
+		b.X, b.Y = m.padX, m.padY
+	case m.config.Sequences > 0:
+		m.padY = pad(m.padY, b.Y, m.targets, rows)
+		b.X, b.Y = m.padX, m.padY
+	case rows > b.Rows:
 		m.padX, m.padY = pad(m.padX, b.X, m.config.Inputs, rows), pad(m.padY, b.Y, m.targets, rows)
 		b.X, b.Y = m.padX, m.padY
 	}

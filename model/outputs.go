@@ -77,9 +77,10 @@ func (m *Model) PredictNamed(x []float32, rows int, names ...string) (map[string
 		}
 		outputs[name] = make([]float32, 0, rows*m.namedOutputs[name])
 	}
-	for lo := 0; lo < rows; lo += m.chunk {
-		b, padded := m.predictionChunk(x, rows, lo)
-		m.frame = m.inferenceFrame()
+	for lo := 0; lo < rows; {
+		b, padded := m.predictionChunk(x, lo)
+		m.frame, lo = m.inferenceFrame(), lo+b.Rows
+		m.pack(b)
 		key := m.keyFor(predicting, padded)
 		key.outputs = strings.Join(names, outputSeparator)
 		p, err := m.plan(key)

@@ -16,7 +16,7 @@ import (
 
 // split is what a rank has besides its layout, if it holds only a part of the model.
 type split struct {
-	starts []int // of the pipeline stages
+	firstProducts []int // of the pipeline stages
 	// members has the ranks of each ops.GroupID.
 	members [][]int
 	groups  []ops.Group
@@ -57,14 +57,15 @@ func (m *Model) partition(t *trace) (own *ir.Graph, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.starts = passes.BalanceStages(g, min(p.stages(), cmp.Or(t.layers, p.stages()))); len(m.starts) < p.stages() {
+	m.firstProducts = passes.BalanceStages(g, min(p.stages(), cmp.Or(t.layers, p.stages())))
+	if len(m.firstProducts) < p.stages() {
 		other := p.Layout
-		other.PipelineParallel = len(m.starts)
+		other.PipelineParallel = len(m.firstProducts)
 		return nil, layoutError("there are %d stages, and the model has only %d layers to divide among them; %s",
-			p.stages(), len(m.starts), p.instead(other))
+			p.stages(), len(m.firstProducts), p.instead(other))
 	}
-	for i := range m.starts {
-		stage := passes.PipelineStage(g, m.starts, i)
+	for i := range m.firstProducts {
+		stage := passes.PipelineStage(g, m.firstProducts, i)
 		if i == p.stage() {
 			own = stage
 		}
@@ -100,7 +101,7 @@ func (m *Model) ownGraph(g *ir.Graph) (*ir.Graph, error) {
 	for name, piece := range pieces {
 		same = same && piece == m.byName[name].piece
 	}
-	if g = passes.PipelineStage(g, m.starts, p.stage()); g == nil || !same {
+	if g = passes.PipelineStage(g, m.firstProducts, p.stage()); g == nil || !same {
 		return nil,
 			layoutError("the model's graph depends on the rows or the mode, so it cannot be divided; use zero instead")
 	}
@@ -197,10 +198,13 @@ func (m *Model) transfer(p *ir.Plan) error {
 	return err
 }
 
-// chunks returns the number of passes in which Predict or Evaluate compute so many rows. Replicas with shards of the
+// chunks returns the number of passes in which Predict or Evaluate compute the rows of x. Replicas with shards of the
 // weights or of the tables must take the same number, and first bring those up to date.
-func (m *Model) chunks(rows, chunk int) (int, error) {
-	own := (rows + chunk - 1) / chunk
+func (m *Model) chunks(x []float32, chunk int) (int, error) {
+	own := 0
+	for ; len(x) > 0; own++ {
+		x = x[m.passRows(x, chunk)*m.config.Inputs:]
+	}
 	if !m.config.Place.allDiffer() || m.replicas == nil {
 		return own, nil
 	}

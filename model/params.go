@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/gyre/gyre/internal/compute/piece"
 	"github.com/gyre/gyre/internal/compute/rng"
 	"github.com/gyre/gyre/model/internal/ir"
+	"github.com/gyre/gyre/model/internal/ops"
 	"github.com/gyre/gyre/model/internal/passes"
 )
 
@@ -38,6 +40,9 @@ type weight struct {
 	// it.
 	stages []int
 	piece  piece.Piece
+	// base has this rank's piece if the role is Mapped: as it is stored, and in float32. Each is made when a plan first
+	// needs it, under ops.Guard.
+	base [2]ops.Tensor
 }
 
 // pieceSize returns the number of values in its piece.
@@ -89,7 +94,7 @@ func (m *Model) layOut(t *trace) (err error) {
 	m.byName = map[string]*weight{}
 	for _, p := range t.params {
 		w := &weight{name: p.name, shape: p.shape, role: m.roleOf(p.name, t)}
-		if err := m.chooseSparse(w, t); err != nil {
+		if err := cmp.Or(m.chooseSparse(w, t), m.checkMapped(w)); err != nil {
 			return err
 		}
 		m.params, m.byName[p.name], names = append(m.params, w), w, append(names, p.name)
@@ -114,7 +119,7 @@ func (m *Model) layOut(t *trace) (err error) {
 			w.piece, w.held = m.exchange.Piece(w.shape[0], w.rowWidth)
 			s.Size = m.exchange.Room(w.shape[0]) * w.rowWidth
 		}
-		if p.Splits() && !slices.Contains(w.stages, p.stage()) {
+		if w.role == ir.Mapped || p.Splits() && !slices.Contains(w.stages, p.stage()) {
 			continue
 		} else if len(w.stages) > 1 && w.role == ir.Trained {
 			s.TiedGroup = m.tiedGroup(w.stages)
@@ -143,7 +148,9 @@ func (m *Model) layOut(t *trace) (err error) {
 }
 
 func (m *Model) roleOf(name string, t *trace) ir.Role {
-	switch {
+	switch _, mapped := m.config.Base[name]; {
+	case mapped:
+		return ir.Mapped
 	case pattern.Match(m.config.Frozen, name):
 		return ir.Frozen
 	case slices.ContainsFunc(t.statistics, func(s passes.TracedStatistic) bool { return s.Name == name }):
@@ -164,13 +171,14 @@ func (m *Model) initialize(first, second *trace) error {
 	}
 	m.weights = kernel.Floats(m.layout.Length(ir.OfWeights))
 	var buffer []float32
+	own := slices.DeleteFunc(slices.Clone(first.params), func(p param) bool { return m.byName[p.name].role == ir.Mapped })
 	for i, w := range m.views(m.weights, ir.OfWeights, "") {
-		p, whole := first.params[i], w.Data
+		p, whole := own[i], w.Data
 		size := dims.Product(p.shape)
 		switch {
-		case len(w.Data) == 0:
+		case len(w.Data) == 0, m.config.Loaded != nil && m.config.Loaded(p.name):
 			continue
-		case len(w.Data) < size && m.params[i].role == ir.Sparse:
+		case len(w.Data) < size && m.byName[p.name].role == ir.Sparse:
 			m.drawShard(w, p)
 			continue
 		case len(w.Data) < size:

@@ -69,7 +69,9 @@ func (t *Trainer) run1F1B(step int64, b Batch, lossScale float32) (sums Sums, er
 	ahead := min(m.config.Place.stages()-m.config.Place.stage(), passes)
 	// enter makes a micro-batch the current one.
 	enter := func(i int) (p *ir.Plan, part Batch, err error) {
-		part = t.enterMicroBatch(step, b, i, passes, lossScale)
+		part = m.microBatch(b, i, passes)
+		t.enterPass(step, part, i == 0, i == passes-1, lossScale)
+		m.pack(part)
 		m.frame.Slot = i % ahead
 		p, err = m.planFor(training, part.Rows)
 		return p, part, err

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/gyre/gyre/internal/base/fault"
@@ -21,7 +22,7 @@ type Spec struct {
 	Arch string `json:"arch"`
 	// Layers, in place of Arch, lists a network's layers.
 	Layers []LayerSpec `json:"layers,omitempty"`
-	// Activation follows each hidden layer: "relu", "gelu" or "tanh". The default is the architecture's.
+	// Activation follows each hidden layer: "relu", "gelu", "gelu_tanh" or "tanh". The default is the architecture's.
 	Activation string `json:"activation,omitempty"`
 	// Dropout, if not zero, is the probability of the architecture's Dropout layers.
 	Dropout float64 `json:"dropout,omitempty"`
@@ -42,8 +43,29 @@ type Needs struct {
 	Input string
 	// Context, Vocabulary and Heads are for text, where they are not zero. Hops is for a graph.
 	Context, Vocabulary, Heads, Hops int
+	// Predicts is for text. It is "" for the next token, "label" for a column of classes or numbers, or "embedding" for
+	// a vector that is trained on pairs of texts.
+	Predicts string
+	// Examples says that the network can take packed examples. See [Config].Sequences. With Documents, each row of a
+	// table of plain text is one, and is not joined to the next.
+	Examples, Documents bool
+	// TokenTypes asks for the ids of a pair's second text with Vocabulary added.
+	TokenTypes bool
 	// EmbeddingWidth, with EmbedsIDs, is that of a row of a table. 0 stands for the number of outputs.
 	EmbeddingWidth int
+}
+
+// With returns s with one more argument in its Arch. A value of true is written as the name alone.
+func (s Spec) With(name string, value any) Spec {
+	if strings.Contains(s.Arch, ":") {
+		s.Arch += "," + name
+	} else {
+		s.Arch += ":" + name
+	}
+	if value != true {
+		s.Arch += fmt.Sprint("=", value)
+	}
+	return s
 }
 
 // network checks the spec and configures its architecture.

@@ -41,6 +41,8 @@ type trace struct {
 	named            map[string]*ir.Node // the named outputs, with keepNamed
 	gathers          bool
 	usesGorgonia     bool
+	perToken         bool     // as in Model
+	linear, adapted  []string // as in Builder
 	layers           int
 	tables           map[string]*bool // as in Builder
 	float64          bool             // some of gorgonia's nodes have that type
@@ -67,13 +69,20 @@ func (c *Config) traceOnce(key planKey) (*trace, error) {
 		graph: gorgoniaimport.NewGraph(), rows: rows, training: mode == training, seed: rng.Key(c.Seed),
 		sources: map[*gorgonia.Node]ir.Source{}, declared: map[string]declared{}, streams: map[string]int{},
 		named: map[string]*gorgonia.Node{}, inputs: map[string]*gorgonia.Node{}, outputs: map[string]int{},
-		total: key.total, frozen: c.Frozen, tables: map[string]*bool{},
+		total: key.total, config: c, tables: map[string]*bool{}, tokens: key.tokens,
 		substitutes: map[*gorgonia.Node]*gorgonia.Node{},
 	}
 	if b.dtype = tensor.Float32; c.inferred.float64 {
 		b.dtype = tensor.Float64
 	}
-	x := b.input("gyre:x", ir.Source{Space: ir.Features}, rows, cmp.Or(key.inputs, c.Inputs))
+	if c.Sequences > 0 && key.tokens == 0 {
+		b.tokens = c.roundTokens(1)
+	}
+	shape := []int{rows, cmp.Or(key.inputs, c.Inputs)}
+	if b.tokens > 0 {
+		shape = []int{1, b.tokens}
+	}
+	x := b.input("gyre:x", ir.Source{Space: ir.Features}, shape...)
 	b.splitFeatures(x, c.NamedInputs)
 	readers := b.graph.To(x.ID()).Len()
 	result, err := b.apply("the network", c.Net, x)
@@ -84,11 +93,14 @@ func (c *Config) traceOnce(key planKey) (*trace, error) {
 		return nil, fmt.Errorf("input %q has integers, so the network cannot read a whole row as numbers; "+
 			"take each input from Builder.Value", c.NamedInputs[i].Name)
 	}
-	if result.Dims() == 0 || result.Shape()[0] != rows {
+	t := &trace{outputs: ops.Size(result) / rows, width: lastWidth(result), tables: b.tables}
+	if t.perToken = b.isPacked(result); t.perToken {
+		t.outputs = c.Inputs * t.width
+	} else if result.Dims() == 0 || result.Shape()[0] != rows {
 		return nil, fmt.Errorf("the network gives shape %v for %d rows; its first axis must be the rows",
 			result.Shape(), rows)
 	}
-	t := &trace{outputs: ops.Size(result) / rows, width: lastWidth(result), tables: b.tables}
+	t.linear, t.adapted = b.linear, b.adapted
 	t.usesGorgonia = gorgoniaimport.HasOwnOps(b.graph)
 	if key.outputs != "" {
 		if result, err = b.joinOutputs(strings.Split(key.outputs, outputSeparator)); err != nil {
@@ -103,8 +115,11 @@ func (c *Config) traceOnce(key planKey) (*trace, error) {
 			b.dtype = tensor.Float64
 		}
 		var y *gorgonia.Node
+		if !t.perToken {
+			shape = []int{rows, t.targets}
+		}
 		if t.targets > 0 {
-			y = b.input("gyre:y", ir.Source{Space: ir.Targets}, rows, t.targets)
+			y = b.input("gyre:y", ir.Source{Space: ir.Targets}, shape...)
 		}
 		loss := LayerFunc(func(b *Builder, out *gorgonia.Node) (*gorgonia.Node, error) {
 			return c.Loss.apply(b, out, y)

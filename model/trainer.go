@@ -87,7 +87,7 @@ func NewTrainer(m *Model, o Optimizer, r Reducer) (*Trainer, error) {
 	switch {
 	case o.Schedule.lacksSteps():
 		return nil, fault.Inputf("the %q schedule needs the number of steps in the run", o.Schedule.Kind)
-	case m == nil || len(m.params) == 0:
+	case m == nil || m.layout.Size == 0 && !m.layout.Split:
 		return nil, fault.Inputf("there are no parameters to train")
 	case m.config.Loss == nil:
 		return nil, errNoLoss
@@ -274,8 +274,19 @@ func (t *Trainer) backward(step int64, b Batch, flag bool, lossScale float32) er
 		return err
 	}
 	for i := range passes {
-		if err := m.score(training, t.enterMicroBatch(step, b, i, passes, lossScale), &sums); err != nil {
-			return err
+		for rest, first := m.microBatch(b, i, passes), i == 0; ; first = false {
+			n := rest.Rows
+			if t.sum == nil {
+				n = m.passRows(rest.X, n)
+			}
+			part, last := m.rowsOf(rest, 0, n), n == rest.Rows
+			t.enterPass(step, part, first, last && i == passes-1, lossScale)
+			if err := m.score(training, part, &sums); err != nil {
+				return err
+			} else if last {
+				break
+			}
+			rest = m.rowsOf(rest, n, rest.Rows)
 		}
 	}
 	totals := t.totals
@@ -290,19 +301,21 @@ func (t *Trainer) backward(step int64, b Batch, flag bool, lossScale float32) er
 	return t.tables.sum(t.reducer)
 }
 
-// enterMicroBatch sets the frame for one of a step's micro-batches, and returns its rows. The later ones take the
-// remainder.
-func (t *Trainer) enterMicroBatch(step int64, b Batch, pass, passes int, lossScale float32) Batch {
-	m := t.model
+// microBatch returns the rows of one of a step's micro-batches. The later ones take the remainder.
+func (m *Model) microBatch(b Batch, pass, passes int) Batch {
 	start := func(pass int) int { return pass*(b.Rows/passes) + max(pass-passes+b.Rows%passes, 0) }
-	part := m.rowsOf(b, start(pass), start(pass+1))
+	return m.rowsOf(b, start(pass), start(pass+1))
+}
+
+// enterPass sets the frame for some rows of a step, which may be its first or its last.
+func (t *Trainer) enterPass(step int64, b Batch, first, last bool, lossScale float32) {
+	m := t.model
 	m.frame = ops.Frame{
-		Step: step, Weight: float64(part.Rows) / float64(max(b.Total, 1)), Accumulate: pass > 0, Last: pass == passes-1,
+		Step: step, Weight: float64(m.lossesOf(b)) / float64(max(b.Total, 1)), Accumulate: !first, Last: last,
 		Sum: t.sum, Total: b.Total, Sparse: t.tables.gradients, Training: true,
 		Precision: cuda.Precision(t.optimizer.Precision), LossScale: lossScale,
 	}
-	if m.frame.Last && t.reducer != nil && !t.shared.Direct() {
+	if last && t.reducer != nil && !t.shared.Direct() {
 		m.frame.Reducer = t.reducer
 	}
-	return part
 }

@@ -3,6 +3,8 @@ package half
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/gyre/gyre/internal/compute/kernel"
 )
 
 // FP16 is IEEE binary16, with 11 significant bits, after a float32 unit that the
@@ -126,13 +128,4 @@ func WidenFP16(dst []float32, values []byte) {
 }
 
 // FromFP16 returns the value of one binary16.
-func FromFP16(h uint16) float32 {
-	sign, magnitude := uint32(h&fp16Sign)<<16, uint32(h&^fp16Sign)
-	switch {
-	case magnitude >= fp16Infinity:
-		return math.Float32frombits(sign | infinity | magnitude<<fp16Dropped)
-	case magnitude >= fp16Normal:
-		return math.Float32frombits(sign | (magnitude<<fp16Dropped + fp16Rebias))
-	}
-	return math.Float32frombits(sign | math.Float32bits(float32(magnitude)*0x1p-24))
-}
+func FromFP16(h uint16) float32 { return kernel.FromFP16(h) }

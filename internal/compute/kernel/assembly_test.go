@@ -43,7 +43,7 @@ func TestMatMulIgnoresArchitecture(t *testing.T) {
 func TestElementwiseIgnoresArchitecture(t *testing.T) {
 	x := awkward(2000)
 	y, got := random(seeded(2), len(x)), make([]float32, len(x))
-	checkAssembly(t, 0x18a76d1d, func(w io.Writer) {
+	checkAssembly(t, 0x879fe0d1, func(w io.Writer) {
 		for _, f := range elementwiseCases {
 			f.run(got, x, y)
 			_, _ = fmt.Fprintf(w, "%x", got)

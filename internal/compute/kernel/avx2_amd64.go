@@ -36,6 +36,8 @@ var avx2 = set{
 	abs:             absAVX2,
 	log:             logAVX2,
 	sigmoid:         sigmoidAVX2,
+	swiGLU:          swiGLUAVX2,
+	siluGrad:        siluGradAVX2,
 	sigmoidGrad:     sigmoidGradAVX2,
 	softplus:        softplusAVX2,
 	leakyReLU:       leakyReLUAVX2,
@@ -75,6 +77,19 @@ var avx2 = set{
 	widen:           widenAVX2,
 	narrow:          narrowAVX2,
 	standardize:     standardizeAVX2,
+	expand: [wide]expandRoutine{
+		BF16: expandBF16AVX2,
+		FP16: expandFP16AVX2,
+		Q8:   expandQ8AVX2,
+		Q4:   expandQ4AVX2,
+	},
+	dots: [wide + 1]dotsRoutine{
+		BF16: dotsBF16AVX2,
+		FP16: dotsFP16AVX2,
+		Q8:   dotsQ8AVX2,
+		Q4:   dotsQ4AVX2,
+		wide: dotsWIDEAVX2,
+	},
 }
 
 //go:noescape
@@ -198,6 +213,12 @@ func logAVX2(dst []float32, x []float32)
 func sigmoidAVX2(dst []float32, x []float32)
 
 //go:noescape
+func swiGLUAVX2(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func siluGradAVX2(dst []float32, a []float32, b []float32)
+
+//go:noescape
 func sigmoidGradAVX2(dst []float32, a []float32, b []float32)
 
 //go:noescape
@@ -310,3 +331,30 @@ func narrowAVX2(dst []float32, src []float64, n *narrowing)
 
 //go:noescape
 func standardizeAVX2(dst []float32, src []float32, fill []float64, center []float64, factor []float64)
+
+//go:noescape
+func expandBF16AVX2(dst []float32, src []uint16)
+
+//go:noescape
+func dotsBF16AVX2(dst []float32, x []float32, w []uint16, stride int)
+
+//go:noescape
+func expandFP16AVX2(dst []float32, src []uint16)
+
+//go:noescape
+func dotsFP16AVX2(dst []float32, x []float32, w []uint16, stride int)
+
+//go:noescape
+func expandQ8AVX2(dst []float32, src []uint16)
+
+//go:noescape
+func dotsQ8AVX2(dst []float32, x []float32, w []uint16, stride int)
+
+//go:noescape
+func expandQ4AVX2(dst []float32, src []uint16)
+
+//go:noescape
+func dotsQ4AVX2(dst []float32, x []float32, w []uint16, stride int)
+
+//go:noescape
+func dotsWIDEAVX2(dst []float32, x []float32, w []uint16, stride int)

@@ -42,6 +42,8 @@ var avx512 = set{
 	abs:             absAVX512,
 	log:             logAVX512,
 	sigmoid:         sigmoidAVX512,
+	swiGLU:          swiGLUAVX512,
+	siluGrad:        siluGradAVX512,
 	sigmoidGrad:     sigmoidGradAVX512,
 	softplus:        softplusAVX512,
 	leakyReLU:       leakyReLUAVX512,
@@ -81,6 +83,19 @@ var avx512 = set{
 	widen:           widenAVX2,
 	narrow:          narrowAVX2,
 	standardize:     standardizeAVX2,
+	expand: [wide]expandRoutine{
+		BF16: expandBF16AVX512,
+		FP16: expandFP16AVX512,
+		Q8:   expandQ8AVX512,
+		Q4:   expandQ4AVX512,
+	},
+	dots: [wide + 1]dotsRoutine{
+		BF16: dotsBF16AVX512,
+		FP16: dotsFP16AVX512,
+		Q8:   dotsQ8AVX512,
+		Q4:   dotsQ4AVX512,
+		wide: dotsWIDEAVX512,
+	},
 	pairTiles: []tileRoutines{
 		{stripOfPairs1x32AVX512, edgeOfPairs1x32AVX512, edgeOfPairs1x16AVX512},
 		{stripOfPairs2x32AVX512, edgeOfPairs2x32AVX512, edgeOfPairs2x16AVX512},
@@ -297,6 +312,12 @@ func logAVX512(dst []float32, x []float32)
 func sigmoidAVX512(dst []float32, x []float32)
 
 //go:noescape
+func swiGLUAVX512(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func siluGradAVX512(dst []float32, a []float32, b []float32)
+
+//go:noescape
 func sigmoidGradAVX512(dst []float32, a []float32, b []float32)
 
 //go:noescape
@@ -400,6 +421,33 @@ func adamIntoAVX512(w []float32, grad []float32, m []float32, v []float32, newW 
 
 //go:noescape
 func squaresAVX512(lanes *[sumLanes]float64, x []float32)
+
+//go:noescape
+func expandBF16AVX512(dst []float32, src []uint16)
+
+//go:noescape
+func dotsBF16AVX512(dst []float32, x []float32, w []uint16, stride int)
+
+//go:noescape
+func expandFP16AVX512(dst []float32, src []uint16)
+
+//go:noescape
+func dotsFP16AVX512(dst []float32, x []float32, w []uint16, stride int)
+
+//go:noescape
+func expandQ8AVX512(dst []float32, src []uint16)
+
+//go:noescape
+func dotsQ8AVX512(dst []float32, x []float32, w []uint16, stride int)
+
+//go:noescape
+func expandQ4AVX512(dst []float32, src []uint16)
+
+//go:noescape
+func dotsQ4AVX512(dst []float32, x []float32, w []uint16, stride int)
+
+//go:noescape
+func dotsWIDEAVX512(dst []float32, x []float32, w []uint16, stride int)
 
 //go:noescape
 func stripOfPairs1x32AVX512(s *strip)

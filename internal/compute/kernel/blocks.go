@@ -4,6 +4,7 @@ package kernel
 type scratch struct {
 	a, b, staged []float32
 	partial      []float32 // see carry
+	expanded     []float32 // see expandB
 	room         []float32 // of a Finisher
 	strip        strip
 }
@@ -24,7 +25,8 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 	case fast:
 		tiles = active.fastTiles
 	}
-	if !p.packA && !p.packB && p.how == plain && c.Rows <= p.rows && a.Cols <= p.depth && c.Cols <= p.cols {
+	copies := p.packA || p.packB || p.how != plain || b.BF16 != nil
+	if !copies && c.Rows <= p.rows && a.Cols <= p.depth && c.Cols <= p.cols {
 		// For a small product the loops below would be a tenth of the time.
 		s.multiplyBlock(tiles, c, a, inPlace(b), e, region{})
 		return
@@ -49,6 +51,9 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 
 			for j := 0; j < c.Cols; j += p.cols {
 				right := p.blockOfB(b, k, j)
+				if right.BF16 != nil && (right.format != BF16 || p.how != paired) {
+					right = s.expandB(&right)
+				}
 				panels := inPlace(&right)
 				switch {
 				case p.how == paired:

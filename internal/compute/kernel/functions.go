@@ -25,6 +25,12 @@ func Sigmoid(dst, x []float32) { unary(active.sigmoid, dst, x) }
 // SigmoidGrad sets dst = dy·y·(1 - y), where y is the result of Sigmoid.
 func SigmoidGrad(dst, dy, y []float32) { binary(active.sigmoidGrad, dst, dy, y) }
 
+// SwiGLU sets dst = SiLU(gate)·x, where SiLU(v) = v / (1 + e⁻ᵛ).
+func SwiGLU(dst, gate, x []float32) { binary(active.swiGLU, dst, gate, x) }
+
+// SiLUGrad sets dst to dy times the derivative of SiLU at x.
+func SiLUGrad(dst, dy, x []float32) { binary(active.siluGrad, dst, dy, x) }
+
 // Softplus sets dst = ln(1 + eˣ).
 func Softplus(dst, x []float32) { unary(active.softplus, dst, x) }
 
@@ -62,6 +68,19 @@ func softplus(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.
 func sigmoidGradGo(dst, dy, y []float32) {
 	for i, v := range y {
 		dst[i] = dy[i] * (v * (1 - v))
+	}
+}
+
+func swiGLUGo(dst, gate, x []float32) {
+	for i, v := range gate {
+		dst[i] = float32(float64(v) * float64(x[i]) * sigmoid(float64(v)))
+	}
+}
+
+func siluGradGo(dst, dy, x []float32) {
+	for i, v := range x {
+		s := sigmoid(float64(v))
+		dst[i] = float32(float64(dy[i]) * s * (1 + float64(v)*(1-s)))
 	}
 }
 

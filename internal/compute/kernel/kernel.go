@@ -75,6 +75,11 @@ type set struct {
 
 	sub, div, sigmoidGrad, leakyReLU, leakySlope func(dst, a, b []float32)
 	sqrt, abs, log, sigmoid, softplus            func(dst, x []float32)
+	swiGLU, siluGrad                             func(dst, a, b []float32)
+
+	// These have a routine for each [Format], or nil where the portable code serves.
+	expand [wide]expandRoutine
+	dots   [wide + 1]dotsRoutine
 
 	geluTanh     func(dst, x []float32)
 	geluTanhGrad func(dst, dy, x []float32)
@@ -118,6 +123,14 @@ type set struct {
 	narrow      func(dst []float32, src []float64, n *narrowing)
 	standardize func(dst, src []float32, fill, center, factor []float64)
 }
+
+type (
+	// An expandRoutine takes a positive number of whole blocks.
+	expandRoutine func(dst []float32, src []uint16)
+	// A dotsRoutine sets dst, a positive multiple of dotRows values, to the dot products of x with rows of w that are
+	// stride words apart. x has a positive number of whole blocks.
+	dotsRoutine func(dst, x []float32, w []uint16, stride int)
+)
 
 // choose returns the set with the given name, or else the first.
 func choose(sets []*set, name string) *set {

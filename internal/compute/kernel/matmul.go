@@ -64,7 +64,7 @@ const (
 
 func (t *Team) matMul(c, a, b Matrix, e Epilogue, how method) {
 	checkProduct(&c, &a, &b, &e)
-	if c.BF16 != nil || a.BF16 != nil || b.BF16 != nil || b.packed || e.MaskBF16 != nil {
+	if c.BF16 != nil || a.BF16 != nil || b.packed || e.MaskBF16 != nil {
 		checkStoredBF16(&c, &a, &e, how == paired)
 	}
 	if c.Rows == 0 || c.Cols == 0 {

@@ -9,8 +9,11 @@ type Matrix struct {
 	Rows, Cols int
 	Stride     int
 	Transposed bool
-	packed     bool // it is a [Packed] copy, whose panels are Stride apart
-	// BF16, unless it is nil, has the values instead of Data. Only MatMulBF16 takes such a matrix, if [HasBF16].
+	packed     bool   // it is a [Packed] copy, whose panels are Stride apart
+	format     Format // of BF16, if the matrix is from [Format.Matrix]
+	skip       uint8  // the values of its first block that precede the matrix
+	// BF16, unless it is nil, has the values instead of Data. Any product takes such a B. Only MatMulBF16 takes such an
+	// A or C, if [HasBF16].
 	BF16 []uint16
 }
 
@@ -50,7 +53,8 @@ func (m *Matrix) block(i, j, rows, cols int) Matrix {
 		width := active.tileCols
 		b.Data = m.Data[j/width*m.Stride+i/2*width:]
 	case m.BF16 != nil:
-		b.BF16 = m.BF16[i*row+j*col:]
+		word, place := m.format.locate(int(m.skip) + i*row + j*col)
+		b.BF16, b.format, b.skip = m.BF16[word:], m.format, uint8(place)
 	default:
 		b.Data = m.Data[i*row+j*col:]
 	}
@@ -62,7 +66,7 @@ func (m *Matrix) check(written bool) {
 	lines, length := m.stored()
 	room := len(m.Data)
 	if m.BF16 != nil {
-		room = len(m.BF16)
+		room = len(m.BF16)*QuantBlock/blockWords[m.format] - int(m.skip)
 	}
 	switch {
 	case lines < 0 || length < 0:

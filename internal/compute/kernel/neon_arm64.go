@@ -36,6 +36,8 @@ var neon = set{
 	abs:             absNEON,
 	log:             logNEON,
 	sigmoid:         sigmoidNEON,
+	swiGLU:          swiGLUNEON,
+	siluGrad:        siluGradNEON,
 	sigmoidGrad:     sigmoidGradNEON,
 	softplus:        softplusNEON,
 	leakyReLU:       leakyReLUNEON,
@@ -75,6 +77,7 @@ var neon = set{
 	widen:           widenNEON,
 	narrow:          narrowNEON,
 	standardize:     standardizeNEON,
+	expand:          [wide]expandRoutine{BF16: expandBF16NEON},
 }
 
 //go:noescape
@@ -216,6 +219,12 @@ func logNEON(dst []float32, x []float32)
 func sigmoidNEON(dst []float32, x []float32)
 
 //go:noescape
+func swiGLUNEON(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func siluGradNEON(dst []float32, a []float32, b []float32)
+
+//go:noescape
 func sigmoidGradNEON(dst []float32, a []float32, b []float32)
 
 //go:noescape
@@ -328,3 +337,6 @@ func narrowNEON(dst []float32, src []float64, n *narrowing)
 
 //go:noescape
 func standardizeNEON(dst []float32, src []float32, fill []float64, center []float64, factor []float64)
+
+//go:noescape
+func expandBF16NEON(dst []float32, src []uint16)

@@ -36,6 +36,8 @@ var portable = set{
 	log:             inFloat64(math.Log),
 	sigmoid:         inFloat64(sigmoid),
 	sigmoidGrad:     sigmoidGradGo,
+	swiGLU:          swiGLUGo,
+	siluGrad:        siluGradGo,
 	softplus:        inFloat64(softplus),
 	leakyReLU:       leakyReLUGo,
 	leakySlope:      leakySlopeGo,

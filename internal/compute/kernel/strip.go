@@ -42,14 +42,14 @@ type region struct {
 
 func regionOf(m *Matrix) region {
 	rows, cols := m.stored()
-	start, size := uintptr(unsafe.Pointer(unsafe.SliceData(m.Data))), 4
+	start, width, stride := uintptr(unsafe.Pointer(unsafe.SliceData(m.Data))), 4*cols, 4*m.Stride
 	if m.packed {
-		rows, cols = ceilDiv(m.Cols, active.tileCols), ceilDiv(m.Rows, 2)*active.tileCols
+		rows, width = ceilDiv(m.Cols, active.tileCols), 4*ceilDiv(m.Rows, 2)*active.tileCols
 	} else if m.BF16 != nil {
-		start, size = uintptr(unsafe.Pointer(&m.BF16[0])), 2
+		start, width, stride = uintptr(unsafe.Pointer(&m.BF16[0])), 2*m.format.Words(cols), 2*m.format.Words(m.Stride)
 	}
 	skew := start % 64
-	return region{start - skew, rows, size*cols + int(skew), size * m.Stride}
+	return region{start - skew, rows, width + int(skew), stride}
 }
 
 // take removes up to n rows from r and returns them.

@@ -26,6 +26,7 @@ type Team struct {
 
 	// Jobs live here so that starting one does not allocate.
 	product productJob
+	matVec  matVecJob
 	split   splitJob
 	adam    adamTask
 	sgd     sgdTask

@@ -72,6 +72,11 @@ var elementwiseCases = []elementwise{
 	{"Log", func(dst, x, _ []float32) { Log(dst, x) }, func(x, _ float64) float64 { return math.Log(x) }, 3e-7, 0},
 	{"Sigmoid", func(dst, x, _ []float32) { Sigmoid(dst, x) },
 		func(x, _ float64) float64 { return 1 / (1 + math.Exp(-x)) }, 3e-7, 1e-38},
+	{"SwiGLU", SwiGLU, func(x, y float64) float64 { return float64(float32(x*y)) / (1 + math.Exp(-x)) }, 4e-7, 1e-36},
+	{"SiLUGrad", func(dst, x, y []float32) { SiLUGrad(dst, y, x) }, func(x, y float64) float64 {
+		s := 1 / (1 + math.Exp(-x))
+		return y * s * (1 + x*(1-s))
+	}, 0, 2e-6},
 	{"SigmoidGrad", SigmoidGrad, func(x, y float64) float64 { return x * (y * (1 - y)) }, 3e-7, 1e-44},
 	{"Softplus", func(dst, x, _ []float32) { Softplus(dst, x) }, func(x, _ float64) float64 {
 		if x > 50 {

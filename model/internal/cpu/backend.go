@@ -2,6 +2,8 @@
 package cpu
 
 import (
+	"runtime/debug"
+
 	"github.com/gyre/gyre/internal/compute/kernel"
 	"github.com/gyre/gyre/model/internal/ir"
 	"github.com/gyre/gyre/model/internal/ops"
@@ -41,7 +43,7 @@ func (b *Backend) Run(p *ir.Plan, f *ops.Frame, features, targets []float32) ([]
 		b.scratch = append(b.scratch, nil)
 	}
 	if len(b.scratch[f.Slot]) < p.Scratch {
-		b.scratch[f.Slot] = kernel.Floats(p.Scratch)
+		b.growScratch(f.Slot, p.Scratch)
 	}
 	f.Threads, f.Tasks, f.Weights = b.Threads, &b.tasks, &b.packed
 	m := &b.Memory
@@ -55,7 +57,11 @@ func (b *Backend) Run(p *ir.Plan, f *ops.Frame, features, targets []float32) ([]
 			b.operands = append(b.operands, m.Tensor(out))
 		}
 		for _, in := range c.In {
-			b.operands = append(b.operands, m.Tensor(in))
+			if in.Space == ir.Base {
+				b.operands = append(b.operands, p.Base[in.Offset])
+			} else {
+				b.operands = append(b.operands, m.Tensor(in))
+			}
 		}
 		if err := c.Op.Run(f, b.operands[:len(c.Out)], b.operands[len(c.Out):]); err != nil {
 			return nil, err
@@ -64,6 +70,17 @@ func (b *Backend) Run(p *ir.Plan, f *ops.Frame, features, targets []float32) ([]
 		}
 	}
 	return m.At(p.Result), nil
+}
+
+// growScratch replaces a slot's scratch space. Packed passes differ in size, so one that is large and outgrown goes back
+// to the system first, and its successor has room to spare, which costs nothing until it is touched.
+func (b *Backend) growScratch(slot, size int) {
+	const large = 16 << 20
+	if len(b.scratch[slot]) >= large {
+		b.scratch[slot], b.Memory[ir.Scratch], size = nil, nil, size+size/4
+		debug.FreeOSMemory()
+	}
+	b.scratch[slot] = kernel.Floats(size)
 }
 
 // keepFinite follows each instruction of a rank that has no rows. Its pass runs on zeros with a weight of zero, which

@@ -13,9 +13,7 @@ import (
 func Check(p *ir.Plan) error {
 	for ; p != nil; p = p.Backward {
 		for _, c := range p.Code {
-			switch c.Op.(type) {
-			case ops.Launcher, ops.ReduceBucket, ops.Begin, ops.End:
-			default:
+			if !launches(c.Op) {
 				return fault.Inputf("%s has no GPU kernel; leave it out of the model, or train on the CPU",
 					ops.Describe(c.Op))
 			}
@@ -26,6 +24,16 @@ func Check(p *ir.Plan) error {
 		}
 	}
 	return nil
+}
+
+func launches(o ops.Op) bool {
+	switch o := o.(type) {
+	case ops.PartlyLaunched:
+		return o.Launches()
+	case ops.Launcher, ops.ReduceBucket, ops.Begin, ops.End:
+		return true
+	}
+	return false
 }
 
 // memory holds a buffer on the GPU for each space.

@@ -31,10 +31,11 @@ func (n *Node) Size() int { return dims.Product(n.Shape) }
 
 // Source says where the value of one of a graph's inputs comes from.
 type Source struct {
-	Space Space
-	Type  ops.Type
-	Name  string    // of the parameter, in Weights
-	Data  []float32 // in Constants
+	Space  Space
+	Type   ops.Type
+	Name   string     // of the parameter, in Weights or Base
+	Data   []float32  // in Constants
+	Tensor ops.Tensor // in Base
 }
 
 // A Statistic is the value towards which a step moves a running statistic.

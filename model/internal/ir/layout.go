@@ -37,11 +37,13 @@ const (
 	// layout is split, the slot has only this replica's rows
 	Sparse
 	Frozen
+	// Mapped is frozen, and lies outside the model. It has no slot.
+	Mapped
 )
 
 // Has reports whether a buffer has tensors for the parameters of this role.
 func (r Role) Has(of Buffer) bool {
-	return r == Trained || r == Sparse || r == Running && of != OfState || of == OfWeights
+	return r == Trained || r == Sparse || r == Running && of != OfState || of == OfWeights && r != Mapped
 }
 
 // A Bucket is slots of one role that are sent together.

@@ -19,12 +19,14 @@ const (
 	Features
 	Targets
 	Constants
+	// Base is no buffer, but the list of a plan's tensors that lie outside the model. An offset in it is an index.
+	Base
 	// Spaces is their number.
 	Spaces
 )
 
 func (s Space) String() string {
-	return [...]string{"scratch", "weights", "gradients", "features", "targets", "constants"}[s]
+	return [...]string{"scratch", "weights", "gradients", "features", "targets", "constants", "base"}[s]
 }
 
 // Place is a run of Size elements in a space. Offset counts words of 4 bytes.
@@ -38,6 +40,9 @@ type Place struct {
 func (p Place) Words() int { return p.Type.Words(p.Size) }
 
 func (p Place) String() string {
+	if p.Space == Base {
+		return fmt.Sprintf("%v[%d]%s", p.Space, p.Offset, typeSuffix(p.Type))
+	}
 	return fmt.Sprintf("%v[%d:%d]%s", p.Space, p.Offset, p.Offset+p.Words(), typeSuffix(p.Type))
 }
 
@@ -63,6 +68,7 @@ type Plan struct {
 	Code      []Instruction
 	Result    Place
 	Constants []float32
+	Base      []ops.Tensor
 	// Scratch and Staging are the numbers of floats that it needs of scratch space, and on a GPU of pinned memory.
 	Scratch, Staging int
 	// Received is the number of features, if they come from the previous pipeline stage.

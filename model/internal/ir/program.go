@@ -49,6 +49,7 @@ type Program struct {
 	// Results has that of the forward pass, and on a later pipeline stage also the gradient that it sends back.
 	Results   []*Value
 	Constants []float32
+	Base      []ops.Tensor
 	// Received is the number of features, if they come from the previous pipeline stage.
 	Received int
 }

@@ -27,13 +27,18 @@ func WritesBF16(o Op, result int) bool {
 // the input.
 type Exact interface{ exact() }
 
-// Read returns len(buffer) elements from lo on, as float32. It widens a BF16 tensor's into the buffer, which should
-// fit the first-level cache. It returns a Float32 tensor's own memory.
+// Read returns len(buffer) elements from lo on, as float32. It returns a Float32 tensor's own memory. It widens any
+// other's into the buffer, which should fit the first-level cache.
 func (t Tensor) Read(lo int, buffer []float32) []float32 {
-	if t.Type != BF16 {
+	switch t.Type {
+	case Float32:
 		return t.F32()[lo:][:len(buffer)]
+	case BF16:
+		kernel.FromBF16(buffer, t.BF16()[lo:][:len(buffer)])
+	default:
+		f, _ := t.Type.Format()
+		f.Expand(buffer, t.shorts(), lo)
 	}
-	kernel.FromBF16(buffer, t.BF16()[lo:][:len(buffer)])
 	return buffer
 }
 
@@ -55,18 +60,28 @@ func (t Tensor) Write(lo int, values []float32) {
 	}
 }
 
-// Matrix views a Float32 or BF16 tensor as an operand of a product, with no gaps between its stored rows.
-func (t Tensor) Matrix(rows, cols int, transposed bool) kernel.Matrix {
-	m := kernel.Matrix{Rows: rows, Cols: cols, Stride: cols, Transposed: transposed}
-	if transposed {
+// Matrix views a tensor as an operand of a product, with no gaps between its stored rows.
+func (t Tensor) Matrix(rows, cols int, transposed bool) (m kernel.Matrix) {
+	if f, ok := t.Type.Format(); ok {
+		m = f.Matrix(t.shorts(), rows, cols)
+	} else {
+		m = kernel.Dense(t.F32(), rows, cols)
+	}
+	if m.Transposed = transposed; transposed {
 		m.Stride = rows
 	}
-	if t.Type == BF16 {
-		m.BF16 = t.BF16()
-	} else {
-		m.Data = t.F32()
-	}
 	return m
+}
+
+// ReadsAnyType reports whether an Op takes one of its inputs, a weight, in any Type that has a Format.
+func ReadsAnyType(o Op, input int) bool {
+	switch o := o.(type) {
+	case MatMul:
+		return input == 1 && !o.TransA // or its gradient would read it as a left operand
+	case Embedding:
+		return input == 1
+	}
+	return false
 }
 
 // Cast rounds float32 values to bf16, or widens bf16 values, as the types of its input and its result say.

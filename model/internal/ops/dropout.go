@@ -2,6 +2,7 @@ package ops
 
 import (
 	"math"
+	"sort"
 
 	"gorgonia.org/gorgonia"
 
@@ -16,6 +17,13 @@ type Dropout struct {
 	Key  rng.Key
 	P    float64
 	Cols int // values in a row
+	// Packed says that the sequences of the frame are the rows. Cols is then the number of values at a position.
+	Packed bool
+}
+
+// streamOf returns the random stream of one of the pass's sequences, of which a row has so many.
+func (o Dropout) streamOf(f *Frame, sequence, perRow int) rng.Key {
+	return o.Key.Sub(uint64(f.Step)).Sub(uint64(f.Offset*perRow + min(sequence, f.Rows*perRow-1)))
 }
 
 func (o Dropout) threshold() uint64 { return uint64(math.Round(o.P * (1 << 15))) }
@@ -33,15 +41,24 @@ func (o Dropout) Run(f *Frame, out, in []Tensor) error {
 
 // Map implements Pointwise.
 func (o Dropout) Map(f *Frame, at int, out, x, _ []float32) {
-	step, threshold := o.Key.Sub(uint64(f.Step)), o.threshold()
-	for mask, row, col := out, at/o.Cols, at%o.Cols; len(mask) > 0; row, col = row+1, 0 {
-		n := min(len(mask), o.Cols-col)
-		drawMask(mask[:n], step.Sub(uint64(f.Offset+min(row, f.Rows-1))), col, threshold)
-		mask = mask[n:]
+	for mask, threshold := out, o.threshold(); len(mask) > 0; {
+		row, perRow, start, end := at/o.Cols, 1, at/o.Cols*o.Cols, (at/o.Cols+1)*o.Cols
+		if o.Packed {
+			row, perRow = sort.SearchInts(f.Starts, at/o.Cols+1)-1, f.PerRow
+			if start, end = f.Starts[row]*o.Cols, math.MaxInt; row+1 < len(f.Starts) {
+				end = f.Starts[row+1] * o.Cols
+			}
+		}
+		n := min(len(mask), end-at)
+		drawMask(mask[:n], o.streamOf(f, row, perRow), at-start, threshold)
+		mask, at = mask[n:], at+n
 	}
 	kernel.Scale(out, out, float32(1/(1-o.P)))
 	kernel.Mul(out, out, x)
 }
+
+// Launches implements PartlyLaunched.
+func (o Dropout) Launches() bool { return !o.Packed }
 
 // Launch implements Launcher.
 func (o Dropout) Launch(d *Device, out, in []floats) {

@@ -125,20 +125,23 @@ func (o Elementwise) String() string { return functions[o].name }
 func (Elementwise) Shape(in [][]int) []int { return in[0] }
 
 // Run implements Op.
-func (o Elementwise) Run(f *Frame, results, in []Tensor) error {
-	out := results[0].F32()
+func (o Elementwise) Run(f *Frame, out, in []Tensor) error {
+	return runElementwise(f, functions[o].cpu, out, in)
+}
+
+func runElementwise(f *Frame, fn func(out, a, b []float32), out, in []Tensor) error {
 	task := taskOf[elementwiseTask](f)
-	*task = elementwiseTask{o, out, in[0].F32(), in[len(in)-1].F32()}
-	f.Threads.Split(len(out), threadGrain, task)
+	*task = elementwiseTask{fn, out[0].F32(), in[0].F32(), in[len(in)-1].F32()}
+	f.Threads.Split(out[0].Len, threadGrain, task)
 	return nil
 }
 
 type elementwiseTask struct {
-	fn        Elementwise
+	fn        func(out, a, b []float32)
 	out, a, b []float32
 }
 
-func (t *elementwiseTask) Run(lo, hi int) { functions[t.fn].cpu(t.out[lo:hi], t.a[lo:hi], t.b[lo:hi]) }
+func (t *elementwiseTask) Run(lo, hi int) { t.fn(t.out[lo:hi], t.a[lo:hi], t.b[lo:hi]) }
 
 // Map implements Pointwise.
 func (o Elementwise) Map(_ *Frame, _ int, out, a, b []float32) { functions[o].cpu(out, a, b) }

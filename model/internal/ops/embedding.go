@@ -2,6 +2,7 @@ package ops
 
 import (
 	"slices"
+	"sort"
 
 	"gorgonia.org/gorgonia"
 
@@ -23,32 +24,43 @@ func (o Embedding) Shape(in [][]int) []int { return append(slices.Clone(in[0]), 
 func (o Embedding) Run(f *Frame, out, in []Tensor) error {
 	switch ids := in[0]; ids.Type {
 	case Int32:
-		return lookUp(o, f, out[0].F32(), ids.I32(), in[1].F32())
+		return lookUp(o, f, out[0].F32(), ids.I32(), in[1])
 	case Int64:
-		return lookUp(o, f, out[0].F32(), ids.I64(), in[1].F32())
+		return lookUp(o, f, out[0].F32(), ids.I64(), in[1])
 	default:
-		return lookUp(o, f, out[0].F32(), ids.F32(), in[1].F32())
+		return lookUp(o, f, out[0].F32(), ids.F32(), in[1])
 	}
 }
 
-func lookUp[ID idType](o Embedding, f *Frame, out []float32, ids []ID, table []float32) error {
-	count := len(table) / o.Width
+func lookUp[ID idType](o Embedding, f *Frame, out []float32, ids []ID, weight Tensor) error {
+	count := weight.Len / o.Width
+	var table []float32 // unless its rows must be widened
+	if weight.Type == Float32 {
+		table = weight.F32()
+	}
 	for i, v := range ids {
-		if i%64 == 0 {
+		if i%64 == 0 && table != nil {
 			sparse.Fetch(table, o.Width, ids[i:min(i+64, len(ids))])
 		}
 		id := int(v)
 		if id < 0 || id >= count || ID(id) != v {
 			return o.badID(f, i, v, count)
 		}
-		copy(out[i*o.Width:], table[id*o.Width:][:o.Width])
+		if table == nil {
+			weight.Read(id*o.Width, out[i*o.Width:][:o.Width])
+		} else {
+			copy(out[i*o.Width:], table[id*o.Width:][:o.Width])
+		}
 	}
 	return nil
 }
 
 func (o Embedding) badID(f *Frame, index int, id any, count int) error {
-	return fault.Inputf("row %d of the batch has the id %v; the embedding's are 0 to %d", f.Offset+index/o.PerRow, id,
-		count-1)
+	row := index / o.PerRow
+	if f.Starts != nil {
+		row = (sort.SearchInts(f.Starts, index+1) - 1) / f.PerRow
+	}
+	return fault.Inputf("row %d of the batch has the id %v; the embedding's are 0 to %d", f.Offset+row, id, count-1)
 }
 
 // Launch implements Launcher.

@@ -26,6 +26,13 @@ type Frame struct {
 	Total  int // rows of the global batch, in training
 	Rows   int // rows of data; further rows of the graph repeat the last
 
+	// Starts is for a packed pass, whose rows each have PerRow sequences, end to end. It has the position at which each
+	// sequence starts, and then that at which padding does.
+	Starts []int
+	PerRow int
+	// Caches, in generation, has that of each sequence.
+	Caches []*Cache
+
 	Weight     float64 // this micro-batch's share of the global batch
 	Accumulate bool    // add to the stored gradients instead of replacing them
 	// Reducer starts the all-reduce of a bucket of gradients. It is nil unless this is the step's last micro-batch.

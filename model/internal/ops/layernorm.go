@@ -1,6 +1,9 @@
 package ops
 
 import (
+	"cmp"
+	"math"
+
 	"gorgonia.org/gorgonia"
 
 	"github.com/gyre/gyre/internal/compute/cuda"
@@ -13,6 +16,8 @@ import (
 type LayerNorm struct {
 	N   int
 	RMS bool
+	// Epsilon is added to the variance. 0 stands for the constant of that name.
+	Epsilon float64
 	// With Residual, which a pass sets, the values are the sum of the first input and a further, last one. That sum is
 	// a third result.
 	Residual bool
@@ -70,9 +75,12 @@ func (o LayerNorm) standard(x, room []float32) (s kernel.Standard) {
 		kernel.ShiftScale(room, x, s.Shift, 1)
 		x = room
 	}
-	s.Factor = float32(inverseDeviation(kernel.Dot(x, x) / float32(o.N)))
+	s.Factor = float32(1 / math.Sqrt(float64(kernel.Dot(x, x)/float32(o.N))+cmp.Or(o.Epsilon, Epsilon)))
 	return s
 }
+
+// Launches implements PartlyLaunched.
+func (o LayerNorm) Launches() bool { return o.Epsilon == 0 }
 
 // Launch implements Launcher.
 func (o LayerNorm) Launch(d *Device, out, in []floats) {
@@ -96,7 +104,7 @@ func (o LayerNorm) Grad(in gorgonia.Nodes, out, dy *gorgonia.Node) gorgonia.Node
 
 // SplitRule implements Splittable.
 func (o LayerNorm) SplitRule() SplitRule {
-	return SplitRule{Sequence: true, RowLength: o.N, FirstParam: 1}
+	return SplitRule{Columns: true, Sequence: true, RowLength: o.N, FirstParam: 1}
 }
 
 // LayerNormGrad gives the gradients of a [LayerNorm]'s values, scale and bias, in one pass over the rows. Its inputs

@@ -6,7 +6,8 @@ import (
 
 // LinearCrossEntropy is a [MatMul] that gives logits, with their [CrossEntropy] and the backward pass of both. It goes
 // a chunk of the product's rows at a time, so the logits are never whole in memory. The loss's gradient is [LossGrad],
-// which is known beforehand. So each chunk turns into its own gradient at once, and no product is repeated.
+// which is known beforehand. So each chunk turns into its own gradient at once, and no product is repeated. Rows
+// whose target is ignored take no part.
 //
 // Its inputs are the product's, and then the targets. Its results are the losses, memory for a chunk, and then the
 // gradients that are wanted, in the order of the product's inputs.
@@ -72,22 +73,51 @@ func (o LinearCrossEntropy) Run(f *Frame, out, in []Tensor) error {
 	f.Targets, f.Denominator = 0, 0
 	t := taskOf[logitsTask](f)
 	t.scorer, t.trains, t.dy = o.Loss.scorer(), len(out) > 2, f.lossGrad(len(losses))
-	rows, stride := o.chunk()
-	for lo := 0; lo < p.M; lo += rows {
-		hi := min(lo+rows, p.M)
-		t.logits, t.targets = kernel.Matrix{Data: out[1].F32(), Rows: hi - lo, Cols: p.N, Stride: stride},
-			targets[lo:hi]
-		f.matMul(f.Threads, t.logits, rowsOf(x, lo, hi), weight, forward)
-		f.Threads.Split(hi-lo, ceilDiv(threadGrain, p.N), t)
-		for i, target := range t.targets {
-			if target >= 0 {
-				o.Loss.tally(f, losses, (lo+i)/(p.M/len(losses)), int(target), t.losses[i], t.hits[i])
+	t.scored = t.scored[:0]
+	for row, target := range targets {
+		if target >= 0 {
+			t.scored = append(t.scored, row)
+		}
+	}
+	grads := out[2:]
+	if o.DX && len(t.scored) < p.M {
+		clear(grads[0].F32())
+	}
+	if len(t.scored) == 0 { // one row gives the gradients their zeros
+		t.scored = append(t.scored, 0)
+	}
+	most, stride := o.chunk()
+	rows := ceilDiv(len(t.scored), ceilDiv(len(t.scored), most))
+	for lo := 0; lo < len(t.scored); lo += rows {
+		t.rows, t.targets = t.scored[lo:min(lo+rows, len(t.scored))], targets
+		t.logits = kernel.Matrix{Data: out[1].F32(), Rows: len(t.rows), Cols: p.N, Stride: stride}
+		x := gatherRows(f, x, t.rows)
+		f.matMul(f.Threads, t.logits, x, weight, forward)
+		f.Threads.Split(len(t.rows), ceilDiv(threadGrain, p.N), t)
+		for i, row := range t.rows {
+			if targets[row] >= 0 {
+				o.Loss.tally(f, losses, row/(p.M/len(losses)), int(targets[row]), t.losses[i], t.hits[i])
 			}
 		}
-		o.backward(f, out[2:], in[1], t.logits, rowsOf(x, lo, hi), lo)
+		o.backward(f, grads, in[1], t.logits, x, t.rows, lo > 0)
 	}
 	t.logits, t.targets = kernel.Matrix{}, nil
 	return nil
+}
+
+func adjacent(rows []int) bool { return rows[len(rows)-1]-rows[0] == len(rows)-1 }
+
+// gatherRows returns some rows of x, which are in order. Unless they are adjacent, it copies them to the threads'
+// scratch memory.
+func gatherRows(f *Frame, x kernel.Matrix, rows []int) kernel.Matrix {
+	if adjacent(rows) {
+		return rowsOf(x, rows[0], rows[0]+len(rows))
+	}
+	gathered := kernel.Dense(f.Threads.Floats(len(rows)*x.Cols), len(rows), x.Cols)
+	for i, row := range rows {
+		copyMatrix(rowsOf(gathered, i, i+1), rowsOf(x, row, row+1))
+	}
+	return gathered
 }
 
 // ReadsBF16 implements Mixed.
@@ -102,16 +132,22 @@ func (o LinearCrossEntropy) back() MatMul {
 	return MatMul{M: p.M, N: p.K, K: p.N, TransB: !p.TransB, Packed: p.Packed}
 }
 
-// backward adds a chunk's part to the gradients, given dy, that of its logits, and x, its rows from lo on.
-func (o LinearCrossEntropy) backward(f *Frame, grads []Tensor, weight Tensor, dy, x kernel.Matrix, lo int) {
+// backward adds a chunk's part to the gradients, given dy, that of its logits, and x, its rows of the first input.
+func (o LinearCrossEntropy) backward(f *Frame, grads []Tensor, weight Tensor, dy, x kernel.Matrix, rows []int, adds bool) {
 	p := o.Product
 	if o.DX {
-		dx := kernel.Dense(grads[0].F32()[lo*p.K:], x.Rows, p.K)
+		// The chunk's rows are computed from its first on, and then moved down to their own.
+		dx := kernel.Dense(grads[0].F32()[rows[0]*p.K:], x.Rows, p.K)
 		f.matMul(f.Threads, dx, dy, o.back().right(f, weight), kernel.Epilogue{})
+		for i := len(rows) - 1; rows[i] > rows[0]+i; i-- {
+			from := contents(rowsOf(dx, i, i+1))
+			copy(grads[0].F32()[rows[i]*p.K:], from)
+			clear(from)
+		}
 		grads = grads[1:]
 	}
 	if o.DWeight {
-		e := kernel.Epilogue{Accumulate: lo > 0 || o.Store && f.Accumulate}
+		e := kernel.Epilogue{Accumulate: adds || o.Store && f.Accumulate}
 		if p.TransB {
 			f.matMul(f.Threads, kernel.Dense(grads[0].F32(), p.N, p.K), dy.T(), x, e)
 		} else {
@@ -120,7 +156,7 @@ func (o LinearCrossEntropy) backward(f *Frame, grads []Tensor, weight Tensor, dy
 		grads = grads[1:]
 	}
 	if o.DBias {
-		kernel.ColumnSums(grads[0].F32(), dy, lo > 0)
+		kernel.ColumnSums(grads[0].F32(), dy, adds)
 	}
 }
 
@@ -129,15 +165,17 @@ type logitsTask struct {
 	scorer
 	logits  kernel.Matrix
 	targets []float32
-	trains  bool
-	dy      float32
-	losses  [chunkRows]float32
-	hits    [chunkRows]bool
+	// scored has the rows of the product that have a target, and rows those of the chunk.
+	scored, rows []int
+	trains       bool
+	dy           float32
+	losses       [chunkRows]float32
+	hits         [chunkRows]bool
 }
 
 func (t *logitsTask) Run(lo, hi int) {
 	for i := lo; i < hi; i++ {
-		row, class := t.logits.Data[i*t.logits.Stride:][:t.logits.Cols], int(t.targets[i])
+		row, class := t.logits.Data[i*t.logits.Stride:][:t.logits.Cols], int(t.targets[t.rows[i]])
 		if class < 0 {
 			clear(row)
 			continue

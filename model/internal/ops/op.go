@@ -30,6 +30,9 @@ type Launcher interface {
 	Launch(d *Device, out, in []floats)
 }
 
+// PartlyLaunched is a Launcher that has no GPU kernel for some of its settings.
+type PartlyLaunched interface{ Launches() bool }
+
 // Differentiable is an Op with a derivative.
 type Differentiable interface {
 	Op
@@ -69,10 +72,10 @@ type Splittable interface {
 
 // A SplitRule says on which shards of its input an operation gives the same shard of its result.
 type SplitRule struct {
-	// Columns allows an operation of one input between a column-parallel and a row-parallel linear layer.
+	// Columns allows an operation between column-parallel and row-parallel linear layers.
 	Columns bool
-	// Sections, if it is not zero, says that a row of the input has Width values in so many sections, each made of
-	// Heads. A rank then gets the same heads of every section.
+	// Sections, if it is not zero, says that a row of each input has so many sections, each made of Heads. A rank then
+	// gets the same heads of every section. A row of the result has Width values.
 	Sections, Heads, Width int
 
 	// Sequence allows sequence parallelism, where a rank has some of the positions.
@@ -84,8 +87,8 @@ type SplitRule struct {
 
 	// Positional says that the result depends on a value's index in the whole tensor, as a dropout mask does.
 	Positional bool
-	// Shard, unless it is nil, returns the operation that takes this one's place on each of so many ranks.
-	Shard func(ranks int) Op
+	// Shard, unless it is nil, returns the operation that takes this one's place on one of so many ranks.
+	Shard func(rank, ranks int) Op
 }
 
 // RuleOf returns o's SplitRule, or the zero one, which allows nothing.

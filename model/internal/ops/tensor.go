@@ -6,26 +6,46 @@ import (
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gyre/gyre/internal/compute/kernel"
 )
 
 // A Type is that of a value's elements.
 type Type uint8
 
-// The element types. BF16 and FP16 elements are stored as uint16.
+// The element types. BF16 and FP16 elements are stored as uint16. Q8 and Q4 are the formats of package kernel.
 const (
 	Float32 Type = iota
 	BF16
 	FP16
 	Int32
 	Int64
+	Q8
+	Q4
 )
 
-func (t Type) String() string { return [...]string{"float32", "bf16", "fp16", "int32", "int64"}[t] }
-
-// Words returns the memory that n elements take. All of a plan's memory is counted in words of 4 bytes.
-func (t Type) Words(n int) int {
-	return (n*[...]int{Float32: 4, BF16: 2, FP16: 2, Int32: 4, Int64: 8}[t] + 3) / 4
+func (t Type) String() string {
+	return [...]string{"float32", "bf16", "fp16", "int32", "int64", "q8", "q4"}[t]
 }
+
+// Format returns the kernels' name for a type that stores numbers in less than float32 takes.
+func (t Type) Format() (_ kernel.Format, ok bool) {
+	return [...]kernel.Format{BF16: kernel.BF16, FP16: kernel.FP16, Q8: kernel.Q8, Q4: kernel.Q4}[t],
+		t == BF16 || t == FP16 || t >= Q8
+}
+
+// Bytes returns the memory that n elements take.
+func (t Type) Bytes(n int) int {
+	if f, ok := t.Format(); ok {
+		return 2 * f.Words(n)
+	} else if t == Int64 {
+		return 8 * n
+	}
+	return 4 * n
+}
+
+// Words is Bytes in words of 4 bytes, in which all of a plan's memory is counted.
+func (t Type) Words(n int) int { return (t.Bytes(n) + 3) / 4 }
 
 // A Tensor is an input or a result of an operation, in row-major order. Reading it as another type panics.
 type Tensor struct {
@@ -37,6 +57,27 @@ type Tensor struct {
 // NewTensor views the start of some memory as n elements.
 func NewTensor(t Type, n int, words []float32) Tensor {
 	return Tensor{t, n, words[:t.Words(n):t.Words(n)]}
+}
+
+// FromBytes views memory, which need not be aligned, as n elements.
+func FromBytes(t Type, n int, memory []byte) Tensor {
+	start := unsafe.Pointer(unsafe.SliceData(memory[:t.Bytes(n)]))
+	// The words only give the start, so they may end before the last element does.
+	return Tensor{t, n, unsafe.Slice((*float32)(start), t.Bytes(n)/4)}
+}
+
+// shorts returns the memory of a tensor that has a Format.
+func (t Tensor) shorts() []uint16 {
+	return unsafe.Slice((*uint16)(unsafe.Pointer(unsafe.SliceData(t.words))), t.Type.Bytes(t.Len)/2)
+}
+
+// clearFrom sets the elements of a float32 or bf16 tensor to zero, from one on.
+func (t Tensor) clearFrom(lo int) {
+	if t.Type == BF16 {
+		clear(t.BF16()[lo:])
+	} else {
+		clear(t.F32()[lo:])
+	}
 }
 
 // Tensors views each slice as a float32 tensor.

@@ -3,6 +3,8 @@
 //	Import          gorgonia graph → Graph  Gyre's operations in place of gorgonia's
 //	TensorParallel  Graph → Graph           one rank's shard of each linear and attention layer
 //	PipelineStage   Graph → Graph           one stage's layers
+//	BindBase        Graph                   frozen weights that are read where they are mapped
+//	Decode          Graph                   for generation, attention over a KV cache
 //	LowerConvs      Graph                   1×1 convolutions as products
 //	SaveArgmax      Graph                   max pooling that keeps its argmax instead of its input
 //	Differentiate   Graph                   adds the gradients
@@ -19,8 +21,8 @@
 //	GatherWeights   Program                 the all-gathers of ZeRO's stage 3
 //	PlaceBuffers    Program → Plan          an offset for every value
 //
-// The caller runs the first three, since it lays the parameters out by their results. [Compile] runs the others. All
-// must run under ops.Guard.
+// The caller runs the first five, since it lays the parameters out and holds their memory. [Compile] runs the others.
+// All must run under ops.Guard.
 package passes
 
 import "github.com/gyre/gyre/model/internal/ir"

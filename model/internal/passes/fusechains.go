@@ -30,7 +30,8 @@ func FuseChains(p *ir.Program) {
 
 // stepOf returns v's operation as a chain would have it, or nil if none can.
 func stepOf(v *ir.Value) ops.Op {
-	if !isPlain(v) || slices.ContainsFunc(v.In, func(in *ir.Value) bool { return in.Place.Type != ops.Float32 }) {
+	hasIDs := func(in *ir.Value) bool { return in.Place.Type != ops.Float32 && in.Place.Space != ir.Base }
+	if !isPlain(v) || slices.ContainsFunc(v.In, hasIDs) {
 		return nil
 	}
 	switch o := v.Op.(type) {

@@ -68,7 +68,7 @@ func PlaceBuffers(p *ir.Program, l *ir.Layout) *ir.Plan {
 		half.Code = append(half.Code, c)
 	}
 	for i, half := range halves {
-		half.Constants, half.Scratch, half.Staging = p.Constants, scratch.peak, staging.peak
+		half.Constants, half.Base, half.Scratch, half.Staging = p.Constants, p.Base, scratch.peak, staging.peak
 		if i < len(p.Results) {
 			half.Result = p.Results[i].Absolute()
 		}

@@ -90,6 +90,8 @@ func (s *scheduler) input(n *ir.Node) *ir.Value {
 	case ir.Constants:
 		v.Place.Offset = len(s.Constants)
 		s.Constants = append(s.Constants, n.Source.Data...)
+	case ir.Base:
+		v.Place.Offset, s.Base = len(s.Base), append(s.Base, n.Source.Tensor)
 	}
 	return v
 }

@@ -21,9 +21,9 @@ func (e *UnevenError) Error() string { return fmt.Sprintf("the model has %d %s",
 
 // TensorParallel returns one rank's shard of a graph, as in Megatron-LM, and its piece of each parameter that is split.
 //
-// Of two linear layers with only operations between them whose [ops.SplitRule] has Columns, the first becomes
-// column-parallel and the second row-parallel, and an all-reduce follows. Any other linear layer is row-parallel on a
-// replicated input. With sequence parallelism, a reduce-scatter takes the all-reduce's place, and each rank goes on
+// Where only operations whose [ops.SplitRule] has Columns lie between linear layers, the earlier layers become
+// column-parallel and the later ones row-parallel, and an all-reduce follows. Any other linear layer is row-parallel on
+// a replicated input. With sequence parallelism, a reduce-scatter takes the all-reduce's place, and each rank goes on
 // with some of the positions until an operation needs them all.
 func TensorParallel(g *ir.Graph, rank, ranks int, sequence bool) (*ir.Graph, map[string]piece.Piece, error) {
 	s := &sharder{
@@ -32,6 +32,7 @@ func TensorParallel(g *ir.Graph, rank, ranks int, sequence bool) (*ir.Graph, map
 		columns:    map[*ir.Node]int{},
 		bySequence: map[*ir.Node]bool{},
 		made:       map[*ir.Node]*ir.Node{},
+		sharedAs:   map[*ir.Node]*ir.Node{},
 		pieces:     map[string]piece.Piece{},
 	}
 	order := g.Forward()
@@ -75,17 +76,17 @@ type sharder struct {
 	// columns has the nodes from a column-parallel layer up to its row-parallel one, with the length of a run.
 	columns map[*ir.Node]int
 	// bySequence has the nodes of which a rank has only some positions.
-	bySequence map[*ir.Node]bool
-	made       map[*ir.Node]*ir.Node
-	pieces     map[string]piece.Piece
+	bySequence     map[*ir.Node]bool
+	made, sharedAs map[*ir.Node]*ir.Node
+	pieces         map[string]piece.Piece
 	// leftWhole is why the last linear layer that was not split could not be.
 	leftWhole *UnevenError
 }
 
 func (s *sharder) convert(n *ir.Node) error {
 	product, isLinear := s.linear(n)
-	if isLinear && s.columns[n.In[0]] == 0 {
-		if err := s.findPair(n, product.N); err != nil {
+	if isLinear && s.columns[n] == 0 {
+		if err := s.findRegion(n, product.M); err != nil {
 			return err
 		}
 	}
@@ -98,7 +99,7 @@ func (s *sharder) convert(n *ir.Node) error {
 	case isLinear:
 		return s.rowParallel(n, product)
 	case run > 0:
-		s.made[n] = s.onShard(n, run, s.made[n.In[0]])
+		s.onColumns(n, run)
 	case s.staysBySequence(n):
 		s.sequenceParallel(n)
 	default:
@@ -116,34 +117,96 @@ func (s *sharder) linear(n *ir.Node) (ops.MatMul, bool) {
 	return product, ok && !product.TransA
 }
 
-// findPair looks for the layer that can be row-parallel if n is column-parallel, and marks the columns up to there.
-func (s *sharder) findPair(n *ir.Node, width int) error {
-	between, sections := []*ir.Node{n}, 1
-	units := &UnevenError{"outputs of a layer", width}
-	for len(s.readers[n]) == 1 && s.readers[n][0] != nil {
-		n = s.readers[n][0]
-		if second, ok := s.linear(n); ok && second.K*sections == width {
-			if units.Count%s.ranks != 0 {
-				return units
-			}
-			for _, n := range between {
-				s.columns[n] = width / sections / s.ranks
-			}
+// dataOf returns the inputs of an operation that are not its parameters.
+func dataOf(n *ir.Node) []*ir.Node { return n.In[:cmp.Or(ops.RuleOf(n.Op).FirstParam, len(n.In))] }
+
+// region returns all that must be split by columns if a linear layer of so many rows is: the operations up to the
+// next linear layers, and the other linear layers that feed those operations. It returns nil if that cannot be.
+func (s *sharder) region(first *ir.Node, rows int) (members []*ir.Node) {
+	for next := []*ir.Node{first}; len(next) > 0; next = next[1:] {
+		n := next[0]
+		if slices.Contains(members, n) {
+			continue
+		} else if n == nil || n.Op == nil || s.made[n] != nil || n.Size()%rows != 0 {
 			return nil
 		}
-		rule := ops.RuleOf(n.Op)
-		if !rule.Columns || len(n.In) > 1 {
+		members = append(members, n)
+		if product, ok := s.linear(n); ok && (product.M != rows || s.columns[n.In[0]] > 0) {
 			return nil
+		} else if !ok && !ops.RuleOf(n.Op).Columns {
+			return nil
+		} else if !ok {
+			next = append(next, dataOf(n)...)
 		}
-		if rule.Sections > 0 {
-			if sections > 1 || width != rule.Width {
+		for _, reader := range s.readers[n] {
+			if reader == nil {
+				return nil
+			} else if product, ok := s.linear(reader); !ok {
+				next = append(next, reader)
+			} else if product.M != rows || s.columns[reader] > 0 {
 				return nil
 			}
-			sections, units = rule.Sections, &UnevenError{"heads", rule.Heads}
 		}
-		between = append(between, n)
+	}
+	if slices.ContainsFunc(members, func(n *ir.Node) bool { // a layer cannot be both column-parallel and row-parallel
+		_, ok := s.linear(n)
+		return ok && slices.Contains(members, n.In[0])
+	}) {
+		return nil
+	}
+	return members
+}
+
+// findRegion marks the columns of a linear layer's region, if it has one.
+func (s *sharder) findRegion(first *ir.Node, rows int) error {
+	members, sections := s.region(first, rows), map[*ir.Node]int{}
+	units := &UnevenError{"outputs of a layer", first.Size() / rows}
+	var divide func(n *ir.Node, count int)
+	divide = func(n *ir.Node, count int) {
+		sections[n] = count
+		if _, ok := s.linear(n); !ok {
+			for _, in := range dataOf(n) {
+				divide(in, count)
+			}
+		}
+	}
+	for _, n := range members {
+		rule := ops.RuleOf(n.Op)
+		if rule.Sections == 0 {
+			continue
+		} else if units.What == "heads" || n.Size()/rows != rule.Width {
+			return nil
+		}
+		units = &UnevenError{"heads", rule.Heads}
+		for _, in := range n.In {
+			divide(in, rule.Sections)
+		}
+	}
+	run := func(n *ir.Node) int { return n.Size() / rows / cmp.Or(sections[n], 1) / s.ranks }
+	uneven := units.Count%s.ranks != 0
+	for _, n := range members {
+		if length := ops.RuleOf(n.Op).RowLength; length > 0 && (length == n.Size()/rows || !uneven && run(n)%length != 0) {
+			return nil
+		}
+	}
+	if members != nil && uneven {
+		return units
+	}
+	for _, n := range members {
+		s.columns[n] = run(n)
 	}
 	return nil
+}
+
+// onColumns applies an operation within a region.
+func (s *sharder) onColumns(n *ir.Node, run int) {
+	in := make([]*ir.Node, len(n.In))
+	for i, operand := range n.In {
+		if in[i] = s.made[operand]; i >= len(dataOf(n)) {
+			in[i] = s.shared(operand)
+		}
+	}
+	s.made[n] = s.onShard(n, run, in...)
 }
 
 func (s *sharder) columnParallel(n *ir.Node, product ops.MatMul, run int) {
@@ -182,17 +245,15 @@ func (s *sharder) rowParallel(n *ir.Node, product ops.MatMul) error {
 // staysBySequence reports whether n can go on with the positions that a rank has of one of its inputs.
 func (s *sharder) staysBySequence(n *ir.Node) bool {
 	rule := ops.RuleOf(n.Op)
-	data := n.In[:cmp.Or(rule.FirstParam, len(n.In))]
-	sharded := slices.ContainsFunc(data, func(in *ir.Node) bool { return s.bySequence[in] })
+	sharded := slices.ContainsFunc(dataOf(n), func(in *ir.Node) bool { return s.bySequence[in] })
 	return rule.Sequence && sharded && n.In[0].Size()/s.ranks%cmp.Or(rule.RowLength, 1) == 0
 }
 
 func (s *sharder) sequenceParallel(n *ir.Node) {
-	firstParam := cmp.Or(ops.RuleOf(n.Op).FirstParam, len(n.In))
 	in := make([]*ir.Node, len(n.In))
 	for i, operand := range n.In {
 		switch {
-		case i >= firstParam:
+		case i >= len(dataOf(n)):
 			in[i] = s.shared(operand)
 		case s.bySequence[operand]:
 			in[i] = s.made[operand]
@@ -207,7 +268,7 @@ func (s *sharder) sequenceParallel(n *ir.Node) {
 func (s *sharder) onShard(n *ir.Node, run int, in ...*ir.Node) *ir.Node {
 	switch rule := ops.RuleOf(n.Op); {
 	case rule.Shard != nil:
-		return s.to.Apply(rule.Shard(s.ranks), s.shardShape(n), in...)
+		return s.to.Apply(rule.Shard(s.rank, s.ranks), s.shardShape(n), in...)
 	case rule.Positional: // it runs on a whole tensor, with zeros for the other ranks' values
 		own := s.ownRuns(n.Size(), run)
 		whole := s.to.Apply(n.Op, n.Shape, s.to.Apply(ops.Scatter{own}, n.Shape, in...))
@@ -250,10 +311,14 @@ func (s *sharder) replicated(n *ir.Node) *ir.Node {
 // shared returns all of n, as an input of something of which each rank computes a shard. Its gradient is the sum of
 // the ranks' gradients.
 func (s *sharder) shared(n *ir.Node) *ir.Node {
-	if s.bySequence[n] {
-		return s.exchange(s.made[n], ops.AllGather, ops.ReduceScatter, n.Size())
+	switch {
+	case s.sharedAs[n] != nil:
+	case s.bySequence[n]:
+		s.sharedAs[n] = s.exchange(s.made[n], ops.AllGather, ops.ReduceScatter, n.Size())
+	default:
+		s.sharedAs[n] = s.exchange(s.replicated(n), ops.NoOp, ops.AllReduce, n.Size())
 	}
-	return s.exchange(s.replicated(n), ops.NoOp, ops.AllReduce, n.Size())
+	return s.sharedAs[n]
 }
 
 // replicate has every rank compute all of n.

@@ -93,3 +93,22 @@ func (g arm) squares() {
 	}
 	g.ret()
 }
+
+// formats emits the expansion of bf16, which most published weights are in. The other formats use the portable code.
+func (g arm) formats() {
+	name := g.function("expandBF16", 0, "dst []float32", "src []uint16")
+	g.field("expand", "[wide]expandRoutine{BF16: "+name+"}")
+	g.fetch("dst_base+0(FP)", "R0")
+	g.fetch("dst_len+8(FP)", g.count)
+	g.fetch("src_base+24(FP)", "R1")
+	g.zero("V6")
+	g.loop("next")
+	g.op("VLD1.P", "32(R1)", "[V4.H8, V5.H8]")
+	for i := range 4 {
+		g.op(fmt.Sprint("VZIP", 1+i%2), fmt.Sprintf("V%d.H8", 4+i/2), "V6.H8", fmt.Sprintf("V%d.H8", i))
+	}
+	g.op("VST1.P", "[V0.S4, V1.S4, V2.S4, V3.S4]", "64(R0)")
+	g.op("SUBS", "$16", g.count)
+	g.op("BGT", "next")
+	g.ret()
+}

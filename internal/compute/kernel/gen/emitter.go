@@ -58,6 +58,7 @@ type instructions interface {
 	packing()
 	squares()
 	conversions()
+	formats()
 }
 
 // An operation works lane by lane on float32 values, and rounds alike on every target.

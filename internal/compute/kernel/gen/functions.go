@@ -2,7 +2,7 @@ package main
 
 import "math"
 
-// functions emits the element-wise routines that only a user's graph and the recurrent layers need.
+// functions emits the element-wise routines beyond the common activations.
 func (g *emitter) functions() {
 	x, y, z := g.vec(0), g.vec(1), g.vec(2)
 	// Each body replaces x by the result.
@@ -26,11 +26,30 @@ func (g *emitter) functions() {
 	unary("sqrt", func() { g.do(sqrt, x, x) })
 	unary("abs", func() { g.abs(x, x) })
 	unary("log", func() { g.log(x, y, z) })
+	// divisor sets dst to the inverse of the logistic function of v, which it overwrites.
+	divisor := func(v, dst string) {
+		g.do(mul, g.number(-1), v, v)
+		g.exp(v, dst)
+		g.do(add, g.number(1), dst, dst)
+	}
 	unary("sigmoid", func() {
-		g.do(mul, g.number(-1), x, x)
-		g.exp(x, y)
-		g.do(add, g.number(1), y, y)
+		divisor(x, y)
 		g.do(div, y, g.number(1), x)
+	})
+	binary("swiGLU", func() {
+		g.do(mul, x, y, y)
+		divisor(x, z)
+		g.do(div, z, y, x)
+	})
+	binary("siluGrad", func() {
+		// With s the logistic function of y, the derivative is s + s·(1-s)·y.
+		divisor(y, z)
+		g.do(div, z, g.number(1), z)
+		g.do(mul, z, x, x)
+		g.do(sub, g.number(1), z, z) // y has been negated
+		g.do(mul, y, z, z)
+		g.do(add, g.number(1), z, z)
+		g.do(mul, z, x, x)
 	})
 	binary("sigmoidGrad", func() {
 		g.do(sub, y, g.number(1), z)

@@ -87,6 +87,7 @@ func generate(t *target) error {
 	g.optimizers()
 	g.squares()
 	g.conversions()
+	g.formats()
 	if t == avx512 {
 		g.bf16()
 		g.fastProducts()
