@@ -20,6 +20,7 @@ func init() {
 		},
 		Published: &Published{
 			ModelType: "resnet", ParseConfig: parseResNetConfig, Agrees: sameStrides, Prefix: "resnet.",
+			Head: []string{"classifier.1"},
 		},
 	})
 }

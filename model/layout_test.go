@@ -70,6 +70,8 @@ type trial struct {
 	micro        int
 	classes      int // of the spec's network, if more than the data has
 	precision    string
+	packed       bool   // the rows are examples of several lengths
+	base         string // the type of the frozen weights, if the model has LoRA
 }
 
 const trialClasses = 11
@@ -82,9 +84,17 @@ func (c trial) config(t *testing.T) model.Config {
 			t.Fatal(err)
 		}
 	}
-	return model.Config{
+	config := model.Config{
 		Inputs: c.inputs, Net: net, Loss: model.CrossEntropy(), Seed: 3, Frozen: c.frozen, Precision: c.precision,
 	}
+	if c.packed {
+		config.Sequences = 1
+	}
+	if c.base != "" {
+		config.Base, _ = baseOf(t, config, c.base)
+		config.LoRA = model.LoRA{Rank: 4, Dropout: 0.1}
+	}
+	return config
 }
 
 // batch returns a replica's rows of a step, which has few so that some replicas have none.
@@ -95,12 +105,15 @@ func (c trial) batch(m *model.Model, step int) model.Batch {
 	}
 	x, y := make([]float32, total*c.inputs), make([]float32, total*m.Targets())
 	for i := range x {
-		if x[i] = float32(r.IntN(trialClasses)); m.Targets() == 1 {
+		if x[i] = float32(r.IntN(trialClasses)); m.Targets() == 1 && !c.packed {
 			x[i] /= trialClasses
 		}
 	}
 	for i := range y {
 		y[i] = float32(r.IntN(trialClasses))
+	}
+	for row := 0; row < total && c.packed; row++ {
+		model.Fill(-1)(x[row*c.inputs+1+r.IntN(c.inputs):(row+1)*c.inputs], nil)
 	}
 	replica, replicas := m.Place().Replica()
 	lo, hi := total*replica/replicas, total*(replica+1)/replicas
@@ -220,6 +233,12 @@ func TestLayoutsTakeOneWorkersSteps(t *testing.T) {
 			{model.Layout{PipelineParallel: 4}, 4}, {model.Layout{PipelineParallel: 2, Zero: 1}, 4},
 			{model.Layout{TensorParallel: 2, PipelineParallel: 2}, 8}, {everything, 8},
 		}},
+		"llama": {trial{spec: model.Spec{Arch: smallQwen, Dropout: 0.1}, inputs: 12, rows: 5, packed: true}, 8,
+			[]arrangement{{model.Layout{Zero: 2}, 3}, {model.Layout{TensorParallel: 2}, 2}, {everything, 8}}},
+		"lora": {trial{spec: model.Spec{Arch: smallQwen}, inputs: 12, rows: 5, packed: true, base: "q8"}, 4,
+			[]arrangement{{model.Layout{Zero: 3}, 2}, {model.Layout{TensorParallel: 2}, 2}, {everything, 4}}},
+		"bert": {trial{spec: model.Spec{Arch: smallBERT, Dropout: 0.1}, inputs: 12, rows: 5, packed: true}, 8,
+			[]arrangement{{model.Layout{Zero: 1}, 3}, {everything, 4}}},
 		"frozen": {
 			frozen, 4, []arrangement{{model.Layout{Zero: 2, PipelineParallel: 3}, 6}, {model.Layout{Zero: 3}, 2}},
 		},
