@@ -49,18 +49,20 @@ type Span struct{ Start, End int }
 // allows a template to rewrite earlier turns.
 func (t *Template) Answers(c Conversation, text, ending string) iter.Seq2[Span, error] {
 	return func(yield func(Span, error) bool) {
+		var last Span
 		for i := c.prompt; i < len(c.messages); i++ {
 			if !isAnswer(c.messages[i]) {
 				continue
 			}
 			span, found := t.byMark(c, i, text, ending)
 			if !found {
-				span, found = t.byPrefix(c, i, text)
+				span, found = t.asLast(c, i, text, last.End)
 			}
 			if !found {
 				yield(span, fmt.Errorf("message %d cannot be found in the text of the chat template", i+1))
 				return
-			} else if !yield(span, nil) {
+			}
+			if last = span; !yield(span, nil) {
 				return
 			}
 		}
@@ -86,14 +88,19 @@ func (t *Template) byMark(c Conversation, i int, text, ending string) (Span, boo
 		len(before)-start <= t.turn.header && len(after)-tail <= len(t.turn.closing)
 }
 
-// byPrefix works if the conversation up to the answer is rendered as the start of the whole.
-func (t *Template) byPrefix(c Conversation, i int, text string) (Span, bool) {
+// asLast renders the conversation as if it ended with the answer, and seeks that turn in the text after an offset.
+func (t *Template) asLast(c Conversation, i int, text string, after int) (Span, bool) {
 	asked, answered := c, c
 	asked.messages, answered.messages = c.messages[:i], c.messages[:i+1]
 	prompt, _ := t.run(asked, true)
 	upTo, _ := t.run(answered, false)
-	span := Span{sharedStart(prompt, upTo), len(strings.TrimRightFunc(upTo, isSpace))}
-	return span, span.Start > 0 && span.Start < span.End && strings.HasPrefix(text, upTo)
+	start := sharedStart(prompt, upTo)
+	answer := strings.TrimRightFunc(upTo[start:], isSpace)
+	if strings.HasPrefix(text, upTo) {
+		after = start
+	}
+	at := strings.Index(text[after:], answer)
+	return Span{after + at, after + at + len(answer)}, start > 0 && answer != "" && at >= 0
 }
 
 func sharedStart(a, b string) (n int) {

@@ -132,7 +132,7 @@ func (c *Conversation) add(given value) error {
 	if !isSet(name) {
 		name, content = member(given, "from"), member(given, "value")
 	}
-	role := roles[strings.ToLower(str(name))]
+	role := roles[strings.ToLower(strings.TrimSpace(str(name)))]
 	text, err := contentText(content)
 	switch {
 	case len(c.messages) == MaxMessages:

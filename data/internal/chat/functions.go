@@ -89,7 +89,10 @@ var functions = map[string]function{
 		}
 		d := a.list[0].AsDict()
 		keys, pairs := d.OrderedKeys(), []value(nil)
-		slices.SortStableFunc(keys, func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) })
+		slices.SortStableFunc(
+			keys,
+			func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) },
+		)
 		for _, key := range keys {
 			pairs = append(pairs, jinja.NewList([]value{jinja.NewString(key), d.Data[key]}))
 		}
@@ -318,7 +321,9 @@ func matching(has func(text, part string) bool) function {
 		if parts[0].IsList() {
 			parts = parts[0].AsList().Items
 		}
-		return jinja.NewBool(slices.ContainsFunc(parts, func(part value) bool { return has(text, part.AsString()) })), nil
+		return jinja.NewBool(
+			slices.ContainsFunc(parts, func(part value) bool { return has(text, part.AsString()) }),
+		), nil
 	}
 }
 
@@ -344,9 +349,25 @@ func split(_ *rendering, a arguments) (value, error) {
 var datePattern = regexp.MustCompile(`%-?.`)
 
 var dateLayouts = map[string]string{
-	"%Y": "2006", "%y": "06", "%m": "01", "%d": "02", "%-m": "1", "%-d": "2", "%e": "_2", "%j": "002", "%F": time.DateOnly,
-	"%B": "January", "%b": "Jan", "%A": "Monday", "%a": "Mon", "%H": "15", "%I": "03", "%M": "04", "%S": "05",
-	"%p": "PM", "%%": "%",
+	"%Y":  "2006",
+	"%y":  "06",
+	"%m":  "01",
+	"%d":  "02",
+	"%-m": "1",
+	"%-d": "2",
+	"%e":  "_2",
+	"%j":  "002",
+	"%F":  time.DateOnly,
+	"%B":  "January",
+	"%b":  "Jan",
+	"%A":  "Monday",
+	"%a":  "Mon",
+	"%H":  "15",
+	"%I":  "03",
+	"%M":  "04",
+	"%S":  "05",
+	"%p":  "PM",
+	"%%":  "%",
 }
 
 func strftime(date time.Time, format string) (_ value, err error) {

@@ -22,7 +22,8 @@ var (
 	wordPattern    = regexp.MustCompile(`(?s)` + stringPattern + `|\d+\.\d+(?:[eE][-+]?\d+)?|\w+|\*\*|//|[=!<>]=|\S`)
 	namePattern    = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-	keywords = strings.Fields("and or not in is if else elif")
+	// After one of these, a sign starts an operand.
+	operators = strings.Fields("and or not in is if else ( [ { , : = < > == != <= >= + - ~ * ** / // %")
 	// These are this package's own, as filters and as methods. The methods that it lacks are the library's filters.
 	ownFilters = strings.Fields("tojson string trim join replace indent list map dictsort")
 	ownMethods = strings.Fields("split strip lstrip rstrip startswith endswith replace find format")
@@ -50,7 +51,7 @@ func (w *rewriter) rewrite(source string) (string, error) {
 	source = strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
 	line, counted := 1, 0
 	for at := 0; at < len(source); {
-		start, end := len(source), len(source)
+		start := len(source)
 		if found := openingPattern.FindStringIndex(source[at:]); found != nil {
 			start = at + found[0]
 		}
@@ -63,7 +64,7 @@ func (w *rewriter) rewrite(source string) (string, error) {
 		if found == nil || found[0] > 0 {
 			return "", fmt.Errorf("line %d: a tag is never closed", line)
 		}
-		end = start + found[1]
+		end := start + found[1]
 		kind := source[start+1]
 		before, inside, after := cutSigns(source[start+2 : end-2])
 		text := source[at:start]
@@ -232,7 +233,7 @@ func (w *rewriter) expression(words []string) string {
 	}
 	for i := 0; i < len(words); i++ {
 		word, before := words[i], at(i-1)
-		binary := before != "" && !slices.Contains(keywords, before) && !strings.Contains("([{,:=<>==!=<=>=+-~**//%", before)
+		binary := before != "" && !slices.Contains(operators, before)
 		switch method := at(i + 1); {
 		case binary && (word == "+" || word == "~"):
 			word = "|" + w.own("handle") + " " + word

@@ -122,12 +122,12 @@ func (s *speller) quote(text string) {
 			s.WriteString(`\` + "nrtbf"[escape:escape+1])
 		case s.json && (r < ' ' || s.ascii && r > '~'):
 			for _, unit := range utf16.AppendRune(nil, r) {
-				fmt.Fprintf(s, `\u%04x`, unit)
+				fmt.Fprintf(&s.Builder, `\u%04x`, unit)
 			}
 		case s.json || unicode.IsPrint(r):
 			s.WriteRune(r)
 		case r <= unicode.MaxLatin1:
-			fmt.Fprintf(s, `\x%02x`, r)
+			fmt.Fprintf(&s.Builder, `\x%02x`, r)
 		default:
 			s.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		}

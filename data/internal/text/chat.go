@@ -30,7 +30,9 @@ func (t *Kind) readChatSettings(ctx context.Context, dir string, config []byte, 
 	_ = json.Unmarshal(config, &settings) // it was checked, and may be absent
 	if json.Unmarshal(settings.Template, &t.Chat.Template) != nil && settings.Template != nil {
 		if err := json.Unmarshal(settings.Template, &named); err != nil {
-			return errors.New("the chat_template of tokenizer_config.json is neither text nor a list of named templates")
+			return errors.New(
+				"the chat_template of tokenizer_config.json is neither text nor a list of named templates",
+			)
 		}
 	}
 	templates := map[string]*string{"default": &t.Chat.Template, "tool_use": &t.Chat.ToolTemplate}

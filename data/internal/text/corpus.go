@@ -27,18 +27,18 @@ type corpus struct {
 	binary []string
 }
 
-func newCorpus(ctx context.Context, src input.Source, codec *Kind) (*corpus, error) {
+func newCorpus(ctx context.Context, src input.Source, codec *Kind, predicting bool) (*corpus, error) {
 	if err := src.Check(); err != nil {
 		return nil, err
 	}
-	in := &input.Input{Source: src, HeadOnly: true, Nested: true}
+	in := &input.Input{Source: src, HeadOnly: true, Nested: true, Predicting: predicting}
 	c := &corpus{Input: in, codec: codec, screen: input.Skipper{Source: src}}
 	return c, c.find(ctx)
 }
 
 // corpusUnder returns one that is read as a schema's training files were.
-func (t *Kind) corpusUnder(ctx context.Context, src input.Source, s *schema.Schema) (*corpus, error) {
-	c, err := newCorpus(ctx, src, t)
+func (t *Kind) corpusUnder(ctx context.Context, src input.Source, s *schema.Schema, predicting bool) (*corpus, error) {
+	c, err := newCorpus(ctx, src, t, predicting)
 	if err == nil && t.Rows == schema.Labelled {
 		c.ReadAs(s.Reading)
 		c.Label = s.Label.Name

@@ -74,8 +74,13 @@ func (t *Kind) promptOf(r *record) (err error) {
 func (t *Kind) encodeTexts(texts ...string) (ids []int32, cut bool, _ error) {
 	frame, err := t.frame(len(texts))
 	var tokens [2][]int32
+	var more [2]bool
 	for i := 0; i < len(texts) && err == nil; i++ {
-		tokens[i], err = t.encode(nil, texts[i], false)
+		if parsed, _ := t.tokenizer(); parsed != nil {
+			tokens[i], more[i] = parsed.Start(texts[i], t.Context)
+		} else {
+			tokens[i], err = t.encode(nil, texts[i], false)
+		}
 	}
 	offset := 0
 	if t.TokenTypes {
@@ -84,7 +89,7 @@ func (t *Kind) encodeTexts(texts ...string) (ids []int32, cut bool, _ error) {
 	if ids, cut = frame.Apply(tokens[0], tokens[1], t.Context, int32(offset)); len(ids) == 0 && err == nil {
 		err = errors.New("the text has no tokens")
 	}
-	return ids, cut, err
+	return ids, cut || more[0] || more[1], err
 }
 
 func (t *Kind) pairOf(r *record) error {

@@ -100,7 +100,11 @@ func (t *Fitter) Schema(ctx context.Context, spec kind.Spec, classes []string) (
 	s.Reading.Rules = schema.ReadingRules
 	s.Label = schema.Column{Name: spec.Label, Kind: schema.Class, Classes: slices.Clone(classes)}
 	if spec.Task == schema.Regress {
-		s.Task, s.Label = spec.Task, schema.Column{Name: spec.Label, Kind: schema.Number, Scaling: schema.Scaling{Scale: 1}}
+		s.Task, s.Label = spec.Task, schema.Column{
+			Name:    spec.Label,
+			Kind:    schema.Number,
+			Scaling: schema.Scaling{Scale: 1},
+		}
 	}
 	return s, fault.Input(s.Label.CheckLabel())
 }
@@ -108,7 +112,7 @@ func (t *Fitter) Schema(ctx context.Context, spec kind.Spec, classes []string) (
 // Fit implements [kind.Fitter].
 func (t *Fitter) Fit(ctx context.Context, src input.Source, spec kind.Spec) ([]*kind.Dataset, error) {
 	codec := t.newKind(spec)
-	c, err := newCorpus(ctx, src, codec)
+	c, err := newCorpus(ctx, src, codec, false)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +147,7 @@ func (t *Fitter) Fit(ctx context.Context, src input.Source, spec kind.Spec) ([]*
 
 // Load implements [kind.Kind].
 func (t *Kind) Load(ctx context.Context, src input.Source, s *schema.Schema) (*kind.Dataset, error) {
-	c, err := t.corpusUnder(ctx, src, s)
+	c, err := t.corpusUnder(ctx, src, s, false)
 	if err != nil {
 		return nil, err
 	}

@@ -85,7 +85,9 @@ func (t *Kind) promptInstance(row []byte) (p segment, key string, err error) {
 	switch {
 	case value == nil:
 		return p, key, kind.ErrNoValue
-	case key == messagesColumn, key == promptColumn && t.Column != key, t.Rows == schema.Answers && chat.IsList(string(value)):
+	case key == messagesColumn,
+		key == promptColumn && t.Column != key,
+		t.Rows == schema.Answers && chat.IsList(string(value)):
 		p.tokens, err = t.chatInstance(row, key, value)
 		return p, key, err
 	case json.Unmarshal(value, &p.text) == nil:

@@ -20,19 +20,24 @@ func (c *corpus) fitLabel(ctx context.Context, spec kind.Spec, s *schema.Schema)
 	numbers := schema.LabelCounts{Dictionary: schema.NewDictionary(schema.MaxClasses)}
 	words, low, high := 0, math.Inf(1), math.Inf(-1)
 	l := &layout{texts, [places]string{labelPlace: c.Label}}
-	err := c.readRecords(ctx, l, func(*record) error { return nil }, func(_ string, _ *table.Chunk, _ int, r *record) error {
-		word := r.label.Word()
-		if r.bad != nil || word == table.Missing && !r.label.Literal {
+	err := c.readRecords(
+		ctx,
+		l,
+		func(*record) error { return nil },
+		func(_ string, _ *table.Chunk, _ int, r *record) error {
+			word := r.label.Word()
+			if r.bad != nil || word == table.Missing && !r.label.Literal {
+				return nil
+			}
+			if all.Add(r.label); !math.IsNaN(r.label.Number) {
+				numbers.Add(r.label)
+				low, high = min(low, r.label.Number), max(high, r.label.Number)
+			} else if word != table.Missing && word != table.Nothing {
+				words++
+			}
 			return nil
-		}
-		if all.Add(r.label); !math.IsNaN(r.label.Number) {
-			numbers.Add(r.label)
-			low, high = min(low, r.label.Number), max(high, r.label.Number)
-		} else if word != table.Missing && word != table.Nothing {
-			words++
-		}
-		return nil
-	})
+		},
+	)
 	if err != nil {
 		return err
 	}

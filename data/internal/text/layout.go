@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -58,7 +59,10 @@ var knownLayouts = []layout{
 }
 
 func chatLayout(f form, first, second, extra string) layout {
-	return layout{f, [places]string{first, second, inputPlace: extra, systemPlace: systemColumn, toolsPlace: toolsColumn}}
+	return layout{
+		f,
+		[places]string{first, second, inputPlace: extra, systemPlace: systemColumn, toolsPlace: toolsColumn},
+	}
 }
 
 // describe says how the layout is read, for Decisions.
@@ -66,7 +70,10 @@ func (l *layout) describe(t *Kind) string {
 	first, second := l.columns[firstPlace], l.columns[secondPlace]
 	switch {
 	case l.form == conversations:
-		return fmt.Sprintf("%q holds conversations, which go through the chat template; the loss is on the answers", first)
+		return fmt.Sprintf(
+			"%q holds conversations, which go through the chat template; the loss is on the answers",
+			first,
+		)
 	case l.form == completions && t.Chat.Template != "":
 		return fmt.Sprintf("%q and %q hold prompts and answers, which go through the chat template; "+
 			"the loss is on the answers", first, second)
@@ -85,6 +92,7 @@ func (l *layout) describe(t *Kind) string {
 type survey struct {
 	name   string
 	header input.Header
+	rows   int
 	// These name the columns that hold lists of messages, any text, and text of several words.
 	chats, texts, sentences []string
 }
@@ -118,7 +126,7 @@ func (c *corpus) survey(ctx context.Context, column string, look func(input.Head
 			for i, want := range req.Wants {
 				s.observe(f.Header.Columns[want.Column], &chunk.Columns[i], chunk.Rows)
 			}
-			if chunk.Rows == 0 {
+			if s.rows = chunk.Rows; s.rows == 0 {
 				return nil
 			}
 			return input.ErrStop
@@ -210,7 +218,8 @@ func (c *corpus) answersLayout(ctx context.Context, asDocuments bool) (*layout, 
 		if c.Predicting {
 			l.columns[secondPlace] = ""
 		}
-		if second := l.columns[secondPlace]; name == "" && s.has(l.columns[firstPlace]) && (second == "" || s.has(second)) {
+		if second := l.columns[secondPlace]; name == "" && s.has(l.columns[firstPlace]) &&
+			(second == "" || s.has(second)) {
 			return &l, nil
 		}
 	}
@@ -218,9 +227,12 @@ func (c *corpus) answersLayout(ctx context.Context, asDocuments bool) (*layout, 
 	place, err := s.header.Find(name)
 	switch {
 	case err != nil && c.codec.Column == "" && s.name != "":
-		return nil, fault.Inputf(`%s: no column is named "messages", "conversations", "input_ids" or "text", and there is `+
-			`no "prompt" with a "completion" or "instruction" with an "output"; name one of %s with --text-column`,
-			s.name, table.List(s.header.Names))
+		return nil, fault.Inputf(
+			`%s: no column is named "messages", "conversations", "input_ids" or "text", and there is `+
+				`no "prompt" with a "completion" or "instruction" with an "output"; name one of %s with --text-column`,
+			s.name,
+			table.List(s.header.Names),
+		)
 	case err != nil || !asDocuments || input.SameName(name, tokensColumn):
 		return nil, nil //nolint:nilerr // Reading the stream reports it.
 	case s.header.Columns[place].Type > table.TypeText || s.header.Columns[place].Lists:
@@ -229,56 +241,75 @@ func (c *corpus) answersLayout(ctx context.Context, asDocuments bool) (*layout, 
 	return &layout{documents, [places]string{name}}, nil
 }
 
-// textsLayout finds those of an encoder's columns that are not named.
+// textsLayout returns an encoder's columns as the header spells them. It finds those of text that are not named.
 func (c *corpus) textsLayout(ctx context.Context, first, second string, exclude []string) (*layout, error) {
-	l, wanted := &layout{texts, [places]string{first, second, c.Label}}, 1
+	l, pairs := &layout{texts, [places]string{first, second, c.Label}}, c.codec.Rows == schema.Pairs
 	if c.Predicting {
 		l.columns[labelPlace] = ""
 	}
-	if c.codec.Rows == schema.Pairs && c.Predicting {
-		l.columns[secondPlace], second = "", ""
-	} else if c.codec.Rows == schema.Pairs {
-		wanted = 2
+	if pairs && c.Predicting {
+		l.columns[secondPlace] = ""
 	}
-	known := func(h input.Header) bool {
-		if c.codec.Rows == schema.Pairs && c.Predicting && !input.HasName(h.Names, first) {
-			first = ""
+	wanted := l.columns[:1+table.OneIf(pairs && !c.Predicting)]
+	s, err := c.survey(ctx, cmp.Or(first, l.columns[labelPlace]), func(h input.Header) bool {
+		if pairs && c.Predicting && !input.HasName(h.Names, first) {
+			wanted[0] = "" // any text can be embedded
 		}
-		return first != "" && (wanted == 1 || second != "")
-	}
-	s, err := c.survey(ctx, cmp.Or(first, l.columns[labelPlace]), func(h input.Header) bool { return !known(h) })
-	if err != nil || s.name == "" && known(s.header) {
-		return l, err
+		return slices.Contains(wanted, "")
+	})
+	if err != nil {
+		return nil, err
 	} else if s.name == "" {
 		return nil, fault.Inputf("%s: %w", c.Name(), input.ErrNoHeader)
 	}
-	taken := slices.Concat(exclude, []string{first, second, c.Label})
+	for i, name := range l.columns {
+		if name != "" && err == nil {
+			l.columns[i], err = s.spelling(name)
+		}
+	}
+	if err == nil {
+		err = s.chooseTexts(wanted, slices.Concat(exclude, l.columns[:], []string{c.Label}))
+	}
+	if err != nil {
+		return nil, fault.Inputf("%s: %w", s.name, err)
+	}
+	c.Label = cmp.Or(l.columns[labelPlace], c.Label)
+	return l, nil
+}
+
+func (s *survey) spelling(name string) (string, error) {
+	place, err := s.header.Find(name)
+	if err != nil {
+		return "", err
+	}
+	return s.header.Names[place], nil
+}
+
+// chooseTexts fills the gaps in wanted with columns of text that are not taken. It prefers sentences to single words,
+// which may be ids.
+func (s *survey) chooseTexts(wanted, taken []string) error {
 	isTaken := func(name string) bool { return input.HasName(taken, name) }
+	missing := table.OneIf(wanted[0] == "") + table.OneIf(len(wanted) > 1 && wanted[1] == "")
 	found := slices.DeleteFunc(s.sentences, isTaken)
-	missing := table.OneIf(first == "") + table.OneIf(wanted == 2 && second == "")
-	if len(found) < missing {
+	if name, err := s.spelling(textColumn); err == nil && len(wanted) == 1 && !isTaken(name) {
+		found = []string{name}
+	} else if len(found) < missing {
 		found = slices.DeleteFunc(s.texts, isTaken)
 	}
-	if wanted == 1 && s.has(textColumn) && !isTaken(textColumn) {
-		found = []string{s.header.Names[slices.IndexFunc(s.header.Names, func(name string) bool {
-			return input.SameName(name, textColumn)
-		})]}
-	}
-	switch _, err := s.header.Find(l.columns[labelPlace]); {
-	case err != nil && l.columns[labelPlace] != "":
-		return nil, fault.Inputf("%s: %w", s.name, err)
+	switch {
+	case len(found) < missing && s.rows == 0:
+		return errors.New("the data set is empty: it has no rows")
 	case len(found) < missing:
-		return nil, fault.Inputf("%s: the model needs %s of text, and the columns are %s; "+
-			"choose with --text-column and --pair-column", s.name, table.Count(wanted, "column"), table.List(s.header.Names))
-	case wanted == 1 && missing == 1 && len(found) > 1:
-		return nil, fault.Inputf("%s: several columns hold text: %s; choose with --text-column, and for a pair "+
-			"also --pair-column", s.name, table.List(found))
+		return fmt.Errorf("the model needs %s of text, and the columns are %s; choose with --text-column and "+
+			"--pair-column", table.Count(len(wanted), "column"), table.List(s.header.Names))
+	case len(wanted) == 1 && missing == 1 && len(found) > 1:
+		return fmt.Errorf("several columns hold text: %s; choose with --text-column, and for a pair also "+
+			"--pair-column", table.List(found))
 	}
-	if l.columns[firstPlace] = first; first == "" {
-		l.columns[firstPlace], found = found[0], found[1:]
+	for i := range wanted {
+		if wanted[i] == "" {
+			wanted[i], found = found[0], found[1:]
+		}
 	}
-	if wanted == 2 && second == "" {
-		l.columns[secondPlace] = found[0]
-	}
-	return l, nil
+	return nil
 }

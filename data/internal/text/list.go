@@ -74,7 +74,7 @@ func mainKind(files []storage.Object) corpusKind {
 // find decides the corpus's kind and its files.
 func (c *corpus) find(ctx context.Context) (err error) {
 	switch {
-	case c.Format != "" || c.Structs != nil:
+	case c.Format != "" || c.Structs != nil || c.codec.IsForEncoder() && !c.Predicting:
 		c.kind = textTable
 	case c.Content != nil:
 		c.kind = corpusKindIn(*c.Content)

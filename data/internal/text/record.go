@@ -124,7 +124,8 @@ func (l *layout) find(h input.Header, req *table.Request) (wanted []int, _ error
 	}
 	found, err := h.FindAll(names)
 	for i, place := range found {
-		column, lists := h.Columns[place], l.form <= completions && (wanted[i] <= secondPlace || wanted[i] == toolsPlace)
+		column, lists := h.Columns[place], l.form <= completions &&
+			(wanted[i] <= secondPlace || wanted[i] == toolsPlace)
 		switch {
 		case column.Type == table.TypeUnfit && (!lists || column.Holds != table.HoldsObjects):
 			return nil, fmt.Errorf("column %q holds %s, which cannot be read here", column.Name, column.Holds)

@@ -29,11 +29,17 @@ type promptScanner struct {
 
 // Scan implements [kind.Kind].
 func (t *Kind) Scan(ctx context.Context, src input.Source, stored *schema.Schema, yield func(kind.Scanned) bool) error {
-	c, err := t.corpusUnder(ctx, src, stored)
+	c, err := t.corpusUnder(ctx, src, stored, true)
 	if err != nil {
 		return err
 	}
-	c.Predicting = true
+	if t.IsForEncoder() && c.kind == plainText && len(c.Files) == 1 {
+		// It is a table if its header has the column, and otherwise has a text on each line.
+		c.kind = textTable
+		if first, _ := c.survey(ctx, "", func(input.Header) bool { return false }); !first.has(t.Columns()[0]) {
+			c.kind = plainText
+		}
+	}
 	s := &promptScanner{corpus: c, yield: yield}
 	if len(c.Copy) > 0 || c.Share != nil {
 		c.Tap = new(input.Tap)

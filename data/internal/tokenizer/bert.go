@@ -30,9 +30,14 @@ func (f Files) bert(s *settings) (object, error) {
 			"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": orTrue(s.Chinese),
 			"strip_accents": s.StripAccents, "lowercase": orTrue(s.Lowercase),
 		},
-		"pre_tokenizer":  object{"type": "BertPreTokenizer"},
-		"post_processor": framing("BertProcessing", s.token("cls_token", "[CLS]"), s.token("sep_token", "[SEP]"), tokens),
-		"decoder":        object{"type": "WordPiece", "prefix": "##", "cleanup": true},
-		"added_tokens":   tokens,
+		"pre_tokenizer": object{"type": "BertPreTokenizer"},
+		"post_processor": framing(
+			"BertProcessing",
+			s.token("cls_token", "[CLS]"),
+			s.token("sep_token", "[SEP]"),
+			tokens,
+		),
+		"decoder":      object{"type": "WordPiece", "prefix": "##", "cleanup": true},
+		"added_tokens": tokens,
 	}, nil
 }

@@ -57,10 +57,21 @@ func (f Files) gpt2(s *settings) (object, error) {
 func leadingWith(name string, tokens []addedToken) object {
 	item := func(kind, id string, typeID int) object { return object{kind: object{"id": id, "type_id": typeID}} }
 	pair := []object{
-		item("SpecialToken", name, 0), item("Sequence", "A", 0), item("SpecialToken", name, 1), item("Sequence", "B", 1),
+		item(
+			"SpecialToken",
+			name,
+			0,
+		),
+		item("Sequence", "A", 0),
+		item("SpecialToken", name, 1),
+		item("Sequence", "B", 1),
 	}
 	return object{
-		"type": "TemplateProcessing", "single": pair[:2], "pair": pair,
-		"special_tokens": object{name: object{"id": name, "ids": []int32{idOf(name, tokens)}, "tokens": []string{name}}},
+		"type":   "TemplateProcessing",
+		"single": pair[:2],
+		"pair":   pair,
+		"special_tokens": object{
+			name: object{"id": name, "ids": []int32{idOf(name, tokens)}, "tokens": []string{name}},
+		},
 	}
 }

@@ -86,5 +86,8 @@ func FuzzGPT2Files(f *testing.F) {
 		if parsed, err := (Files{Vocab: vocab, Merges: merges, Config: config}).parse(); err == nil {
 			parsed.Decode(ints(parsed.Append(nil, "a b a", false)))
 		}
+		if parsed, err := (Files{Words: merges, Config: config}).parse(); err == nil {
+			parsed.Decode(ints(parsed.Append(nil, "a b a", false)))
+		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"sync"
 )
 
@@ -141,18 +142,40 @@ type sink func(text string, at place)
 
 // Append appends the ids of a text. If continued is set, the text is what follows a [Tokenizer.Cut].
 func (t *Tokenizer) Append(ids []int32, text string, continued bool) []int32 {
+	ids, _ = t.append(ids, text, continued, math.MaxInt)
+	return ids
+}
+
+// Start returns the ids of a text up to the first word that brings them to a length, and reports whether more follows.
+// The library reads only that far when it truncates, which can decide which text of a pair is the longer.
+func (t *Tokenizer) Start(text string, length int) (ids []int32, more bool) {
+	return t.append(nil, text, false, length)
+}
+
+func (t *Tokenizer) append(ids []int32, text string, continued bool, length int) (_ []int32, more bool) {
 	w := t.workspaces.Get().(*workspace)
 	defer t.workspaces.Put(w)
-	words := sink(func(word string, _ place) { ids = t.model.append(ids, word, w) })
+	full := false
+	words := sink(func(word string, _ place) {
+		if more = full; !full {
+			ids = t.model.append(ids, word, w)
+			full = len(ids) >= length
+		}
+	})
 	for i := range t.pretokenizer {
 		words = t.pretokenizer[len(t.pretokenizer)-1-i](words)
 	}
-	found, at := func(id int32) { ids = append(ids, id) }, opening
+	found := func(id int32) {
+		if more = full; !full {
+			ids = append(ids, id)
+		}
+	}
+	at := opening
 	if continued {
 		at = resumed
 	}
 	t.raw.split(text, at, found, func(text string, at place) {
 		t.normalized.split(t.normalizer.apply(text, at), at, found, words)
 	})
-	return ids
+	return ids, more
 }

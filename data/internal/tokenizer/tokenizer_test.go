@@ -172,12 +172,23 @@ func FuzzParse(f *testing.F) {
 	for _, name := range []string{"added", "first", "splits", "bert"} {
 		f.Add(read(f, name+".json"), "It's  [R] the <mask>\xff sea")
 	}
+	for _, processor := range []any{
+		framing("RobertaProcessing", "a", "a", []addedToken{{Content: "a"}}), leadingWith("a", []addedToken{{Content: "a"}}),
+	} {
+		encoded, _ := json.Marshal(processor)
+		f.Add([]byte(`{"post_processor":`+string(encoded)+","+tiny[1:]), "ab a</s>b")
+	}
 	f.Fuzz(func(t *testing.T, content []byte, text string) {
 		parsed, err := Parse(content)
 		if err != nil {
 			return
 		}
 		ids := parsed.Append(nil, text, false)
+		if ended, started := parsed.Locate(text, ids).At(len(text) / 2); ended > started || started > len(ids) {
+			t.Errorf("the middle of %v is at %d to %d", ids, ended, started)
+		}
+		frame, _ := parsed.Frame(2)
+		ids, _ = frame.Apply(ids, ids, 2*len(ids), 0)
 		if slices.ContainsFunc(ids, func(id int32) bool { return id < 0 || int(id) >= parsed.Size() }) {
 			t.Errorf("%v are not all below %d", ids, parsed.Size())
 		}

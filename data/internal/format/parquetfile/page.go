@@ -135,7 +135,13 @@ func (p *pager) open(h *format.PageHeader, stored []byte, c *column) (pg page, e
 			return pg, errSize
 		}
 		pg = page{count: int(v2.NumValues), encoding: v2.Encoding, values: p.buffer[to:]}
-		pg.repeats, pg.levels = runs{width: repeatWidth, src: p.buffer[:from]}, runs{width: width, src: p.buffer[from:to]}
+		pg.repeats, pg.levels = runs{
+			width: repeatWidth,
+			src:   p.buffer[:from],
+		}, runs{
+			width: width,
+			src:   p.buffer[from:to],
+		}
 		codec := p.codec
 		if v2.IsCompressed.Valid && !v2.IsCompressed.V {
 			codec = format.Uncompressed

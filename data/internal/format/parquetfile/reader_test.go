@@ -205,7 +205,7 @@ func readAll(t *testing.T, file []byte) {
 		return
 	}
 	for column, c := range r.Columns() {
-		if c.Type != table.TypeUnfit {
+		if c.Type != table.TypeUnfit || c.Holds == table.HoldsObjects {
 			_, _ = readColumn(t, r, column)
 		}
 	}
@@ -225,6 +225,11 @@ func FuzzRead(f *testing.F) {
 		_, file := sampleFile(f, 20, parquet.Compression(codec), parquet.DataPageVersion(version+1))
 		f.Add(file)
 	}
+	chats, err := os.ReadFile("../../../testdata/chat/chats.parquet")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(chats)
 	// These have no checksums, so damage to them reaches the decoders.
 	others, _ := filepath.Glob("../../../../../shared/data/parquet/*.parquet")
 	for _, path := range others {

@@ -60,7 +60,8 @@ func (t *task) read(rows int) (err error) {
 	c.errs = c.errs[:0]
 	if c.objects != nil {
 		return t.readObjects(rows)
-	} else if c.element > 0 && t.digits {
+	}
+	if c.element > 0 && t.digits {
 		return t.readIntegerLists(rows)
 	} else if c.element > 0 {
 		return t.readLists(rows)
