@@ -601,6 +601,15 @@ components:
         text_column:
           {type: string,
            description: "A table's column of text or tokens."}
+        pair_column:
+          {type: string,
+           description: "A table's second column of text, for an encoder that takes pairs."}
+        chat_template:
+          {type: string,
+           description: "A Jinja file that turns a conversation into text, or none."}
+        max_length:
+          {type: integer, minimum: 1, maximum: 1048576,
+           description: "The most tokens in a row."}
         edges:
           {type: string,
            description: "The table of edges, for a graph whose nodes are the training data."}
@@ -620,8 +629,8 @@ components:
           {type: array, items: {oneOf: [{type: string}, {type: object}]},
            description: "A network's layers, in place of a model."}
         activation:
-          {type: string, enum: [relu, gelu, tanh],
-           description: "The function after each hidden layer: relu, gelu or tanh."}
+          {type: string, enum: [relu, gelu, gelu_tanh, tanh],
+           description: "The function after each hidden layer: relu, gelu, gelu_tanh or tanh."}
         dropout:
           {type: number,
            description: "The dropout probability after each hidden layer."}
@@ -634,6 +643,24 @@ components:
         freeze:
           {type: array, items: {type: string},
            description: "The layers that are not trained, such as conv1,layer1, or globs of their names."}
+        lora:
+          {type: integer, minimum: 1, maximum: 1024,
+           description: "The rank of low-rank adapters to train, in place of the weights."}
+        lora_alpha:
+          {type: number, minimum: 0, exclusiveMinimum: true,
+           description: "The number that, divided by the rank, scales an adapter's result."}
+        lora_dropout:
+          {type: number, minimum: 0, maximum: 1, exclusiveMaximum: true,
+           description: "The dropout probability of an adapter's input."}
+        lora_targets:
+          {type: array, items: {type: string},
+           description: "The linear layers that get adapters, by the ends of their names, such as q_proj,v_proj."}
+        quantize:
+          {type: string, enum: [bf16, 8, 4],
+           description: "The format of the frozen weights under LoRA: bf16, or 8 or 4 bits: bf16, 8 or 4."}
+        base:
+          {type: string,
+           description: "The model that the adapters are for: a folder or an hf:// URL."}
         epochs:
           {type: integer, minimum: 1, maximum: 1073741824,
            description: "The number of passes over the data, or of boosting rounds."}

@@ -40,6 +40,11 @@ func (l LoRA) Check() error {
 
 func targets(target, layer string) bool { return strings.HasSuffix("."+layer, "."+target) }
 
+// Names reports whether Targets names a layer.
+func (l LoRA) Names(layer string) bool {
+	return slices.ContainsFunc(l.Targets, func(target string) bool { return targets(target, layer) })
+}
+
 // checkTargets takes the names of a network's linear layers, and of those that got adapters.
 func (l LoRA) checkTargets(layers, adapted []string) error {
 	if l.Rank == 0 {
@@ -70,7 +75,7 @@ func (b *Builder) adapt(x, y *gorgonia.Node) (*gorgonia.Node, error) {
 		return y, nil
 	}
 	b.linear = append(b.linear, layer)
-	if len(l.Targets) > 0 && !slices.ContainsFunc(l.Targets, func(target string) bool { return targets(target, layer) }) {
+	if len(l.Targets) > 0 && !l.Names(layer) {
 		return y, nil
 	}
 	b.adapted = append(b.adapted, layer)

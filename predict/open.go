@@ -11,14 +11,15 @@ import (
 	"github.com/gyre/gyre/internal/trainer/kinds"
 )
 
-// Open loads a checkpoint, or a file that has XGBoost's JSON model. Of a run's folder it loads the best checkpoint if
+// Open loads a checkpoint, a Hugging Face model or PEFT adapter (a folder or an hf:// URL), or a file that has XGBoost's
+// JSON model. Of a run's folder it loads the best checkpoint if
 // the run had validation, and otherwise the latest; [checkpoint.Latest] always names that. A hand-written loop's
 // network, or one whose architecture this program has not registered, runs from the plan that the checkpoint stores.
 func Open(ctx context.Context, path string) (*Predictor, error) {
 	d, m, err := importModel(ctx, path)
 	if m == nil && err == nil {
 		if readErr := checkpoint.UsePreferred(ctx, path, func(s *checkpoint.Stored) error {
-			d, m, err = load(s)
+			d, m, err = load(ctx, s)
 			return nil
 		}); readErr != nil {
 			return nil, readErr
@@ -41,12 +42,12 @@ func Open(ctx context.Context, path string) (*Predictor, error) {
 	return p, nil
 }
 
-func load(s *checkpoint.Stored) (*trainer.Description, trainer.Model, error) {
+func load(ctx context.Context, s *checkpoint.Stored) (*trainer.Description, trainer.Model, error) {
 	d, err := trainer.DescribeForPrediction(&s.Checkpoint)
 	if err != nil {
 		return nil, nil, err
 	}
-	m, err := kinds.Of(d.Job).Load(d, s)
+	m, err := kinds.Of(d.Job).Load(ctx, d, s)
 	return d, m, err
 }
 

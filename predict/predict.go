@@ -46,7 +46,8 @@ type Prediction struct {
 	Probabilities []float64
 	// Value is a regression's answer, in the label's own units.
 	Value float64
-	// Values has the raw outputs of a hand-written loop's network that gives several. Value is then the first.
+	// Values has a sentence embedding, or the raw outputs of a hand-written loop's network that gives several. Value is
+	// then the first.
 	Values []float32 `json:",omitempty"`
 	// Answers has one for each of [Predictor.Heads], if there are any. The fields above then have the first's.
 	Answers []Answer `json:",omitempty"`
@@ -103,7 +104,7 @@ func (p *Predictor) Classes() []string { return slices.Clone(p.classes) }
 func (p *Predictor) Values() int {
 	if m, ok := p.model.(trainer.RowModel); ok && len(p.classes)+len(p.heads) == 0 && !p.Generates() &&
 		m.Outputs() > 1 {
-		return m.Outputs()
+		return m.Outputs() / max(p.schema.Sequences(), 1)
 	}
 	return 0
 }
@@ -192,6 +193,9 @@ func finite(x []float32) bool {
 }
 
 func (p *Predictor) regress(outputs []float32) Prediction {
+	if p.schema.Task() == data.Embed { // the second half is for a pair's second text
+		return Prediction{Value: float64(outputs[0]), Values: slices.Clip(outputs[:len(outputs)/2])}
+	}
 	answer := Prediction{Value: p.schema.Target(outputs[0])}
 	if len(outputs) > 1 {
 		answer.Values = slices.Clip(outputs)

@@ -13,5 +13,5 @@ func (w *Worker) Memory() int64 {
 	} else if sysmem.Free(-1) < 0 {
 		return 0
 	}
-	return sysmem.Total() / int64(len(w.comm.HostRanks()))
+	return sysmem.Total() / int64(w.LocalWorldSize())
 }

@@ -66,6 +66,9 @@ func (w *Worker) Rank() int { return w.comm.Rank }
 // WorldSize is the number of ranks. In a job with a range of workers, it may differ between generations.
 func (w *Worker) WorldSize() int { return w.comm.Size }
 
+// LocalWorldSize is the number of ranks on this rank's machine.
+func (w *Worker) LocalWorldSize() int { return len(w.comm.HostRanks()) }
+
 // Generation starts at 1, and rises each time the group forms again: after a failure, or when the job shrinks, grows or
 // moves to other nodes.
 func (w *Worker) Generation() uint64 { return w.generation }

@@ -77,7 +77,7 @@ func convert(s *checkpoint.Stored) (*onnx.Graph, error) {
 // addStructure loads a model as prediction does, and takes its trees, or its network's plan and any catalogue.
 func addStructure(m *onnx.Model, d *trainer.Description, s *checkpoint.Stored) error {
 	kind := kinds.Of(d.Job)
-	loaded, err := kind.Load(d, s)
+	loaded, err := kind.Load(ctx, d, s)
 	if err != nil {
 		return err
 	}

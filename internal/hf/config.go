@@ -1,14 +1,17 @@
-// Package hf reads the folders of Hugging Face models: their config.json, their tokenizer and their weights' names.
-// What is particular to an architecture comes from its entry in the registry of package model.
+// Package hf reads Hugging Face models: their configs, their adapters and their weights. What is particular to an
+// architecture comes from its entry in the registry of package model.
 package hf
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gyre/gyre/internal/base/fault"
@@ -16,16 +19,17 @@ import (
 	"github.com/gyre/gyre/model"
 )
 
-const (
-	configFile     = "config.json"
-	maxConfigBytes = 1 << 20
-)
+// ConfigFile is the one that describes a model's network.
+const ConfigFile = "config.json"
 
-// A Config is what a config.json describes.
-type Config struct {
-	Path         string
-	Architecture model.Architecture
-	Spec         model.Spec
+const maxConfigBytes = 8 << 20
+
+// Files has the text of a model's configs, by their paths within its folder.
+type Files map[string]string
+
+var configFiles = []string{
+	ConfigFile, "generation_config.json", "tokenizer_config.json", "special_tokens_map.json", preprocessorFile,
+	modulesFile, sentenceFile, "config_sentence_transformers.json", poolingFile,
 }
 
 // Folder returns that of a path to weights, which is a folder or a file.
@@ -36,53 +40,164 @@ func Folder(weights string) string {
 	return weights
 }
 
-// HasConfig reports whether a folder has a config.json.
-func HasConfig(ctx context.Context, dir string) bool {
-	_, err := storage.Stat(ctx, storage.Join(dir, configFile))
-	return err == nil
+// IsModel reports whether a path is an hf:// URL, or a folder with the config of a model or of an adapter.
+func IsModel(ctx context.Context, path string) bool {
+	return IsHub(path) || slices.ContainsFunc([]string{ConfigFile, adapterFile}, func(name string) bool {
+		_, err := storage.Stat(ctx, storage.Join(path, name))
+		return err == nil
+	})
 }
 
-// ReadConfig returns a folder's, or nil if it has none.
-func ReadConfig(ctx context.Context, dir string) (*Config, error) {
-	found, err := storage.Stat(ctx, storage.Join(dir, configFile))
-	if errors.Is(err, fault.ErrInput) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+// ReadFiles returns the configs that a folder has.
+func ReadFiles(ctx context.Context, dir string) (Files, error) {
+	files := Files{}
+	for _, name := range configFiles {
+		var text json.RawMessage
+		if err := decodeFile(ctx, dir, name, &text); err != nil {
+			return nil, err
+		} else if text != nil {
+			files[name] = string(text)
+		} else if name == ConfigFile {
+			break
+		}
 	}
-	var text []byte
+	return files, nil
+}
+
+// decodeFile reads a folder's JSON file into v, which it leaves alone if there is no such file.
+func decodeFile(ctx context.Context, dir, name string, v any) error {
+	found, err := storage.Stat(ctx, storage.Join(dir, strings.Split(name, "/")...))
+	if errors.Is(err, fault.ErrInput) {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	file, err := storage.Open(ctx, found.Object)
 	if err == nil {
-		text, err = io.ReadAll(io.NewSectionReader(file, 0, min(file.Size(), maxConfigBytes)))
+		err = json.NewDecoder(io.NewSectionReader(file, 0, min(file.Size(), maxConfigBytes))).Decode(v)
 		err = cmp.Or(err, file.Close())
 	}
-	c := &Config{Path: found.Path}
-	if err == nil {
-		err = c.parse(text)
-	}
 	if err != nil {
-		return nil, storage.Blame(fault.Inputf("%s: %w", found.Path, err))
+		return storage.Blame(fault.Inputf("%s: %w", found.Path, err))
+	}
+	return nil
+}
+
+// decode reads one of the files into v, which it leaves alone if there is no such file.
+func (f Files) decode(name string, v any) error {
+	if f[name] == "" {
+		return nil
+	} else if err := json.Unmarshal([]byte(f[name]), v); err != nil {
+		return fault.Inputf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// A Config is what a config.json describes.
+type Config struct {
+	Architecture model.Architecture
+	Spec         model.Spec
+	// Labels has the name of each output, if the model classifies whole texts or images. One output is a regression.
+	Labels []string
+	// MultiLabel says that each of those is a class of its own, and that they do not exclude one another.
+	MultiLabel bool
+	// Type is that of the weights, as in [model.BaseTensor].
+	Type string
+}
+
+// header is the fields of a config.json that do not depend on the architecture.
+type header struct {
+	ModelType    string            `json:"model_type"`
+	Classes      []string          `json:"architectures"`
+	Code         map[string]any    `json:"auto_map"`
+	Quantization map[string]any    `json:"quantization_config"`
+	Pruned       map[string]any    `json:"pruned_heads"`
+	Labels       map[int]string    `json:"id2label"`
+	LabelCount   int               `json:"num_labels"`
+	Problem      string            `json:"problem_type"`
+	Type         string            `json:"dtype"`
+	OldType      string            `json:"torch_dtype"`
+	Timm         map[string]any    `json:"pretrained_cfg"`
+	TimmCount    int               `json:"num_classes"`
+	TimmLabels   []json.RawMessage `json:"label_names"`
+}
+
+// Config parses config.json. It returns nil if there is none.
+func (f Files) Config() (*Config, error) {
+	var h header
+	if err := f.decode(ConfigFile, &h); err != nil || f[ConfigFile] == "" {
+		return nil, err
+	}
+	c, err := h.config([]byte(f[ConfigFile]))
+	if err != nil {
+		return nil, fault.Inputf("%s: %w", ConfigFile, err)
 	}
 	return c, nil
 }
 
-func (c *Config) parse(text []byte) (err error) {
-	var header struct {
-		ModelType string `json:"model_type"`
+func (h *header) config(text []byte) (_ *Config, err error) {
+	if h.Timm != nil {
+		h.ModelType = cmp.Or(h.ModelType, "timm_wrapper")
 	}
-	if err := json.NewDecoder(bytes.NewReader(text)).Decode(&header); err != nil {
-		return err
-	}
+	c := &Config{Type: map[string]string{"bfloat16": "bf16", "float16": "fp16"}[cmp.Or(h.Type, h.OldType)]}
+	c.Type, c.MultiLabel = cmp.Or(c.Type, "float32"), h.Problem == "multi_label_classification"
 	var known bool
-	if c.Architecture, known = model.ForModelType(header.ModelType); !known {
+	switch c.Architecture, known = model.ForModelType(h.ModelType); {
+	case len(h.Code) > 0:
+		return nil, errors.New("auto_map names the model's own Python code (trust_remote_code), which Gyre never runs")
+	case !known:
 		var types []string
 		for _, p := range published() {
 			types = append(types, p.ModelType)
 		}
-		return fault.Inputf("the model's type is %q, and Gyre has only %s", header.ModelType, strings.Join(types, ", "))
+		return nil, fmt.Errorf("the model's type is %q, and Gyre has only %s", h.ModelType, strings.Join(types, ", "))
+	case len(h.Quantization) > 0:
+		return nil, fmt.Errorf("quantization_config says that the weights are quantized (%v), and Gyre reads only "+
+			"floats; start from the original model, with quantize (--quantize) if it must be small",
+			h.Quantization["quant_method"])
+	case len(h.Pruned) > 0:
+		return nil, errors.New("pruned_heads is set, which Gyre does not support")
 	}
-	c.Spec, err = c.Architecture.Published.ParseConfig(text)
-	return err
+	if c.Labels, err = h.labels(); err == nil {
+		c.Spec, err = c.Architecture.Published.ParseConfig(text)
+	}
+	return c, err
+}
+
+func (h *header) labels() ([]string, error) {
+	const mostLabels = 1 << 20
+	classifies := func(class string) bool {
+		return strings.HasSuffix(class, "ForSequenceClassification") || strings.HasSuffix(class, "ForImageClassification")
+	}
+	count := cmp.Or(len(h.Labels), h.LabelCount, 2)
+	if h.Timm != nil {
+		count = cmp.Or(h.TimmCount, count)
+	} else if !slices.ContainsFunc(h.Classes, classifies) {
+		return nil, nil
+	}
+	if count < 1 || count > mostLabels {
+		return nil, fmt.Errorf("the model has %d labels; it must have from 1 to %d", count, mostLabels)
+	}
+	labels := NumberedLabels(count)
+	for i := 0; i < count && len(h.TimmLabels) == count; i++ {
+		_ = json.Unmarshal(h.TimmLabels[i], &labels[i]) // a number keeps its index
+	}
+	for _, id := range slices.Sorted(maps.Keys(h.Labels)) {
+		if id < 0 || id >= count {
+			return nil, fmt.Errorf("id2label has the id %d among %d labels", id, count)
+		}
+		labels[id] = h.Labels[id]
+	}
+	return labels, nil
+}
+
+// NumberedLabels returns those of a head whose classes have no names.
+func NumberedLabels(count int) []string {
+	labels := make([]string, count)
+	for i := range labels {
+		labels[i] = strconv.Itoa(i)
+	}
+	return labels
 }
 
 // Agrees reports whether a network that the user named can take the folder's weights, as far as their shapes do not
@@ -95,7 +210,7 @@ func (c *Config) Agrees(given model.Spec) bool {
 
 // Tokenizer returns the path of a folder's tokenizer, or "". Reading it will say if it is not whole.
 func Tokenizer(ctx context.Context, dir string) string {
-	for _, name := range []string{"tokenizer.json", "vocab.json", "merges.txt"} {
+	for _, name := range []string{"tokenizer.json", "vocab.json", "merges.txt", "vocab.txt"} {
 		if found, err := storage.Stat(ctx, storage.Join(dir, name)); err == nil {
 			return found.Path
 		}

@@ -19,15 +19,18 @@ func published() (all []*model.Published) {
 	return all
 }
 
-// wrappers are what DistributedDataParallel and torch.compile put before names.
-var wrappers = regexp.MustCompile(`^(module\.|_orig_mod\.)+`)
+// wrappers are what DistributedDataParallel, torch.compile and PEFT put before names.
+var wrappers = regexp.MustCompile(`^(module\.|_orig_mod\.|base_model\.model\.)+`)
+
+// modernized has the names that TensorFlow's BERT gave a norm's parameters.
+var modernized = strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
 
 // ParameterName returns the name under which a model has a stored tensor. has says which parameters it has.
 func ParameterName(stored string, has func(string) bool) string {
 	if has(stored) {
 		return stored
 	}
-	name := wrappers.ReplaceAllString(stored, "")
+	name := modernized.Replace(wrappers.ReplaceAllString(stored, ""))
 	for _, p := range published() {
 		if !has(name) && has(p.Prefix+name) {
 			return p.Prefix + name

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"regexp"
@@ -27,7 +26,7 @@ func ReadPreprocessing(ctx context.Context, dir string) (*data.ImagePreprocessin
 		Timm      json.RawMessage `json:"pretrained_cfg"`
 	}
 	var processor json.RawMessage
-	err := cmp.Or(decodeFile(ctx, dir, configFile, &config), decodeFile(ctx, dir, preprocessorFile, &processor))
+	err := cmp.Or(decodeFile(ctx, dir, ConfigFile, &config), decodeFile(ctx, dir, preprocessorFile, &processor))
 	if err != nil {
 		return nil, err
 	}
@@ -37,32 +36,13 @@ func ReadPreprocessing(ctx context.Context, dir string) (*data.ImagePreprocessin
 	case processor != nil:
 		p, err = parseProcessor(processor, config.ModelType)
 	case config.Timm != nil && string(config.Timm) != "null":
-		name = configFile
+		name = ConfigFile
 		p, err = parseTimmPreprocessing(config.Timm)
 	}
 	if err != nil {
 		return nil, fault.Inputf("%s: %w", storage.Join(dir, name), err)
 	}
 	return p, nil
-}
-
-// decodeFile reads a folder's JSON file into v, which it leaves alone if there is no such file.
-func decodeFile(ctx context.Context, dir, name string, v any) error {
-	found, err := storage.Stat(ctx, storage.Join(dir, name))
-	if errors.Is(err, fault.ErrInput) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	file, err := storage.Open(ctx, found.Object)
-	if err == nil {
-		err = json.NewDecoder(io.NewSectionReader(file, 0, min(file.Size(), maxConfigBytes))).Decode(v)
-		err = cmp.Or(err, file.Close())
-	}
-	if err != nil {
-		return storage.Blame(fault.Inputf("%s: %w", found.Path, err))
-	}
-	return nil
 }
 
 // imageProcessor is what Gyre reads of the settings of Transformers' image processors.

@@ -20,7 +20,7 @@ type imageModelFiles struct{ config, processor string }
 func (f imageModelFiles) write(t *testing.T, dir string) string {
 	t.Helper()
 	err := os.MkdirAll(dir, 0o755)
-	for name, text := range map[string]string{configFile: f.config, preprocessorFile: f.processor} {
+	for name, text := range map[string]string{ConfigFile: f.config, preprocessorFile: f.processor} {
 		if text != "" {
 			err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 		}

@@ -134,6 +134,15 @@ type Job struct {
 	// TextColumn is a table's `column` of text or tokens.
 	// Default: input_ids or text
 	TextColumn string `json:"text_column,omitempty" resume:"fixed" input:"text"`
+	// PairColumn is a table's second `column` of text, for an encoder that takes pairs.
+	// See finetuning.md#encoders
+	PairColumn string `json:"pair_column,omitempty" resume:"fixed" input:"text"`
+	// ChatTemplate is a Jinja `file` that turns a conversation into text, or none.
+	// Default: the tokenizer's
+	ChatTemplate string `json:"chat_template,omitempty" input:"text" path:"worker" inherit:"yes"`
+	// MaxLength is the most `tokens` in a row.
+	// Default: the model's context; for a published model but GPT-2, up to 1,024
+	MaxLength int `json:"max_length,omitempty" range:"[1,1048576]" resume:"fixed" input:"text" inherit:"yes"`
 	// Edges is the `table` of edges, for a graph whose nodes are the training data.
 	// See graphs.md
 	Edges string `json:"edges,omitempty" input:"graph" path:"worker"`
@@ -157,7 +166,7 @@ type Job struct {
 	Layers []model.LayerSpec `json:"layers,omitempty" flag:"-" resume:"fixed" trainer:"networks"`
 	// Activation is the function after each hidden layer.
 	// Default: the architecture's own, which is relu for most
-	Activation string `json:"activation,omitempty" choices:"relu gelu tanh" resume:"fixed" trainer:"networks"`
+	Activation string `json:"activation,omitempty" choices:"relu gelu gelu_tanh tanh" resume:"fixed" trainer:"networks"`
 	// Dropout is the dropout `probability` after each hidden layer.
 	// Default: 0; 0.15 for tabular, unless it has very many rows and ids
 	Dropout float64 `json:"dropout,omitempty" resume:"fixed" trainer:"networks"`
@@ -168,6 +177,23 @@ type Job struct {
 	Reset []string `json:"reset,omitempty" resume:"fixed" trainer:"networks"`
 	// Freeze lists the `layers` that are not trained, such as conv1,layer1, or globs of their names.
 	Freeze []string `json:"freeze,omitempty" resume:"fixed" trainer:"networks"`
+	// LoRA is the `rank` of low-rank adapters to train, in place of the weights.
+	// See finetuning.md#lora
+	LoRA int `json:"lora,omitempty" range:"[1,1024]" resume:"fixed" trainer:"networks"`
+	// LoRAAlpha is the `number` that, divided by the rank, scales an adapter's result.
+	// Default: twice the rank
+	LoRAAlpha float64 `json:"lora_alpha,omitempty" range:"(0,)" resume:"fixed" trainer:"networks"`
+	// LoRADropout is the dropout `probability` of an adapter's input.
+	LoRADropout float64 `json:"lora_dropout,omitempty" range:"[0,1)" trainer:"networks"`
+	// LoRATargets lists the linear `layers` that get adapters, by the ends of their names, such as q_proj,v_proj.
+	// Default: all but the head
+	LoRATargets []string `json:"lora_targets,omitempty" resume:"fixed" trainer:"networks"`
+	// Quantize is the `format` of the frozen weights under LoRA: bf16, or 8 or 4 bits.
+	// Default: as they were published
+	Quantize string `json:"quantize,omitempty" choices:"bf16 8 4" resume:"fixed" trainer:"networks"`
+	// Base is the `model` that the adapters are for: a folder or an hf:// URL.
+	// Default: the weights or, if those are an adapter, its own
+	Base string `json:"base,omitempty" trainer:"networks" path:"worker"`
 
 	// # Training
 

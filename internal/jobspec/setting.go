@@ -144,6 +144,9 @@ func (s Setting) DescribeDefault() string { return cmp.Or(s.DefaultNote, s.Defau
 
 // Paths returns the files and folders that a job names: all, or only those that every worker reads.
 func Paths(j Job, onlyWorkers bool) (paths []string) {
+	if j.ChatTemplate == "none" {
+		j.ChatTemplate = ""
+	}
 	for _, s := range settings {
 		if s.Path != "" && !s.isZero(&j) && (s.Path == "worker" || !onlyWorkers) {
 			paths = append(paths, s.Value(&j).String())

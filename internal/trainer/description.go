@@ -12,6 +12,7 @@ import (
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/base/registry"
 	"github.com/gyre/gyre/internal/base/suggest"
+	"github.com/gyre/gyre/internal/hf"
 	"github.com/gyre/gyre/internal/jobspec"
 )
 
@@ -26,8 +27,23 @@ type Description struct {
 	ValidationFingerprint string `json:"validation_fingerprint,omitempty"`
 	// Resumption names the call of Train that wrote the checkpoint, if that resumed a run.
 	Resumption string `json:"resumption,omitempty"`
+	Origin     Origin `json:"origin,omitzero"`
 	// Pins has the commit that each hf:// branch or tag named when the run began.
 	Pins map[string]string `json:"pins,omitempty"`
+}
+
+// An Origin is the published model that a run, or an earlier one whose weights it took, has started from.
+type Origin struct {
+	// Files are its configs, or nil for bare weights.
+	Files hf.Files `json:"files,omitempty"`
+	// Digest identifies the base of a run with adapters. Unfrozen names the layers that are trained whole beside those,
+	// other than the head.
+	Digest   string   `json:"digest,omitempty"`
+	Unfrozen []string `json:"unfrozen,omitempty"`
+
+	// These matter only until the run has weights of its own. Labels are those of the published head.
+	Labels        []string                 `json:"-"`
+	Preprocessing *data.ImagePreprocessing `json:"-"`
 }
 
 // An Exposure says which rows a model has trained on, so that a run that starts from it can avoid scoring them.

@@ -38,7 +38,7 @@ type Kind interface {
 	// FitFold makes a learner for cross-validation, which trains alone and on the CPU.
 	FitFold(context.Context, Setup) (FoldLearner, error)
 	// Load makes a model that predicts, and reads a checkpoint's tensors into it.
-	Load(*Description, *checkpoint.Stored) (Model, error)
+	Load(context.Context, *Description, *checkpoint.Stored) (Model, error)
 }
 
 // DataNeeds says how a kind wants a job's rows.
@@ -46,6 +46,8 @@ type DataNeeds struct {
 	// Input is "table", "images", "text" or "graph".
 	Input string
 	Spec  data.Spec
+	// Labelled says that text needs a label.
+	Labelled bool
 	// Memory is the default budget for the rows, or 0 for all that is free. With one, streaming goes unmentioned.
 	Memory int64
 }
@@ -131,7 +133,9 @@ type Model interface {
 // A FineTuner is a [Kind] that can start from the weights that a job names.
 type FineTuner interface {
 	// FromPretrained completes a new job from the run that its weights are of or, for nil, from their folder.
-	FromPretrained(ctx context.Context, job jobspec.Job, run *Description) (jobspec.Job, error)
+	FromPretrained(ctx context.Context, job jobspec.Job, run *Description) (jobspec.Job, Origin, error)
+	// Identify gives a new run's Origin its Digest, if it needs one. That may download the weights.
+	Identify(context.Context, *Description) error
 	// CheckPretrained refuses what the weights' shapes would not show, once the data has been read, and notes what may
 	// be a mistake.
 	CheckPretrained(ctx context.Context, d, run *Description) (notes []string, err error)

@@ -15,13 +15,12 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/gyre/gyre/internal/sys/cachedir"
 	"github.com/gyre/gyre/internal/sys/filelock"
 )
 
 const (
-	folderVar = "GYRE_CACHE"
+	folderVar = cachedir.Var
 	// A new entry evicts those that have been idle for maxIdle, and all but the latest maxEntries.
 	maxIdle    = 72 * time.Hour
 	maxEntries = 4
@@ -31,27 +30,8 @@ const (
 	tailBytes = 8 + 4
 )
 
-// folder returns the folder for decoded rows, which it makes if it must. The temporary folder comes
-// last, since that is often in memory.
-func folder() (string, error) {
-	if dir := os.Getenv(folderVar); dir != "" {
-		return dir, os.MkdirAll(dir, 0o700)
-	}
-	if dir, err := os.UserCacheDir(); err == nil {
-		if dir = filepath.Join(dir, "gyre", "rows"); os.MkdirAll(dir, 0o700) == nil &&
-			unix.Access(dir, unix.W_OK) == nil {
-			return dir, nil
-		}
-	}
-	dir := filepath.Join(os.TempDir(), fmt.Sprint("gyre-rows-", os.Getuid()))
-	_ = os.Mkdir(dir, 0o700)
-	var info unix.Stat_t
-	if err := unix.Lstat(dir, &info); err != nil || int(info.Uid) != os.Getuid() ||
-		info.Mode&unix.S_IFMT != unix.S_IFDIR {
-		return "", fmt.Errorf("%s is not a folder of this user's", dir)
-	}
-	return dir, nil
-}
+// folder returns the one for decoded rows, which it makes if it must.
+func folder() (string, error) { return cachedir.Make("rows") }
 
 // Share is Build for tables that other processes may want too. The first to ask for a key fills an
 // entry of the cache while the others wait, and it stays until a table of it is discarded. If the

@@ -87,7 +87,7 @@ func DryRun(ctx context.Context, job jobspec.Job, workers Workers) (Forecast, er
 	}
 	job = kind.DefaultsForData(s.job, rows.Rows(), rows.Schema())
 	f := forecaster{
-		Description: trainer.Description{Job: job, Schema: rows.Schema()}, Workers: workers, estimator: estimator,
+		Description: trainer.Description{Job: job, Schema: rows.Schema(), Origin: s.origin}, Workers: workers, estimator: estimator,
 		steps: int64((rows.Rows()-1)/(job.BatchSize*job.Accumulate) + 1),
 	}
 	if _ = rows.Close(); held != nil {
@@ -128,6 +128,10 @@ func (f forecaster) limit(workers int) (limit int64) {
 func (f forecaster) forecast(workers int, l model.Layout, microBatches int) (Forecast, error) {
 	d, s, stages := f.Description, f.Strategy, max(l.PipelineParallel, 1)
 	d.Job.MicroBatches = microBatches
+	sharing := 1 // the workers among which mapped weights are counted
+	if f.Local {
+		sharing = workers
+	}
 	all := Forecast{Workers: workers, Layout: l, Limit: f.limit(workers), Fits: true}
 	for first := 0; first < workers; first += workers / stages {
 		place := model.Place{Layout: l, Rank: first, Ranks: workers}
@@ -156,7 +160,7 @@ func (f forecaster) forecast(workers int, l model.Layout, microBatches int) (For
 		}
 		switch {
 		case !f.onGPU():
-			stage.Host += e.Scratch
+			stage.Host += e.Scratch + e.Mapped/int64(sharing)
 		case l.Offload:
 			stage.GPU = gpuOverhead + e.Scratch
 		default:

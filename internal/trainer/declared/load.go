@@ -23,6 +23,7 @@ func (r *run) load(ctx context.Context, request Request) error {
 	}
 	r.Job, r.kind, r.pretrained, r.Resumption = s.job, kinds.Of(s.job), s.pretrained, request.Resumption
 	r.Pins = s.pins
+	r.Origin = s.origin
 	ofTraining, err := r.readTraining(ctx, cmp.Or(rowsPath(request.TrainRows), r.Job.TrainPath), s)
 	if err != nil {
 		return err
@@ -40,8 +41,13 @@ func (r *run) load(ctx context.Context, request Request) error {
 	}
 	if err := r.checkMetrics(); err != nil {
 		return err
-	} else if err := r.checkTablesFit(); err != nil { // before any fold is trained
+	} else if err := cmp.Or(r.checkTablesFit(), r.checkModelFits()); err != nil { // before any download or fold
 		return err
+	}
+	if tuner, can := r.kind.(trainer.FineTuner); can && r.Origin.Digest == "" {
+		if err := tuner.Identify(ctx, &r.Description); err != nil {
+			return err
+		}
 	}
 	if s.earlier != nil {
 		r.Exposure = s.earlier.Exposure

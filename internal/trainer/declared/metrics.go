@@ -124,7 +124,7 @@ func (r *run) basics(s trainer.Score, heldOut bool) map[string]float64 {
 	switch {
 	case !r.Schema.IsPlain(): // its heads have their own
 		return values
-	case r.Schema.Task() == data.Classify:
+	case r.Schema.Task() == data.Classify, r.Schema.Task() == data.Embed:
 		values["accuracy"] = s.Accuracy
 	case heldOut && r.Schema.Task() == data.Regress && !r.hasOwnLoss():
 		values["rmse"] = s.RMSE

@@ -16,7 +16,7 @@ type Pins map[string]string
 
 // hubURLs returns the settings of a job that name a model on the hub.
 func hubURLs(j *jobspec.Job) (urls []*string) {
-	for _, url := range []*string{&j.Weights, &j.Tokenizer} {
+	for _, url := range []*string{&j.Weights, &j.Tokenizer, &j.Base} {
 		if hf.IsHub(*url) {
 			urls = append(urls, url)
 		}

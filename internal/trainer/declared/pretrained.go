@@ -14,28 +14,31 @@ import (
 	"github.com/gyre/gyre/internal/trainer/kinds"
 )
 
-// withPretrained completes a new job from its weights. It also returns the declared run that they are of, if they are.
-func withPretrained(ctx context.Context, j jobspec.Job) (_ jobspec.Job, run *trainer.Description, err error) {
+// withPretrained completes a new job from its weights. It also finds the published model and the declared run that they
+// are of, if they are.
+func (s *settled) withPretrained(ctx context.Context, j jobspec.Job) (_ jobspec.Job, err error) {
+	var run *trainer.Description
 	kind := kinds.Of(j)
 	tuner, can := kind.(trainer.FineTuner)
 	if j.Weights == "" || !can {
-		return j, nil, nil
+		return j, nil
 	}
 	if hf.IsHub(j.Weights) {
 		if _, err := hf.WeightBytes(ctx, j.Weights); err != nil { // it refuses pickles, before any data is read
-			return j, nil, err
+			return j, err
 		}
 	} else if c, err := checkpoint.InspectWeights(ctx, j.Weights); err == nil {
 		// Otherwise they are bare weights, or reading them will say what is wrong.
 		run, _ = trainer.Describe(&c.Checkpoint)
 	}
 	if run != nil && kinds.Of(run.Job) != kind {
-		return j, nil, fault.Inputf(
+		return j, fault.Inputf(
 			"weights: %s has %s, and only %s can start from weights; to add to a run, resume it with more epochs",
 			j.Weights, kinds.Of(run.Job).Name(), kind.Name())
 	}
-	j, err = tuner.FromPretrained(ctx, j, run)
-	return j, run, err
+	s.pretrained = run
+	j, s.origin, err = tuner.FromPretrained(ctx, j, run)
+	return j, err
 }
 
 // fit reads the rows to train on with the preprocessing of the run that goes on, or else of the pretrained run, if
@@ -46,9 +49,17 @@ func (s settled) fit(
 	j, kind := s.job, kinds.Of(s.job)
 	needs := kind.Data(j)
 	spec := needs.Spec
-	switch {
-	case spec.Text != nil:
+	if spec.Text != nil {
 		spec.Text.Tokenizer = s.tokenizer
+	} else if spec.Images != nil {
+		spec.Images.Preprocessing = s.origin.Preprocessing
+	}
+	switch {
+	case spec.Text != nil && s.earlier != nil && s.earlier.Schema.Sequences() == 0: // it read a stream
+		spec.Text.Examples, spec.Text.Documents = false, false
+	case spec.Text != nil && s.earlier != nil:
+		spec.Base = s.earlier.Schema
+	case spec.Text != nil && (s.pretrained == nil || s.pretrained.Schema.Sequences() == 0):
 	case s.earlier != nil && (s.earlier.Schema.IsLegacy() || j.Weights != ""):
 		spec.Base = s.earlier.Schema // any other is fitted as before, which the cache may have
 	case s.earlier == nil && s.pretrained != nil && kind.Data(s.pretrained.Job).Input == needs.Input:

@@ -43,6 +43,9 @@ func ZeroIsDefault(j jobspec.Job, s jobspec.Setting) bool {
 	case "patience":
 		return j.Epochs > 0
 	}
+	if j.Weights != "" && j.Model == "" { // the defaults depend on what the weights turn out to be
+		return false
+	}
 	s.Copy(&j, new(jobspec.Job))
 	complete := func(j jobspec.Job, rows int) jobspec.Job {
 		j = kinds.Of(j).DefaultsForData(withDefaults(j), rows, nil)
@@ -83,7 +86,7 @@ func checkComplete(j jobspec.Job) error {
 		example := all[slices.IndexFunc(all, func(a model.Architecture) bool { return a.Input == s.Input })]
 		return fault.Inputf("%s is for %s, but the model's input is %s; choose one such as %s", s.Key, s.Input,
 			needs.Input, example.Name)
-	} else if j.Label == "" && (needs.Input == "table" || needs.Input == "graph") {
+	} else if j.Label == "" && (needs.Input == "table" || needs.Input == "graph" || needs.Labelled) {
 		return fault.Inputf("there is no label: name the column to predict with label (--label)")
 	}
 	return cmp.Or(checkMetricNames(j), checkFolds(j), jobspec.Source(j, "").Check(), needs.Spec.Check())
@@ -97,6 +100,7 @@ type settled struct {
 	// changes words how the job differs from the earlier run.
 	changes []string
 	pins    Pins
+	origin  trainer.Origin
 	// tokenizer is the job's, as a path. The job has the URL of one on the hub, which is the same on every machine.
 	tokenizer string
 }
@@ -107,14 +111,14 @@ func settle(ctx context.Context, request Request, last *checkpoint.Checkpoint) (
 		if s.earlier, err = trainer.Describe(last); err != nil {
 			return s, err
 		}
-		s.pins = s.earlier.Pins
+		s.pins, s.origin = s.earlier.Pins, s.earlier.Origin
 	}
 	var job jobspec.Job
 	if job, s.pins, err = request.pinned(s.pins); err != nil {
 		return s, err
 	}
 	if last == nil || len(last.Weights) == 0 {
-		if job, s.pretrained, err = withPretrained(ctx, job); err != nil {
+		if job, err = s.withPretrained(ctx, job); err != nil {
 			return s, err
 		}
 	}

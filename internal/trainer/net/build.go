@@ -2,24 +2,43 @@ package net
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"math"
 
+	"github.com/gyre/gyre/internal/compute/tensors"
 	"github.com/gyre/gyre/internal/jobspec"
 	"github.com/gyre/gyre/internal/trainer"
 	"github.com/gyre/gyre/model"
 )
 
-// build makes the model to train, with fresh weights. On a CPU, a job that trains in bf16 also validates in it.
-func build(d *trainer.Description, threads int, gpu bool, place model.Place) (*model.Model, error) {
-	c, err := config(d, threads, gpu, place)
+// build makes the model to train. Unless it is fresh, the caller will overwrite its weights. On a CPU, a job that trains
+// in bf16 also validates in it.
+func build(ctx context.Context, s trainer.Setup, gpu bool, place model.Place, fresh bool) (*model.Model, error) {
+	c, err := config(s.Description, s.Threads, gpu, place)
 	if err != nil {
 		return nil, err
 	}
-	if d.Job.Precision == "bf16" && !gpu {
-		c.Precision = d.Job.Precision
+	if s.Job.Precision == "bf16" && !gpu {
+		c.Precision = s.Job.Precision
 	}
-	return model.New(c)
+	from, err := newStart(ctx, s.Description, s.Pretrained, c, fresh)
+	if err != nil {
+		return nil, err
+	}
+	from.config.Loaded = func(name string) bool { return !fresh || from.fills(name) }
+	m, err := model.New(from.config)
+	if err != nil || !fresh {
+		return m, err
+	} else if err := from.fill(tensors.Weights(m)); err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func loRA(j jobspec.Job) model.LoRA {
+	return model.LoRA{Rank: j.LoRA, Alpha: j.LoRAAlpha, Dropout: j.LoRADropout, Targets: j.LoRATargets}
 }
 
 func config(d *trainer.Description, threads int, gpu bool, place model.Place) (c model.Config, err error) {
@@ -32,16 +51,19 @@ func config(d *trainer.Description, threads int, gpu bool, place model.Place) (c
 	}
 	s := fitted(d)
 	net, err := s.Build(outputs)
+	n, _ := s.Needs()
 	return model.Config{
-		Inputs: d.Schema.Inputs(), Net: net, Loss: s.Loss(loss), Seed: d.Job.Seed, Frozen: d.Job.Freeze,
-		Threads: threads, GPU: gpu, Place: place,
+		Inputs: d.Schema.Inputs(), Sequences: d.Schema.Sequences(), Context: n.Context, Net: net, Loss: s.Loss(loss),
+		Seed: d.Job.Seed, Frozen: d.Job.Freeze, LoRA: loRA(d.Job), Threads: threads, GPU: gpu, Place: place,
 	}, err
 }
 
 // fitted returns the spec of a job's network for its data.
 func fitted(d *trainer.Description) model.Spec {
 	s := spec(d.Job)
-	s.Shape = d.Schema.Shape()
+	if d.Schema.Sequences() == 0 {
+		s.Shape = d.Schema.Shape()
+	}
 	for _, e := range d.Schema.Embeddings() {
 		s.Embeddings, s.Lengths = append(s.Embeddings, e.Rows), append(s.Lengths, e.Length)
 	}
@@ -86,6 +108,9 @@ func passes(j jobspec.Job, place model.Place) int {
 // Estimate compiles the model, and allocates none of it.
 func (Kind) Estimate(d *trainer.Description, place model.Place, replicas int, gpu bool) (model.Estimate, int, error) {
 	c, err := config(d, 0, gpu, place)
+	if err == nil {
+		c, err = assumeBase(d, c)
+	}
 	if err != nil {
 		return model.Estimate{}, 0, err
 	}
@@ -101,7 +126,7 @@ func (Kind) CheckLayout(j jobspec.Job, workers int, gpu bool) error {
 		return nil
 	}
 	n, _ := needs(j)
-	s, inputs := spec(j), cmp.Or(n.Context, workers)
+	s, inputs := spec(j), cmp.Or(j.MaxLength, n.Context, workers)
 	if n.Input == "images" {
 		s.Shape, inputs = []int{32, 32, 3}, 32*32*3
 	}

@@ -35,6 +35,9 @@ func (Kind) Defaults(j jobspec.Job) jobspec.Job {
 	if len(j.Layers) == 0 {
 		j.Activation = cmp.Or(j.Activation, architecture(j).Activation)
 	}
+	if fineTunes(j) {
+		return fineTuningDefaults(j)
+	}
 	rate := 0.001
 	if hasRecipe(j) {
 		j.Normalize, j.Schedule = cmp.Or(j.Normalize, "robust"), cmp.Or(j.Schedule, restarts)
@@ -56,6 +59,8 @@ func (Kind) DefaultsForData(j jobspec.Job, rows int, schema *data.Schema) jobspe
 	const manyRows, manyIDs = 500_000, 1 << 16
 	ids := embeddingRows(schema)
 	switch {
+	case fineTunes(j):
+		return withWarmup(j, rows)
 	case j.Model == "linear" && ids == 0:
 		jobspec.SetDefault(&j, &j.BatchSize, plainBatch)
 		return j
@@ -110,6 +115,10 @@ func (Kind) Length(j jobspec.Job, rows int) trainer.Length {
 		epochsOfPatience, stepsOfPatience = 8, 200
 		rowsOfPatience                    = 1_500_000
 	)
+	if fineTunes(j) {
+		epochs := fineTuningEpochs(j, rows)
+		return trainer.Length{Fixed: epochs, Most: epochs, Patience: epochs}
+	}
 	l := trainer.Length{
 		Fixed: fixedEpochs, Most: min(max(mostRows/rows, fixedEpochs), mostEpochs),
 		Patience: max(epochsOfPatience, stepsOfPatience/stepsPerEpoch(j, rows)),

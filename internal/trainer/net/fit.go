@@ -35,17 +35,14 @@ func (Kind) Fit(ctx context.Context, w trainer.Worker, s trainer.Setup) (_ train
 	if l.held, err = chooseHeldRows(ctx, l.Setup); err != nil {
 		return nil, err
 	}
-	if l.model, err = build(s.Description, s.Threads, w.HasGPU(), w.Place()); err != nil {
+	// The worker gives the other ranks these weights, if they have the same part, or all of them a state to go on from.
+	last := w.LastCheckpoint()
+	fresh := (w.Rank() == 0 || w.Place().Splits()) && (last == nil || len(last.Weights) == 0)
+	if l.model, err = build(ctx, s, w.HasGPU(), w.Place(), fresh); err != nil {
 		return nil, err
 	}
-	// The worker gives the other ranks these weights, if they have the same part, or all of them a state to go on from.
-	if last := w.LastCheckpoint(); (w.Rank() == 0 || w.Place().Splits()) && (last == nil || len(last.Weights) == 0) {
-		err = loadPretrained(ctx, s, l.model)
-	}
-	if err == nil {
-		o := optimizer(s.Job, s.Epochs, l.shard.Steps(), w.Place())
-		l.network, err = w.PrepareNetwork(l.model, o, s.Job.GradientCompression)
-	}
+	o := optimizer(s.Job, s.Epochs, l.shard.Steps(), w.Place())
+	l.network, err = w.PrepareNetwork(l.model, o, s.Job.GradientCompression)
 	if err != nil {
 		l.Close()
 		return nil, err
@@ -110,12 +107,10 @@ func (Kind) FitFold(ctx context.Context, s trainer.Setup) (trainer.FoldLearner, 
 		return nil, err
 	}
 	l := &foldLearner{ctx: ctx, described: s.Description, train: train, held: held}
-	if l.Model, err = build(s.Description, s.Threads, false, model.Place{}); err != nil {
+	if l.Model, err = build(ctx, s, false, model.Place{}, true); err != nil {
 		return nil, err
 	}
-	if err = loadPretrained(ctx, s, l.Model); err == nil {
-		l.trainer, err = model.NewTrainer(l.Model, optimizer(s.Job, s.Epochs, train.Steps(), model.Place{}), nil)
-	}
+	l.trainer, err = model.NewTrainer(l.Model, optimizer(s.Job, s.Epochs, train.Steps(), model.Place{}), nil)
 	if err != nil {
 		l.Close()
 		return nil, err

@@ -42,7 +42,8 @@ func heads(d *trainer.Description) (_ []model.Head, err error) {
 	case !d.Schema.IsPlain() && !plain:
 		err = fault.Inputf("class_weights and label_smoothing are for one label, with one class in a row")
 	case !d.Schema.IsPlain(), plain && d.Schema.Task() == data.Regress:
-	case plain && len(first.Classes) == 2 && len(d.Schema.Shape()) == 1 && len(job.Layers) == 0: // one logit will do
+	case plain && len(first.Classes) == 2 && len(d.Schema.Shape()) == 1 && len(job.Layers)+d.Schema.Sequences() == 0:
+		// one logit will do
 	default:
 		first.ClassWeights, err = d.ClassWeights()
 		first.Loss, first.Outputs, first.Smoothing = head.CrossEntropy, len(first.ClassWeights), job.LabelSmoothing
@@ -54,6 +55,9 @@ func heads(d *trainer.Description) (_ []model.Head, err error) {
 func objective(d *trainer.Description) (outputs int, _ model.Loss, _ error) {
 	if items := d.Schema.Catalogue(); items != nil {
 		return 1, model.InBatchSoftmax(items.Counts()), nil
+	} else if d.Schema.Task() == data.Embed {
+		const scale = 20 // as in Sentence Transformers
+		return 1, model.InBatchCosine(scale), nil
 	}
 	all, err := heads(d)
 	outputs, _ = head.Widths(all)

@@ -24,6 +24,7 @@ type Kind struct{}
 var (
 	_ trainer.FineTuner = Kind{}
 	_ trainer.Estimator = Kind{}
+	_ trainer.Importer  = Kind{}
 )
 
 // Name is "networks".
@@ -68,8 +69,15 @@ func (k Kind) Check(j jobspec.Job) error {
 			"choose tabular, dcn or linear (--model)")
 	case n.Input == "graph" && j.Edges == "":
 		return fault.Inputf("a graph needs its table of edges: give edges (--edges)")
-	case n.Input == "text" && len(j.ClassWeights) > 0:
+	case n.Input == "text" && n.Predicts != "label" && len(j.ClassWeights) > 0:
 		return fault.Inputf("class_weights are for classes, and do not apply to text")
+	case n.Input == "text" && j.MaxLength > n.Context:
+		return fault.Inputf("max_length is %d, and the model's context is %d tokens", j.MaxLength, n.Context)
+	case n.Input == "text" && n.Predicts != "label" && j.Label != "":
+		return fault.Inputf("this model takes text with no label; to choose a table's column, pass --text-column, " +
+			"and to predict a label, start from an encoder such as hf://distilbert/distilbert-base-uncased")
+	case n.Predicts == "embedding" && (j.Task != "" || j.LabelSmoothing > 0):
+		return fault.Inputf("task and label_smoothing are for a label, and sentence embeddings have none")
 	case n.Input == "table" && normalizesOneRow(j, j.Layers):
 		return fault.Inputf(
 			"batch_norm needs two rows or more, of each worker if it is local; raise batch_size (--batch)")
@@ -83,7 +91,20 @@ func (k Kind) Check(j jobspec.Job) error {
 		return fault.Inputf("schedule_floor is for the cosine and linear schedules, and this one is %s (--schedule)",
 			j.Schedule)
 	}
-	return cmp.Or(checkRetrieval(j), checkHeads(j, n.Input), optimizer(j, 0, 0, model.Place{}).Check())
+	return cmp.Or(checkLoRA(j), checkRetrieval(j), checkHeads(j, n.Input), optimizer(j, 0, 0, model.Place{}).Check())
+}
+
+func checkLoRA(j jobspec.Job) error {
+	switch {
+	case j.LoRA > 0 && j.Weights == "":
+		return fault.Inputf("lora adapts a model that is already trained; name that in weights (--weights)")
+	case j.LoRA > 0 && (j.UseGPU || j.GPUsPerWorker > 0):
+		return fault.Inputf("lora has no GPU kernels; train on CPUs, without use_gpu (--gpu)")
+	case j.LoRA == 0 && (j.LoRAAlpha+j.LoRADropout > 0 || len(j.LoRATargets) > 0 || j.Quantize+j.Base != ""):
+		return fault.Inputf("lora_alpha, lora_dropout, lora_targets, quantize and base are for adapters; " +
+			"give those a rank with lora (--lora 16)")
+	}
+	return nil
 }
 
 func normalizesOneRow(j jobspec.Job, layers []model.LayerSpec) bool {
@@ -137,10 +158,15 @@ func (Kind) Data(j jobspec.Job) trainer.DataNeeds {
 		s.Images.Height, s.Images.Width, _ = parseImageSize(j.ImageSize)
 	case "text":
 		s.Text = &data.TextSpec{
-			Context: n.Context, Vocabulary: n.Vocabulary, Tokenizer: j.Tokenizer, Column: j.TextColumn,
+			Context: cmp.Or(j.MaxLength, n.Context), Vocabulary: n.Vocabulary, Tokenizer: j.Tokenizer,
+			Column: j.TextColumn, Pair: j.PairColumn, ChatTemplate: j.ChatTemplate,
+			Examples: n.Examples, Documents: n.Documents, TokenTypes: n.TokenTypes,
+		}
+		if n.Predicts == "embedding" {
+			s.Task = data.Embed
 		}
 	case "graph":
 		s.Graph = &data.GraphSpec{ID: j.NodeID, Neighbours: j.Neighbours, Hops: n.Hops, Directed: j.Directed}
 	}
-	return trainer.DataNeeds{Input: n.Input, Spec: s}
+	return trainer.DataNeeds{Input: n.Input, Spec: s, Labelled: n.Predicts == "label"}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/gyre/gyre/internal/hf"
 	"github.com/gyre/gyre/internal/jobspec"
 	"github.com/gyre/gyre/internal/trainer"
-	"github.com/gyre/gyre/model"
 )
 
 // namesOnly reports whether a job gives its architecture no arguments, and an earlier run had the same architecture.
@@ -19,18 +18,39 @@ func namesOnly(j, was jobspec.Job) bool { return j.Model != "" && j.Model == arc
 
 // Resuming knows of two ways in which a run chooses sizes: by its data, and from its weights' folder.
 func (Kind) Resuming(j, was jobspec.Job) jobspec.Job {
-	if namesOnly(j, was) && (hasRecipe(j) || j.Weights != "" && architecture(j).Published != nil) {
+	if namesOnly(j, was) && (hasRecipe(j) || fineTunes(j)) {
 		j.Model = was.Model
 	}
 	return j
 }
 
 // FromPretrained takes the model and the preprocessing, unless the job gives them.
-func (Kind) FromPretrained(ctx context.Context, j jobspec.Job, run *trainer.Description) (jobspec.Job, error) {
+func (Kind) FromPretrained(
+	ctx context.Context, j jobspec.Job, run *trainer.Description,
+) (_ jobspec.Job, origin trainer.Origin, err error) {
 	if run == nil {
-		return fromFolder(ctx, j)
+		j, origin, err = fromPublished(ctx, j)
+	} else {
+		origin = run.Origin
+		j, err = fromRun(j, run)
 	}
+	if j.LoRA > 0 {
+		origin.Unfrozen = slices.Concat(origin.Unfrozen, j.Reset)
+	}
+	return j, origin, err
+}
+
+func fromRun(j jobspec.Job, run *trainer.Description) (_ jobspec.Job, err error) {
 	was := run.Job
+	if was.LoRA > 0 {
+		j.Base, j.Quantize = cmp.Or(j.Base, was.Base), cmp.Or(j.Quantize, was.Quantize)
+		if j, err = withAdapter(j, loRA(was)); err != nil {
+			return j, err
+		}
+	} else if j.LoRA > 0 {
+		return j, fault.Inputf("lora needs weights that stay, and a run deletes its checkpoints; "+
+			"export %s first (gyre export --format hf), and start from that folder", j.Weights)
+	}
 	if namesOnly(j, was) && hasRecipe(j) {
 		j.Model = was.Model
 	} else if j.Model == "" && len(j.Layers) == 0 {
@@ -49,47 +69,10 @@ func (Kind) FromPretrained(ctx context.Context, j jobspec.Job, run *trainer.Desc
 	return j, nil
 }
 
-// fromFolder takes the model and the tokenizer from a Hugging Face model's folder, if the weights are in one.
-// The weights' shapes alone would not tell the number of heads.
-func fromFolder(ctx context.Context, j jobspec.Job) (jobspec.Job, error) {
-	if len(j.Layers) > 0 || j.Model != "" && architecture(j).Published == nil {
-		return j, nil
-	}
-	dir, err := hf.Settings(ctx, j.Weights)
-	if err != nil {
-		return j, err
-	}
-	dir = hf.Folder(dir)
-	tokenizer := hf.Tokenizer(ctx, dir)
-	if tokenizer != "" && hf.IsHub(j.Weights) { // the cache's path holds only on this machine
-		tokenizer = j.Weights
-	}
-	c, err := hf.ReadConfig(ctx, dir)
-	switch {
-	case err != nil:
-		return j, err
-	case c == nil:
-		if (dir == j.Weights || hf.IsHub(j.Weights)) &&
-			j.Model != "" { // a lone file may lie beside another model's tokenizer
-			j.Tokenizer = cmp.Or(j.Tokenizer, tokenizer)
-		}
-		return j, nil // reading the weights will say if the path is wrong
-	case j.Model == "" || j.Model == c.Architecture.Name:
-		j.Model = c.Spec.Arch
-	case !c.Agrees(spec(j)):
-		return j, fault.Inputf("the model is %q, but %s describes %q; leave the model out", j.Model, c.Path,
-			c.Spec.Arch)
-	}
-	if j.Activation = cmp.Or(j.Activation, c.Spec.Activation); c.Architecture.Input == "text" {
-		j.Tokenizer = cmp.Or(j.Tokenizer, tokenizer)
-	}
-	return j, nil
-}
-
 // CheckPretrained compares the heads, the tokens, the columns and the classes.
-func (Kind) CheckPretrained(ctx context.Context, d, run *trainer.Description) (notes []string, _ error) {
+func (Kind) CheckPretrained(_ context.Context, d, run *trainer.Description) (notes []string, _ error) {
 	if run == nil {
-		return nil, checkTokenizer(ctx, d)
+		return headNotes(d), checkTokenizer(d)
 	}
 	const sample = "The 12 quick,\nbrown foxes"
 	now, _ := needs(d.Job)
@@ -125,23 +108,15 @@ func (Kind) CheckPretrained(ctx context.Context, d, run *trainer.Description) (n
 
 // checkTokenizer refuses to read text by byte for weights that were trained elsewhere, unless nothing says that they
 // have other tokens.
-func checkTokenizer(ctx context.Context, d *trainer.Description) error {
+func checkTokenizer(d *trainer.Description) error {
 	const byteTokens = 256
 	if ids, _ := d.Schema.Encode("text"); ids == nil || d.Job.Tokenizer != "" {
 		return nil
 	}
-	if hf.IsHub(d.Job.Weights) || hf.HasConfig(ctx, hf.Folder(d.Job.Weights)) || d.Schema.Vocabulary() > byteTokens {
+	if hf.IsHub(d.Job.Weights) || d.Origin.Files != nil || d.Schema.Vocabulary() > byteTokens {
 		return fault.Inputf("the data is text, and %s comes with no tokenizer; "+
 			"put its tokenizer.json, or its vocab.json and merges.txt, "+
 			"in its folder, or name them with tokenizer (--tokenizer)", d.Job.Weights)
 	}
 	return nil
-}
-
-// loadPretrained gives a new model the job's weights, if it has any.
-func loadPretrained(ctx context.Context, s trainer.Setup, m *model.Model) error {
-	if s.Job.Weights == "" {
-		return nil
-	}
-	return loadWeights(ctx, m, s.Job.Weights, s.Job.Reset, growthOf(s.Description, s.Pretrained))
 }

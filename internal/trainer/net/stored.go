@@ -1,6 +1,7 @@
 package net
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -15,19 +16,27 @@ import (
 )
 
 // Load builds the network from its architecture if this program has that, and otherwise from the stored plan.
-func (Kind) Load(d *trainer.Description, s *checkpoint.Stored) (trainer.Model, error) {
+func (Kind) Load(ctx context.Context, d *trainer.Description, s *checkpoint.Stored) (trainer.Model, error) {
 	read := func(params []checkpoint.Tensor) error { return s.Fill(params, nil, 0) }
 	if s.Kind == registry.Declared && (d.Job.Model == "" || architecture(d.Job).Name != "") {
 		c, err := config(d, 0, false, model.Place{})
 		if err != nil {
 			return nil, err
 		}
-		return newPool(c, func(params []checkpoint.Tensor) error { return tensors.Match(params, s.Weights) }, read)
+		from, err := newStart(ctx, d, nil, c, false)
+		if err != nil {
+			return nil, err
+		}
+		fits := func(params []checkpoint.Tensor) error { return tensors.Match(params, s.Weights) }
+		return newPool(from.config, fits, read)
 	}
 	in, err := trainer.ReadInference(&s.Checkpoint)
 	if err != nil {
 		return nil, err
-	} else if in.Plan == nil {
+	} else if d.Job.LoRA > 0 {
+		in = &trainer.Inference{Problem: "it has adapters"}
+	}
+	if in.Plan == nil {
 		return nil, fault.Inputf("%w %q, and cannot run it from a stored plan: %s; "+
 			"open it in a program that calls model.Register for it", trainer.ErrUnregistered, d.Job.Model, in.Problem)
 	}

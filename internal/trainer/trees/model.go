@@ -30,7 +30,7 @@ var (
 )
 
 // Load reads a forest.
-func (Kind) Load(d *trainer.Description, s *checkpoint.Stored) (trainer.Model, error) {
+func (Kind) Load(_ context.Context, d *trainer.Description, s *checkpoint.Stored) (trainer.Model, error) {
 	tensors, err := trainer.ReadWeights(s)
 	if err != nil {
 		return nil, err

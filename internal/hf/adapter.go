@@ -1,0 +1,135 @@
+package hf
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"math"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/sys/storage"
+	"github.com/gyre/gyre/model"
+)
+
+const adapterFile = "adapter_config.json"
+
+// An Adapter is a LoRA adapter that PEFT saved.
+type Adapter struct {
+	model.LoRA
+	// Base is the path or the hf:// URL of the model that it is for, or "".
+	Base string
+	// Whole has the tensors that it holds besides, such as a head's, with no Data and under their parameters' names.
+	Whole []checkpoint.Tensor
+}
+
+type adapterConfig struct {
+	Type     string          `json:"peft_type"`
+	Base     string          `json:"base_model_name_or_path"`
+	Revision string          `json:"revision"`
+	Rank     int             `json:"r"`
+	Alpha    float64         `json:"lora_alpha"`
+	Dropout  float64         `json:"lora_dropout"`
+	Stable   bool            `json:"use_rslora"`
+	Targets  json.RawMessage `json:"target_modules"`
+}
+
+// These fields of an adapter's config change its arithmetic, unless they are empty. The last two only narrow its
+// targets.
+var (
+	unsupportedOfAdapter = strings.Fields(`use_dora use_qalora lora_bias rank_pattern alpha_pattern layer_replication
+		alora_invocation_tokens trainable_token_indices target_parameters arrow_config`)
+	narrowing = []string{"layers_to_transform", "exclude_modules"}
+)
+
+func isEmpty(value any) bool {
+	text, _ := json.Marshal(value) // it came from JSON
+	return slices.Contains([]string{"null", "false", "{}", "[]"}, string(text))
+}
+
+// ReadAdapter returns the adapter that weights names, or nil if it is not one. It downloads the adapter's tensors.
+func ReadAdapter(ctx context.Context, weights string) (*Adapter, error) {
+	dir, err := Settings(ctx, weights)
+	if err != nil {
+		return nil, err
+	}
+	dir = Folder(dir)
+	var fields map[string]any
+	c := adapterConfig{Rank: 8, Alpha: 8}
+	if err := decodeFile(ctx, dir, adapterFile, &fields); err != nil || fields == nil {
+		return nil, err
+	} else if err := decodeFile(ctx, dir, adapterFile, &c); err != nil {
+		return nil, err
+	} else if err := c.check(fields); err != nil {
+		return nil, fault.Inputf("%s: %s: %w", weights, adapterFile, err)
+	}
+	a := &Adapter{LoRA: model.LoRA{Rank: c.Rank, Alpha: c.Alpha, Dropout: c.Dropout}, Base: c.base(ctx)}
+	if c.Stable { // it divides by the root of the rank
+		a.Alpha *= math.Sqrt(float64(c.Rank))
+	}
+	files, err := OpenWeights(ctx, weights)
+	if err != nil {
+		return nil, err
+	}
+	inEveryBlock := strings.HasPrefix(string(c.Targets), "[") &&
+		!slices.ContainsFunc(narrowing, func(field string) bool { return !isEmpty(fields[field]) })
+	targets := map[string]bool{}
+	for _, t := range files.Weights {
+		t.Name = wrappers.ReplaceAllString(t.Name, "")
+		if layer, found := strings.CutSuffix(t.Name, ".lora_A.weight"); found && inEveryBlock {
+			targets[throughBlock.ReplaceAllString(layer, "")] = true
+		} else if found {
+			targets[layer] = true
+		} else if !strings.Contains(t.Name, ".lora_") {
+			a.Whole = append(a.Whole, t)
+		}
+	}
+	a.Targets = slices.Sorted(maps.Keys(targets))
+	return a, nil
+}
+
+// throughBlock matches a layer's name up to the number of its block.
+var throughBlock = regexp.MustCompile(`^.*\.\d+\.`)
+
+func (c *adapterConfig) check(fields map[string]any) error {
+	refused := ""
+	for _, field := range unsupportedOfAdapter {
+		if !isEmpty(fields[field]) {
+			refused = field
+		}
+	}
+	// Other ways to start an adapter also change the base's weights.
+	if start, named := fields["init_lora_weights"].(string); named && start != "gaussian" && start != "orthogonal" {
+		refused = "init_lora_weights"
+	}
+	if bias := fields["bias"]; bias != nil && bias != "none" {
+		refused = "bias"
+	}
+	switch {
+	case c.Type != "LORA":
+		refused = "peft_type"
+	case c.Rank < 1:
+		refused = "r"
+	case c.Alpha <= 0:
+		refused = "lora_alpha"
+	}
+	if refused == "" {
+		return nil
+	}
+	value, _ := json.Marshal(fields[refused])
+	return fault.Inputf("%s is %.80s, which Gyre does not support", refused, value)
+}
+
+// base takes the name for a folder if there is one, as Transformers does.
+func (c *adapterConfig) base(ctx context.Context) string {
+	if _, err := storage.Stat(ctx, c.Base); c.Base == "" || err == nil || filepath.IsAbs(c.Base) || c.Base[0] == '.' {
+		return c.Base
+	} else if c.Revision != "" {
+		return "hf://" + c.Base + "@" + c.Revision
+	}
+	return "hf://" + c.Base
+}
