@@ -23,7 +23,7 @@ func writeONNX(ctx context.Context, path, out string) (*Result, error) {
 	var g *onnx.Graph
 	var err error
 	if readErr := checkpoint.UsePreferred(ctx, path, func(s *checkpoint.Stored) error {
-		g, err = convert(s)
+		g, err = convert(ctx, s)
 		return nil
 	}); readErr != nil {
 		return nil, readErr
@@ -46,7 +46,7 @@ func writeONNX(ctx context.Context, path, out string) (*Result, error) {
 	return r, writeFile(ctx, out, model)
 }
 
-func convert(s *checkpoint.Stored) (*onnx.Graph, error) {
+func convert(ctx context.Context, s *checkpoint.Stored) (*onnx.Graph, error) {
 	d, err := trainer.DescribeForPrediction(&s.Checkpoint)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func convert(s *checkpoint.Stored) (*onnx.Graph, error) {
 		return nil, err
 	} else if m.Offsets, err = d.LogitOffsets(); err != nil {
 		return nil, err
-	} else if err := addStructure(&m, d, s); err != nil {
+	} else if err := addStructure(ctx, &m, d, s); err != nil {
 		return nil, err
 	}
 	if m.Plan != nil {
@@ -75,7 +75,7 @@ func convert(s *checkpoint.Stored) (*onnx.Graph, error) {
 }
 
 // addStructure loads a model as prediction does, and takes its trees, or its network's plan and any catalogue.
-func addStructure(m *onnx.Model, d *trainer.Description, s *checkpoint.Stored) error {
+func addStructure(ctx context.Context, m *onnx.Model, d *trainer.Description, s *checkpoint.Stored) error {
 	kind := kinds.Of(d.Job)
 	loaded, err := kind.Load(ctx, d, s)
 	if err != nil {
