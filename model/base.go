@@ -67,6 +67,8 @@ func (m *Model) baseTensor(name string, asFloat32 bool) (ops.Tensor, error) {
 	case made.Len > 0:
 	case t.Bytes == nil && m.weights != nil:
 		return ops.Tensor{}, fmt.Errorf("base tensor %q has no bytes", name)
+	case t.Bytes == nil && asFloat32:
+		return ops.Tensor{Len: own}, nil
 	case t.Bytes == nil:
 		return ops.Tensor{Type: kind, Len: own}, nil
 	case asFloat32:

@@ -4,10 +4,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gyre/gyre/internal/compute/dims"
 	"github.com/gyre/gyre/internal/compute/kernel"
 	"github.com/gyre/gyre/model"
 )
@@ -51,7 +53,7 @@ func examples(m *model.Model, width int, lengths ...int) model.Batch {
 		}
 	}
 	for row := 0; row < b.Rows && m.Targets() == 1; row++ {
-		b.Y[row] = float32(row)
+		b.Y[row] = float32(row % trialClasses)
 	}
 	return b
 }
@@ -223,5 +225,88 @@ func TestKVCacheGivesTheLogitsOfAWholePass(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantSameBits(t, "past the context", advance(together...)[trialClasses:2*trialClasses], end)
+	}
+}
+
+// smolLM returns the configuration of a model of 135M parameters, whose weights are a base of the given type.
+func smolLM(b *testing.B, kind string) model.Config {
+	const arch = "llama:layers=30,width=576,heads=9,kv_heads=3,hidden=1536,context=8192,tied"
+	c := model.Config{Inputs: 1024, Sequences: 1, Loss: model.CrossEntropy(), Base: map[string]model.BaseTensor{}}
+	c.Net, _ = model.Spec{Arch: arch}.Build(49152)
+	params, err := c.Parameters()
+	if err != nil {
+		b.Fatal(err)
+	}
+	format := map[string]kernel.Format{"bf16": kernel.BF16, "q4": kernel.Q4}[kind]
+	values, words := make([]float32, 64), make([]uint16, format.Words(64))
+	model.Normal(0.02)(values, rand.New(rand.NewPCG(1, 2)))
+	format.Compress(words, values)
+	block, _ := binary.Append(nil, binary.LittleEndian, words)
+	for _, p := range params {
+		c.Base[p.Name] = model.BaseTensor{Shape: p.Shape, Type: kind, Bytes: slices.Repeat(block, dims.Product(p.Shape)/64)}
+	}
+	return c
+}
+
+// BenchmarkFineTuning times an AdamW step on packed examples, on one thread.
+func BenchmarkFineTuning(b *testing.B) {
+	for _, name := range []string{"lora/float32", "lora/bf16", "distilbert/float32", "distilbert/bf16"} {
+		b.Run(name, func(b *testing.B) {
+			c := transformer(b, model.Spec{Arch: "distilbert:layers=6,width=768,vocab=30522", Dropout: 0.1}, 256, 1)
+			lengths := slices.Repeat([]int{20, 45, 60, 115}, 4)
+			kind, precision, _ := strings.Cut(name, "/")
+			if kind == "lora" {
+				c, lengths = smolLM(b, "bf16"), []int{100, 150, 200, 250, 300}
+				c.LoRA.Rank = 16
+			}
+			m := newModel(b, c)
+			trainer := newTrainer(b, m, model.Optimizer{Kind: "adamw", LearningRate: 1e-5, Precision: precision}, nil)
+			data, tokens := examples(m, c.Inputs, lengths...), 0
+			for _, n := range lengths {
+				tokens += n
+			}
+			step(b, trainer, 0, data)
+			for n := int64(1); b.Loop(); n++ {
+				step(b, trainer, n, data)
+			}
+			b.ReportMetric(float64(tokens*b.N)/b.Elapsed().Seconds(), "tokens/s")
+		})
+	}
+}
+
+// BenchmarkCompile times the checks of a deep model, and its first plan.
+func BenchmarkCompile(b *testing.B) {
+	c := smolLM(b, "bf16")
+	c.LoRA.Rank = 16
+	for b.Loop() {
+		if _, err := c.Estimate(model.Optimizer{Precision: "bf16"}, 1); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+// BenchmarkGeneration times a token for each of some sequences, on all cores.
+func BenchmarkGeneration(b *testing.B) {
+	for _, c := range []struct {
+		kind      string
+		sequences int
+	}{{"bf16", 1}, {"bf16", 8}, {"q4", 1}} {
+		b.Run(fmt.Sprint(c.kind, "/", c.sequences), func(b *testing.B) {
+			config := smolLM(b, c.kind)
+			config.Threads, config.Loss = runtime.GOMAXPROCS(0), nil
+			m, sequences := newModel(b, config), make([]*model.Sequence, c.sequences)
+			for i := range sequences {
+				sequences[i] = new(model.Sequence)
+				if _, err := m.Extend(sequences[i], make([]int, 50)); err != nil {
+					b.Fatal(err)
+				}
+			}
+			for b.Loop() {
+				if _, err := m.Advance(sequences, make([]int, len(sequences))); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(c.sequences*b.N)/b.Elapsed().Seconds(), "tokens/s")
+		})
 	}
 }

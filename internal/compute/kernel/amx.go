@@ -103,7 +103,7 @@ func checkAMX() bool {
 		return x
 	}
 	s, a, b := newScratch(), matrix(m, k, 11), matrix(k, n, 13)
-	left, right := s.pairA(&a), s.pairB(&b)
+	left, right := s.pairA(&a, new(Matrix)), s.pairB(&b, new(Matrix))
 	for _, accumulate := range []bool{false, true} {
 		got, want := matrix(m, n, 17), matrix(m, n, 17)
 		s.multiplyAMX(&got, &left, right, Epilogue{Accumulate: accumulate})

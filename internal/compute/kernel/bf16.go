@@ -1,5 +1,7 @@
 package kernel
 
+import "unsafe"
+
 // In a bf16 product, the values of A and B at k and k+1 share the place of one float32. Once they are packed
 // so, it is a float32 product of half the depth, with another instruction to multiply and add.
 
@@ -74,9 +76,10 @@ func (s *scratch) carry(block *Matrix, j int, last bool) {
 }
 
 // pairA is packA for pairs.
-func (s *scratch) pairA(a *Matrix) Matrix {
-	depth := ceilDiv(a.Cols, 2)
-	stride := spread(depth)
+func (s *scratch) pairA(a, more *Matrix) Matrix {
+	depth, extra := ceilDiv(a.Cols, 2), ceilDiv(more.Cols, 2)
+	stride := spread(depth + roundUp(extra, line))
+	grow(&s.a, a.Rows*stride)
 	if a.Transposed {
 		w := 0
 		for ; a.BF16 != nil && a.Rows >= line && 2*(w+line) <= a.Cols; w += line {
@@ -97,18 +100,32 @@ func (s *scratch) pairA(a *Matrix) Matrix {
 			along(s.a[i*stride:], a, i)
 		}
 	}
-	return Matrix{Data: s.a, Rows: a.Rows, Cols: depth, Stride: stride}
+	for i := range more.Rows {
+		along(s.a[i*stride+depth:], more, i)
+	}
+	return Matrix{Data: s.a, Rows: a.Rows, Cols: depth + extra, Stride: stride}
+}
+
+// asPairs views a bf16 A as pairs where it lies, if it can be.
+func asPairs(a *Matrix) (_ Matrix, ok bool) {
+	if a.BF16 == nil || a.Transposed || (a.Cols|a.Stride)%2 != 0 || a.Stride%2048 == 0 {
+		return Matrix{}, false
+	}
+	pairs := unsafe.Slice((*float32)(unsafe.Pointer(&a.BF16[0])), len(a.BF16)/2)
+	return Matrix{Data: pairs, Rows: a.Rows, Cols: a.Cols / 2, Stride: a.Stride / 2}, true
 }
 
 // pairB is packB for pairs.
-func (s *scratch) pairB(b *Matrix) panelView {
-	width := active.tileCols
+func (s *scratch) pairB(b, more *Matrix) panelView {
+	width, depth := active.tileCols, ceilDiv(b.Rows, 2)
 	if b.packed {
 		return panelView{data: b.Data, panel: b.Stride, step: width}
 	}
-	size := width * roundUp(ceilDiv(b.Rows, 2), line)
-	dst := s.b[:ceilDiv(b.Cols, width)*size]
-	s.pairPanels(dst, size, b)
+	size := width * (roundUp(depth, line) + roundUp(ceilDiv(more.Rows, 2), line))
+	dst := grow(&s.b, ceilDiv(b.Cols, width)*size)
+	if s.pairPanels(dst, size, b); more.Rows > 0 {
+		s.pairPanels(dst[width*depth:], size, more)
+	}
 	return panelView{data: dst, panel: size, step: width}
 }
 

@@ -25,6 +25,9 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 	case fast:
 		tiles = active.fastTiles
 	}
+	if e.Term != nil {
+		p.packA, p.packB = true, true
+	}
 	copies := p.packA || p.packB || p.how != plain || b.BF16 != nil
 	if !copies && c.Rows <= p.rows && a.Cols <= p.depth && c.Cols <= p.cols {
 		// For a small product the loops below would be a tenth of the time.
@@ -34,13 +37,20 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 	for i := 0; i < c.Rows; i += p.rows {
 		for k := 0; k < a.Cols; k += p.depth {
 			left := a.block(i, k, min(p.rows, a.Rows-i), min(p.depth, a.Cols-k))
-			switch {
+			var more Term
+			if e.Term != nil && k+p.depth >= a.Cols {
+				more.A = e.Term.A.block(e.origin/c.Stride+i, 0, left.Rows, e.Term.A.Cols)
+			}
+			// A narrow product reads A too few times to repay a copy.
+			switch pairs, inPlace := asPairs(&left); {
+			case inPlace && more.A.Rows == 0 && c.Cols <= 2*active.tileCols:
+				left = pairs
 			case p.how == paired:
-				left = s.pairA(&left)
+				left = s.pairA(&left, &more.A)
 			case p.how == fast:
-				left = s.balanceA(&left)
+				left = s.balanceA(&left, &more.A)
 			case p.packA:
-				left = s.packA(&left)
+				left = s.packA(&left, &more.A, 0)
 			}
 			// The sums pass from one range of k to the next through C.
 			var stage Epilogue
@@ -54,14 +64,17 @@ func (s *scratch) multiply(c, a, b *Matrix, e Epilogue, p plan) {
 				if right.BF16 != nil && (right.format != BF16 || p.how != paired) {
 					right = s.expandB(&right)
 				}
+				if more.A.Rows > 0 {
+					more.B = e.Term.B.block(0, e.origin%c.Stride+j, more.A.Cols, right.Cols)
+				}
 				panels := inPlace(&right)
 				switch {
 				case p.how == paired:
-					panels = s.pairB(&right)
+					panels = s.pairB(&right, &more.B)
 				case p.how == fast:
-					panels = s.balanceB(&right)
+					panels = s.balanceB(&right, &more.B)
 				case p.packB:
-					panels = s.packB(&right)
+					panels = s.packB(&right, &more.B)
 				}
 				out := c.block(i, j, left.Rows, right.Cols)
 				if c.BF16 != nil && a.Cols > p.depth {
@@ -88,6 +101,14 @@ func (s *scratch) multiplyBlock(tiles []tileRoutines, c, a *Matrix, b panelView,
 		share = ceilDiv(ahead.rows, ceilDiv(c.Rows, height))
 	}
 
+	// The routines prefetch one float32 matrix along with C. Each other takes the place of ahead for a tile.
+	var warmed []float32
+	others := e.Warm
+	if len(others) > 0 && others[0].BF16 == nil {
+		warmed, others = others[0].Data, others[1:]
+	}
+	others = others[:min(len(others), max(panels-1, 0))]
+
 	st := &s.strip
 	st.depth, st.cStride = a.Cols, c.Stride
 	st.aRow, st.aStep = a.steps()
@@ -113,8 +134,8 @@ func (s *scratch) multiplyBlock(tiles []tileRoutines, c, a *Matrix, b panelView,
 		if e.Mask != nil {
 			st.mask = e.Mask[i*c.Stride+j:]
 		}
-		if st.warm = st.mask; e.Warm != nil {
-			st.warm = e.Warm[i*c.Stride+j:]
+		if st.warm = st.mask; warmed != nil {
+			st.warm = warmed[e.origin+i*c.Stride+j:]
 		}
 	}
 	for i := 0; i < c.Rows; i += st.rows {
@@ -124,10 +145,16 @@ func (s *scratch) multiplyBlock(tiles []tileRoutines, c, a *Matrix, b panelView,
 		if left := c.Rows - i; left > height && left < 2*height {
 			st.rows = (left + 1) / 2
 		}
-		st.a, st.ahead = a.Data[i*st.aRow:], ahead.take(share)
+		st.a = a.Data[i*st.aRow:]
 		routines := &tiles[st.rows-1]
-		if whole > 0 {
-			aim(i, 0, whole, 0)
+		for panel := range others {
+			rows := others[panel].block(0, e.origin+i*c.Stride, st.rows, c.Cols)
+			st.ahead = regionOf(&rows)
+			aim(i, panel*width, width, panel)
+			routines.whole(st)
+		}
+		if st.ahead = ahead.take(share); whole > 0 {
+			aim(i, len(others)*width, whole-len(others)*width, len(others))
 			routines.whole(st)
 			st.ahead.rows = 0
 		}

@@ -44,23 +44,24 @@ func fastPlan(a *Matrix) plan {
 }
 
 // balanceA is packA for MatMulFast. Each row is followed by its correction and its scale.
-func (s *scratch) balanceA(a *Matrix) Matrix {
-	src, stride := *a, spread(a.Cols+2)
-	if a.Transposed {
-		Transpose(s.a, a.Data, stride, a.Stride, a.Cols, a.Rows)
-		src.Data, src.Stride = s.a, stride
+func (s *scratch) balanceA(a, more *Matrix) Matrix {
+	const terms = 2
+	src := *a
+	if a.Transposed || more.Rows > 0 {
+		src = s.packA(a, more, terms)
 	}
-	active.balanceRows(s.a[:a.Rows*stride], src.Data, stride, src.Stride, a.Rows, a.Cols)
-	return Matrix{Data: s.a, Rows: a.Rows, Cols: a.Cols, Stride: stride}
+	stride := spread(src.Cols + terms)
+	active.balanceRows(s.a[:a.Rows*stride], src.Data, stride, src.Stride, a.Rows, src.Cols)
+	return Matrix{Data: s.a, Rows: a.Rows, Cols: src.Cols, Stride: stride}
 }
 
 // balanceB is packB for MatMulFast.
-func (s *scratch) balanceB(b *Matrix) panelView {
+func (s *scratch) balanceB(b, more *Matrix) panelView {
 	width := active.tileCols
-	view := s.packB(b)
+	view := s.packB(b, more)
 	view.terms = s.staged
 	for p := range ceilDiv(b.Cols, width) {
-		active.balancePanel(view.data[p*view.panel:], view.terms[2*p*width:][:2*width], b.Rows)
+		active.balancePanel(view.data[p*view.panel:], view.terms[2*p*width:][:2*width], b.Rows+more.Rows)
 	}
 	return view
 }

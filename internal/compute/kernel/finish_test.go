@@ -31,7 +31,8 @@ func TestAFinisherGetsEachElementOfAProductOnceItIsFinal(t *testing.T) {
 				for _, multiply := range []func(c, a, b Matrix, e Epilogue){team.MatMul, team.MatMulBF16} {
 					c.Data = make([]float32, m*c.Stride)
 					copies := &adder{make([]float32, len(c.Data)), c.Data}
-					multiply(c, a, b, Epilogue{Bias: bias, Then: copies, Warm: copies.to})
+					warm := Matrix{Data: copies.to, Rows: m, Cols: n, Stride: c.Stride}
+					multiply(c, a, b, Epilogue{Bias: bias, Then: copies, Warm: []Matrix{warm, warm}})
 					if !slices.Equal(copies.to, c.Data) || c.Data[0] == 0 {
 						t.Fatalf("%v on %d threads of %s: the runs are not the result", shape, team.Threads(), Name())
 					}

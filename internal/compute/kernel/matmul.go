@@ -8,6 +8,8 @@ import (
 // Epilogue is the work that MatMul does on C while it is still in registers,
 // in the order of the fields.
 type Epilogue struct {
+	// Term, if not nil, is added to the product.
+	Term *Term
 	// Accumulate adds the product to C instead of replacing it.
 	Accumulate bool
 	// Bias, if not nil, has one value to add to each column of C.
@@ -21,11 +23,18 @@ type Epilogue struct {
 	MaskBF16 []uint16
 
 	// Then, if not nil, is given each finished run of C, by its indices in C's Data, while that is in the first-level
-	// cache. Warm, if not nil, has the layout of C, and is prefetched for it.
+	// cache. Warm has the matrices that it will touch, with the shape and the stride of C, which are prefetched for it.
 	Then   Finisher
-	Warm   []float32
+	Warm   []Matrix
 	origin int // the index of the block's first element
 }
+
+// A Term is a second product, of a depth from 1 to MaxTermDepth. Its operands are packed behind the first one's, so it
+// costs only its multiplications. Its A is not transposed, its B is in float32, and the first product is not empty.
+type Term struct{ A, B Matrix }
+
+// MaxTermDepth bounds the columns of a [Term]'s A.
+const MaxTermDepth = 64
 
 // from returns the epilogue of the block of C that starts at (i, j).
 func (e Epilogue) from(i, j, stride int) Epilogue {
@@ -37,9 +46,6 @@ func (e Epilogue) from(i, j, stride int) Epilogue {
 	}
 	if e.MaskBF16 != nil {
 		e.MaskBF16 = e.MaskBF16[i*stride+j:]
-	}
-	if e.Warm != nil {
-		e.Warm = e.Warm[i*stride+j:]
 	}
 	e.origin += i*stride + j
 	return e
@@ -64,7 +70,7 @@ const (
 
 func (t *Team) matMul(c, a, b Matrix, e Epilogue, how method) {
 	checkProduct(&c, &a, &b, &e)
-	if c.BF16 != nil || a.BF16 != nil || b.packed || e.MaskBF16 != nil {
+	if c.BF16 != nil || a.BF16 != nil || e.Term != nil && e.Term.A.BF16 != nil || b.packed || e.MaskBF16 != nil {
 		checkStoredBF16(&c, &a, &e, how == paired)
 	}
 	if c.Rows == 0 || c.Cols == 0 {
@@ -94,6 +100,11 @@ func checkProduct(c, a, b *Matrix, e *Epilogue) {
 	}
 	if c.Transposed {
 		panic("kernel: the result of a product is a transposed view")
+	}
+	if t := e.Term; t != nil {
+		if checkProduct(c, &t.A, &t.B, &Epilogue{}); t.A.Cols > MaxTermDepth || t.A.Cols*a.Cols == 0 || t.B.BF16 != nil || b.packed {
+			panic("kernel: this product cannot have this term")
+		}
 	}
 	if e.Bias != nil && len(e.Bias) < c.Cols {
 		panic(fmt.Sprintf("kernel: %d biases for %d columns", len(e.Bias), c.Cols))

@@ -287,3 +287,27 @@ func TestColumnSums(t *testing.T) {
 		})
 	}
 }
+
+func TestATermIsAddedToTheProduct(t *testing.T) {
+	team := newTeam(t, 3)
+	eachSet(func() {
+		for seed := range trials(40) {
+			r := seeded(seed)
+			m, n, k := 1+r.IntN(300), 1+r.IntN(200), 1+r.IntN([]int{100, 1700}[seed%8/7])
+			rank := 1 + r.IntN(MaxTermDepth)
+			a, b := randomMatrix(r, m, k, seed%3 == 0), randomMatrix(r, k, n, r.IntN(2) == 0)
+			term := Term{randomMatrix(r, m, rank, false), randomMatrix(r, rank, n, r.IntN(2) == 0)}
+			for _, multiply := range []func(c, a, b Matrix, e Epilogue){team.MatMul, team.MatMulFast, team.MatMulBF16} {
+				got, want := Dense(Floats(m*n), m, n), Dense(Floats(m*n), m, n)
+				multiply(got, a, b, Epilogue{Term: &term})
+				multiply(want, a, b, Epilogue{})
+				multiply(want, term.A, term.B, Epilogue{Accumulate: true})
+				for i, v := range want.Data {
+					if !near(got.Data[i], float64(v), 1e-3) {
+						t.Fatalf("seed %d on %s: element %d is %g, want %g", seed, Name(), i, got.Data[i], v)
+					}
+				}
+			}
+		}
+	})
+}

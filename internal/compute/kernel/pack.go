@@ -12,17 +12,23 @@ func inPlace(b *Matrix) panelView {
 	return panelView{data: b.Data, panel: active.tileCols, step: b.Stride}
 }
 
-// packA copies a to s.a, row by row, and returns the copy.
-func (s *scratch) packA(a *Matrix) Matrix {
-	stride := spread(a.Cols)
+// The functions that pack an operand also take more, which is the same operand of a [Term], or has no rows. They put
+// that behind it along k.
+
+// packA copies a to s.a, row by row, with room for so many further values in each, and returns the copy.
+func (s *scratch) packA(a, more *Matrix, room int) Matrix {
+	stride := spread(a.Cols + more.Cols + room)
+	dst := grow(&s.a, a.Rows*stride)
 	if a.Transposed {
-		Transpose(s.a, a.Data, stride, a.Stride, a.Cols, a.Rows)
-	} else {
-		for i := range a.Rows {
-			copy(s.a[i*stride:], a.Data[i*a.Stride:][:a.Cols])
-		}
+		Transpose(dst, a.Data, stride, a.Stride, a.Cols, a.Rows)
 	}
-	return Matrix{Data: s.a, Rows: a.Rows, Cols: a.Cols, Stride: stride}
+	for i := 0; i < a.Rows && !a.Transposed; i++ {
+		copy(dst[i*stride:], a.Data[i*a.Stride:][:a.Cols])
+	}
+	for i := range more.Rows {
+		copy(dst[i*stride+a.Cols:], more.Data[i*more.Stride:][:more.Cols])
+	}
+	return Matrix{Data: dst, Rows: a.Rows, Cols: a.Cols + more.Cols, Stride: stride}
 }
 
 // spread returns a stride for rows of n values. An odd number of cache lines spreads them over the cache's sets.
@@ -30,26 +36,37 @@ func spread(n int) int { return (ceilDiv(n, line) | 1) * line }
 
 // packB copies b to s.b, panel by panel. The columns that the last panel lacks
 // are left as they were.
-func (s *scratch) packB(b *Matrix) panelView {
+func (s *scratch) packB(b, more *Matrix) panelView {
 	width := active.tileCols
-	size := width * b.Rows
-	dst := s.b[:ceilDiv(b.Cols, width)*size]
+	size := width * (b.Rows + more.Rows)
+	dst := grow(&s.b, ceilDiv(b.Cols, width)*size)
+	if packPanels(dst, size, b); more.Rows > 0 {
+		packPanels(dst[width*b.Rows:], size, more)
+	}
+	return panelView{data: dst, panel: size, step: width}
+}
+
+// packPanels copies a block of B to panels that are size apart.
+func packPanels(dst []float32, size int, b *Matrix) {
+	width := active.tileCols
 	if b.Transposed {
 		for j := 0; j < b.Cols; j += width {
-			Transpose(dst[j*b.Rows:], b.Data[j*b.Stride:], width, b.Stride, min(width, b.Cols-j), b.Rows)
+			Transpose(dst[j/width*size:], b.Data[j*b.Stride:], width, b.Stride, min(width, b.Cols-j), b.Rows)
 		}
-		return panelView{data: dst, panel: size, step: width}
+		return
 	}
-	whole := b.Cols / width
-	if whole > 0 {
-		active.panels(dst, b.Data, b.Stride, b.Rows, whole)
+	whole, together := b.Cols/width, 1
+	if size == width*b.Rows { // the routine leaves no gaps between panels
+		together = max(whole, 1)
+	}
+	for p := 0; p < whole; p += together {
+		active.panels(dst[p*size:], b.Data[p*width:], b.Stride, b.Rows, together)
 	}
 	if j := whole * width; j < b.Cols {
 		for k := range b.Rows {
 			copy(dst[whole*size+k*width:], b.Data[k*b.Stride+j:k*b.Stride+b.Cols])
 		}
 	}
-	return panelView{data: dst, panel: size, step: width}
 }
 
 // Transpose writes the transpose of src, which is rows×cols and not empty, to dst.

@@ -8,7 +8,7 @@ const turnedRows = 512
 
 func worthTurning(a, b *Matrix, e *Epilogue) bool {
 	return a.Transposed && 8*b.Cols <= 3*active.tileCols && a.Rows >= active.tileCols && a.Cols >= 32 &&
-		b.BF16 == nil && e.Bias == nil && e.Mask == nil && e.Then == nil
+		b.BF16 == nil && e.Term == nil && e.Bias == nil && e.Mask == nil && e.Then == nil
 }
 
 // compute does a product that is not empty, on the calling thread.

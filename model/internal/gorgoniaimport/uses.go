@@ -30,9 +30,11 @@ func HasFloat64(g *gorgonia.ExprGraph) bool {
 	})
 }
 
-// HasOwnOps reports whether g has an operation that is not one of Gyre's.
+// HasOwnOps reports whether g has an operation that is not one of Gyre's. A constant is none.
 func HasOwnOps(g *gorgonia.ExprGraph) bool {
-	return slices.ContainsFunc(g.AllNodes(), func(n *gorgonia.Node) bool { return n.Op() != nil && ops.Of(n) == nil })
+	return slices.ContainsFunc(g.AllNodes(), func(n *gorgonia.Node) bool {
+		return n.Op() != nil && ops.Of(n) == nil && kind(n) != "constantScalar"
+	})
 }
 
 func symbol(n *gorgonia.Node) string {

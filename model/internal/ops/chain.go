@@ -116,6 +116,7 @@ type chainTask struct {
 	size, run int // of a result, and the most of a run
 	// If staged has memory, each run of the product must be copied from there to its slot.
 	staged operand
+	warm   []kernel.Matrix
 }
 
 type boundStep struct {
@@ -171,19 +172,20 @@ func (t *chainTask) afterProduct(product MatMul, step Step, out, in []Tensor) {
 	if step.Out.Kind == TemporaryRef { // it borrows the memory of the first result
 		target, t.staged = 0, operandOf(out[0], t.bind(step.Out, 0, out, in).slot)
 	}
-	// The product has time to prefetch one more tensor. An input would stall the steps, so it comes before a result.
-	var warm []float32
-	for i, result := range out {
-		if i != target && result.Type == Float32 {
-			warm = result.F32()
-		}
-	}
+	// An input would stall the steps, so it is prefetched before a result.
+	t.warm = t.warm[:0]
 	for _, x := range in[len(step.In):] {
-		if x.Len == t.size && x.Type == Float32 {
-			warm = x.F32()
+		if x.Len == t.size {
+			t.warm = append(t.warm, x.Matrix(product.M, product.N, false))
 		}
 	}
-	product.multiply(t.f, out[target], in[:len(step.In)], t, warm)
+	for i, result := range out {
+		if i != target {
+			t.warm = append(t.warm, result.Matrix(product.M, product.N, false))
+		}
+	}
+	product.multiply(t.f, out[target], in[:len(step.In)], t, t.warm)
+	clear(t.warm)
 }
 
 // Finish implements kernel.Finisher.

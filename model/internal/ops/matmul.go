@@ -19,6 +19,9 @@ type MatMul struct {
 	Store bool
 	// Packed says that the second operand is a weight, of which the back end may have a packed copy.
 	Packed bool
+	// Rank, unless it is zero, adds the product of two further inputs, of M×Rank and Rank×N values. A pass sets it.
+	Rank      int
+	TransRank bool // the second of those is stored transposed
 }
 
 // Shape implements Shaped.
@@ -35,14 +38,26 @@ func (o MatMul) Run(f *Frame, out, in []Tensor) error {
 	return nil
 }
 
-// multiply is Run with the rest of a [Chain], which may be nil, and a tensor to prefetch for that.
-func (o MatMul) multiply(f *Frame, out Tensor, in []Tensor, then kernel.Finisher, warm []float32) {
+// multiply is Run with the rest of a [Chain], which may be nil, and the tensors to prefetch for that.
+func (o MatMul) multiply(f *Frame, out Tensor, in []Tensor, then kernel.Finisher, warm []kernel.Matrix) {
 	e := o.forMatMul(in, 0)
 	e.Accumulate, e.Then, e.Warm = o.Store && f.Accumulate, then, warm
 	if o.Bias {
 		e.Bias = in[2].F32()
 	}
+	if low := in[min(o.firstOfRank(), len(in)):]; o.Rank > 0 {
+		e.Term = taskOf[kernel.Term](f)
+		*e.Term = kernel.Term{A: low[0].Matrix(o.M, o.Rank, false), B: low[1].Matrix(o.Rank, o.N, o.TransRank)}
+	}
 	f.matMul(f.Threads, out.Matrix(o.M, o.N, false), in[0].Matrix(o.M, o.K, o.TransA), o.right(f, in[1]), e)
+}
+
+// firstOfRank returns the index of the first input that Rank adds.
+func (o MatMul) firstOfRank() int {
+	if o.Bias {
+		return 3
+	}
+	return 2
 }
 
 // right returns the second operand, or its packed copy.
@@ -71,7 +86,9 @@ func ProductsOf(o Op) []MatMul {
 }
 
 // ReadsBF16 implements Mixed.
-func (o MatMul) ReadsBF16(input int) bool { return input != 2 || !o.Bias }
+func (o MatMul) ReadsBF16(input int) bool {
+	return (input != 2 || !o.Bias) && (o.Rank == 0 || input != o.firstOfRank()+1)
+}
 
 // WritesBF16 implements Mixed.
 func (o MatMul) WritesBF16(int) bool { return !o.Store }

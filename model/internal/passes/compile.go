@@ -11,6 +11,7 @@
 //	Recompute       Graph                   activation checkpointing
 //	SparseGradients Graph                   a large table's gradient as the rows that were looked up
 //	ShardTables     Graph                   lookups in a table that is sharded by rows as exchanges
+//	FuseLowRank     Graph                   an adapter's second product into that by the frozen weight
 //	Schedule        Graph → Program         an order, with stores and the gradients' collectives
 //	PackWeights     Program                 bf16 products read packed copies of the weights
 //	FuseLoss        Program                 the last product with its cross-entropy, and their gradients
@@ -61,6 +62,7 @@ func Compile(g *ir.Graph, l *ir.Layout, o Options) (*ir.Plan, error) {
 	if err := ShardTables(g, l); err != nil {
 		return nil, err
 	}
+	FuseLowRank(g)
 	p, err := Schedule(g, l, o.Training)
 	if err != nil {
 		return nil, err
