@@ -21,6 +21,10 @@ type (
 	Item = predict.Item
 	// Sampling says how a language model goes on from a prompt.
 	Sampling = predict.Sampling
+	// A Prompt is the text, the messages or the tokens that a language model goes on from.
+	Prompt = predict.Prompt
+	// A Completion is what a language model adds to a prompt, or a piece of that.
+	Completion = predict.Completion
 	// An Importance says how much trees make of one input.
 	Importance = predict.Importance
 	// An Evaluation says how well a model does on some rows.
@@ -28,6 +32,9 @@ type (
 	// EvaluateOptions are those of [predict.Predictor.Evaluate].
 	EvaluateOptions = predict.EvaluateOptions
 )
+
+// AllTokens is the TopK of a [Sampling] that leaves out no token.
+const AllTokens = predict.AllTokens
 
 // Open is [predict.Open]. It does not need [Main]. A program that never trains is half the size if it imports only that
 // package.

@@ -1,32 +1,53 @@
 package predict
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"iter"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/base/fault"
-	"github.com/gyre/gyre/internal/compute/rng"
 	"github.com/gyre/gyre/internal/trainer"
 )
 
-// Sampling says how a language model goes on from a prompt.
-type Sampling struct {
-	// Tokens is the most to add. 0 means 200.
-	Tokens int
-	// Temperature divides the logits. 0 means 1.
-	Temperature float64
-	// TopK, unless it is 0, draws only from so many of the likeliest tokens. With 1 there is no chance in it.
-	TopK int
-	Seed uint64
+// A Prompt is what a language model goes on from. Set at most one field.
+type Prompt struct {
+	// Text is continued. It gets the special tokens that the tokenizer adds, such as BOS.
+	Text string `json:"text,omitempty"`
+	// Messages are answered, through the model's chat template.
+	Messages []data.Message `json:"messages,omitempty"`
+	// Tokens are taken as they are.
+	Tokens []int `json:"tokens,omitempty"`
 }
 
-const defaultTokens = 200
+// A Finish says why a text ended.
+type Finish string
+
+const (
+	// FinishStop is for a stop token or a stop sequence.
+	FinishStop Finish = "stop"
+	// FinishLength is for [Sampling].Tokens.
+	FinishLength Finish = "length"
+)
+
+// A Completion is what a language model adds to a prompt, or a piece of that.
+type Completion struct {
+	// Text is valid UTF-8. It has neither the stop token nor the stop sequence.
+	Text string `json:"text"`
+	// Tokens are all that were drawn, those that stopped the text included.
+	Tokens []int `json:"tokens"`
+	// PromptTokens is the length of the prompt.
+	PromptTokens int `json:"prompt_tokens"`
+	// Finish is "" in every piece but the last.
+	Finish Finish `json:"finish_reason"`
+}
+
+// ErrBusy means that a predictor has too many generations waiting. A later call may succeed.
+var ErrBusy = errors.New("too many requests are waiting for the model; try again")
+
+var errNoLanguageModel = fault.Inputf("only a language model can generate; for this one, use predict")
 
 // Generates reports whether the model is a language model.
 func (p *Predictor) Generates() bool {
@@ -34,77 +55,93 @@ func (p *Predictor) Generates() bool {
 	return can && p.schema.Vocabulary() > 0
 }
 
-// Generate yields the text that follows a prompt, a token at a time, until the end of a text. A piece may
-// end within a character. The model sees as much of the end as its context holds. An error ends the sequence.
+// Chats reports whether the model is a language model with a chat template.
+func (p *Predictor) Chats() bool { return p.Generates() && p.schema.HasChat() }
+
+// Context returns the most tokens that a language model sees, and 0 for any other model.
+func (p *Predictor) Context() int {
+	if !p.Generates() {
+		return 0
+	}
+	return p.model.(trainer.LanguageModel).Context()
+}
+
+// Encode returns a prompt's tokens. An empty prompt is the end-of-text token.
+func (p *Predictor) Encode(prompt Prompt) (ids []int, err error) {
+	switch hasText, hasTokens := prompt.Text != "", len(prompt.Tokens) > 0; {
+	case !p.Generates():
+		return nil, errNoLanguageModel
+	case hasText && hasTokens || prompt.Messages != nil && (hasText || hasTokens):
+		return nil, fault.Inputf("a prompt has text, messages or tokens, and not several of them")
+	case prompt.Messages != nil && !p.Chats():
+		return nil, fault.Inputf("the model has no chat template, so it can only continue a text; " +
+			"give it a plain prompt, use its instruction-tuned version, or fine-tune it with --chat-template")
+	case prompt.Messages != nil:
+		ids, err = p.schema.EncodeChat(prompt.Messages)
+	case hasTokens:
+		ids = slices.Clone(prompt.Tokens)
+	default:
+		ids, err = p.schema.EncodePrompt(prompt.Text)
+	}
+	for _, id := range ids {
+		if size := p.schema.Vocabulary(); id < 0 || id >= size {
+			return nil, fault.Inputf("%d is not a token: the vocabulary has those from 0 to %d", id, size-1)
+		}
+	}
+	if err != nil || len(ids) > 0 {
+		return ids, err
+	} else if end, has := p.schema.EndOfText(); has {
+		return []int{end}, nil
+	}
+	return nil, fault.Inputf("this model needs a prompt to go on from (--prompt)")
+}
+
+// Stream yields a piece for each token that follows a prompt. A piece's Text may be empty, since the start of a
+// character or of a stop sequence is held back. The model sees as much of the end as its context holds. An error ends
+// the sequence.
+//
+// Concurrent calls are batched together, which does not change their results. The model does not wait for a slow
+// reader, and stops when the reader does.
+func (p *Predictor) Stream(ctx context.Context, prompt Prompt, s Sampling) iter.Seq2[Completion, error] {
+	return func(yield func(Completion, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		g, err := p.newGeneration(ctx, prompt, s)
+		if err == nil {
+			err = p.batcher.add(g)
+		}
+		for err == nil {
+			var piece Completion
+			if piece, err = g.next(); err == nil && (!yield(piece, nil) || piece.Finish != "") {
+				return
+			}
+		}
+		yield(Completion{}, err)
+	}
+}
+
+// Complete returns the pieces of [Predictor.Stream] as one.
+func (p *Predictor) Complete(ctx context.Context, prompt Prompt, s Sampling) (whole Completion, _ error) {
+	var text strings.Builder
+	for piece, err := range p.Stream(ctx, prompt, s) {
+		if err != nil {
+			return Completion{}, err
+		}
+		text.WriteString(piece.Text)
+		whole = Completion{text.String(), append(whole.Tokens, piece.Tokens...), piece.PromptTokens, piece.Finish}
+	}
+	return whole, nil
+}
+
+// Generate is [Predictor.Stream] from text to text.
 func (p *Predictor) Generate(ctx context.Context, prompt string, s Sampling) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		if err := p.generate(ctx, prompt, s, func(piece string) bool { return yield(piece, nil) }); err != nil {
-			yield("", err)
+		for piece, err := range p.Stream(ctx, Prompt{Text: prompt}, s) {
+			if !yield(piece.Text, err) {
+				return
+			}
 		}
 	}
-}
-
-func (p *Predictor) generate(ctx context.Context, prompt string, s Sampling, yield func(string) bool) error {
-	if !p.Generates() {
-		return fault.Inputf("only a language model can generate; for this one, use predict")
-	} else if s.Tokens < 0 || s.TopK < 0 || !(s.Temperature >= 0) || math.IsInf(s.Temperature, 0) {
-		return fault.Inputf("the tokens, the temperature and top-k must be finite, and not negative")
-	}
-	schema := p.schema
-	ids, err := schema.Encode(prompt)
-	end, hasEnd := schema.EndOfText()
-	switch {
-	case err != nil:
-		return err
-	case len(ids) == 0 && hasEnd:
-		ids = []int{end}
-	case len(ids) == 0:
-		return fault.Inputf("this model needs a prompt to go on from (--prompt)")
-	}
-	m, err := p.model.(trainer.LanguageModel).NewDecoder()
-	if err != nil {
-		return err
-	}
-	defer m.Close()
-	r := rand.New(&rng.Source{Key: rng.Key(s.Seed).Named("generate")})
-	for range cmp.Or(s.Tokens, defaultTokens) {
-		ids = ids[max(len(ids)-schema.Inputs(), 0):]
-		sequence := make([]float32, len(ids))
-		for i, id := range ids {
-			sequence[i] = float32(id)
-		}
-		logits, err := m.Next(sequence)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return err
-		} else if !finite(logits) {
-			return fault.Input(errOutput)
-		}
-		// How a token is spelled may depend on whether any comes before it.
-		last := ids[len(ids)-1:]
-		ids = append(ids, s.draw(logits, r))
-		if hasEnd && ids[len(ids)-1] == end || !yield(schema.Decode(ids[len(ids)-2:])[len(schema.Decode(last)):]) {
-			break
-		}
-	}
-	return nil
-}
-
-func (s Sampling) draw(logits []float32, r *rand.Rand) int {
-	order := make([]int, len(logits))
-	for i := range order {
-		order[i] = i
-	}
-	if s.TopK > 0 && s.TopK < len(order) {
-		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(logits[b], logits[a]) })
-		order = order[:s.TopK]
-	}
-	top, sum, below := slices.Max(logits), 0.0, make([]float64, len(order))
-	for i, id := range order {
-		sum += math.Exp(float64(logits[id]-top) / cmp.Or(s.Temperature, 1))
-		below[i] = sum
-	}
-	i, _ := slices.BinarySearch(below, (1-r.Float64())*sum)
-	return order[i]
 }
 
 // predictTokens gives the likeliest token after each row, which ends at its first negative value.

@@ -39,6 +39,10 @@ func Open(ctx context.Context, path string) (*Predictor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	if p.Generates() {
+		p.batcher = &batcher{newDecoder: m.(trainer.LanguageModel).NewDecoder}
+		p.generationConfig = d.Origin.Files[generationConfigFile]
+	}
 	return p, nil
 }
 

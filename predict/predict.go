@@ -35,6 +35,9 @@ type Predictor struct {
 	items   *catalogue // nil unless the model retrieves
 	options Options
 
+	batcher          *batcher // nil unless the model generates
+	generationConfig string
+
 	instances *sync.Pool
 }
 
@@ -88,8 +91,13 @@ func (p *Predictor) UsePrecision(precision string) error {
 	return nil
 }
 
-// Close releases the model's memory.
-func (p *Predictor) Close() { p.model.Close() }
+// Close releases the model's memory. Generations that are under way end with an error.
+func (p *Predictor) Close() {
+	if p.batcher != nil {
+		p.batcher.close()
+	}
+	p.model.Close()
+}
 
 // Features returns the names of the columns that the model reads.
 func (p *Predictor) Features() []string { return p.schema.Features() }

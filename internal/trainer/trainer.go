@@ -167,6 +167,8 @@ type MixedPrecision interface {
 type LanguageModel interface {
 	// Next returns the logits of the token that follows a sequence.
 	Next(sequence []float32) ([]float32, error)
+	// Context returns the most tokens that it sees.
+	Context() int
 	// NewDecoder returns a copy that uses all cores, for one caller to generate with and then close.
 	NewDecoder() (*model.Model, error)
 }

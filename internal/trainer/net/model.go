@@ -16,6 +16,7 @@ import (
 type pool struct {
 	weights   *model.Weights
 	outputs   int
+	context   int
 	named     map[string]int
 	packing   *packing // nil unless the network has integer inputs
 	gpu       bool
@@ -41,7 +42,7 @@ func newPool(c model.Config, check, read func([]checkpoint.Tensor) error) (*pool
 	}
 	p := &pool{weights: weights, busy: make(chan struct{}, runtime.GOMAXPROCS(0))}
 	return p, p.with(func(m *model.Model) error {
-		p.outputs, p.named = m.Outputs(), m.NamedOutputs()
+		p.outputs, p.context, p.named = m.Outputs(), m.Context(), m.NamedOutputs()
 		return nil
 	})
 }
@@ -100,6 +101,8 @@ func (p *pool) Next(sequence []float32) (logits []float32, err error) {
 	})
 	return logits, err
 }
+
+func (p *pool) Context() int { return p.context }
 
 func (p *pool) NewDecoder() (*model.Model, error) { return p.newCopy(runtime.GOMAXPROCS(0)) }
 
