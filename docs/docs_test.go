@@ -32,6 +32,9 @@ var elsewhere = map[string][2]string{
 	"gyre train -f examples/fashion/job.yaml": {"heavy_test.go", "examples/fashion/job.yaml"},
 }
 
+// needsTheHub is the page whose commands a heavy test runs.
+const needsTheHub = "docs/finetuning.md"
+
 // everyHelp prints that of each command, at any depth.
 const everyHelp = `walk() { gyre $1 --help; for c in $(gyre $1 --help | sed -n '/ [Cc]ommands:$/,/^$/s/^  \([a-z]*\) .*/\1/p'); do
 	[ $c = help -o $c = completion ] || (walk "$1 $c"); done; }; walk ""`
@@ -120,7 +123,9 @@ func TestCommandsRun(t *testing.T) {
 	for _, page := range pages(t) {
 		for line := range strings.Lines(strings.Join(blocks(t, page, "sh"), "")) {
 			line = strings.TrimSpace(line)
-			if strings.Contains(read(t, "internal/testing/clustertest/manual_linux_test.go"),
+			if page == needsTheHub {
+				continue
+			} else if strings.Contains(read(t, "internal/testing/clustertest/manual_linux_test.go"),
 				`, "`+filepath.Base(page)+`")`) && page != "docs/clusters.md" {
 				continue // that test runs all of the page's commands
 			}
