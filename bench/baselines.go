@@ -31,12 +31,15 @@ func script(dir, name string) string {
 // baselines are the Python environments that `gyre bench install` creates. Their scripts are in the folder peers.
 type baselines struct {
 	scratch string
-	// prefixes has the folder of each installed environment. The OpenBLAS one has every baseline but Ray Serve and
-	// CatBoost.
+	// prefixes has the folder of each installed environment. The OpenBLAS one has every baseline but Ray Serve,
+	// CatBoost and Transformers.
 	prefixes map[string]string
 }
 
-const openBLAS, mkl, onCUDA, forServing, forCatBoost = "OpenBLAS", "MKL", "CUDA", "Ray Serve", "CatBoost"
+const (
+	openBLAS, mkl, onCUDA                    = "OpenBLAS", "MKL", "CUDA"
+	forServing, forCatBoost, forTransformers = "Ray Serve", "CatBoost", "Transformers"
+)
 
 func baselinesFolder() string {
 	return cmp.Or(os.Getenv("GYRE_PEERS"), filepath.Join(os.TempDir(), "gyre-peers"))
@@ -46,6 +49,7 @@ func findBaselines(ctx context.Context, scratch string) (*baselines, error) {
 	p := &baselines{scratch, map[string]string{}}
 	for blas, suffix := range map[string]string{
 		openBLAS: "", mkl: "-mkl", onCUDA: "-cuda", forServing: "-serve", forCatBoost: "-catboost",
+		forTransformers: "-transformers",
 	} {
 		prefix := baselinesFolder() + suffix
 		if _, err := os.Stat(filepath.Join(prefix, "installed")); err == nil {
@@ -83,7 +87,7 @@ func (p *baselines) command(ctx context.Context, blas string, args ...string) *e
 }
 
 // Install installs the baselines with micromamba: PyTorch on OpenBLAS with all the others, on MKL and, if there is a
-// GPU, on CUDA. Ray Serve and CatBoost get environments of their own.
+// GPU, on CUDA. Ray Serve, CatBoost and Transformers get environments of their own.
 func Install(ctx context.Context, out io.Writer) error {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		return fmt.Errorf("the baselines are installed with micromamba: %w", err)
@@ -93,7 +97,7 @@ func Install(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	builds := []string{"openblas", "mkl", "serve", "catboost"}
+	builds := []string{"openblas", "mkl", "serve", "catboost", "transformers"}
 	if found, _ := gpus.Find(); found != nil {
 		builds = append(builds, "cuda")
 	}

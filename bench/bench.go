@@ -27,6 +27,8 @@ type Options struct {
 	// Shrink divides the work, to smoke-test the harness. The targets then mean nothing.
 	Shrink      int
 	NoBaselines bool
+	// NoCompile keeps torch.compile, which can take minutes, out of the baselines' tuning.
+	NoCompile bool
 	// Seed seeds the random faults of the soak test.
 	Seed int
 	// Tables is a folder of CSV files for the "tables" benchmark, each with its label in the last column.
@@ -55,6 +57,7 @@ type bench struct {
 // What a benchmark needs, and whether it can run on a cluster.
 const (
 	needsBaselines = 1 << iota
+	needsTransformers
 	needsLinux
 	onCluster
 )
@@ -75,6 +78,10 @@ var benchmarks = []benchmark{
 	{"embedding", 0, (*bench).embedding},
 	{"clicks", needsBaselines | needsLinux, (*bench).clickLogs},
 	{"bf16", needsLinux, (*bench).bf16},
+	{"lora", needsTransformers, func(b *bench, ctx context.Context) error { return b.fineTune(ctx, loRA) }},
+	{"distilbert", needsTransformers, func(b *bench, ctx context.Context) error { return b.fineTune(ctx, distilBERT) }},
+	{"resnet50", needsTransformers, func(b *bench, ctx context.Context) error { return b.fineTune(ctx, resNet50) }},
+	{"generate", needsTransformers, (*bench).generate},
 	{"gorgonia", 0, (*bench).gorgonia},
 	{"gpu", needsLinux, (*bench).gpu},
 	{"allreduce", onCluster, (*bench).allreduce},
@@ -124,6 +131,8 @@ func (b *bench) runBenchmark(ctx context.Context, p benchmark) error {
 		return unavailableError("Linux is needed")
 	case p.flags&needsBaselines != 0 && b.baselines == nil:
 		return unavailableError("the baselines are needed, which `gyre bench install` installs")
+	case p.flags&needsTransformers != 0 && (b.baselines == nil || b.baselines.prefixes[forTransformers] == ""):
+		return unavailableError("Transformers is needed, which `gyre bench install` installs")
 	}
 	return p.measure(b, ctx)
 }

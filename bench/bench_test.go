@@ -66,9 +66,12 @@ var slow = []string{
 	"clicks",
 }
 
+// onPublishedModels are the benchmarks that download a model, which only the tag heavy does.
+var onPublishedModels = []string{"lora", "distilbert", "resnet50", "generate"}
+
 func TestHarness(t *testing.T) {
 	r := try(t, slices.DeleteFunc(Names(), func(benchmark string) bool {
-		return slices.Contains(slow, benchmark) || benchmark == "gpu"
+		return slices.Contains(slow, benchmark) || slices.Contains(onPublishedModels, benchmark) || benchmark == "gpu"
 	})...)
 	// Unlike a time, this does not depend on the machine.
 	sent := r.Rows[slices.IndexFunc(r.Rows, func(row Row) bool {

@@ -24,7 +24,11 @@ type event struct {
 	// FirstStep is when a baseline finished its first step, in Unix seconds.
 	FirstStep float64 `json:"first_step"`
 	Hash      string  `json:"weights_sha256"`
-	Workers   []struct {
+	// Way is how Transformers was run. TokensPerRow is the mean length of its timed rows, and Text what it generated.
+	Way          string  `json:"way"`
+	TokensPerRow float64 `json:"tokens_per_row"`
+	Text         string  `json:"text"`
+	Workers      []struct {
 		PID int `json:"pid"`
 	} `json:"workers"`
 }

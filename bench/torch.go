@@ -66,7 +66,9 @@ func (b *bench) bestTorchFor(ctx context.Context, script string, flags []string)
 			return best, err
 		}
 	}
-	if err := try(torchConfig{script: script, blas: best.blas, compiled: true}); err != nil {
+	if b.NoCompile {
+		return best, nil
+	} else if err := try(torchConfig{script: script, blas: best.blas, compiled: true}); err != nil {
 		b.note("torch.compile failed, perhaps because there is no C++ compiler, so it was not tried.")
 	}
 	return best, ctx.Err()
