@@ -50,7 +50,7 @@ def photos(args: argparse.Namespace) -> Iterator[Example]:
     from PIL import Image
 
     processor = transformers.AutoImageProcessor.from_pretrained(args.model)
-    for path in sorted(Path(args.data).glob("*/*.png"), key=lambda path: int(path.stem)):
+    for path in sorted(Path(args.data).glob("*/*.png")):
         pixels = processor(Image.open(path), return_tensors="pt")["pixel_values"][0]
         yield Example(pixels, torch.tensor([int(path.parent.name)]))
 
