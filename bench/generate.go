@@ -42,7 +42,7 @@ func (b *bench) generate(ctx context.Context) error {
 		return err
 	}
 	gguf := filepath.Join(b.scratch, "model.gguf")
-	export := exec.CommandContext(ctx, b.Gyre, "export", m.url, "--format", "gguf", "--out", gguf)
+	export := exec.CommandContext(ctx, b.Gyre, "export", m.url, "--format", "gguf", "--dtype", "bf16", "--out", gguf)
 	export.Env = environ(b.scratch)
 	if out, err := m.offline(export).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", export, err, out)

@@ -58,7 +58,10 @@ func (t transformersRun) words() string {
 
 // transformers returns the command of a run, on all the cores.
 func (b *bench) transformers(ctx context.Context, t transformersRun, more ...string) *exec.Cmd {
-	environment, env := forTransformers, []string{fmt.Sprint("OMP_NUM_THREADS=", runtime.GOMAXPROCS(0)), "HF_HUB_OFFLINE=1"}
+	environment, env := forTransformers, []string{
+		fmt.Sprint("OMP_NUM_THREADS=", runtime.GOMAXPROCS(0)),
+		"HF_HUB_OFFLINE=1",
+	}
 	if t.onOpenBLAS { // that environment's PyTorch, with the packages that it lacks from the other
 		const packages = "/lib/python3.11/site-packages"
 		environment = openBLAS

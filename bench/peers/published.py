@@ -192,7 +192,7 @@ def generate(args: argparse.Namespace, way: Way) -> Report:
     if COMPILED in way:
         options["compile_config"] = transformers.CompileConfig(mode="default")
         options["compile_config"]._compile_all_devices = True
-    with torch.inference_mode():
+    with torch.inference_mode(COMPILED not in way):
         for count in (4, tokens):  # the first warms up
             if "past_key_values" in options:
                 options["past_key_values"].reset()
