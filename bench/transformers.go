@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gyre/gyre/internal/hf"
@@ -103,7 +104,7 @@ func (b *bench) bestTransformers(
 		try(openBLAS, t)
 	}
 	if t := best; tryCompiling && !b.NoCompile {
-		t.compiled = true
+		t.way, t.compiled = strings.Replace(t.way, "dynamic cache", "static cache", 1), true // only that compiles
 		try("torch.compile", t)
 	}
 	return best, ctx.Err()

@@ -187,7 +187,7 @@ def generate(args: argparse.Namespace, way: Way) -> Report:
     prompts = tokenizer(Path(args.data).read_text().splitlines()[: args.batch], padding=True, return_tensors="pt")
     tokens = max(args.tokens // 4, 2) if args.trial else args.tokens
     options: dict[str, Any] = {"do_sample": False, "eos_token_id": None}
-    if "static cache" in way or COMPILED in way:
+    if "static cache" in way:
         options["past_key_values"] = transformers.StaticCache(model.config, prompts.input_ids.shape[1] + args.tokens)
     if COMPILED in way:
         options["compile_config"] = transformers.CompileConfig(mode="default")
