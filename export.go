@@ -14,8 +14,8 @@ type (
 )
 
 // Export writes a trained model in another program's format. The path is a checkpoint or a run's folder, of which it
-// takes the checkpoint that [Open] would. If the format cannot hold the model, nothing is written and the error names
-// the column or the operation. It does not need [Main].
+// takes the checkpoint that [Open] would, or a published model or adapter. If the format cannot hold the model, nothing
+// is written and the error names the column, the operation or the setting. It does not need [Main].
 func Export(ctx context.Context, path string, options ExportOptions) (*Exported, error) {
 	return export.Write(ctx, path, options)
 }

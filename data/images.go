@@ -52,3 +52,12 @@ func (s *Schema) ImagePreprocessing() *ImagePreprocessing {
 	p := *s.stored.Images.Preprocessing
 	return &p
 }
+
+// ImageScaling returns each channel's centre and scale, or nil unless the rows are images. An intensity from 0 to 255 is
+// encoded as its distance from the centre over the scale, or as 0 if the scale is 0.
+func (s *Schema) ImageScaling() (centres, scales []float64) {
+	for i := 0; s.stored.Images != nil && i < len(s.stored.Features); i++ {
+		centres, scales = append(centres, s.stored.Features[i].Center), append(scales, s.stored.Features[i].Scale)
+	}
+	return centres, scales
+}

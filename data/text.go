@@ -2,6 +2,7 @@ package data
 
 import (
 	"context"
+	"maps"
 
 	"github.com/gyre/gyre/data/internal/text"
 	"github.com/gyre/gyre/internal/base/fault"
@@ -131,6 +132,22 @@ func (s *Schema) ChatTemplate() string {
 		return ""
 	}
 	return s.text.Chat.Template
+}
+
+// ToolTemplate returns the source of the template for conversations that have tools, or "" if they share the other.
+func (s *Schema) ToolTemplate() string {
+	if s.text == nil {
+		return ""
+	}
+	return s.text.Chat.ToolTemplate
+}
+
+// SpecialTokens returns the text of those that a language model's tokenizer names, by keys such as "bos_token".
+func (s *Schema) SpecialTokens() map[string]string {
+	if s.text == nil {
+		return nil
+	}
+	return maps.Clone(s.text.Chat.Tokens)
 }
 
 // EncodeChat returns the tokens of a conversation under the chat template, up to where the next answer begins.

@@ -46,6 +46,8 @@ type Network struct {
 	Build func(outputs int, shape []int) Layer
 	// Loss, if it is set, is what a declared job trains on.
 	Loss Cost
+
+	settings []setting
 }
 
 var registry = struct {

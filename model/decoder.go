@@ -95,7 +95,7 @@ func (f decoderFamily) configure(o Options) (Network, error) {
 		preNorm("post_attention_layernorm", norm, "mlp", d.feedForward(), o.Dropout),
 	)
 	needs := Needs{Context: d.context, Vocabulary: d.vocabulary, Heads: d.heads, Examples: true, Documents: true}
-	return Network{Needs: needs, Build: func(outputs int, _ []int) Layer {
+	return Network{Needs: needs, settings: d.settings(), Build: func(outputs int, _ []int) Layer {
 		body := Sequential(
 			Named("embed_tokens", SparseGradients(false, embedding(outputs, d.width, transformerStd))),
 			Named("layers", blocks(slices.Repeat([]Layer{block}, d.layers))),

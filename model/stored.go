@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -26,26 +27,51 @@ func (s Spec) IsBuiltIn() bool {
 	return s.Arch == "" || builtIn[a.Name].Name != ""
 }
 
+// Settings returns the arguments of Llama or one of its relatives by their names, with the defaults filled in. Each is an
+// int, a float64, a bool or a string. It returns nil for any other network.
+func (s Spec) Settings() (values map[string]any) {
+	n, _ := s.network()
+	if n.settings != nil {
+		values = map[string]any{}
+	}
+	for _, one := range n.settings {
+		values[one.name] = reflect.ValueOf(one.value).Elem().Interface()
+	}
+	return values
+}
+
 // MarshalPlan returns the whole network's inference graph as JSON, with its named inputs and outputs but without its
 // weights. [ParsePlan] reads it in a program that lacks the network's code. If an operation is not one of Gyre's, the
 // error names it.
 func (m *Model) MarshalPlan() ([]byte, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.config.marshalPlan(m.retrace)
+}
+
+// MarshalPlan is [Model.MarshalPlan] for a network whose weights are not allocated.
+func (c Config) MarshalPlan() ([]byte, error) {
+	if err := cmp.Or(c.resolveInputs(), c.check()); err != nil {
+		return nil, err
+	}
+	return c.marshalPlan(c.trace)
+}
+
+func (c *Config) marshalPlan(traceOf func(planKey) (*trace, error)) ([]byte, error) {
 	var p *stored.Plan
 	if err := ops.Guard(func() (err error) {
 		p, err = stored.Capture(func(rows int) (stored.Traced, error) {
-			t, err := m.retrace(planKey{rows: rows, mode: predicting, keepNamed: true})
+			t, err := traceOf(planKey{rows: rows, mode: predicting, keepNamed: true})
 			if err != nil {
 				return stored.Traced{}, err
 			}
 			return stored.Traced{Graph: t.graph, Outputs: t.named}, nil
-		}, m.config.Inputs)
+		}, c.Inputs)
 		return err
 	}); err != nil {
 		return nil, fault.Input(err)
 	}
-	for _, in := range m.config.NamedInputs {
+	for _, in := range c.NamedInputs {
 		p.Inputs = append(p.Inputs, stored.Input(in))
 	}
 	text, err := json.Marshal(p)

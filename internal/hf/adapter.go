@@ -18,6 +18,9 @@ import (
 
 const adapterFile = "adapter_config.json"
 
+// LabelsFile lists the labels of an adapter's head, for which PEFT has no place. Gyre's exports have it.
+const LabelsFile = "labels.json"
+
 // An Adapter is a LoRA adapter that PEFT saved.
 type Adapter struct {
 	model.LoRA
@@ -25,6 +28,8 @@ type Adapter struct {
 	Base string
 	// Whole has the tensors that it holds besides, such as a head's, with no Data and under their parameters' names.
 	Whole []checkpoint.Tensor
+	// Labels has those of [LabelsFile], or is nil.
+	Labels []string
 }
 
 type adapterConfig struct {
@@ -89,7 +94,7 @@ func ReadAdapter(ctx context.Context, weights string) (*Adapter, error) {
 		}
 	}
 	a.Targets = slices.Sorted(maps.Keys(targets))
-	return a, nil
+	return a, decodeFile(ctx, dir, LabelsFile, &a.Labels)
 }
 
 // throughBlock matches a layer's name up to the number of its block.

@@ -107,15 +107,14 @@ func (c Content) size() (n int) {
 	return n
 }
 
-// WriteTo implements [io.WriterTo].
-func (c Content) WriteTo(w io.Writer) (total int64, _ error) {
+// Write writes all the pieces.
+func (c Content) Write(w io.Writer) error {
 	for _, piece := range c {
-		n, err := w.Write(piece)
-		if total += int64(n); err != nil {
-			return total, err
+		if _, err := w.Write(piece); err != nil {
+			return err
 		}
 	}
-	return total, nil
+	return nil
 }
 
 // Encode returns a model's file of at most limit bytes. If the weights do not fit, it returns them apart, for a file of
@@ -167,5 +166,8 @@ func (g *Graph) encode(external string) (model, weights Content) {
 	head := message{}.number(1, irVersion).text(2, "gyre") // ir_version, producer_name
 	head = head.embed(8, message{}.text(1, "").number(2, opset))
 	head = head.embed(8, message{}.text(1, mlDomain).number(2, mlOpset)) // opset_import
+	if g.labels != "" {
+		head = head.embed(14, message{}.text(1, "labels").text(2, g.labels)) // metadata_props
+	}
 	return append(Content{head.begin(7, graph.size())}, graph...), weights
 }

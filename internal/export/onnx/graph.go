@@ -15,6 +15,10 @@ type Graph struct {
 	tensors []tensor
 	taken   map[string]bool // the names of values
 	read    map[value]bool  // by some node
+	// mask is the attention mask of a graph for texts, as float32 of the shape [rows, tokens], and otherwise "".
+	mask value
+	// labels is a JSON list that goes in the model's metadata, or "".
+	labels string
 }
 
 // A Port is an input or an output.
@@ -35,6 +39,9 @@ type matrix struct {
 	value value
 	width int
 	fixed bool
+	// planes, unless it is zero, says that the value has the shape [rows, channels, height, width] for now. Its flat
+	// order is still that of a plan, with the channels last.
+	planes imageSize
 }
 
 // An elementType is a TensorProto.DataType.
@@ -124,6 +131,16 @@ func shaped[T element](g *Graph, values []T, shape ...int) value {
 	t.raw = unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(zero)))
 	g.tensors = append(g.tensors, t)
 	return t.name
+}
+
+// floats returns the values of a float32 initializer, or nil for any other value.
+func (g *Graph) floats(v value) []float32 {
+	for _, t := range g.tensors {
+		if t.name == v && t.element == typeFloat {
+			return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(t.raw))), len(t.raw)/4)
+		}
+	}
+	return nil
 }
 
 func constant[T element](g *Graph, values []T) value { return shaped(g, values, len(values)) }

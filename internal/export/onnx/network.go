@@ -76,8 +76,10 @@ func (g *Graph) network(text []byte, weights []checkpoint.Tensor, x matrix) (mat
 		}
 		switch {
 		case err != nil:
+		case n.Op == "Features" && len(p.Inputs) > 0:
+			out.value = g.words(&p, g.flat(x))
 		case n.Op == "Features":
-			out.value = g.words(&p, x)
+			out.value, out.planes = x.value, x.planes
 		case n.Op == "Parameter":
 			at := slices.IndexFunc(weights, func(t checkpoint.Tensor) bool { return t.Name == n.Name })
 			if at < 0 || len(weights[at].Data) != out.width {
@@ -86,7 +88,15 @@ func (g *Graph) network(text []byte, weights []checkpoint.Tensor, x matrix) (mat
 			out.value = shaped(g, weights[at].Data, 1, out.width)
 		case n.Op == "Constant":
 			out.value, err = g.repeated(n.Values, out)
+		case n.Op == "AddToRows" && g.mask != "" && p.Nodes[n.In[1]].Op == "Gather":
+			first := p.Nodes[n.In[1]]
+			out.value = g.addPositions(in[0], values[first.In[0]], first.Views[0][0].fixed)
+		case takesPlanes(n, in):
+			out.value, out.planes, err = g.onPlanes(n, in)
 		default:
+			for j := range in {
+				in[j] = g.flat(in[j])
+			}
 			out.value, err = g.operation(n, out, in)
 		}
 		if values[i] = out; err != nil {
@@ -95,9 +105,9 @@ func (g *Graph) network(text []byte, weights []checkpoint.Tensor, x matrix) (mat
 	}
 	named := map[string]matrix{}
 	for name, i := range p.Outputs {
-		named[name] = values[i]
+		named[name] = g.flat(values[i])
 	}
-	return values[p.Result], named, nil
+	return g.flat(values[p.Result]), named, nil
 }
 
 // matrix returns the form of a node's result, with no value yet.

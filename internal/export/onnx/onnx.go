@@ -1,8 +1,9 @@
-// Package onnx turns a model of a table into one ONNX graph of standard operators: its preprocessing, its network or
-// its trees, and the step from their outputs to an answer.
+// Package onnx turns a model into one ONNX graph of standard operators. For a table that is its preprocessing, its network
+// or its trees, and the step from their outputs to an answer. For texts and images it is the network.
 package onnx
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -13,8 +14,12 @@ import (
 
 // A Model is what [Convert] takes.
 type Model struct {
+	// A model has one of these three. The Plan of Texts is for texts of one token.
 	Recipe *data.Recipe
-	Heads  []data.LabelHead
+	Texts  *Texts
+	Images *Images
+
+	Heads []data.LabelHead
 	// Offsets, if there are any, are what class weights added to the logits of a model's only head.
 	Offsets []float64
 	// A model has either a Forest, or a Plan from model.Model.MarshalPlan and its Weights.
@@ -28,6 +33,9 @@ type Model struct {
 // Convert returns a model's graph, which shares the memory of its weights.
 func Convert(m Model) (*Graph, error) {
 	g := &Graph{taken: map[string]bool{}, read: map[value]bool{}}
+	if m.Recipe == nil {
+		return g, g.bareNetwork(m)
+	}
 	x, err := g.encodeRows(m.Recipe)
 	if err != nil {
 		return nil, err
@@ -51,4 +59,24 @@ func Convert(m Model) (*Graph, error) {
 		g.output(name, named[name].value, typeFloat, named[name].width)
 	}
 	return g, nil
+}
+
+// bareNetwork adds a model of texts or images, whose inputs and outputs have the names that Optimum gives them.
+func (g *Graph) bareNetwork(m Model) error {
+	var x matrix
+	name := "logits"
+	if m.Images != nil {
+		x = g.pixels(m.Images)
+	} else if x = g.tokens(m.Texts); m.Texts.Embeds {
+		name = "sentence_embedding"
+	}
+	y, _, err := g.network(m.Plan, m.Weights, x)
+	if err != nil {
+		return err
+	}
+	if g.output(name, y.value, typeFloat, y.width); len(m.Heads) > 0 && m.Heads[0].Classes != nil {
+		labels, _ := json.Marshal(m.Heads[0].Classes)
+		g.labels = string(labels)
+	}
+	return nil
 }

@@ -1,19 +1,20 @@
 package onnx
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 )
 
-// epsilon is what the normalizing layers add to a variance.
+// epsilon is what the normalizing layers add to a variance, unless they have their own.
 const epsilon float32 = 1e-5
 
 // planInt64 is how a plan stores that type of a Field.
 const planInt64 = 4
 
 // growing has the attribute that may grow with the rows, of each operation that has one.
-var growing = map[string]string{"Broadcast": "Count", "MatMul": "M", "BatchNorm": "Rows"}
+var growing = map[string]string{"Broadcast": "Count", "MatMul": "M", "BatchNorm": "Rows", "SequencePool": "Count"}
 
 // operation returns the value of a node that has inputs.
 func (g *Graph) operation(n node, out matrix, in []matrix) (v value, err error) {
@@ -91,13 +92,20 @@ func (g *Graph) operation(n node, out matrix, in []matrix) (v value, err error) 
 		}
 		v = g.opWith(kind, attributes{"axis": 1}, as(0, -1, attribute("N"), attribute("Stride")))
 	case "LayerNorm":
-		if v = as(0, -1, attribute("N")); attribute("RMS") == 0 {
-			v = g.op("Sub", v, g.op("ReduceMean", v, g.ints(1)))
+		width, added := attribute("N"), cmp.Or(math.Float32frombits(uint32(attribute("Epsilon"))), epsilon)
+		if v, err = as(0, -1, width), wantFixed(in[1:]); attribute("RMS") != 0 {
+			v = g.normalize(v, g.op("ReduceMean", g.op("Mul", v, v), g.ints(1)), added, in[1:])
+		} else {
+			v = g.opWith("LayerNormalization", attributes{"epsilon": added}, v, g.parameter(in[1], width),
+				g.parameter(in[2], width))
 		}
-		v, err = g.normalize(v, g.op("ReduceMean", g.op("Mul", v, v), g.ints(1)), in[1:]), wantFixed(in[1:])
+	case "Attention":
+		v, err = g.attention(n, in)
+	case "SequencePool":
+		v, err = g.poolSequences(n, in[0])
 	case "BatchNorm":
 		v = g.op("Sub", as(0, -1, attribute("C")), in[3].value)
-		v, err = g.normalize(v, in[4].value, in[1:3]), wantFixed(in[1:])
+		v, err = g.normalize(v, in[4].value, epsilon, in[1:3]), wantFixed(in[1:])
 	default:
 		return "", errNoForm
 	}
@@ -134,8 +142,8 @@ func (g *Graph) transpose(matrices value) value {
 }
 
 // normalize divides by the deviation, and applies a scale and any shift.
-func (g *Graph) normalize(centred, variance value, affine []matrix) value {
-	v := g.op("Mul", g.op("Div", centred, g.op("Sqrt", g.op("Add", variance, g.float(epsilon)))), affine[0].value)
+func (g *Graph) normalize(centred, variance value, added float32, affine []matrix) value {
+	v := g.op("Mul", g.op("Div", centred, g.op("Sqrt", g.op("Add", variance, g.float(added)))), affine[0].value)
 	if len(affine) > 1 {
 		v = g.op("Add", v, affine[1].value)
 	}

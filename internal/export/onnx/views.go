@@ -10,6 +10,21 @@ const maxViewPlaces = 1 << 24
 
 var errLargeView = errors.New("moves too many values")
 
+// placesOf returns all that a view lists for so many rows.
+func placesOf(view []dim, rows int) []int {
+	places := []int{view[0].at(rows)}
+	for axis := range slices.Chunk(view[1:], 2) {
+		next := make([]int, 0, len(places)*axis[0].at(rows))
+		for _, place := range places {
+			for i := range axis[0].at(rows) {
+				next = append(next, place+i*axis[1].at(rows))
+			}
+		}
+		places = next
+	}
+	return places
+}
+
 // viewPlaces returns the places in a row of the matrix within, for each value in a row of listed. The view must give
 // the same ones in every row.
 func viewPlaces(view []dim, listed, within matrix) (first []int, _ error) {
@@ -19,16 +34,7 @@ func viewPlaces(view []dim, listed, within matrix) (first []int, _ error) {
 		return nil, errMixesRows
 	}
 	for _, rows := range trialRows {
-		places := []int{view[0].at(rows)}
-		for axis := range slices.Chunk(view[1:], 2) {
-			var next []int
-			for _, place := range places {
-				for i := range axis[0].at(rows) {
-					next = append(next, place+i*axis[1].at(rows))
-				}
-			}
-			places = next
-		}
+		places := placesOf(view, rows)
 		if len(places) != listed.size(rows) {
 			return nil, errMixesRows
 		} else if first == nil {
@@ -46,8 +52,16 @@ func viewPlaces(view []dim, listed, within matrix) (first []int, _ error) {
 	return first, nil
 }
 
-// gather reads a matrix through a view.
+// gather reads a matrix through a view. A view of an initializer is another initializer.
 func (g *Graph) gather(view []dim, out, in matrix) (value, error) {
+	grows := slices.ContainsFunc(view, func(d dim) bool { return d.perRow != 0 })
+	if from := g.floats(in.value); from != nil && !grows {
+		values := make([]float32, out.width)
+		for i, place := range placesOf(view, 0) {
+			values[i] = from[place]
+		}
+		return shaped(g, values, 1, out.width), nil
+	}
 	places, err := viewPlaces(view, out, in)
 	if err != nil {
 		return "", err

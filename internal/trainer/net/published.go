@@ -111,6 +111,9 @@ func withAdapter(j jobspec.Job, l model.LoRA) (jobspec.Job, error) {
 
 // addAdapter notes the layers that an adapter replaces whole. If the head is one, its labels may not be the base's.
 func addAdapter(o *trainer.Origin, a *hf.Adapter, p *model.Published) {
+	if a.Labels != nil {
+		o.Labels = a.Labels
+	}
 	for _, t := range a.Whole {
 		o.Unfrozen = append(o.Unfrozen, t.Name)
 		if len(p.Head) > 0 && t.Name == p.Head[len(p.Head)-1]+".weight" && len(t.Shape) > 0 &&

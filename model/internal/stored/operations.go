@@ -3,8 +3,10 @@ package stored
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gyre/gyre/model/internal/ops"
@@ -33,6 +35,10 @@ func (k kind) withIDs() kind {
 	k.takesIDs = true
 	return k
 }
+
+// added has the attributes that the first plans lacked. They are left out at zero, so that an older Gyre refuses only the
+// plans that need them.
+var added = []string{"Epsilon", "KeyHeads"}
 
 const window = "N H W C KH KW Stride Padding"
 
@@ -77,7 +83,7 @@ var kinds = map[string]kind{
 	"Softmax": kindOf("N Stride Log", func(o ops.Softmax, out int, in []int) bool {
 		return divides(out, o.N, o.Stride) && are(in, out)
 	}),
-	"LayerNorm": kindOf("N RMS", func(o ops.LayerNorm, out int, in []int) bool {
+	"LayerNorm": kindOf("N RMS Epsilon", func(o ops.LayerNorm, out int, in []int) bool {
 		return divides(out, o.N) && are(in, withBias(!o.RMS, out, o.N, o.N)...)
 	}),
 	"BatchNorm": kindOf("Rows C Shared", func(o ops.BatchNorm, out int, in []int) bool {
@@ -90,8 +96,12 @@ var kinds = map[string]kind{
 	"Pool": kindOf(window+" Mean", func(o ops.Pool, out int, in []int) bool {
 		return windowFits(o.Window, o.C, out) && o.Padding < min(o.KH, o.KW) && are(in, product(o.N, o.H, o.W, o.C))
 	}),
-	"Attention": kindOf("T Width Heads", func(o ops.Attention, out int, in []int) bool {
-		return divides(out, o.T, o.Width) && divides(o.Width, o.Heads) && are(in, 3*out)
+	"Attention": kindOf("T Width Heads KeyHeads Bidirectional", func(o ops.Attention, out int, in []int) bool {
+		return divides(out, o.T, o.Width) && divides(o.Width, o.Heads) &&
+			(o.KeyHeads == 0 && are(in, 3*out) || o.KeyHeads == o.Heads && are(in, out, out, out))
+	}),
+	"SequencePool": kindOf("T Width Count Pooling", func(o ops.SequencePool, out int, in []int) bool {
+		return o.Pooling <= ops.PoolMean && out == product(o.Count, o.Width) && are(in, product(out, o.T))
 	}),
 	"Recurrent": kindOf("Cell Rows Steps Hidden", func(o ops.Recurrent, out int, in []int) bool {
 		gates := int(o.Cell)
@@ -164,6 +174,9 @@ func (n *Node) setOp(o ops.Op) error {
 	}
 	for _, name := range kinds[n.Op].attributes {
 		switch f := attribute(reflect.ValueOf(o), name); {
+		case f.IsZero() && slices.Contains(added, name):
+		case f.CanFloat():
+			n.Attributes[name] = Dim{Fixed: int(math.Float32bits(float32(f.Float())))}
 		case f.CanInt():
 			n.Attributes[name] = Dim{Fixed: int(f.Int())}
 		case f.CanUint():
@@ -218,6 +231,9 @@ func (n *Node) op(rows int) (kind, ops.Op, error) {
 			return k, nil, fmt.Errorf("its attribute %.64q is unknown or out of range", name)
 		}
 		switch f := attribute(v.Elem(), name); {
+		case f.CanFloat(): // by way of its digits, so that 1e-12 comes back as it was written
+			wide, _ := strconv.ParseFloat(fmt.Sprint(math.Float32frombits(uint32(value))), 64)
+			f.SetFloat(wide)
 		case f.CanInt():
 			f.SetInt(int64(value))
 		case f.CanUint():

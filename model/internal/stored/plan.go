@@ -65,7 +65,7 @@ type Node struct {
 	// In has the indexes of earlier nodes.
 	In    []int `json:"in,omitempty"`
 	Shape []Dim `json:"shape"`
-	// Attributes has the operation's fields, with 0 or 1 for a bool.
+	// Attributes has the operation's fields, with 0 or 1 for a bool, and the bits of a float32 for a fraction.
 	Attributes map[string]Dim `json:"attributes,omitempty"`
 	// Views are those of a Gather, a Max or a Scatter: an offset, and then the length and the stride of each loop.
 	Views [][]Dim `json:"views,omitempty"`

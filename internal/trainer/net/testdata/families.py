@@ -246,13 +246,14 @@ def begin(name):
 tf.logging.set_verbosity_error()
 tf.logging.disable_progress_bar()
 torch.set_num_threads(2 if sys.argv[2:] else 1)
-for name, (kind, task, settings) in ({} if sys.argv[2:] else SMALL).items():
-    run(begin(name), task, *small(kind, task, settings), batch=5, rate=1e-3)
-for argument in sys.argv[2:]:
-    name, task, folder = argument.split("=")
-    out = begin(name)
-    if name == "timm":
-        run(out, task, *timm_case(out, folder), batch=5, rate=1e-5)
-    else:
-        (out / "model").rmdir()
-        run(out, task, *published(folder, task), batch=5 if name == "resnet" else 2, rate=1e-5, folder=folder)
+if __name__ == "__main__":
+    for name, (kind, task, settings) in ({} if sys.argv[2:] else SMALL).items():
+        run(begin(name), task, *small(kind, task, settings), batch=5, rate=1e-3)
+    for argument in sys.argv[2:]:
+        name, task, folder = argument.split("=")
+        out = begin(name)
+        if name == "timm":
+            run(out, task, *timm_case(out, folder), batch=5, rate=1e-5)
+        else:
+            (out / "model").rmdir()
+            run(out, task, *published(folder, task), batch=5 if name == "resnet" else 2, rate=1e-5, folder=folder)
