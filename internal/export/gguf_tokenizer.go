@@ -91,6 +91,11 @@ func describeTokenizer(h *gguf.Header, s *data.Schema) error {
 	if err != nil {
 		return err
 	}
+	for token, id := range t.Model.Vocab {
+		if id < 0 || id >= s.Vocabulary() {
+			return fault.Inputf("its tokenizer gives %q the id %d, and the model has %d tokens", token, id, s.Vocabulary())
+		}
+	}
 	set := func(key string, value any) { h.Set("tokenizer.ggml."+key, value) }
 	tokens, types := t.list(s.Vocabulary())
 	set("tokens", tokens)

@@ -8,3 +8,10 @@ func LimitONNX(t *testing.T, bytes int) {
 	onnxLimit = bytes
 	t.Cleanup(func() { onnxLimit = was })
 }
+
+// LimitShards lowers the size of a model's largest file of weights until the test ends.
+func LimitShards(t *testing.T, bytes int) {
+	was := shardBytes
+	shardBytes = bytes
+	t.Cleanup(func() { shardBytes = was })
+}

@@ -15,7 +15,8 @@ import (
 var settingsFiles = []string{
 	"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
 	"added_tokens.json", "chat_template.jinja", "preprocessor_config.json", "modules.json", "sentence_bert_config.json",
-	"config_sentence_transformers.json", "1_Pooling/config.json", "adapter_config.json", weightfiles.Index,
+	"config_sentence_transformers.json", "1_Pooling/config.json", "adapter_config.json", "labels.json",
+	weightfiles.Index,
 }
 
 // Pin returns the model at the commit that its revision names. A pinned model needs no request. If the hub does not
