@@ -97,6 +97,26 @@ func TestAStoredPlanPredictsAsEveryLayerDoes(t *testing.T) {
 	}
 }
 
+func TestAPlanHoldsAnEncoder(t *testing.T) {
+	net, err := model.Spec{Arch: "distilbert:layers=1,width=4,context=3,vocab=2,embed=mean,normalize"}.Build(1)
+	noError(t, err)
+	c := model.Config{Inputs: 3, Net: net}
+	m, plan, err := planOf(t, c)
+	noError(t, err)
+	if unallocated, err := c.MarshalPlan(); err != nil || string(unallocated) != string(plan) {
+		t.Errorf("the Config's plan is not the model's: %v", err)
+	}
+	earlier, err := os.ReadFile("testdata/plan1-encoder.json")
+	noError(t, err)
+	x, want, got := zerosAndOnes(5*3), make([]float32, 5*4), make([]float32, 5*4)
+	noError(t, m.Predict(want, x, 5))
+	for _, text := range [][]byte{plan, earlier} {
+		if noError(t, fromPlan(t, text, m).Predict(got, x, 5)); fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}
+
 // ranker has named inputs and a named output.
 func ranker() model.Config {
 	net := model.LayerFunc(func(b *model.Builder, _ *gorgonia.Node) (*gorgonia.Node, error) {
@@ -198,6 +218,8 @@ func FuzzPlan(f *testing.F) {
 		_, plan, _ := planOf(f, model.Config{Inputs: dims.Product(twin.shape), Net: net})
 		f.Add(plan, []byte{})
 	}
+	encoder, _ := os.ReadFile("testdata/plan1-encoder.json")
+	f.Add(encoder, []byte{})
 	number := regexp.MustCompile(`\d+`)
 	f.Fuzz(func(_ *testing.T, plan, changes []byte) {
 		i := -1

@@ -109,7 +109,8 @@ func writeHF(ctx context.Context, s source, o Options) (*Result, error) {
 		config["architectures"] = []string{class}
 		s.addLabels(config)
 	}
-	files = append(files, modelFiles(ctx, network, s.modelEntries(network, o.dtype()))...)
+	mayShard := class != "" // timm reads only one file
+	files = append(files, modelFiles(ctx, network, s.modelEntries(network, o.dtype()), mayShard)...)
 	return writeFolder(ctx, o.Out, append(files, jsonFile(hf.ConfigFile, config)))
 }
 

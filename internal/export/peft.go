@@ -62,14 +62,15 @@ func (s source) adapterEntries(network *net.Merged, config object) (entries []en
 	const wrapper = "base_model.model."
 	layerOf := func(name string) string { return name[:max(strings.LastIndexByte(name, '.'), 0)] }
 	moduleOf := func(name string) string { return cmp.Or(classifierModule.FindString(name), layerOf(name)) }
-	var whole, adapted, others []string
+	var whole, adapted []string
+	others := []string{"pooler.dense"} // which an encoder has in Transformers, and not for Gyre's sentence embeddings
 	for _, t := range network.Params {
-		if name := s.publishedName(t.Name); !network.IsFrozen(t.Name) || classifierModule.MatchString(name) {
+		if name := hf.ModuleName(s.publishedName(t.Name)); !network.IsFrozen(t.Name) || classifierModule.MatchString(name) {
 			whole = append(whole, moduleOf(name))
 		}
 	}
 	for _, t := range network.Params {
-		name := s.publishedName(t.Name)
+		name := hf.ModuleName(s.publishedName(t.Name))
 		switch _, hasAdapter := network.Adapters[layerOf(t.Name)+net.AdapterDown]; {
 		case slices.Contains(whole, moduleOf(name)): // with any adapter merged
 			entries, others = append(entries, entry{t, wrapper + name, f32}), append(others, layerOf(name))

@@ -31,9 +31,10 @@ type readBack struct {
 	Texts, Others, Classes []string
 	HasChat                bool
 	NewTokens              int
+	Stops                  []int
 }
 
-// An answer has the logits after a prompt and its greedy tokens, or else the predictions for all inputs.
+// An answer has the log-probabilities after a prompt and its greedy tokens, or else the predictions for all inputs.
 type answer struct {
 	Prompt, Tokens []int
 	Outputs        []float64
@@ -129,19 +130,15 @@ func (c *readBack) ask(t *testing.T, path string) (a answer) {
 	for _, source := range sources {
 		for prediction, err := range p.Predict(t.Context(), data.Source{Path: source}) {
 			must(t, err)
-			if a.Outputs = appendWide(append(a.Outputs, prediction.Probabilities...), prediction.Values); c.Task == "number" {
+			for _, v := range prediction.Values {
+				a.Outputs = append(a.Outputs, float64(v))
+			}
+			if a.Outputs = append(a.Outputs, prediction.Probabilities...); c.Task == "number" {
 				a.Outputs = append(a.Outputs, prediction.Value)
 			}
 		}
 	}
 	return a
-}
-
-func appendWide(wide []float64, values []float32) []float64 {
-	for _, v := range values {
-		wide = append(wide, float64(v))
-	}
-	return wide
 }
 
 func (c *readBack) generate(t *testing.T, path string) (a answer) {
@@ -166,9 +163,16 @@ func (c *readBack) generate(t *testing.T, path string) (a answer) {
 	defer m.Close()
 	s := new(model.Sequence)
 	logits, err := m.Extend(s, a.Prompt)
-	for a.Outputs = appendWide(nil, logits); err == nil && len(a.Tokens) < c.NewTokens; {
+	sum := 0.0
+	for _, v := range logits {
+		sum += math.Exp(float64(v))
+	}
+	for _, v := range logits {
+		a.Outputs = append(a.Outputs, float64(v)-math.Log(sum))
+	}
+	for c.Stops = d.Schema.StopTokens(); err == nil && len(a.Tokens) < c.NewTokens; {
 		token := slices.Index(logits, slices.Max(logits))
-		if a.Tokens = append(a.Tokens, token); slices.Contains(d.Schema.StopTokens(), token) {
+		if a.Tokens = append(a.Tokens, token); slices.Contains(c.Stops, token) {
 			break
 		}
 		logits, err = m.Advance([]*model.Sequence{s}, []int{token})
@@ -286,7 +290,7 @@ func testRefusals(t *testing.T, root string) {
 		{"mistral", "gguf", "", "", "", "a sliding_window of 200"},
 		{"qwen2", "gguf", "config.json", `"factor"`, `"beta_fast": 16, "factor"`, "beta_fast"},
 		{"gpt2-lora", "gguf", "config.json", "gelu_new", "relu", "the activation relu"},
-		{"qwen3", "gguf", "tokenizer.json", `p{N}|`, `p{N}+|`, "has no pre-tokenizer"},
+		{"llama-lora", "gguf", "tokenizer.json", `"ignore_merges": false`, `"ignore_merges": true`, "has no pre-tokenizer"},
 	} {
 		folder, out := filepath.Join(root, c.name, "model"), t.TempDir()
 		if c.file != "" {
@@ -305,7 +309,9 @@ func testRefusals(t *testing.T, root string) {
 }
 
 func TestAFolderAppearsWholeAndReplacesNothing(t *testing.T) {
-	run := fineTune(t, gyre.Job{TrainPath: "export.go", Input: "text", Model: "gpt:1,8,1,512", Format: "text"})
+	text := filepath.Join(t.TempDir(), "text.txt")
+	must(t, os.WriteFile(text, []byte(strings.Repeat(texts[0], 20)), 0o600))
+	run := fineTune(t, gyre.Job{TrainPath: text, Model: "gpt:1,8,1,16"})
 	parent := t.TempDir()
 	o := gyre.ExportOptions{Format: "hf", Out: filepath.Join(parent, "model")}
 	must(t, os.Mkdir(o.Out, 0o700))

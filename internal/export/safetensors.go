@@ -101,13 +101,13 @@ func safetensorsFile(ctx context.Context, name string, network *net.Merged, entr
 	}}
 }
 
-// modelFiles returns one file of weights, or shards and their index.
-func modelFiles(ctx context.Context, network *net.Merged, entries []entry) (files []file) {
+// modelFiles returns one file of weights or, if they may be sharded and are large, shards and their index.
+func modelFiles(ctx context.Context, network *net.Merged, entries []entry, mayShard bool) (files []file) {
 	var shards [][]entry
 	total, last := 0, 0
 	for _, e := range entries {
 		size := e.dtype.bytes(e.Shape...)
-		if total, last = total+size, last+size; shards == nil || last > shardBytes {
+		if total, last = total+size, last+size; shards == nil || mayShard && last > shardBytes {
 			shards, last = append(shards, nil), size
 		}
 		shards[len(shards)-1] = append(shards[len(shards)-1], e)

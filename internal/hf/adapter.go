@@ -84,7 +84,7 @@ func ReadAdapter(ctx context.Context, weights string) (*Adapter, error) {
 		!slices.ContainsFunc(narrowing, func(field string) bool { return !isEmpty(fields[field]) })
 	targets := map[string]bool{}
 	for _, t := range files.Weights {
-		t.Name = wrappers.ReplaceAllString(t.Name, "")
+		t.Name = unwrapped(t.Name)
 		if layer, found := strings.CutSuffix(t.Name, ".lora_A.weight"); found && inEveryBlock {
 			targets[throughBlock.ReplaceAllString(layer, "")] = true
 		} else if found {
@@ -94,7 +94,11 @@ func ReadAdapter(ctx context.Context, weights string) (*Adapter, error) {
 		}
 	}
 	a.Targets = slices.Sorted(maps.Keys(targets))
-	return a, decodeFile(ctx, dir, LabelsFile, &a.Labels)
+	var labels json.RawMessage
+	if err = decodeFile(ctx, dir, LabelsFile, &labels); json.Unmarshal(labels, &a.Labels) != nil {
+		a.Labels = nil // another program's file may have that name
+	}
+	return a, err
 }
 
 // throughBlock matches a layer's name up to the number of its block.

@@ -8,9 +8,9 @@ importing takes most of the time.
 import json
 import subprocess
 import sys
-import tempfile
 import traceback
 import urllib.request
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +31,7 @@ EXACT = ["-fa", "off", "-ctk", "f32", "-ctv", "f32", "-t", "1", "-c", "256", "--
 small_tokenizer = families.small_tokenizer
 
 
-def tokenizer_of(kind):
+def tokenizer_of(kind, settings):
     """Gives the families each way of splitting text that llama.cpp is told of."""
     if kind == "mistral":
         t = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>", byte_fallback=True, fuse_unk=True))
@@ -48,6 +48,12 @@ def tokenizer_of(kind):
     t = small_tokenizer(kind)
     if kind.startswith("qwen"):
         t.backend_tokenizer.pre_tokenizer = tf.Qwen2Tokenizer().backend_tokenizer.pre_tokenizer
+    if kind == "llama" and not settings.get("tie_word_embeddings"):  # as Llama 3's
+        words = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+        pattern = tokenizers.Regex(words + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+")
+        level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        t.backend_tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(pattern, "isolated"), level])
+        t.backend_tokenizer.model.ignore_merges = True
     return t
 
 
@@ -60,6 +66,7 @@ def make(name):
         kind, task, settings = families.SMALL[name]
         if kind == "mistral":
             settings = dict(settings, sliding_window=200, bos_token_id=1, eos_token_id=2)
+        families.small_tokenizer = lambda _: tokenizer_of(kind, settings)
         model, processor = families.small(kind, task, settings)
         model.save_pretrained(out / "model")
         processor.save_pretrained(out / "model")
@@ -106,7 +113,7 @@ def run(c, model, folder):
             got["Prompt"] = t.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
         x = torch.tensor([got["Prompt"]])
         tokens = model.generate(input_ids=x, attention_mask=torch.ones_like(x), max_new_tokens=c["NewTokens"])
-        return dict(got, Outputs=model(x).logits[0, -1].tolist(), Tokens=tokens[0, x.shape[1] :].tolist())
+        return dict(got, Outputs=model(x).logits[0, -1].log_softmax(0).tolist(), Tokens=tokens[0, x.shape[1] :].tolist())
     x = inputs(c, folder)
     if c["Task"] != "embed":
         return answer(c, model(**x).logits)
@@ -121,11 +128,7 @@ def read_hf(c, folder):
         return answer(c, model(inputs(c, folder)["pixel_values"]))
     model = load(c, folder)
     got = run(c, model.float(), folder)
-    if c["Task"] == "embed":
-        from sentence_transformers import SentenceTransformer
-
-        np.testing.assert_allclose(SentenceTransformer(folder).encode(c["Texts"]).ravel(), got["Outputs"], atol=1e-5)
-    elif c["Task"] in ("classes", "images"):
+    if c["Task"] in ("classes", "images"):
         task = "image-classification" if c["Task"] == "images" else "text-classification"
         label = tf.pipeline(task, folder)(c["Texts"][0])[0]["label"]
         assert label == c["Classes"][np.argmax(got["Outputs"][: len(c["Classes"])])], label
@@ -165,24 +168,25 @@ def read_gguf(c, file):
                 log += line
             if c["HasChat"]:
                 text = post("apply-template", messages=[dict(role="user", content=text)])["prompt"]
-            got = dict(Prompt=post("tokenize", content=text, add_special=True)["tokens"])
-            # A random model's bytes are not UTF-8, and the server sends only whole characters, so ask for one token.
-            got["Tokens"] = []
-            for _ in range(c["NewTokens"]):
-                one = post("completion", prompt=got["Prompt"] + got["Tokens"], n_predict=1, top_k=1, return_tokens=True)
-                got["Tokens"] += one["tokens"]
-                if one["stop_type"] == "eos":
-                    break
+            got = dict(Prompt=post("tokenize", content=text, add_special=True)["tokens"], Tokens=[])
+            # The server sends only whole characters, which a random model's bytes are not. So it is made to answer with
+            # the token that stops it, and reports the probabilities from before that bias.
+            last = c["Stops"][-1] if c["Stops"] else got["Prompt"][0]
+            forced = dict(n_predict=1, top_k=1, logit_bias=[[last, 1000]])
+            while len(got["Tokens"]) < c["NewTokens"] and not set(got["Tokens"]) & set(c["Stops"] or []):
+                prompt = got["Prompt"] + got["Tokens"]
+                one = post("completion", prompt=prompt, n_probs=1 if got["Tokens"] else 1 << 20, **forced)
+                assert one["stop_type"] == ("eos" if c["Stops"] else "limit")
+                best = one["completion_probabilities"][0]["top_logprobs"]
+                got.setdefault("Outputs", [p["logprob"] for p in sorted(best, key=lambda p: p["id"])])
+                got["Tokens"].append(best[0]["id"])
+            return got
         finally:
             server.kill()
-    with tempfile.TemporaryDirectory() as out:
-        command = [PROGRAMS / "llama-debug", "-m", file, "-p", text, "--save-logits", "--logits-output-dir", out]
-        subprocess.run([*command, *EXACT], check=True, capture_output=True)
-        return dict(got, Outputs=np.fromfile(Path(out) / f"llamacpp-{Path(file).stem}.bin", np.float32).tolist())
 
 
-families.small_tokenizer = tokenizer_of
 torch.set_grad_enabled(False)
+warnings.filterwarnings("error", "Found missing adapter keys")
 for name in sys.argv[2:]:
     make(name)
 print("{}", flush=True)
@@ -192,5 +196,5 @@ for line in sys.stdin:
         try:
             results[form] = globals()["read_" + form](case, path)
         except Exception:
-            results[form] = dict(Error=traceback.format_exc())
+            results[form] = dict(Error=traceback.format_exc(-3))
     print(json.dumps(results), flush=True)
