@@ -20,7 +20,7 @@ func exportCommand() *cobra.Command {
 		Example: "  gyre export runs/chat --format gguf --out chat.gguf\n" +
 			"  gyre export runs/reviews --format hf --out reviews-model\n" +
 			"  gyre export runs/prices --format onnx --out prices.onnx",
-		Args:    cobra.ExactArgs(1),
+		Args: cobra.ExactArgs(1),
 	}, func(ctx context.Context, args []string) error {
 		path, err := which.find(ctx, args[0])
 		if err != nil {

@@ -73,11 +73,12 @@ func writeFile(ctx context.Context, path string, write func(io.Writer) error) er
 // checkUnused refuses anything but a new or an empty folder.
 func checkUnused(ctx context.Context, folder string) error {
 	found, err := storage.Stat(ctx, folder)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return storage.Blame(fmt.Errorf("--out: %w", err))
-	} else if found.Folder && !storage.IsURL(folder) {
+	case found.Folder && !storage.IsURL(folder):
 		if entries, err := os.ReadDir(folder); err != nil || len(entries) == 0 {
 			return storage.Blame(err)
 		}

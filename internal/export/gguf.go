@@ -57,7 +57,10 @@ func writeGGUF(ctx context.Context, s source, o Options) (*Result, error) {
 		return nil, err
 	} else if d.Window > 0 && d.Window < d.Context {
 		d.Context = d.Window
-		r.Notes = append(r.Notes, fmt.Sprintf("llama.cpp has no sliding window for this model, so its context is %d", d.Window))
+		r.Notes = append(
+			r.Notes,
+			fmt.Sprintf("llama.cpp has no sliding window for this model, so its context is %d", d.Window),
+		)
 	}
 	d.describe(h, arch)
 	entries := d.ggufEntries(network, o.dtype())
@@ -151,7 +154,10 @@ func (d decoder) ggufEntries(network *net.Merged, matrices dtype) (entries []ent
 		kept := min(max((turns-d.Low)/(d.High-d.Low), 0), 1)
 		divisors[i] = float32(1 / (kept + (1-kept)/d.Factor))
 	}
-	return append(entries, entry{checkpoint.Tensor{Shape: []int{len(divisors)}, Data: divisors}, "rope_freqs.weight", f32})
+	return append(
+		entries,
+		entry{checkpoint.Tensor{Shape: []int{len(divisors)}, Data: divisors}, "rope_freqs.weight", f32},
+	)
 }
 
 // reorder returns a tensor's values as llama.cpp wants them. Its matrices have the outputs first. Its Llama rotates

@@ -93,7 +93,12 @@ func describeTokenizer(h *gguf.Header, s *data.Schema) error {
 	}
 	for token, id := range t.Model.Vocab {
 		if id < 0 || id >= s.Vocabulary() {
-			return fault.Inputf("its tokenizer gives %q the id %d, and the model has %d tokens", token, id, s.Vocabulary())
+			return fault.Inputf(
+				"its tokenizer gives %q the id %d, and the model has %d tokens",
+				token,
+				id,
+				s.Vocabulary(),
+			)
 		}
 	}
 	set := func(key string, value any) { h.Set("tokenizer.ggml."+key, value) }

@@ -31,9 +31,16 @@ func writePEFT(ctx context.Context, s source, o Options) (*Result, error) {
 		return nil, err
 	}
 	config := object{
-		"peft_type": "LORA", "task_type": nil, "base_model_name_or_path": s.Job.Base, "revision": nil,
-		"r": s.Job.LoRA, "lora_alpha": cmp.Or(s.Job.LoRAAlpha, float64(2*s.Job.LoRA)), "lora_dropout": s.Job.LoRADropout,
-		"bias": "none", "fan_in_fan_out": s.architecture().Name == "gpt", "inference_mode": true,
+		"peft_type":               "LORA",
+		"task_type":               nil,
+		"base_model_name_or_path": s.Job.Base,
+		"revision":                nil,
+		"r":                       s.Job.LoRA,
+		"lora_alpha":              cmp.Or(s.Job.LoRAAlpha, float64(2*s.Job.LoRA)),
+		"lora_dropout":            s.Job.LoRADropout,
+		"bias":                    "none",
+		"fan_in_fan_out":          s.architecture().Name == "gpt",
+		"inference_mode":          true,
 	}
 	if hf.IsHub(s.Job.Base) {
 		name, revision, _ := strings.Cut(strings.TrimPrefix(s.Job.Base, "hf://"), "@")
@@ -65,7 +72,10 @@ func (s source) adapterEntries(network *net.Merged, config object) (entries []en
 	var whole, adapted []string
 	others := []string{"pooler.dense"} // which an encoder has in Transformers, and not for Gyre's sentence embeddings
 	for _, t := range network.Params {
-		if name := hf.ModuleName(s.publishedName(t.Name)); !network.IsFrozen(t.Name) || classifierModule.MatchString(name) {
+		if name := hf.ModuleName(
+			s.publishedName(t.Name),
+		); !network.IsFrozen(t.Name) ||
+			classifierModule.MatchString(name) {
 			whole = append(whole, moduleOf(name))
 		}
 	}
@@ -79,7 +89,10 @@ func (s source) adapterEntries(network *net.Merged, config object) (entries []en
 		case strings.HasSuffix(name, ".weight"):
 			adapted = append(adapted, layerOf(name))
 			for _, part := range []string{net.AdapterDown, net.AdapterUp} {
-				entries = append(entries, entry{network.Adapters[layerOf(t.Name)+part], wrapper + layerOf(name) + part, f32})
+				entries = append(
+					entries,
+					entry{network.Adapters[layerOf(t.Name)+part], wrapper + layerOf(name) + part, f32},
+				)
 			}
 		}
 	}

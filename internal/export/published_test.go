@@ -72,7 +72,11 @@ func (p tools) compare(t *testing.T, c *readBack, path, formats string, toleranc
 	for format := range strings.FieldsSeq(formats) {
 		format, dtype, _ := strings.Cut(format, ":")
 		c.Exports[format] = filepath.Join(t.TempDir(), "exported")
-		_, err := gyre.Export(t.Context(), path, gyre.ExportOptions{Format: format, Out: c.Exports[format], DType: dtype})
+		_, err := gyre.Export(
+			t.Context(),
+			path,
+			gyre.ExportOptions{Format: format, Out: c.Exports[format], DType: dtype},
+		)
 		must(t, err)
 	}
 	want := c.ask(t, path)
@@ -201,7 +205,12 @@ func TestTheRealToolsReadExports(t *testing.T) {
 		job                 *gyre.Job
 	}{
 		{"llama", "chat", "hf gguf", &gyre.Job{}},
-		{"llama-lora", "chat", "hf peft gguf", &gyre.Job{LoRA: 4, LoRATargets: []string{"layers.1.self_attn.q_proj", "up_proj"}}},
+		{
+			"llama-lora",
+			"chat",
+			"hf peft gguf",
+			&gyre.Job{LoRA: 4, LoRATargets: []string{"layers.1.self_attn.q_proj", "up_proj"}},
+		},
 		{"mistral", "chat", "hf gguf", &gyre.Job{MaxLength: 100}},
 		{"qwen2", "chat", "gguf", nil},
 		{"qwen3", "chat", "gguf", nil},
@@ -216,6 +225,7 @@ func TestTheRealToolsReadExports(t *testing.T) {
 		{"vit", "images", "hf peft onnx", &gyre.Job{LoRA: 4}},
 		{"resnet", "images", "hf onnx", &gyre.Job{ImageSize: "24x32"}},
 		{"resnet", "images", "onnx", &gyre.Job{Model: "cnn:4,8,8"}},
+		{"resnet", "images", "onnx", &gyre.Job{Model: "resnet:8"}},
 		{"timm", "images", "hf onnx", &gyre.Job{ImageSize: "32", LearningRate: 1e-4}},
 	}
 	var names []string
@@ -235,7 +245,8 @@ func TestTheRealToolsReadExports(t *testing.T) {
 			want := p.compare(t, r, path, c.formats, 1e-4)
 			for _, format := range []string{"hf", "peft"} {
 				// A model that is opened as it was published reads one text, and not a pair.
-				if folder := r.Exports[format]; folder != "" && c.task != "pairs" && (c.task != "embed" || format == "hf") &&
+				if folder := r.Exports[format]; folder != "" && c.task != "pairs" &&
+					(c.task != "embed" || format == "hf") &&
 					c.job.Model == "" {
 					classes := r.Classes
 					if r.ask(t, folder).wantNear(t, "Gyre on "+format, want, 1e-4); !slices.Equal(r.Classes, classes) {
@@ -268,7 +279,11 @@ func (c *readBack) complete(t *testing.T, job *gyre.Job, folder string) {
 	case "embed":
 		job.TextColumn, job.PairColumn = "text", "other"
 	case "pairs":
-		job.TextColumn, job.PairColumn, job.Label, c.Others = "text", "other", "label", []string{"it is", texts[0], "bad"}
+		job.TextColumn, job.PairColumn, job.Label, c.Others = "text", "other", "label", []string{
+			"it is",
+			texts[0],
+			"bad",
+		}
 	case "classes":
 		job.TextColumn, job.Label = "text", "label"
 	case "number": // far from the standard scale
@@ -276,7 +291,10 @@ func (c *readBack) complete(t *testing.T, job *gyre.Job, folder string) {
 		for i := range 10 {
 			rows += fmt.Sprintf("%q,%d.5\n", texts[i%3], 1000+40*i)
 		}
-		job.TrainPath, job.TextColumn, job.Label, job.Task = filepath.Join(folder, "data.csv"), "text", "label", "regress"
+		job.TrainPath, job.TextColumn, job.Label, job.Task = filepath.Join(
+			folder,
+			"data.csv",
+		), "text", "label", "regress"
 		must(t, os.WriteFile(job.TrainPath, []byte(rows), 0o600))
 	}
 }

@@ -94,7 +94,9 @@ func safetensorsFile(ctx context.Context, name string, network *net.Merged, entr
 		for len(header)%8 != 0 { // aligns the data
 			header = append(header, ' ')
 		}
-		if _, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)); err != nil {
+		if _, err := w.Write(
+			append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...),
+		); err != nil {
 			return err
 		}
 		return eachEntry(ctx, network, entries, func(e entry) error { return e.dtype.write(w, e.Data) })
@@ -123,5 +125,8 @@ func modelFiles(ctx context.Context, network *net.Merged, entries []entry, maySh
 		}
 		files = append(files, safetensorsFile(ctx, name, network, shard))
 	}
-	return append(files, jsonFile(weightfiles.Index, object{"metadata": object{"total_size": total}, "weight_map": holders}))
+	return append(
+		files,
+		jsonFile(weightfiles.Index, object{"metadata": object{"total_size": total}, "weight_map": holders}),
+	)
 }

@@ -25,7 +25,11 @@ func (g *Graph) pixels(m *Images) matrix {
 			factors[i] = float32(1 / scale)
 		}
 	}
-	x.value = g.op("Mul", g.op("Sub", x.value, shaped(g, centres, m.Channels, 1, 1)), shaped(g, factors, m.Channels, 1, 1))
+	x.value = g.op(
+		"Mul",
+		g.op("Sub", x.value, shaped(g, centres, m.Channels, 1, 1)),
+		shaped(g, factors, m.Channels, 1, 1),
+	)
 	return x
 }
 

@@ -113,7 +113,9 @@ def run(c, model, folder):
             got["Prompt"] = t.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
         x = torch.tensor([got["Prompt"]])
         tokens = model.generate(input_ids=x, attention_mask=torch.ones_like(x), max_new_tokens=c["NewTokens"])
-        return dict(got, Outputs=model(x).logits[0, -1].log_softmax(0).tolist(), Tokens=tokens[0, x.shape[1] :].tolist())
+        return dict(
+            got, Outputs=model(x).logits[0, -1].log_softmax(0).tolist(), Tokens=tokens[0, x.shape[1] :].tolist()
+        )
     x = inputs(c, folder)
     if c["Task"] != "embed":
         return answer(c, model(**x).logits)

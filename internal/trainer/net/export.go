@@ -91,7 +91,10 @@ func (m *Merged) addCheckpoint(s *checkpoint.Stored, all []checkpoint.Tensor) er
 		// Each read of a checkpoint goes through a whole file for its checksum, so there must be few.
 		m.atOnce = max(1<<25, total/8)
 	}
-	return tensors.Match(slices.DeleteFunc(all, func(t checkpoint.Tensor) bool { return m.IsFrozen(t.Name) }), s.Weights)
+	return tensors.Match(
+		slices.DeleteFunc(all, func(t checkpoint.Tensor) bool { return m.IsFrozen(t.Name) }),
+		s.Weights,
+	)
 }
 
 // IsFrozen reports whether a parameter is the base's, apart from any adapter.
