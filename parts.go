@@ -90,7 +90,7 @@ func PredictParts(ctx context.Context, job PartsJob, cfg RunConfig, options ...O
 		return r, err
 	}
 	defer func() { _ = os.Remove(packed.Name()) }()
-	if err := errors.Join(modelzip.Pack(ctx, packed, job.Model), packed.Close()); err != nil {
+	if err := errors.Join(modelzip.Pack(ctx, packed, job.Model, modelzip.AnyBase), packed.Close()); err != nil {
 		return r, err
 	}
 	plan, err := job.plan(ctx, packed.Name())

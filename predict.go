@@ -36,6 +36,9 @@ type (
 // AllTokens is the TopK of a [Sampling] that leaves out no token.
 const AllTokens = predict.AllTokens
 
+// ErrBusy means that a predictor has too many generations waiting.
+var ErrBusy = predict.ErrBusy
+
 // Open is [predict.Open]. It does not need [Main]. A program that never trains is half the size if it imports only that
 // package.
 func Open(ctx context.Context, path string) (*Predictor, error) { return predict.Open(ctx, path) }

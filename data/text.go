@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
@@ -55,6 +56,27 @@ func TextSchema(ctx context.Context, spec Spec, classes []string) (*Schema, erro
 	if err != nil {
 		return nil, err
 	}
+	return newSchema(stored), nil
+}
+
+// WithColumns returns a schema of text that reads other columns. A name that is "" stays as it is.
+func (s *Schema) WithColumns(column, pair, label string) (*Schema, error) {
+	if column+pair == "" && (label == "" || label == s.Label()) {
+		return s, nil
+	}
+	switch {
+	case s.text == nil:
+		return nil, fault.Inputf("only a model of text can read other columns than it was trained on; rename them")
+	case pair != "" && !s.text.IsForEncoder():
+		return nil, fault.Inputf("a language model takes no second text (--pair-column)")
+	case pair != "" && s.text.Pair == "" && !s.text.IsUnfitted():
+		return nil, fault.Inputf("the model was trained on single texts, and takes no second one (--pair-column)")
+	case label != "" && s.Label() == "":
+		return nil, fault.Inputf("the model predicts no label (--label)")
+	}
+	stored, settings := s.stored, *s.stored.Text
+	settings.Column, settings.Pair = cmp.Or(column, settings.Column), cmp.Or(pair, settings.Pair)
+	stored.Text, stored.Label.Name = &settings, cmp.Or(label, stored.Label.Name)
 	return newSchema(stored), nil
 }
 

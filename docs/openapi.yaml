@@ -210,6 +210,45 @@ paths:
       responses:
         "200": {description: One for each row, content: {application/json: {schema: {type: object, required: [predictions], properties: {predictions: {type: array, items: {}}}}}}}
         default: {$ref: "#/components/responses/Unanswered"}
+  /serve/{name}/v1/chat/completions:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    post:
+      operationId: createChatCompletion
+      tags: [predicting]
+      summary: Answer a conversation
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+      responses:
+        "200": {description: As in OpenAI's API, content: {application/json: {schema: {type: object}}, text/event-stream: {schema: {type: string}}}}
+        default: {description: An error in OpenAI's shape, content: {application/json: {schema: {type: object, required: [error]}}}}
+  /serve/{name}/v1/completions:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    post:
+      operationId: createCompletion
+      tags: [predicting]
+      summary: Continue a text
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+      responses:
+        "200": {description: As in OpenAI's API, content: {application/json: {schema: {type: object}}, text/event-stream: {schema: {type: string}}}}
+        default: {description: An error in OpenAI's shape, content: {application/json: {schema: {type: object, required: [error]}}}}
+  /serve/{name}/v1/embeddings:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    post:
+      operationId: createEmbedding
+      tags: [predicting]
+      summary: Embed texts
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+      responses:
+        "200": {description: As in OpenAI's API, content: {application/json: {schema: {type: object}}}}
+        default: {description: An error in OpenAI's shape, content: {application/json: {schema: {type: object, required: [error]}}}}
+  /serve/{name}/v1/models:
+    parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
+    get:
+      operationId: listModels
+      tags: [predicting]
+      summary: List the one model
+      responses:
+        "200": {description: As in OpenAI's API, content: {application/json: {schema: {type: object}}}}
+        default: {description: An error in OpenAI's shape, content: {application/json: {schema: {type: object, required: [error]}}}}
   /v2/models/{name}:
     parameters: [{$ref: "#/components/parameters/Deployment"}, {$ref: "#/components/parameters/Tenant"}]
     get:

@@ -90,3 +90,19 @@ func (w *Weights) NewModel(threads int, gpu bool, precision string) (*Model, err
 	}
 	return m, nil
 }
+
+// NewScorer is [Weights.NewModel] for a model that can also [Model.Evaluate], under a loss.
+func (w *Weights) NewScorer(loss Loss, threads int, gpu bool, precision string) (*Model, error) {
+	m, err := w.NewModel(threads, gpu, precision)
+	if err != nil {
+		return nil, err
+	}
+	m.config.Loss, m.scoreChunk = loss, m.chunk
+	first, err := m.config.firstTrace()
+	if err != nil {
+		m.Close()
+		return nil, err
+	}
+	m.targets = first.targets
+	return m, nil
+}

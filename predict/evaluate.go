@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/gyre/gyre/data"
@@ -14,6 +15,7 @@ import (
 	"github.com/gyre/gyre/internal/observe/evaluation"
 	"github.com/gyre/gyre/internal/sys/storage"
 	"github.com/gyre/gyre/internal/trainer"
+	"github.com/gyre/gyre/model"
 )
 
 // An Evaluation says how well a model does on some rows. Its Save method stores it in a run's folder, for the
@@ -34,7 +36,9 @@ type EvaluateOptions struct {
 
 // Evaluate scores the model on a source's labelled rows, which it reads once. The source's Threads change no bit.
 func (p *Predictor) Evaluate(ctx context.Context, src data.Source, o EvaluateOptions) (*Evaluation, error) {
-	if n := p.Values(); n > 0 {
+	if p.schema.Sequences() > 0 && (p.Generates() || p.Embeds()) {
+		return p.evaluateLoss(ctx, src, o)
+	} else if n := p.Values(); n > 0 {
 		return nil, fault.Inputf("the network gives %d raw outputs for a row, and no label to score them by", n)
 	}
 	p = p.labelled()
@@ -49,14 +53,8 @@ func (p *Predictor) Evaluate(ctx context.Context, src data.Source, o EvaluateOpt
 	if err != nil {
 		return nil, err
 	}
-	e := &Evaluation{Version: evaluation.Version, Data: storage.Bare(src.Path), Label: p.schema.Label()}
-	notify := src.Notify
-	src.Notify = func(note string) {
-		if e.Notes = append(e.Notes, note); notify != nil {
-			notify(note)
-		}
-	}
-	batches := p.loaded(ctx, src)
+	e := p.newEvaluation(&src)
+	batches := p.loaded(ctx, src, p.batchRows())
 	var sample *data.Sample
 	if p.schema.IsTable() {
 		if sample, err = data.NewSample(p.schema, o.sampleRows(len(p.Features())), o.Seed); err != nil {
@@ -88,6 +86,58 @@ func (p *Predictor) Evaluate(ctx context.Context, src data.Source, o EvaluateOpt
 	return e, nil
 }
 
+// newEvaluation has the source's notes go into the result too.
+func (p *Predictor) newEvaluation(src *data.Source) *Evaluation {
+	e := &Evaluation{Version: evaluation.Version, Data: storage.Bare(src.Path), Label: p.schema.Label()}
+	notify := src.Notify
+	src.Notify = func(note string) {
+		if e.Notes = append(e.Notes, note); notify != nil {
+			notify(note)
+		}
+	}
+	return e
+}
+
+// evaluateLoss scores examples of text as validation does: a language model by the tokens of the answers, whose logits
+// are never whole, and sentence embeddings by telling each pair's second text from the others in its batch.
+func (p *Predictor) evaluateLoss(ctx context.Context, src data.Source, o EvaluateOptions) (*Evaluation, error) {
+	const rows = 32
+	scorer, err := p.model.(trainer.LossScorer).NewScorer(p.schema)
+	if err != nil {
+		return nil, err
+	}
+	defer scorer.Close()
+	metrics := func(sums model.Sums) map[string]float64 {
+		if p.Embeds() {
+			return map[string]float64{"loss": sums.Mean()}
+		}
+		return map[string]float64{
+			"loss": sums.Mean(), "log_loss": sums.Mean(), "perplexity": math.Exp(sums.Mean()), "accuracy": sums.Accuracy(),
+		}
+	}
+	for _, name := range o.Metrics {
+		if known := slices.Sorted(maps.Keys(metrics(model.Sums{}))); !slices.Contains(known, name) {
+			return nil, fault.Inputf("the metric %q is not measured on examples of text, only %q", name, known)
+		}
+	}
+	e, total := p.newEvaluation(&src), model.Sums{}
+	for b, err := range p.loaded(ctx, src, rows) {
+		if err != nil {
+			return nil, err
+		}
+		sums, err := scorer.Evaluate(model.Batch{X: b.X, Y: b.Y, Rows: b.Rows})
+		if err != nil {
+			return nil, err
+		}
+		total.Rows, total.Targets, total.Correct = total.Rows+sums.Rows, total.Targets+sums.Targets, total.Correct+sums.Correct
+		total.Loss, total.Weight = total.Loss+sums.Loss, total.Weight+sums.Weight
+	}
+	if e.Rows, e.Metrics = total.Rows, metrics(total); math.IsNaN(total.Loss * 0) {
+		return nil, fault.Inputf("a row cannot be scored: %w", errOutput)
+	}
+	return e, nil
+}
+
 func (o EvaluateOptions) sampleRows(columns int) int {
 	const fewest, most, cells = 500, 10_000, 500_000
 	if o.NoImportance {
@@ -96,9 +146,14 @@ func (o EvaluateOptions) sampleRows(columns int) int {
 	return cmp.Or(o.SampleRows, min(max(cells/columns, fewest), most))
 }
 
-// loaded yields images, text or a graph, which are decoded first: into memory or, past the budget, into a file.
-func (p *Predictor) loaded(ctx context.Context, src data.Source) iter.Seq2[data.Batch, error] {
+// batchRows bounds the memory of a batch's inputs and outputs.
+func (p *Predictor) batchRows() int {
 	const mostRows, mostValues = 256, 1 << 22
+	return min(max(mostValues/max(p.schema.Inputs(), 1)/max(p.schema.Vocabulary(), 1), 1), mostRows)
+}
+
+// loaded yields images, text or a graph, which are decoded first: into memory or, past the budget, into a file.
+func (p *Predictor) loaded(ctx context.Context, src data.Source, rows int) iter.Seq2[data.Batch, error] {
 	return func(yield func(data.Batch, error) bool) {
 		d, err := data.Load(ctx, src, p.schema)
 		if err != nil {
@@ -109,7 +164,6 @@ func (p *Predictor) loaded(ctx context.Context, src data.Source) iter.Seq2[data.
 		for _, note := range d.Notes() {
 			src.Notify(note)
 		}
-		rows := min(max(mostValues/p.schema.Inputs()/max(p.schema.Vocabulary(), 1), 1), mostRows)
 		shard, err := d.Shard(data.Order{Batch: rows, Sequential: true}, 0, 1)
 		if err != nil {
 			yield(data.Batch{}, err)

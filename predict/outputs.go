@@ -4,18 +4,23 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/trainer"
 	"github.com/gyre/gyre/internal/trainer/retrieval"
 )
 
-// Options say what a [Prediction] has besides its answer.
+// Options say what a [Prediction] has besides its answer, and which columns a model of text reads.
 type Options struct {
 	// Outputs names some of [Predictor.Outputs], for [Prediction].Outputs.
 	Outputs []string `json:"outputs,omitempty"`
 	// Top is the length of [Prediction].Items, for retrieval. The default is 10. A small catalogue gives fewer.
 	Top int `json:"top,omitempty"`
+	// TextColumn, PairColumn and Label replace the columns of training. A published model has none, and finds its text.
+	TextColumn string `json:"text_column,omitempty"`
+	PairColumn string `json:"pair_column,omitempty"`
+	Label      string `json:"label,omitempty"`
 }
 
 // With returns a predictor that has other options, and shares the model. It is cheap. Close only the original.
@@ -34,13 +39,22 @@ func (p *Predictor) With(o Options) (*Predictor, error) {
 		return nil, fault.Inputf("top is %d; it must be from 1 to %d", o.Top, mostTop)
 	}
 	view := *p
-	view.options = Options{slices.Clone(o.Outputs), o.Top}
+	view.options = o
+	view.options.Outputs = slices.Clone(o.Outputs)
+	schema, err := p.schema.WithColumns(o.TextColumn, o.PairColumn, o.Label)
+	if err != nil {
+		return nil, err
+	} else if schema != p.schema {
+		view.schema, view.instances = schema, new(sync.Pool)
+	}
 	return &view, nil
 }
 
 // Options returns those in force, with the Top that predictions have.
 func (p *Predictor) Options() Options {
-	return Options{slices.Clone(p.options.Outputs), p.top()}
+	o := p.options
+	o.Outputs, o.Top = slices.Clone(o.Outputs), p.top()
+	return o
 }
 
 func (p *Predictor) top() int {

@@ -52,6 +52,8 @@ type Prediction struct {
 	// Values has a sentence embedding, or the raw outputs of a hand-written loop's network that gives several. Value is
 	// then the first.
 	Values []float32 `json:",omitempty"`
+	// Tokens is how many a sentence embedding was made from.
+	Tokens int `json:",omitempty"`
 	// Answers has one for each of [Predictor.Heads], if there are any. The fields above then have the first's.
 	Answers []Answer `json:",omitempty"`
 	// Items are the best for a row, the best first, if the model retrieves. Class is then the first one's id.
@@ -104,6 +106,9 @@ func (p *Predictor) Features() []string { return p.schema.Features() }
 
 // Images reports whether the model reads images.
 func (p *Predictor) Images() bool { return len(p.schema.Shape()) == 3 }
+
+// Embeds reports whether the model gives sentence embeddings.
+func (p *Predictor) Embeds() bool { return p.schema.Task() == data.Embed }
 
 // Classes returns a classification's labels, and nil for a regression.
 func (p *Predictor) Classes() []string { return slices.Clone(p.classes) }
@@ -187,6 +192,9 @@ func (p *Predictor) predictRun(run data.Scanned) ([]Prediction, error) {
 		default:
 			predictions[i] = p.classify(outputs, probabilities[i*n:][:n:n])
 		}
+		if p.Embeds() {
+			predictions[i].Tokens = slices.Index(run.X[i*p.schema.Inputs():], -1) // the second run is empty
+		}
 		if run.Files != nil {
 			predictions[i].File = run.Files[i]
 		}
@@ -201,7 +209,7 @@ func finite(x []float32) bool {
 }
 
 func (p *Predictor) regress(outputs []float32) Prediction {
-	if p.schema.Task() == data.Embed { // the second half is for a pair's second text
+	if p.Embeds() { // the second half is for a pair's second text
 		return Prediction{Value: float64(outputs[0]), Values: slices.Clip(outputs[:len(outputs)/2])}
 	}
 	answer := Prediction{Value: p.schema.Target(outputs[0])}

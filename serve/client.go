@@ -126,7 +126,7 @@ func (c Client) uploadModel(ctx context.Context, path string, uploads map[string
 	}
 	defer func() { _ = file.Close() }()
 	_ = os.Remove(file.Name())
-	if err := modelzip.Pack(ctx, file, path); err != nil {
+	if err := modelzip.Pack(ctx, file, path, modelzip.AnyBase); err != nil {
 		return err
 	}
 	name, err := c.upload(ctx, file)

@@ -10,11 +10,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/predict"
 	"github.com/gyre/gyre/serve/internal/endpoint"
 )
 
-// A Handler serves a deployment in this process: POST /predict, the Open Inference Protocol under /v2, and GET
-// /metrics. To mount it below a path, use [http.StripPrefix].
+// A Handler serves a deployment in this process: POST /predict, OpenAI's API under /v1, the Open Inference Protocol
+// under /v2, and GET /metrics. To mount it below a path, use [http.StripPrefix].
 type Handler struct {
 	endpoint *endpoint.Endpoint
 	key      endpoint.Key
@@ -49,12 +50,23 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if answer := endpoint.ServerRoute(r); answer != nil {
 		endpoint.Reply(w, answer, nil)
 	} else if err := h.key.Check(r); h.key != "" && err != nil {
-		endpoint.Reply(w, nil, err)
+		endpoint.Fail(w, r.URL.Path, err)
 	} else if r.URL.Path == "/metrics" {
 		h.metrics.ServeHTTP(w, r)
 	} else {
 		h.endpoint.Route(w, r, r.URL.Path)
 	}
+}
+
+// SpeaksOpenAI reports whether the current version is a language model, or one of sentence embeddings.
+func (h *Handler) SpeaksOpenAI() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.versions) == 0 {
+		return false
+	}
+	stages := h.versions[len(h.versions)-1].graph.Stages
+	return len(stages) == 1 && stages[0].Signature.Context+stages[0].Signature.Embedding > 0
 }
 
 // Close rejects further requests, and releases the models. Let requests in flight end first, as [http.Server.Shutdown]
@@ -72,14 +84,17 @@ func (h *Handler) Close() {
 
 // A localStage is a model or a function that is loaded in this process.
 type localStage struct {
-	answer    endpoint.BatchFunc
+	answer    endpoint.Local
 	signature endpoint.Signature
 	close     func()
 }
 
-// runners returns how many batches to run at once. A function may wait for I/O, so it gets more.
+// runners returns how many batches to run at once. A function may wait for I/O, so it gets more. A language model
+// batches its streams itself.
 func (l localStage) runners(cores int) int {
-	if l.signature.Output == "" {
+	if l.signature.Context > 0 {
+		return predict.MaxBatch
+	} else if l.signature.Output == "" {
 		return 4 * cores
 	}
 	return cores
@@ -89,7 +104,7 @@ func (l localStage) runners(cores int) int {
 func load(life context.Context, name string, gpu bool, open func() (*gyre.Predictor, error)) (l localStage, err error) {
 	if name != "" {
 		f, err := functions.Find(name)
-		return localStage{answer: f.batchFunc(life), close: func() {}}, err
+		return localStage{answer: endpoint.Local{BatchFunc: f.batchFunc(life)}, close: func() {}}, err
 	}
 	p, err := open()
 	if err != nil {
@@ -98,7 +113,8 @@ func load(life context.Context, name string, gpu bool, open func() (*gyre.Predic
 		err = p.UseGPU()
 	}
 	if err == nil {
-		l.answer, l.signature, err = endpoint.Model(life, p)
+		l.answer.BatchFunc, l.signature, err = endpoint.Model(life, p)
+		l.answer.StreamFunc = endpoint.Generator(p)
 	}
 	if err != nil {
 		p.Close()

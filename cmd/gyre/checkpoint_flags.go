@@ -15,6 +15,9 @@ import (
 
 const whichCheckpoint = "Of a run, the best checkpoint is used if it had validation, and otherwise the latest."
 
+const whichModel = "DIR is a run's folder, one checkpoint, a Hugging Face folder, hf://OWNER/NAME, " +
+	"or XGBoost's JSON model.\n"
+
 // checkpointFlags choose one of a run's checkpoints.
 type checkpointFlags struct {
 	best, latest bool

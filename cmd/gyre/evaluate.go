@@ -23,6 +23,7 @@ import (
 
 type evaluateFlags struct {
 	gyre.EvaluateOptions
+	columns          gyre.PredictOptions
 	which            *checkpointFlags
 	json, importance bool
 }
@@ -34,7 +35,7 @@ func evaluateCommand() *cobra.Command {
 		Use:   "evaluate DIR DATA",
 		Short: "Score a trained model on labelled data",
 		Long: "Print a model's metrics on DATA, its confusion matrix or residuals, and each column's importance.\n" +
-			"DIR is a run's folder, which keeps the result for the dashboard, or one checkpoint.\n" + whichCheckpoint,
+			whichModel + "A run's folder keeps the result for the dashboard.\n" + whichCheckpoint,
 		Example: "  gyre evaluate runs/prices june.csv",
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
@@ -48,7 +49,7 @@ func evaluateCommand() *cobra.Command {
 			source := jobspec.Source(settings.typed, args[1])
 			source.Notify = func(note string) { fmt.Fprintln(os.Stderr, printable(note)) }
 			flags.NoImportance = !flags.importance
-			return evaluate(command.Context(), args[0], source, flags)
+			return evaluate(showingDownloads(command.Context()), args[0], source, flags)
 		},
 	}
 	f := command.Flags()
@@ -56,6 +57,9 @@ func evaluateCommand() *cobra.Command {
 	f.BoolVar(&flags.json, "json", false, "print the result as one JSON object")
 	flags.which = addCheckpointFlags(f)
 	flags.which.addPrecision(f)
+	f.StringVar(&flags.columns.Label, "label", "",
+		"the `column` with the label of a text (default: as in training, or label)")
+	addTextColumnFlags(f, &flags.columns)
 	f.StringSliceVar(&flags.Metrics, "metrics", nil, "further `metrics`, such as top_5")
 	f.BoolVar(&flags.importance, "importance", true, "measure the permutation importance of a table's columns")
 	f.IntVar(&flags.SampleRows, "sample", 0,
@@ -78,6 +82,9 @@ func evaluate(ctx context.Context, dir string, source data.Source, flags evaluat
 		return err
 	}
 	defer predictor.Close()
+	if predictor, err = predictor.With(flags.columns); err != nil {
+		return err
+	}
 	e, err := predictor.Evaluate(ctx, source, flags.EvaluateOptions)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/data"
@@ -47,7 +48,7 @@ func predictCommand() *cobra.Command {
 		Use:   "predict DIR DATA",
 		Short: "Write a trained model's predictions as CSV or Parquet",
 		Long: "Write one prediction for each row of DATA, in order, as CSV or Parquet.\n" +
-			"DIR is a run's folder, one checkpoint, or XGBoost's JSON model.\n" + whichCheckpoint,
+			whichModel + whichCheckpoint,
 		Example: "  gyre predict runs/prices new.csv --copy id --out predictions.parquet\n" +
 			"  gyre predict runs/prices s3://bucket/rows --address 10.0.0.1:8265 --out s3://bucket/scores",
 		Args: func(command *cobra.Command, args []string) error {
@@ -76,7 +77,7 @@ func predictCommand() *cobra.Command {
 			if flags.source.Copy = flags.copy; flags.address != "" {
 				return predictParts(args[0], flags)
 			}
-			return predict(command.Context(), args[0], flags)
+			return predict(showingDownloads(command.Context()), args[0], flags)
 		},
 	}
 	f := command.Flags()
@@ -92,6 +93,7 @@ func predictCommand() *cobra.Command {
 	)
 	f.StringSliceVar(&flags.options.Outputs, "outputs", nil, "the network's named `outputs` to add, such as query")
 	f.IntVar(&flags.options.Top, "top", 0, "the `number` of items to retrieve for a row (default 10)")
+	addTextColumnFlags(f, &flags.options)
 	f.BoolVar(&flags.itemVectors, "item-vectors", false, "write the vector of each item, and take no DATA")
 	flags.which = addCheckpointFlags(f)
 	flags.which.addPrecision(f)
@@ -105,6 +107,11 @@ func predictCommand() *cobra.Command {
 	f.StringVar(&flags.partSize, "part-size", "", "the `size` of the input that goes into one part (default 64MiB)")
 	settings = addJobFlags(f, readsFiles("edges"))
 	return command
+}
+
+func addTextColumnFlags(f *pflag.FlagSet, o *gyre.PredictOptions) {
+	f.StringVar(&o.TextColumn, "text-column", "", "the `column` of text to read (default: as in training, or found)")
+	f.StringVar(&o.PairColumn, "pair-column", "", "the `column` with the second text of each pair")
 }
 
 func (f predictFlags) checkItemVectors(args []string) error {

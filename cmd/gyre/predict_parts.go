@@ -40,7 +40,7 @@ func predictParts(dir string, flags predictFlags) error {
 	if err != nil {
 		return err
 	}
-	r, err := gyre.PredictParts(ctx, job, cfg, gyre.WithToken(token), gyre.OnEvent(showScoring))
+	r, err := gyre.PredictParts(showingDownloads(ctx), job, cfg, gyre.WithToken(token), gyre.OnEvent(showScoring))
 	if errors.Is(err, gyre.ErrStopped) || errors.Is(err, context.Canceled) {
 		return fmt.Errorf("%w; the same command goes on from the finished parts", gyre.ErrStopped)
 	} else if err != nil {

@@ -26,6 +26,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/auth"
 	"github.com/gyre/gyre/internal/cluster/protocol"
 	"github.com/gyre/gyre/internal/cluster/resource"
+	"github.com/gyre/gyre/internal/hf"
 	"github.com/gyre/gyre/internal/sys/network"
 	"github.com/gyre/gyre/internal/sys/storage"
 	"github.com/gyre/gyre/serve"
@@ -63,8 +64,11 @@ var (
 // nameAfter names a model for its file, run or search, so that a later checkpoint of the same is a new version.
 func nameAfter(path string) string {
 	base := filepath.Base(insideARun.ReplaceAllString(storage.Bare(path), ""))
-	return cmp.Or(fmt.Sprintf("%.63s", notInNames.ReplaceAllString(strings.TrimSuffix(base, filepath.Ext(base)), "")),
-		"model")
+	if base = strings.TrimSuffix(base, filepath.Ext(base)); hf.IsHub(path) {
+		unpinned, _, _ := strings.Cut(path, "@")
+		base = filepath.Base(unpinned)
+	}
+	return cmp.Or(fmt.Sprintf("%.63s", notInNames.ReplaceAllString(base, "")), "model")
 }
 
 // deployment takes DIR, if it was given.
@@ -109,9 +113,10 @@ func serveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve DIR",
 		Short: "Answer requests for predictions over HTTP, here or on a cluster",
-		Long: "Serve a model from this process, at POST /predict and by the Open Inference Protocol. " +
+		Long: "Serve a model from this process, at POST /predict, by the Open Inference Protocol and, " +
+			"for a language model, by OpenAI's API.\n" +
 			"The commands below replace its model, or serve one on a cluster.\n" +
-			"DIR is a run's folder, one checkpoint, or XGBoost's JSON model.\n" + whichCheckpoint,
+			whichModel + whichCheckpoint,
 		Example: "  gyre serve runs/digits --port 8000\n  gyre serve deploy runs/digits --replicas 1:4",
 	}
 	command.AddCommand(swapCommand(), deployCommand(), rollbackCommand(), scaleCommand(), deploymentStatusCommand(),
@@ -193,6 +198,9 @@ func (s serveFlags) run(ctx context.Context, d serve.Deployment) (err error) {
 	}
 	address := protocol.URL(net.JoinHostPort(s.host, network.Port(listener.Addr().String())), web.HTTPS())
 	text := fmt.Sprintf("%s is ready at %s/predict, and at /v2/models/%[1]s\n", d.Name, address)
+	if handler.SpeaksOpenAI() {
+		text += "  OpenAI's clients take the base URL " + address + "/v1\n"
+	}
 	if text += `  POST {"instances":[{"column":value}]}; GET /v2/models/` + d.Name + " lists the columns\n"; !s.noAuth {
 		text += "  send the header Authorization: Bearer TOKEN, where TOKEN is " + whose + "\n"
 	}

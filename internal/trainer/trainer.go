@@ -173,6 +173,12 @@ type LanguageModel interface {
 	NewDecoder() (*model.Model, error)
 }
 
+// A LossScorer is a [Model] that can measure its loss on examples of text.
+type LossScorer interface {
+	// NewScorer returns a copy that uses all cores, for one caller to evaluate with and then close.
+	NewScorer(*data.Schema) (*model.Model, error)
+}
+
 // An Ensemble is a [Model] of trees.
 type Ensemble interface {
 	WriteXGBoost(io.Writer) error

@@ -90,6 +90,9 @@ func (p *examplePass) run(ctx context.Context, l *layout, b *store.Builder) (*ki
 			}
 		}
 		p.readLabel, p.labels.trained = kind.LabelUnder(&p.schema.Label), map[int]bool{}
+		if !p.fitting && p.codec.IsUnfitted() {
+			p.readLabel = publishedLabels(p.schema.Label.Classes, p.readLabel)
+		}
 	}
 	file, err := store.NewFile()
 	if err != nil {

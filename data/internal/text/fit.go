@@ -152,7 +152,7 @@ func (t *Kind) Load(ctx context.Context, src input.Source, s *schema.Schema) (*k
 		return nil, err
 	}
 	var sets []*kind.Dataset
-	if t.Rows == schema.Stream {
+	if t.Rows == schema.Stream || t.Rows == schema.Answers && t.IsUnfitted() && c.kind != textTable {
 		sets, err = c.datasets(ctx, 0, 0)
 	} else {
 		sets, err = c.loadExamples(ctx, s)

@@ -38,9 +38,17 @@ func (t *Kind) Instances(*schema.Schema) ([]kind.Field, kind.InstanceEncoder, er
 	}), nil
 }
 
+// pairKey has the second text for a published model, as in the pipelines of Transformers.
+const pairKey = "text_pair"
+
 // textsInstance reads an encoder's row. A single text may be under the key "text", or may be the whole row.
 func (t *Kind) textsInstance(row []byte) (p segment, key string, err error) {
 	columns := t.Columns()
+	if t.Rows == schema.Labelled && t.IsUnfitted() && len(columns) == 1 { // it may be for pairs, and does not say
+		if _, value := kind.JSONMember(row, pairKey); value != nil && len(value) < len(row) {
+			columns = append(columns, pairKey)
+		}
+	}
 	texts := make([]string, len(columns))
 	for i, name := range columns {
 		keys := []string{name, textColumn}

@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/gyre/gyre/data/internal/format/table"
 	"github.com/gyre/gyre/data/internal/input"
@@ -87,6 +90,30 @@ func baseLabel(spec kind.Spec) *schema.Column {
 		return nil
 	}
 	return &spec.Base.Label
+}
+
+// IsUnfitted reports whether the kind is for examples, and came from [Fitter.Schema] and not from data.
+func (t *Kind) IsUnfitted() bool { return t.Rows != schema.Stream && t.Found == "" }
+
+// publishedLabels lets a data set spell a published model's class in another case, or as the number of its output.
+func publishedLabels(classes []string, read func([]float32, schema.Value) error) func([]float32, schema.Value) error {
+	numbered := slices.ContainsFunc(classes, func(class string) bool {
+		_, err := strconv.ParseFloat(class, 64)
+		return err == nil
+	})
+	return func(slots []float32, l schema.Value) error {
+		err := read(slots, l)
+		if err == nil {
+			return nil
+		}
+		for i, class := range classes {
+			if strings.EqualFold(class, string(l.Text)) || !numbered && l.Number == float64(i) {
+				slots[schema.LabelID] = float32(i)
+				return nil
+			}
+		}
+		return err
+	}
 }
 
 // labelTotals sums the labels of the training rows.

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/compute/tensors"
 	"github.com/gyre/gyre/internal/trainer"
 	"github.com/gyre/gyre/model"
@@ -105,6 +106,14 @@ func (p *pool) Next(sequence []float32) (logits []float32, err error) {
 func (p *pool) Context() int { return p.context }
 
 func (p *pool) NewDecoder() (*model.Model, error) { return p.newCopy(runtime.GOMAXPROCS(0)) }
+
+func (p *pool) NewScorer(schema *data.Schema) (*model.Model, error) {
+	_, loss, err := objective(&trainer.Description{Schema: schema})
+	if err != nil {
+		return nil, err
+	}
+	return p.weights.NewScorer(loss, runtime.GOMAXPROCS(0), p.gpu, p.precision)
+}
 
 func (p *pool) UseGPU() (bool, error) {
 	p.Close()

@@ -15,6 +15,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/auth"
 	"github.com/gyre/gyre/internal/cluster/resource"
 	"github.com/gyre/gyre/internal/cluster/tenant"
+	"github.com/gyre/gyre/internal/hf"
 	"github.com/gyre/gyre/internal/sys/storage"
 )
 
@@ -223,7 +224,8 @@ func (s *Stage) resolve(earlier []string, scaling Scaling) (err error) {
 	case s.Function == Average && (len(s.Inputs) < 2 || slices.Contains(s.Inputs, Request)):
 		return fault.Inputf("an average needs two or more earlier stages as its inputs")
 	}
-	if s.Scaling, err = s.Or(scaling).Resolve(); err == nil && !strings.HasPrefix(s.ModelPath, JobScheme) {
+	if s.Scaling, err = s.Or(scaling).Resolve(); err == nil && !strings.HasPrefix(s.ModelPath, JobScheme) &&
+		!hf.IsHub(s.ModelPath) {
 		err = storage.Check(s.ModelPath)
 	}
 	return cmp.Or(err, checkName("name", s.Name, earlier...))

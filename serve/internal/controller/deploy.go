@@ -18,6 +18,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/resource"
 	"github.com/gyre/gyre/internal/modelzip"
 	"github.com/gyre/gyre/internal/trainer"
+	"github.com/gyre/gyre/predict"
 	"github.com/gyre/gyre/serve/internal/api"
 	"github.com/gyre/gyre/serve/internal/endpoint"
 )
@@ -139,8 +140,9 @@ func (c *Controller) checkStage(caller coordinator.View, s api.Stage, r api.Depl
 func (c *Controller) importModel(
 	ctx context.Context, caller coordinator.View, path string, r api.DeployRequest,
 ) (name string, err error) {
+	allow := c.baseRule(caller, path)
 	if name = r.Uploads[path]; name == "" {
-		pack := func(w io.Writer) error { return modelzip.Pack(ctx, w, path) }
+		pack := func(w io.Writer) error { return modelzip.Pack(ctx, w, path, allow) }
 		if id, isJob := strings.CutPrefix(path, api.JobScheme); isJob {
 			id, latest := strings.CutSuffix(id, api.LatestSuffix)
 			if pack, err = caller.PackCheckpoint(ctx, id, latest); err != nil {
@@ -156,15 +158,27 @@ func (c *Controller) importModel(
 			return "", fmt.Errorf("on the head: %w", err)
 		}
 	}
-	p, err := modelzip.Open(ctx, c.store.shared.Path(name), string(c.store.shared), path)
+	store := c.store.shared
+	err = modelzip.Try(ctx, store.Path(name), string(store), path, allow, func(p *predict.Predictor) (err error) {
+		if r.Program == "" { // a user's program may have transforms that the head lacks
+			_, err = p.Fields()
+		}
+		return err
+	})
 	if r.Program != "" && errors.Is(err, trainer.ErrUnregistered) { // the replicas run the program that has it
 		return name, nil
-	} else if err != nil {
-		return "", err
-	}
-	defer p.Close()
-	if r.Program == "" { // a user's program may have transforms that the head lacks
-		_, err = p.Fields()
 	}
 	return name, err
+}
+
+// baseRule holds the base of the adapter at a path to the folders that the caller may name. That of a job's checkpoint
+// was checked with the job.
+func (c *Controller) baseRule(caller coordinator.View, path string) modelzip.BaseRule {
+	return func(base string) error {
+		if strings.HasPrefix(path, api.JobScheme) || c.head.Tenants[caller.Tenant].MayName(base) {
+			return nil
+		}
+		return &endpoint.StatusError{Status: http.StatusForbidden, Message: fmt.Sprintf(
+			"%q is an adapter for %.200q, which is not inside the folders that this tenant may name", path, base)}
+	}
 }

@@ -126,7 +126,7 @@ func (c *Controller) Intercept(w http.ResponseWriter, r *http.Request) bool {
 		if r.ContentLength != 0 { // or the server would first wait for the rest of the body
 			w.Header().Set("Connection", "close")
 		}
-		endpoint.Reply(w, nil, err)
+		endpoint.Fail(w, path, err)
 	} else {
 		t.Route(w, r, path)
 	}

@@ -100,16 +100,28 @@ func (e *Endpoint) acquire(ctx context.Context, wait bool) (*version, error) {
 // Route answers a request, whose path is given without the prefix that led here.
 func (e *Endpoint) Route(w http.ResponseWriter, r *http.Request, path string) {
 	began := time.Now()
-	body, predicts, err := e.route(w, r, path)
-	if time.Since(began) > time.Second { // the server's own deadline runs from the start
+	events := &eventWriter{w: w}
+	body, predicts, err := e.route(events, r, path)
+	// The server's own deadline runs from the start, and a generation lifts it.
+	if time.Since(began) > time.Second || strings.HasPrefix(path, openAIPrefix) {
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
 	}
-	if status := Reply(w, body, err); predicts {
-		e.count(status, time.Since(began))
+	switch {
+	case events.began && err != nil:
+		_ = events.send(openAIError(err))
+	case events.began:
+	case err != nil:
+		Fail(w, path, err)
+	default:
+		Reply(w, body, nil)
+	}
+	if predicts {
+		e.count(statusOf(err), time.Since(began))
 	}
 }
 
-func (e *Endpoint) route(w http.ResponseWriter, r *http.Request, path string) (body []byte, predicts bool, err error) {
+func (e *Endpoint) route(events *eventWriter, r *http.Request, path string) (body []byte, predicts bool, err error) {
+	w := events.w
 	handle, err := e.find(path)
 	if err != nil {
 		return nil, false, err
@@ -133,7 +145,7 @@ func (e *Endpoint) route(w http.ResponseWriter, r *http.Request, path string) (b
 	if handle.version != "" && handle.version != strconv.Itoa(v.Version) {
 		return nil, predicts, statusErrorf(http.StatusNotFound, "the model has only version %d", v.Version)
 	}
-	body, err = handle.answer(request{r, e.name, v, body})
+	body, err = handle.answer(request{r, e.name, v, body, events})
 	return body, predicts, err
 }
 
@@ -142,7 +154,8 @@ type request struct {
 	*http.Request
 	name string
 	*version
-	body []byte
+	body   []byte
+	events *eventWriter // for an answer that is streamed, which has no other body
 }
 
 type route struct {
@@ -165,6 +178,8 @@ func (e *Endpoint) find(path string) (route, error) {
 		return route{http.MethodPost, "", predict}, nil
 	} else if answer := serverRoutes[strings.TrimSuffix(path, "/")]; answer != "" {
 		return route{http.MethodGet, "", func(request) ([]byte, error) { return []byte(answer), nil }}, nil
+	} else if strings.HasPrefix(path, openAIPrefix) {
+		return e.findOpenAI(path)
 	}
 	switch parts := modelPath.FindStringSubmatch(path); {
 	case parts == nil:
@@ -212,15 +227,34 @@ func (e *Endpoint) read(w http.ResponseWriter, r *http.Request, held *int64) ([]
 
 var jsonType, noSniff = []string{"application/json"}, []string{"nosniff"}
 
-// Reply sends JSON, or an error as {"error":TEXT}, and returns the status.
-func Reply(w http.ResponseWriter, body []byte, err error) (status int) {
-	header := w.Header()
-	if status = http.StatusOK; err != nil {
-		status, body = http.StatusInternalServerError, fmt.Appendf(nil, `{"error":%s}`, quote(err.Error()))
-		if failure, ok := errors.AsType[*StatusError](err); ok {
-			status = failure.Status
-		}
+// Reply sends JSON, or an error as {"error":TEXT}.
+func Reply(w http.ResponseWriter, body []byte, err error) {
+	if err != nil {
+		body = fmt.Appendf(nil, `{"error":%s}`, quote(err.Error()))
 	}
+	sendJSON(w, statusOf(err), body)
+}
+
+// Fail sends an error in the shape that the clients of a path expect. The path is as for [Endpoint.Route].
+func Fail(w http.ResponseWriter, path string, err error) {
+	if strings.HasPrefix(path, openAIPrefix) {
+		sendJSON(w, statusOf(err), openAIError(err))
+	} else {
+		Reply(w, nil, err)
+	}
+}
+
+func statusOf(err error) int {
+	if err == nil {
+		return http.StatusOK
+	} else if failure, ok := errors.AsType[*StatusError](err); ok {
+		return failure.Status
+	}
+	return http.StatusInternalServerError
+}
+
+func sendJSON(w http.ResponseWriter, status int, body []byte) {
+	header := w.Header()
 	switch status {
 	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
 		header.Set("Retry-After", "1")
@@ -230,5 +264,4 @@ func Reply(w http.ResponseWriter, body []byte, err error) (status int) {
 	header["Content-Type"], header["X-Content-Type-Options"] = jsonType, noSniff
 	w.WriteHeader(status)
 	_, _ = w.Write(append(body, '\n'))
-	return status
 }

@@ -20,6 +20,9 @@ type Signature struct {
 	// Output is "class", "number", "text", "heads" for several labels, a list or quantiles, or "" for any JSON.
 	Output  string   `json:"output,omitempty"`
 	Classes []string `json:"classes,omitempty"`
+	// Context is that of a language model, whose replicas answer streams. Embedding is the length of a sentence's.
+	Context   int `json:"context,omitempty"`
+	Embedding int `json:"embedding,omitempty"`
 }
 
 // A Stage is one step of a graph.

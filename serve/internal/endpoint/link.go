@@ -21,7 +21,8 @@ import (
 
 // A link is a replica's connection to the head. The replica dials, so it needs no port and reconnects to a restarted
 // head by itself. The link starts as an HTTP upgrade of LinkPath and the replica's id, and continues in TLS, where both
-// sides prove that they know the replica's secret. The replica sends its Hello, and then answers one batch at a time.
+// sides prove that they know the replica's secret. The replica sends its Hello, and then answers one batch, or one
+// stream, at a time.
 const (
 	LinkPath = "/api/v1/ray/serve-link/"
 	// linkVersion changes whenever a replica of an older program would misunderstand the head.
@@ -101,8 +102,8 @@ func parseFrame(frame []byte) (items []Answer, _ error) {
 	for len(frame) > 0 {
 		status, n := binary.Uvarint(frame)
 		size, m := binary.Uvarint(frame[max(n, 0):])
-		if n <= 0 || m <= 0 || size > uint64(len(frame)-n-m) || status != 0 && (status < 400 || status > 599) ||
-			len(items) == maxRows {
+		if n <= 0 || m <= 0 || size > uint64(len(frame)-n-m) || len(items) == maxRows ||
+			status != 0 && status != continued && (status < 400 || status > 599) {
 			return nil, errFrame
 		}
 		frame = frame[n+m:]
@@ -170,7 +171,7 @@ var ErrDismissed = errors.New("the head has dismissed this replica")
 var ErrVersion = errors.New("the replica's program and the head have different versions of Gyre; rebuild the program")
 
 // ServeLink connects a replica to its head, and answers batches until the link breaks or ctx ends.
-func ServeLink(ctx context.Context, s ReplicaSettings, signature Signature, answer BatchFunc) (linked bool, _ error) {
+func ServeLink(ctx context.Context, s ReplicaSettings, signature Signature, local Local) (linked bool, _ error) {
 	raw, err := network.Dial(ctx, s.Head)
 	if err != nil {
 		return false, err
@@ -193,21 +194,28 @@ func ServeLink(ctx context.Context, s ReplicaSettings, signature Signature, answ
 		return false, fmt.Errorf("the head answered %s", reply.Status)
 	}
 	hello, _ := json.Marshal(Hello{signature, os.Getpid()})
-	answers := []Answer{{Text: hello}}
-	for first := true; ; first = false {
-		if err := l.send(len(answers), func(i int) Answer { return answers[i] }); err != nil {
-			return !first, err
-		} else if first {
-			_ = raw.SetDeadline(time.Time{})
-		}
+	if err := l.sendOne(Answer{Text: hello}); err != nil {
+		return false, err
+	}
+	_ = raw.SetDeadline(time.Time{})
+	for ; ; linked = true {
 		items, err := l.receive()
 		if err != nil {
-			return !first, err
+			return linked, err
+		} else if err := l.answer(ctx, items, local); err != nil {
+			return true, err
 		}
-		rows := make([][]byte, len(items))
-		for i := range rows {
-			rows[i] = items[i].Text
-		}
-		answers = answer(rows)
 	}
+}
+
+func (l *link) answer(ctx context.Context, items []Answer, local Local) error {
+	if len(items) == 1 && items[0].Status == continued {
+		return l.answerStream(ctx, items[0].Text, local.StreamFunc)
+	}
+	rows := make([][]byte, len(items))
+	for i := range rows {
+		rows[i] = items[i].Text
+	}
+	answers := local.BatchFunc(rows)
+	return l.send(len(answers), func(i int) Answer { return answers[i] })
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/base/fault"
@@ -33,6 +32,8 @@ func (BatchFunc) Close() {}
 func Failure(err error) Answer {
 	if errors.Is(err, fault.ErrInput) {
 		return Answer{[]byte(err.Error()), http.StatusBadRequest}
+	} else if errors.Is(err, gyre.ErrBusy) {
+		return Answer{[]byte(err.Error()), http.StatusServiceUnavailable}
 	}
 	return Answer{[]byte(err.Error()), http.StatusInternalServerError}
 }
@@ -44,7 +45,10 @@ func Model(ctx context.Context, p *gyre.Predictor) (BatchFunc, Signature, error)
 		return nil, Signature{}, err
 	}
 	fields, err := p.Fields()
-	s := Signature{Fields: fields, Output: "number", Classes: p.Classes()}
+	s := Signature{Fields: fields, Output: "number", Classes: p.Classes(), Context: p.Context()}
+	if p.Embeds() {
+		s.Embedding = p.Values()
+	}
 	heads := p.Heads()
 	switch {
 	case len(heads) > 1 || len(heads) == 1 && heads[0].Loss != head.Poisson:
@@ -77,9 +81,7 @@ func Model(ctx context.Context, p *gyre.Predictor) (BatchFunc, Signature, error)
 			case heads != nil:
 				answers[i].Text = ofHeads.write(predictions[i].Answers)
 			case predictions[i].Values != nil:
-				answers[i].Text, _ = json.Marshal(
-					map[string]any{"prediction": predictions[i].Values},
-				) // they are finite
+				answers[i].Text, _ = json.Marshal(vector{predictions[i].Values, predictions[i].Tokens}) // they are finite
 			default:
 				answers[i].Text = writer.Append(make([]byte, 0, 48+32*len(s.Classes)), predictions[i].Class,
 					predictions[i].Value, predictions[i].Probabilities)
@@ -91,6 +93,12 @@ func Model(ctx context.Context, p *gyre.Predictor) (BatchFunc, Signature, error)
 		return answers
 	}
 	return answer, s, err
+}
+
+// A vector is the answer of a model that gives several values.
+type vector struct {
+	Values []float32 `json:"prediction"`
+	Tokens int       `json:"tokens,omitempty"`
 }
 
 // predictSafely recovers from a panic in a user's transform.
@@ -106,11 +114,9 @@ func predictSafely(p *gyre.Predictor, rows [][]byte) (_ []gyre.Prediction, err e
 // generate gives the next token, and the text that follows if the row asks for that.
 func generate(ctx context.Context, p *gyre.Predictor, row []byte, next string) Answer {
 	var asked struct {
-		Text        *string
-		Tokens      int `json:"max_tokens"`
-		Temperature float64
-		TopK        int `json:"top_k"`
-		Seed        uint64
+		Text   *string
+		Tokens int `json:"max_tokens"`
+		gyre.Sampling
 	}
 	answer := fmt.Appendf(nil, `{"prediction":%s`, quote(next))
 	if !bytes.HasPrefix(row, []byte("{")) || !bytes.Contains(row, []byte(`"max_tokens"`)) {
@@ -118,17 +124,14 @@ func generate(ctx context.Context, p *gyre.Predictor, row []byte, next string) A
 	} else if err := json.Unmarshal(row, &asked); err != nil || asked.Tokens < 0 || asked.Tokens > maxTokens ||
 		asked.Tokens > 0 && asked.Text == nil {
 		return Failure(fault.Inputf(
-			`field "max_tokens": it takes a whole number up to %d, beside text, and numbers as temperature, top_k `+
-				`and seed`, maxTokens))
-	} else if asked.Tokens > 0 {
-		var text strings.Builder
-		for piece, err := range p.Generate(ctx, *asked.Text,
-			gyre.Sampling{Tokens: asked.Tokens, Temperature: asked.Temperature, TopK: asked.TopK, Seed: asked.Seed}) {
-			if text.WriteString(piece); err != nil {
-				return Failure(err)
-			}
+			`field "max_tokens": it takes a whole number up to %d, beside text, numbers as temperature, top_k, top_p `+
+				`and seed, and a list as stop`, maxTokens))
+	} else if asked.Sampling.Tokens = asked.Tokens; asked.Tokens > 0 {
+		whole, err := p.Complete(ctx, gyre.Prompt{Text: *asked.Text}, asked.Sampling)
+		if err != nil {
+			return Failure(err)
 		}
-		answer = fmt.Appendf(answer, `,"text":%s`, quote(text.String()))
+		answer = fmt.Appendf(answer, `,"text":%s`, quote(whole.Text))
 	}
 	return Answer{Text: append(answer, '}')}
 }

@@ -71,7 +71,9 @@ type replica struct {
 }
 
 type call struct {
+	ctx     context.Context
 	rows    [][]byte
+	stream  *Stream // in place of rows; it has one answer
 	answers []Answer
 	err     error
 	tries   int
@@ -169,7 +171,20 @@ func (p *Pool) Load() Load {
 
 // Do returns an answer for each row.
 func (p *Pool) Do(ctx context.Context, rows [][]byte) ([]Answer, error) {
-	c := &call{rows: rows, done: make(chan struct{})}
+	return p.do(&call{ctx: ctx, rows: rows})
+}
+
+// Stream returns after the stream's last piece. The pool's runners must be [Streamer]s.
+func (p *Pool) Stream(ctx context.Context, s *Stream) error {
+	answers, err := p.do(&call{ctx: ctx, stream: s})
+	if err == nil && answers[0].Status != 0 {
+		return statusErrorf(answers[0].Status, "%s", answers[0].Text)
+	}
+	return err
+}
+
+func (p *Pool) do(c *call) ([]Answer, error) {
+	c.done = make(chan struct{})
 	p.mu.Lock()
 	p.arrived++
 	switch r, runner := p.take(); {
@@ -195,16 +210,16 @@ func (p *Pool) Do(ctx context.Context, rows [][]byte) ([]Answer, error) {
 	select {
 	case <-c.done:
 	default:
-		p.await(ctx, c)
+		p.await(c)
 	}
 	return c.answers, c.err
 }
 
 // await times out only a call that is still queued. A running call has its runner's timeout.
-func (p *Pool) await(ctx context.Context, c *call) {
+func (p *Pool) await(c *call) {
 	timer := time.NewTimer(queueTimeout)
 	defer timer.Stop()
-	for gone := ctx.Done(); ; timer.Reset(time.Second) {
+	for gone := c.ctx.Done(); ; timer.Reset(time.Second) {
 		select {
 		case <-c.done:
 			return
@@ -247,9 +262,8 @@ func (p *Pool) release(r *replica, runner Runner) {
 		if r == nil {
 			return
 		}
-		// A retried request runs alone, in case it is what killed its replica.
 		n := 1
-		for rows := len(p.queue[0].rows); n < len(p.queue) && p.queue[0].tries+p.queue[n].tries == 0; n++ {
+		for rows := len(p.queue[0].rows); n < len(p.queue) && !p.queue[0].alone() && !p.queue[n].alone(); n++ {
 			if rows += len(p.queue[n].rows); rows > maxBatchRows {
 				break
 			}
@@ -261,12 +275,23 @@ func (p *Pool) release(r *replica, runner Runner) {
 	}
 }
 
-func (p *Pool) run(r *replica, runner Runner, batch []*call) {
+// alone reports whether a call joins no batch. A retried one may be what killed its replica.
+func (c *call) alone() bool { return c.tries > 0 || c.stream != nil }
+
+func runBatch(runner Runner, batch []*call) ([]Answer, error) {
+	if c := batch[0]; c.stream != nil {
+		last, err := runner.(Streamer).Stream(c.ctx, c.stream.Request, c.stream.Emit)
+		return []Answer{last}, err
+	}
 	rows := slices.Clip(batch[0].rows)
 	for _, c := range batch[1:] {
 		rows = append(rows, c.rows...)
 	}
-	answers, err := runner.Run(rows)
+	return runner.Run(rows)
+}
+
+func (p *Pool) run(r *replica, runner Runner, batch []*call) {
+	answers, err := runBatch(runner, batch)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r.inFlight -= len(batch)
@@ -277,11 +302,16 @@ func (p *Pool) run(r *replica, runner Runner, batch []*call) {
 	var again []*call
 	for _, c := range batch {
 		switch c.tries++; {
+		case err == nil && c.stream != nil:
+			c.answers = answers
+			p.finish(c, nil)
 		case err == nil:
 			c.answers, answers = answers[:len(c.rows)], answers[len(c.rows):]
 			p.finish(c, nil)
 		case p.closed:
 			p.finish(c, errClosed)
+		case c.stream != nil && (c.ctx.Err() != nil || !c.stream.Restart()):
+			p.finish(c, statusErrorf(http.StatusInternalServerError, "the replica was lost in mid-answer: %v", err))
 		case c.tries == maxTries:
 			p.finish(c, statusErrorf(http.StatusInternalServerError,
 				"%d replicas were lost while they had this request; the last: %v", maxTries, err))

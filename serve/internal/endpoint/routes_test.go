@@ -129,7 +129,8 @@ func FuzzFrame(f *testing.F) {
 		answers, _ := parseFrame(frame)
 		size := 0
 		for _, a := range answers {
-			if size += 2 + len(a.Text); size > len(frame) || a.Status != 0 && a.Status/100 != 4 && a.Status/100 != 5 {
+			if size += 2 + len(a.Text); size > len(frame) || a.Status != 0 && a.Status != continued &&
+				a.Status/100 != 4 && a.Status/100 != 5 {
 				t.Errorf("got %+v", answers)
 			}
 		}
