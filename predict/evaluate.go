@@ -112,7 +112,10 @@ func (p *Predictor) evaluateLoss(ctx context.Context, src data.Source, o Evaluat
 			return map[string]float64{"loss": sums.Mean()}
 		}
 		return map[string]float64{
-			"loss": sums.Mean(), "log_loss": sums.Mean(), "perplexity": math.Exp(sums.Mean()), "accuracy": sums.Accuracy(),
+			"loss":       sums.Mean(),
+			"log_loss":   sums.Mean(),
+			"perplexity": math.Exp(sums.Mean()),
+			"accuracy":   sums.Accuracy(),
 		}
 	}
 	for _, name := range o.Metrics {

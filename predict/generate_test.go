@@ -45,7 +45,28 @@ func TestGreedyTokensAreThoseOfWholePasses(t *testing.T) {
 	p := opened(t, tinymodel.Llama(t, 32))
 	prompt := Prompt{Messages: []data.Message{{Role: "user", Content: "hi"}}}
 	got := complete(t, p, prompt, Sampling{Tokens: 20, TopK: 1}) // which outgrows the context
-	sequence := []float32{257, 'u', 's', 'e', 'r', ':', 'h', 'i', 256, 257, 'a', 's', 's', 'i', 's', 't', 'a', 'n', 't', ':'}
+	sequence := []float32{
+		257,
+		'u',
+		's',
+		'e',
+		'r',
+		':',
+		'h',
+		'i',
+		256,
+		257,
+		'a',
+		's',
+		's',
+		'i',
+		's',
+		't',
+		'a',
+		'n',
+		't',
+		':',
+	}
 	if got.PromptTokens != len(sequence) || len(got.Tokens) != 20 || got.Finish != FinishLength {
 		t.Fatalf("got %+v", got)
 	}
@@ -57,7 +78,8 @@ func TestGreedyTokensAreThoseOfWholePasses(t *testing.T) {
 		sequence = append(sequence, float32(id))
 	}
 	hot := complete(t, p, prompt, Sampling{Tokens: 10_000, Temperature: 100})
-	if hot.Finish != FinishStop || hot.Tokens[len(hot.Tokens)-1] != tinymodel.End || strings.Contains(hot.Text, "<end>") {
+	if hot.Finish != FinishStop || hot.Tokens[len(hot.Tokens)-1] != tinymodel.End ||
+		strings.Contains(hot.Text, "<end>") {
 		t.Errorf("got %+v", hot)
 	}
 }
@@ -215,9 +237,14 @@ func TestGenerationConfig(t *testing.T) {
 	}
 	for _, name := range []string{"num_beams", "no_repeat_ngram_size", "min_p"} {
 		config := `{"` + name + `":3}`
-		if _, err := (Sampling{}).resolve(config); !errors.Is(err, ErrBadInput) || !strings.Contains(err.Error(), name) {
+		if _, err := (Sampling{}).resolve(
+			config,
+		); !errors.Is(err, ErrBadInput) ||
+			!strings.Contains(err.Error(), name) {
 			t.Errorf("%s gave %v", name, err)
-		} else if _, err := (Sampling{IgnoreConfig: true}).resolve(config); err != nil {
+		} else if _, err := (Sampling{IgnoreConfig: true}).resolve(
+			config,
+		); err != nil {
 			t.Error(err)
 		}
 	}
@@ -254,7 +281,11 @@ func TestPublishedClassifierTakesTheDataAsItIs(t *testing.T) {
 		t.Fatalf("got %+v: %v", pairs, err)
 	}
 	for _, label := range []string{"NEGATIVE", "negative", "1"} {
-		e, err := view.Evaluate(t.Context(), data.Bytes([]byte("mood,a,q\n"+label+",so bad,so good\n")), EvaluateOptions{})
+		e, err := view.Evaluate(
+			t.Context(),
+			data.Bytes([]byte("mood,a,q\n"+label+",so bad,so good\n")),
+			EvaluateOptions{},
+		)
 		if err != nil || math.Abs(e.Metrics["log_loss"]+math.Log(pairs[0].Probabilities[1])) > 1e-5 {
 			t.Errorf("%s gave %+v: %v", label, e, err)
 		}

@@ -70,7 +70,9 @@ func (g *generation) draw(logits []float32, room *scratch) {
 	if piece.Text, stopped = g.text.add(raw, piece.Finish != ""); stopped {
 		piece.Finish = FinishStop
 	}
-	g.last, g.ended = append(g.last[:0], id), piece.Finish != ""
+	if g.last, g.ended = append(g.last[:0], id), piece.Finish != ""; g.ended {
+		g.sequence = model.Sequence{} // or a slow reader would keep the KV cache
+	}
 	g.publish(nil, piece)
 }
 

@@ -122,7 +122,8 @@ func (s Sampling) withConfig(text []byte) (Sampling, error) {
 			neutral, unsupported = unsupportedOfDraws[name]
 		}
 		value := fields[name]
-		if list, isList := value.([]any); unsupported && value != nil && value != neutral && (!isList || len(list) > 0) {
+		if list, isList := value.([]any); unsupported && value != nil && value != neutral &&
+			(!isList || len(list) > 0) {
 			return s, fault.Inputf("it sets %s, which Gyre does not support", name)
 		}
 	}

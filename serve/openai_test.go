@@ -46,7 +46,12 @@ func TestOpenAIRoutes(t *testing.T) {
 	s.call(200, plain, `{"prompt":"ab","top_p":0.5,"seed":3,"stop":null,"echo":false,"user":"u"}`,
 		regexp.QuoteMeta(string(quoted)))
 	s.call(200, chat, hi+`,"temperature":0}`, `"finish_reason":"length".*"total_tokens":32`)
-	s.call(200, chat, hi+`,"max_tokens":1,"stream":true}`, `^data: {.*"role":"assistant".*}\n\ndata: \[DONE\]\n\n$`)
+	s.call(
+		200,
+		chat,
+		hi+`,"max_tokens":1,"stream":true}`,
+		`^data: {.*"role":"assistant".*}\n\ndata: .*"length".*\n\ndata: \[DONE\]\n\n$`,
+	)
 	for body, pattern := range map[string]string{
 		hi + `,"tools":[{}]}`:                        `"param":"tools"`,
 		hi + `,"temprature":1}`:                      `temprature is not supported`,

@@ -73,7 +73,11 @@ func TestAnAdaptersBaseMustBeTheTenantsToo(t *testing.T) {
 	c := start(t, head.Config{Tenants: tenant.Set{
 		"b": {ID: "b", Token: token, DeclaredOnly: true, Paths: []string{own, allowed, forbidden}},
 	}}).as(token)
-	refusal := c.call(403, "POST /api/v1/ray/serve/deploy", fmt.Sprintf(`{"model_name":"chat","model_path":%q}`, forbidden))
+	refusal := c.call(
+		403,
+		"POST /api/v1/ray/serve/deploy",
+		fmt.Sprintf(`{"model_name":"chat","model_path":%q}`, forbidden),
+	)
 	c.match(refusal, "is an adapter for")
 	c.deploy(serve.Deployment{Name: "chat", ModelPath: allowed})
 	c.call(200, "POST "+chatRoute, greeting+`}`)

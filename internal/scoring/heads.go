@@ -39,6 +39,9 @@ func columnsOf(p *predict.Predictor, probabilities bool) (all []column) {
 			all = append(all, column{name: "prediction_" + strconv.Itoa(i), number: number, bits: 32})
 			all[0].name = "prediction_0"
 		}
+		if p.Embeds() { // a vector's values have one type
+			all[0].bits = 32
+		}
 	}
 	return all
 }

@@ -265,6 +265,9 @@ func (c *corpus) textsLayout(ctx context.Context, first, second string, exclude 
 	for i, name := range l.columns {
 		if name != "" && err == nil {
 			l.columns[i], err = s.spelling(name)
+			if err != nil && i == labelPlace && name == "label" {
+				err = fmt.Errorf("%w; name the label's column with --label", err)
+			}
 		}
 	}
 	if err == nil {

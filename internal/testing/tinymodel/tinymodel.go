@@ -69,8 +69,14 @@ func Bert(t testing.TB, labels ...string) string {
 	t.Helper()
 	const context = 64
 	config := object{
-		"model_type": "bert", "architectures": []string{"BertModel"}, "vocab_size": Vocabulary, "hidden_size": Width,
-		"intermediate_size": Width, "num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": context,
+		"model_type":              "bert",
+		"architectures":           []string{"BertModel"},
+		"vocab_size":              Vocabulary,
+		"hidden_size":             Width,
+		"intermediate_size":       Width,
+		"num_hidden_layers":       1,
+		"num_attention_heads":     2,
+		"max_position_embeddings": context,
 	}
 	files, shapes := object{"config.json": config, "tokenizer.json": tokenizer()}, map[string][]int{}
 	for name, rows := range map[string]int{"word": Vocabulary, "position": context, "token_type": 2} {
@@ -80,7 +86,15 @@ func Bert(t testing.TB, labels ...string) string {
 		#attention.self.value #attention.output.dense #attention.output.LayerNorm #intermediate.dense #output.dense
 		#output.LayerNorm`) {
 		name = "bert." + strings.Replace(name, "#", "encoder.layer.0.", 1)
-		if shapes[name+".weight"], shapes[name+".bias"] = []int{Width, Width}, []int{Width}; strings.HasSuffix(name, "Norm") {
+		if shapes[name+".weight"], shapes[name+".bias"] = []int{
+			Width,
+			Width,
+		}, []int{
+			Width,
+		}; strings.HasSuffix(
+			name,
+			"Norm",
+		) {
 			shapes[name+".weight"] = []int{Width}
 		}
 	}
@@ -112,7 +126,13 @@ func tokenizer() object {
 	}
 	bytes := object{"type": "ByteLevel", "add_prefix_space": false}
 	return object{
-		"model": object{"type": "BPE", "vocab": vocabulary, "merges": []string{}}, "pre_tokenizer": bytes, "decoder": bytes,
+		"model": object{
+			"type":   "BPE",
+			"vocab":  vocabulary,
+			"merges": []string{},
+		},
+		"pre_tokenizer": bytes,
+		"decoder":       bytes,
 		"added_tokens": []object{
 			{"id": End, "content": "<end>", "special": true}, {"id": End + 1, "content": "<start>", "special": true},
 		},

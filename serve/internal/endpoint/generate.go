@@ -44,8 +44,12 @@ func Generator(p *gyre.Predictor) StreamFunc {
 			if prompts[i], err = p.Encode(prompt); err != nil {
 				return err
 			} else if n := len(prompts[i]); n >= p.Context() {
-				return fault.Inputf("%s %d tokens, and the prompt has %d, which leaves no room for an answer; shorten it",
-					tooLong, p.Context(), n)
+				return fault.Inputf(
+					"%s %d tokens, and the prompt has %d, which leaves no room for an answer; shorten it",
+					tooLong,
+					p.Context(),
+					n,
+				)
 			}
 		}
 		var emitting sync.Mutex

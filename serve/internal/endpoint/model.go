@@ -81,7 +81,9 @@ func Model(ctx context.Context, p *gyre.Predictor) (BatchFunc, Signature, error)
 			case heads != nil:
 				answers[i].Text = ofHeads.write(predictions[i].Answers)
 			case predictions[i].Values != nil:
-				answers[i].Text, _ = json.Marshal(vector{predictions[i].Values, predictions[i].Tokens}) // they are finite
+				answers[i].Text, _ = json.Marshal(
+					vector{predictions[i].Values, predictions[i].Tokens},
+				) // they are finite
 			default:
 				answers[i].Text = writer.Append(make([]byte, 0, 48+32*len(s.Classes)), predictions[i].Class,
 					predictions[i].Value, predictions[i].Probabilities)

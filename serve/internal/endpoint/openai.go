@@ -25,7 +25,11 @@ func (e *Endpoint) findOpenAI(path string) (route, error) {
 	}
 	switch name := strings.TrimSuffix(strings.TrimPrefix(path, openAIPrefix), "/"); name {
 	case "chat/completions", "completions":
-		return route{http.MethodPost, "", func(r request) ([]byte, error) { return complete(r, name != "completions") }}, nil
+		return route{
+			http.MethodPost,
+			"",
+			func(r request) ([]byte, error) { return complete(r, name != "completions") },
+		}, nil
 	case "embeddings":
 		return route{http.MethodPost, "", embed}, nil
 	case "models":
@@ -113,12 +117,21 @@ func (c *completion) streamTo(r request, stage *Stage) error {
 	if c.chat {
 		c.header["object"] = "chat.completion.chunk"
 	}
+	send := func(i int, text string, withRole bool) error {
+		return r.events.send(c.body([]object{c.describe(i, "delta", text, withRole)}, nil))
+	}
 	err := stage.generate(r.Context(), c.generation, func(p piece) error {
-		first := c.choices[p.Choice].tokens == 0
-		if _ = c.add(p); p.Text == "" && p.Finish == "" && !first {
+		if !r.events.began { // OpenAI's client needs the choices to begin in their order
+			for i := range c.choices {
+				if err := send(i, "", true); err != nil {
+					return err
+				}
+			}
+		}
+		if _ = c.add(p); p.Text == "" && p.Finish == "" {
 			return nil
 		}
-		return r.events.send(c.body([]object{c.describe(p.Choice, "delta", p.Text, first)}, nil))
+		return send(p.Choice, p.Text, false)
 	}, func() bool { return !r.events.began })
 	if err != nil {
 		return err

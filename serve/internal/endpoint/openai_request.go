@@ -169,7 +169,11 @@ func (p *params) prompts() (prompts []gyre.Prompt) {
 	var text json.RawMessage
 	p.take("prompt", kind, &text)
 	list := []json.RawMessage{text}
-	if rest, isList := bytes.CutPrefix(text, []byte("[")); isList && bytes.ContainsAny(bytes.TrimSpace(rest)[:1], `"[`) {
+	if rest, isList := bytes.CutPrefix(
+		text,
+		[]byte("["),
+	); isList &&
+		bytes.ContainsAny(bytes.TrimSpace(rest)[:1], `"[`) {
 		list = nil
 		for item := range items(text) {
 			if list = append(list, item); len(list) > maxChoices {
