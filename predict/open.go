@@ -11,10 +11,10 @@ import (
 	"github.com/gyre/gyre/internal/trainer/kinds"
 )
 
-// Open loads a checkpoint, a Hugging Face model or PEFT adapter (a folder or an hf:// URL), or a file that has XGBoost's
-// JSON model. Of a run's folder it loads the best checkpoint if
-// the run had validation, and otherwise the latest; [checkpoint.Latest] always names that. A hand-written loop's
-// network, or one whose architecture this program has not registered, runs from the plan that the checkpoint stores.
+// Open loads a checkpoint, a Hugging Face model or PEFT adapter (a folder or an hf:// URL), or a file that has
+// XGBoost's JSON model. Of a run's folder it loads the best checkpoint if the run had validation, and otherwise the
+// latest; [checkpoint.Latest] always names that. A hand-written loop's network, or one whose architecture this program
+// has not registered, runs from the plan that the checkpoint stores.
 func Open(ctx context.Context, path string) (*Predictor, error) {
 	d, m, err := importModel(ctx, path)
 	if m == nil && err == nil {

@@ -14,7 +14,7 @@ func TestAZipOpensWithoutTheOptimizersState(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(Pack(t.Context(), file, "../../testdata/stored/1/end"), file.Close()); err != nil {
+	if err := errors.Join(Pack(t.Context(), file, "../../testdata/stored/1/end", AnyBase), file.Close()); err != nil {
 		t.Fatal(err)
 	}
 	z, err := zip.OpenReader(path)
