@@ -75,8 +75,11 @@ func folderOf(t *testing.T, files hubtest.Files) string {
 func chats(t *testing.T) string {
 	var text strings.Builder
 	for i := range 40 {
-		fmt.Fprintf(&text, `{"messages": [{"role": "user", "content": "%s"}, {"role": "assistant", "content": "no"}]}`+"\n",
-			strings.Repeat("then ", i%7)+fmt.Sprint(i))
+		fmt.Fprintf(
+			&text,
+			`{"messages": [{"role": "user", "content": "%s"}, {"role": "assistant", "content": "no"}]}`+"\n",
+			strings.Repeat("then ", i%7)+fmt.Sprint(i),
+		)
 	}
 	return filepath.Join(folderOf(t, hubtest.Files{"chats.jsonl": text.String()}), "chats.jsonl")
 }
@@ -124,7 +127,10 @@ func TestLoRAFromTheHubSurvivesAKill(t *testing.T) {
 	}
 
 	// A further run takes the adapter, with its base.
-	further, _ := train(t, gyre.Job{TrainPath: job.TrainPath, Weights: want.Checkpoint, Epochs: 1, StoragePath: t.TempDir()})
+	further, _ := train(
+		t,
+		gyre.Job{TrainPath: job.TrainPath, Weights: want.Checkpoint, Epochs: 1, StoragePath: t.TempDir()},
+	)
 	if !(further.Metrics["loss"] < want.Metrics["loss"]+0.05) {
 		t.Errorf("a run that goes on from a loss of %v has %v", want.Metrics["loss"], further.Metrics["loss"])
 	}
@@ -191,7 +197,8 @@ func TestEncodersLearn(t *testing.T) {
 			t.Errorf("%s: got %+v", name, result)
 		}
 		first := predictAll(t, job.StoragePath, data.Source{Path: job.TrainPath})[0]
-		if first.Class != map[string]string{"text": "rain", "images": "0"}[name] || name == "pairs" && len(first.Values) != 32 {
+		if first.Class != map[string]string{"text": "rain", "images": "0"}[name] ||
+			name == "pairs" && len(first.Values) != 32 {
 			t.Errorf("%s: the first row gets %+v", name, first)
 		}
 	}
@@ -273,7 +280,11 @@ func TestWhatCannotBeFineTunedIsRefusedByName(t *testing.T) {
 
 func TestAModelThatCannotFitIsNotDownloaded(t *testing.T) {
 	h, files := hubtest.Start(t), publishedFiles(t, tinyLlama, 1)
-	files[hf.ConfigFile] = withFields(t, tinyLlama, `"hidden_size": 8192, "intermediate_size": 32768, "dtype": "bfloat16"`)
+	files[hf.ConfigFile] = withFields(
+		t,
+		tinyLlama,
+		`"hidden_size": 8192, "intermediate_size": 32768, "dtype": "bfloat16"`,
+	)
 	h.Publish("main", files)
 	h.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
 		if strings.HasSuffix(r.URL.Path, ".safetensors") {

@@ -19,7 +19,10 @@ func TestCommandsThatNeedTheHub(t *testing.T) {
 	dir, inputs := t.TempDir(), map[string]string{"reviews.csv": "text,sentiment\n"}
 	for i := range 8 {
 		inputs["chats.jsonl"] += fmt.Sprintf(
-			`{"messages": [{"role": "user", "content": "Double %d"}, {"role": "assistant", "content": "%d"}]}`+"\n", i, 2*i)
+			`{"messages": [{"role": "user", "content": "Double %d"}, {"role": "assistant", "content": "%d"}]}`+"\n",
+			i,
+			2*i,
+		)
 		inputs["reviews.csv"] += fmt.Sprintf("I give it %d stars,%t\n", i, i > 3)
 		var photo bytes.Buffer
 		if err := png.Encode(&photo, image.NewGray(image.Rect(0, 0, 20+i, 20))); err != nil {
@@ -36,7 +39,8 @@ func TestCommandsThatNeedTheHub(t *testing.T) {
 		}
 	}
 	t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", dir, "../cmd/gyre").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", dir, "../cmd/gyre").
+		CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	command := exec.CommandContext(t.Context(), "sh", "-ec", strings.Join(blocks(t, needsTheHub, "sh"), ""))

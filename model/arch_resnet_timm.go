@@ -13,8 +13,17 @@ import (
 
 func init() {
 	Register(Architecture{
-		Name: "timm", Example: "timm:resnet50", Input: "images", Activation: "relu", Configure: configureTimm,
-		Published: &Published{ModelType: "timm_wrapper", ParseConfig: parseTimmConfig, Agrees: sameArch, Head: []string{"fc"}},
+		Name:       "timm",
+		Example:    "timm:resnet50",
+		Input:      "images",
+		Activation: "relu",
+		Configure:  configureTimm,
+		Published: &Published{
+			ModelType:   "timm_wrapper",
+			ParseConfig: parseTimmConfig,
+			Agrees:      sameArch,
+			Head:        []string{"fc"},
+		},
 	})
 }
 

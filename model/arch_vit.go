@@ -25,7 +25,10 @@ type vit struct {
 }
 
 func (v *vit) ownSettings() []setting {
-	return []setting{{name: "patch", value: &v.patch, most: maxWindow}, {name: "image", value: &v.image, most: maxWidth}}
+	return []setting{
+		{name: "patch", value: &v.patch, most: maxWindow},
+		{name: "image", value: &v.image, most: maxWidth},
+	}
 }
 
 // configureViT gives Transformers' ViTForImageClassification.

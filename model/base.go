@@ -23,7 +23,13 @@ type BaseTensor struct {
 	Bytes []byte
 }
 
-var baseTypes = map[string]ops.Type{"float32": ops.Float32, "bf16": ops.BF16, "fp16": ops.FP16, "q8": ops.Q8, "q4": ops.Q4}
+var baseTypes = map[string]ops.Type{
+	"float32": ops.Float32,
+	"bf16":    ops.BF16,
+	"fp16":    ops.FP16,
+	"q8":      ops.Q8,
+	"q4":      ops.Q4,
+}
 
 func (c *Config) checkBase() error {
 	if c.GPU && len(c.Base) > 0 {
@@ -45,7 +51,13 @@ func (m *Model) checkMapped(w *weight) error {
 	case !slices.Equal(t.Shape, w.shape):
 		return fmt.Errorf("base tensor %q has shape %v, and the network needs %v", w.name, t.Shape, w.shape)
 	case t.Bytes != nil && len(t.Bytes) != kind.Bytes(size) || kind >= ops.Q8 && size%kernel.QuantBlock != 0:
-		return fmt.Errorf("base tensor %q has %d bytes, which is not %d values of %s", w.name, len(t.Bytes), size, t.Type)
+		return fmt.Errorf(
+			"base tensor %q has %d bytes, which is not %d values of %s",
+			w.name,
+			len(t.Bytes),
+			size,
+			t.Type,
+		)
 	}
 	return nil
 }

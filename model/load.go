@@ -38,7 +38,10 @@ func Load(c Config, check, read func(params []Tensor) error) (*Weights, error) {
 		t, err := m.retrace(planKey{rows: minRows, mode: predicting})
 		if err == nil && !passes.IsCausal(t.graph) { // generation reads a weight best as it is stored
 			m.transposed = passes.TransposableWeights(t.graph)
-			maps.DeleteFunc(m.transposed, func(name string, _ ops.Transpose) bool { return m.byName[name].role == ir.Mapped })
+			maps.DeleteFunc(
+				m.transposed,
+				func(name string, _ ops.Transpose) bool { return m.byName[name].role == ir.Mapped },
+			)
 		}
 		return err
 	}); err != nil {

@@ -171,7 +171,10 @@ func (m *Model) initialize(first, second *trace) error {
 	}
 	m.weights = kernel.Floats(m.layout.Length(ir.OfWeights))
 	var buffer []float32
-	own := slices.DeleteFunc(slices.Clone(first.params), func(p param) bool { return m.byName[p.name].role == ir.Mapped })
+	own := slices.DeleteFunc(
+		slices.Clone(first.params),
+		func(p param) bool { return m.byName[p.name].role == ir.Mapped },
+	)
 	for i, w := range m.views(m.weights, ir.OfWeights, "") {
 		p, whole := own[i], w.Data
 		size := dims.Product(p.shape)

@@ -243,7 +243,11 @@ func smolLM(b *testing.B, kind string) model.Config {
 	format.Compress(words, values)
 	block, _ := binary.Append(nil, binary.LittleEndian, words)
 	for _, p := range params {
-		c.Base[p.Name] = model.BaseTensor{Shape: p.Shape, Type: kind, Bytes: slices.Repeat(block, dims.Product(p.Shape)/64)}
+		c.Base[p.Name] = model.BaseTensor{
+			Shape: p.Shape,
+			Type:  kind,
+			Bytes: slices.Repeat(block, dims.Product(p.Shape)/64),
+		}
 	}
 	return c
 }

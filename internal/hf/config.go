@@ -167,7 +167,8 @@ func (h *header) config(text []byte) (_ *Config, err error) {
 func (h *header) labels() ([]string, error) {
 	const mostLabels = 1 << 20
 	classifies := func(class string) bool {
-		return strings.HasSuffix(class, "ForSequenceClassification") || strings.HasSuffix(class, "ForImageClassification")
+		return strings.HasSuffix(class, "ForSequenceClassification") ||
+			strings.HasSuffix(class, "ForImageClassification")
 	}
 	count := cmp.Or(len(h.Labels), h.LabelCount, 2)
 	if h.Timm != nil {

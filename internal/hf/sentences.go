@@ -47,7 +47,12 @@ func (f Files) Sentences() (Sentences, error) {
 			s.Normalize = true
 		case kind == "Transformer" && m.Path == "", kind == "Pooling" && pooling != nil:
 		default:
-			return s, fault.Inputf("%s has the module %q in %q, which Gyre does not support", modulesFile, m.Type, m.Path)
+			return s, fault.Inputf(
+				"%s has the module %q in %q, which Gyre does not support",
+				modulesFile,
+				m.Type,
+				m.Path,
+			)
 		}
 	}
 	var modes []string

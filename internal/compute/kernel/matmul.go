@@ -102,7 +102,13 @@ func checkProduct(c, a, b *Matrix, e *Epilogue) {
 		panic("kernel: the result of a product is a transposed view")
 	}
 	if t := e.Term; t != nil {
-		if checkProduct(c, &t.A, &t.B, &Epilogue{}); t.A.Cols > MaxTermDepth || t.A.Cols*a.Cols == 0 || t.B.BF16 != nil || b.packed {
+		if checkProduct(
+			c,
+			&t.A,
+			&t.B,
+			&Epilogue{},
+		); t.A.Cols > MaxTermDepth || t.A.Cols*a.Cols == 0 || t.B.BF16 != nil ||
+			b.packed {
 			panic("kernel: this product cannot have this term")
 		}
 	}

@@ -87,8 +87,14 @@ func DryRun(ctx context.Context, job jobspec.Job, workers Workers) (Forecast, er
 	}
 	job = kind.DefaultsForData(s.job, rows.Rows(), rows.Schema())
 	f := forecaster{
-		Description: trainer.Description{Job: job, Schema: rows.Schema(), Origin: s.origin}, Workers: workers, estimator: estimator,
-		steps: int64((rows.Rows()-1)/(job.BatchSize*job.Accumulate) + 1),
+		Description: trainer.Description{
+			Job:    job,
+			Schema: rows.Schema(),
+			Origin: s.origin,
+		},
+		Workers:   workers,
+		estimator: estimator,
+		steps:     int64((rows.Rows()-1)/(job.BatchSize*job.Accumulate) + 1),
 	}
 	if _ = rows.Close(); held != nil {
 		_ = held.Close()

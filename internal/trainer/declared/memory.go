@@ -94,7 +94,12 @@ func lighter(j jobspec.Job, workers int) (all []change) {
 	if workers > 1 && j.Zero < 3 && j.LoRA == 0 {
 		recomputing(add(given, true, "--zero 3", func(j *jobspec.Job) { j.Zero = 3 }))
 	}
-	add(given, j.BatchSize > 4*workers, fmt.Sprint("--batch ", 4*workers), func(j *jobspec.Job) { j.BatchSize = 4 * workers })
+	add(
+		given,
+		j.BatchSize > 4*workers,
+		fmt.Sprint("--batch ", 4*workers),
+		func(j *jobspec.Job) { j.BatchSize = 4 * workers },
+	)
 	adapted := add(given, j.LoRA == 0, "--lora 16", func(j *jobspec.Job) { j.LoRA = 16 })
 	recomputing(adapted)
 	for _, bits := range []string{"8", "4"} {

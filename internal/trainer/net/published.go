@@ -96,8 +96,13 @@ func withBase(ctx context.Context, j jobspec.Job, adapter *hf.Adapter) (_ jobspe
 // withAdapter gives a job the settings of the adapter that it goes on from.
 func withAdapter(j jobspec.Job, l model.LoRA) (jobspec.Job, error) {
 	if jobspec.IsGiven(&j, &j.LoRA) && j.LoRA != l.Rank {
-		return j, fault.Inputf("lora is %d, and %s is an adapter of rank %d; leave it out, or merge that adapter first "+
-			"(gyre export --format hf)", j.LoRA, j.Weights, l.Rank)
+		return j, fault.Inputf(
+			"lora is %d, and %s is an adapter of rank %d; leave it out, or merge that adapter first "+
+				"(gyre export --format hf)",
+			j.LoRA,
+			j.Weights,
+			l.Rank,
+		)
 	}
 	j.LoRA, j.LoRAAlpha = l.Rank, cmp.Or(j.LoRAAlpha, l.Alpha)
 	if !jobspec.IsGiven(&j, &j.LoRADropout) {
@@ -168,7 +173,9 @@ func headNotes(d *trainer.Description) []string {
 	case r.order != nil:
 		return []string{"the model's head has the same labels, and is kept"}
 	case len(d.Origin.Labels) > 0:
-		return []string{fmt.Sprintf("the model's head is for %d other labels, so %s starts afresh", len(d.Origin.Labels), r.head)}
+		return []string{
+			fmt.Sprintf("the model's head is for %d other labels, so %s starts afresh", len(d.Origin.Labels), r.head),
+		}
 	}
 	return []string{"the model has no head for a label, so one starts afresh"}
 }
@@ -216,7 +223,11 @@ func DescribePublished(ctx context.Context, path string) (*trainer.Description, 
 	}
 	d := &trainer.Description{}
 	job := jobspec.Job{Weights: path, Label: "label"}
-	if d.Job, d.Origin, err = fromPublished(ctx, job); err == nil && d.Origin.Labels == nil && d.Origin.Files.HasSentences() {
+	if d.Job, d.Origin, err = fromPublished(
+		ctx,
+		job,
+	); err == nil && d.Origin.Labels == nil &&
+		d.Origin.Files.HasSentences() {
 		d.Job, d.Origin, err = fromPublished(ctx, jobspec.Job{Weights: path})
 	}
 	if err != nil {

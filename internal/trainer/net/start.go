@@ -51,7 +51,13 @@ func newStart(ctx context.Context, d, run *trainer.Description, c model.Config, 
 	case run != nil:
 		r = rules{reset: r.reset, growth: growthOf(d, run)}
 	case d.Job.LoRA > 0: // what a PEFT adapter lacks comes from the base
-		r.reset, r.afresh, r.optional = nil, slices.Concat(r.reset, r.afresh), slices.Concat(r.optional, d.Origin.Unfrozen)
+		r.reset, r.afresh, r.optional = nil, slices.Concat(
+			r.reset,
+			r.afresh,
+		), slices.Concat(
+			r.optional,
+			d.Origin.Unfrozen,
+		)
 	}
 	if d.Job.LoRA == 0 || !s.startsFromBase() {
 		weights, err := openSource(ctx, d.Job.Weights, own, r)
@@ -147,7 +153,12 @@ func isFrozen(d *trainer.Description, name string) bool {
 }
 
 // mapBase gives the configuration its frozen weights, and returns the parameters that are left.
-func (s *start) mapBase(ctx context.Context, params []checkpoint.Tensor, r rules, fresh bool) ([]checkpoint.Tensor, error) {
+func (s *start) mapBase(
+	ctx context.Context,
+	params []checkpoint.Tensor,
+	r rules,
+	fresh bool,
+) ([]checkpoint.Tensor, error) {
 	j := s.Job
 	if r.head != "" && (!fresh || pattern.Match(s.Origin.Unfrozen, r.head+".weight")) {
 		r.afresh = []string{r.head}
@@ -196,7 +207,10 @@ func assumeBase(d *trainer.Description, c model.Config) (model.Config, error) {
 	c.Base = map[string]model.BaseTensor{}
 	for _, t := range params {
 		if isFrozen(d, t.Name) {
-			c.Base[t.Name] = model.BaseTensor{Shape: t.Shape, Type: hf.BaseType(t.Name, t.Shape, stored, d.Job.Quantize)}
+			c.Base[t.Name] = model.BaseTensor{
+				Shape: t.Shape,
+				Type:  hf.BaseType(t.Name, t.Shape, stored, d.Job.Quantize),
+			}
 		}
 	}
 	return c, err

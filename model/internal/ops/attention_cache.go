@@ -99,7 +99,12 @@ func (o MatVec) Run(f *Frame, out, in []Tensor) error {
 	if p.Bias {
 		bias = in[2].F32()
 	}
-	f.Threads.MatVec(out[0].Matrix(rows, p.N, false), in[0].Matrix(rows, p.K, false), in[1].Matrix(p.K, p.N, true), bias)
+	f.Threads.MatVec(
+		out[0].Matrix(rows, p.N, false),
+		in[0].Matrix(rows, p.K, false),
+		in[1].Matrix(p.K, p.N, true),
+		bias,
+	)
 	out[0].clearFrom(rows * p.N)
 	return nil
 }

@@ -133,7 +133,14 @@ func (o LinearCrossEntropy) back() MatMul {
 }
 
 // backward adds a chunk's part to the gradients, given dy, that of its logits, and x, its rows of the first input.
-func (o LinearCrossEntropy) backward(f *Frame, grads []Tensor, weight Tensor, dy, x kernel.Matrix, rows []int, adds bool) {
+func (o LinearCrossEntropy) backward(
+	f *Frame,
+	grads []Tensor,
+	weight Tensor,
+	dy, x kernel.Matrix,
+	rows []int,
+	adds bool,
+) {
 	p := o.Product
 	if o.DX {
 		// The chunk's rows are computed from its first on, and then moved down to their own.

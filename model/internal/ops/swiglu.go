@@ -20,7 +20,10 @@ func (SwiGLU) Map(_ *Frame, _ int, out, gate, x []float32) { kernel.SwiGLU(out, 
 
 // Grad implements Differentiable.
 func (o SwiGLU) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
-	return gorgonia.Nodes{Apply(siluGrad{}, in[0].Shape(), Call(Mul, dy, in[1]), in[0]), Apply(o, in[1].Shape(), in[0], dy)}
+	return gorgonia.Nodes{
+		Apply(siluGrad{}, in[0].Shape(), Call(Mul, dy, in[1]), in[0]),
+		Apply(o, in[1].Shape(), in[0], dy),
+	}
 }
 
 // SplitRule implements Splittable.

@@ -185,7 +185,10 @@ func (s *sharder) findRegion(first *ir.Node, rows int) error {
 	run := func(n *ir.Node) int { return n.Size() / rows / cmp.Or(sections[n], 1) / s.ranks }
 	uneven := units.Count%s.ranks != 0
 	for _, n := range members {
-		if length := ops.RuleOf(n.Op).RowLength; length > 0 && (length == n.Size()/rows || !uneven && run(n)%length != 0) {
+		if length := ops.RuleOf(
+			n.Op,
+		).RowLength; length > 0 &&
+			(length == n.Size()/rows || !uneven && run(n)%length != 0) {
 			return nil
 		}
 	}
