@@ -19,6 +19,7 @@ import (
 	"github.com/gyre/gyre/internal/compute/tensors"
 	"github.com/gyre/gyre/internal/hf"
 	"github.com/gyre/gyre/internal/testing/hubtest"
+	"github.com/gyre/gyre/internal/testing/tinymodel"
 	"github.com/gyre/gyre/model"
 	"github.com/gyre/gyre/tune"
 )
@@ -178,6 +179,43 @@ func TestAHeadIsKeptOnlyForItsLabels(t *testing.T) {
 			t.Errorf("with %s and %s, got %v from a model that gave %v", c.wet, c.dry, got, published)
 		}
 	}
+}
+
+func TestAKeptHeadGivesTheSameNumbers(t *testing.T) {
+	weights := tinymodel.Bert(t, "score")
+	row := data.Bytes([]byte("text\nthen the\n"))
+	row.Format = "csv"
+	want := predictAll(t, weights, row)[0].Value
+	for _, rank := range []int{0, 2} {
+		result, _ := train(t, gyre.Job{
+			TrainPath: weather(t, "2.5", "40.5"), Label: "label", Task: "regress", Weights: weights, LoRA: rank,
+			LearningRate: 1e-12, Epochs: 1, StoragePath: t.TempDir(),
+		})
+		if got := predictAll(t, result.Checkpoint, row)[0].Value; math.Abs(got-want) > 1e-4 {
+			t.Errorf("with a rank of %d, got %v from a model that gave %v", rank, got, want)
+		}
+	}
+}
+
+func TestARunGoesOnFromABaseThatMoved(t *testing.T) {
+	weights, moved := folderOf(t, publishedFiles(t, tinyLlama, 1)), filepath.Join(t.TempDir(), "moved")
+	job := gyre.Job{TrainPath: chats(t), Weights: weights, LoRA: 2, Epochs: 2, StoragePath: t.TempDir()}
+	want, _ := train(t, job)
+	job.StoragePath = t.TempDir()
+	if _, err := gyre.Train(t.Context(), job, gyre.StopAfter(1)); !errors.Is(err, gyre.ErrStopped) {
+		t.Fatal(err)
+	}
+	must(t, os.Rename(weights, moved))
+	got, _ := train(t, gyre.Job{TrainPath: job.TrainPath, Base: moved, StoragePath: job.StoragePath, Resume: true})
+	if got.WeightsSHA256 != want.WeightsSHA256 {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+
+	// A config beside its checkpoints does not hide the run.
+	must(t, os.WriteFile(filepath.Join(job.StoragePath, "config.json"), []byte("{}"), 0o666))
+	p, err := gyre.Open(t.Context(), job.StoragePath)
+	must(t, err)
+	p.Close()
 }
 
 func TestEncodersLearn(t *testing.T) {

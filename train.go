@@ -47,7 +47,7 @@ func Train(ctx context.Context, job Job, options ...Option) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	request := declared.Request{Job: job}
+	request := declared.NewRequest(ctx, job)
 	if err = request.Pin(ctx); err != nil && !s.IsPrivate() {
 		err = fmt.Errorf("%w; if only the nodes can read it, name its commit, as hf://OWNER/NAME@COMMIT", err)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -13,8 +14,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/cluster/client"
 	"github.com/gyre/gyre/internal/sys/storage"
+	"github.com/gyre/gyre/internal/trainer"
 )
 
 const (
@@ -161,7 +164,7 @@ func (d *display) summary(job gyre.Job, r gyre.Result) {
 		return
 	}
 	if _, text := r.Metrics["perplexity"]; text {
-		d.linef("to generate: %s generate %s --prompt TEXT", invocation(), shellWord(r.Checkpoint))
+		d.linef("to generate: %s generate %s%s --prompt TEXT", invocation(), shellWord(r.Checkpoint), chatFlag(r))
 		return
 	}
 	line = fmt.Sprintf("to predict: %s predict %s %s", invocation(), shellWord(r.Checkpoint),
@@ -218,4 +221,14 @@ func formatMetrics(metrics map[string]float64) string {
 		}
 	}
 	return strings.Join(parts, "  ")
+}
+
+// chatFlag is for a model that has learned from examples, and has a chat template.
+func chatFlag(r gyre.Result) string {
+	if stored, err := checkpoint.Skim(context.Background(), r.Checkpoint); err == nil {
+		if d, err := trainer.Describe(&stored.Checkpoint); err == nil && d.Schema.HasChat() && d.Schema.Sequences() > 0 {
+			return " --chat"
+		}
+	}
+	return ""
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/gyre/gyre/model"
 )
 
-const adapterFile = "adapter_config.json"
+const adapterFile, baseField = "adapter_config.json", "base_model_name_or_path"
 
 // LabelsFile lists the labels of an adapter's head, for which PEFT has no place. Gyre's exports have it.
 const LabelsFile = "labels.json"
@@ -34,8 +34,8 @@ type Adapter struct {
 
 type adapterConfig struct {
 	Type     string          `json:"peft_type"`
-	Base     string          `json:"base_model_name_or_path"`
-	Revision string          `json:"revision"`
+	Base     string          `json:"-"`
+	Revision string          `json:"-"`
 	Rank     int             `json:"r"`
 	Alpha    float64         `json:"lora_alpha"`
 	Dropout  float64         `json:"lora_dropout"`
@@ -56,6 +56,19 @@ func isEmpty(value any) bool {
 	return slices.Contains([]string{"null", "false", "{}", "[]"}, string(text))
 }
 
+// readAdapterConfig returns no fields for a folder with no adapter. Only the exact keys name the base, since a struct's
+// would match in any case, and get past a check of the fields.
+func readAdapterConfig(ctx context.Context, dir string) (c adapterConfig, fields map[string]any, err error) {
+	if err := decodeFile(ctx, dir, adapterFile, &fields); err != nil {
+		return c, nil, err
+	}
+	c.Rank, c.Alpha = 8, 8
+	c.Base, _ = fields[baseField].(string)
+	c.Revision, _ = fields["revision"].(string)
+	err = decodeFile(ctx, dir, adapterFile, &c)
+	return c, fields, err
+}
+
 // ReadAdapter returns the adapter that weights names, or nil if it is not one. It downloads the adapter's tensors.
 func ReadAdapter(ctx context.Context, weights string) (*Adapter, error) {
 	dir, err := Settings(ctx, weights)
@@ -63,11 +76,8 @@ func ReadAdapter(ctx context.Context, weights string) (*Adapter, error) {
 		return nil, err
 	}
 	dir = Folder(dir)
-	var fields map[string]any
-	c := adapterConfig{Rank: 8, Alpha: 8}
-	if err := decodeFile(ctx, dir, adapterFile, &fields); err != nil || fields == nil {
-		return nil, err
-	} else if err := decodeFile(ctx, dir, adapterFile, &c); err != nil {
+	c, fields, err := readAdapterConfig(ctx, dir)
+	if fields == nil || err != nil {
 		return nil, err
 	} else if err := c.check(fields); err != nil {
 		return nil, fault.Inputf("%s: %s: %w", weights, adapterFile, err)

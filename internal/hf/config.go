@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/sys/storage"
 	"github.com/gyre/gyre/model"
@@ -29,7 +30,7 @@ type Files map[string]string
 
 var configFiles = []string{
 	ConfigFile, "generation_config.json", "tokenizer_config.json", "special_tokens_map.json", preprocessorFile,
-	modulesFile, sentenceFile, "config_sentence_transformers.json", poolingFile,
+	modulesFile, sentenceFile, promptsFile, poolingFile,
 }
 
 // Folder returns that of a path to weights, which is a folder or a file.
@@ -40,12 +41,17 @@ func Folder(weights string) string {
 	return weights
 }
 
-// IsModel reports whether a path is an hf:// URL, or a folder with the config of a model or of an adapter.
+// IsModel reports whether a path is an hf:// URL, or a folder with the config of a model or of an adapter, and no run.
 func IsModel(ctx context.Context, path string) bool {
-	return IsHub(path) || slices.ContainsFunc([]string{ConfigFile, adapterFile}, func(name string) bool {
-		_, err := storage.Stat(ctx, storage.Join(path, name))
+	has := func(dir, name string) bool {
+		_, err := storage.Stat(ctx, storage.Join(dir, name))
 		return err == nil
-	})
+	}
+	if IsHub(path) || !has(path, ConfigFile) && !has(path, adapterFile) {
+		return IsHub(path)
+	}
+	latest, err := checkpoint.Latest(ctx, path)
+	return err != nil || !has(latest, "manifest.json")
 }
 
 // ReadFiles returns the configs that a folder has.

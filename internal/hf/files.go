@@ -3,7 +3,6 @@ package hf
 import (
 	"context"
 
-	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/hf/hub"
 )
 
@@ -48,20 +47,12 @@ func Weights(ctx context.Context, weights string, progress func(Progress)) (dir 
 	})
 }
 
-// WeightBytes returns the size of the model's safetensors, without downloading them. Like [Weights], it refuses a model
-// that has none. It is 0 for a checkpoint of Gyre's.
-func WeightBytes(ctx context.Context, weights string) (bytes int64, err error) {
-	if IsHub(weights) {
-		return onHub(ctx, weights, (*hub.Client).WeightBytes)
-	}
-	stored, err := checkpoint.InspectWeights(ctx, weights)
-	if err != nil {
-		return 0, err
-	}
-	for _, l := range stored.Locations() {
-		bytes += l.Bytes
-	}
-	return bytes, nil
+// CheckHub refuses a model on the hub that has no safetensors, and downloads none.
+func CheckHub(ctx context.Context, url string) error {
+	_, err := onHub(ctx, url, func(c *hub.Client, ctx context.Context, m hub.Model) (string, error) {
+		return "", c.CheckWeights(ctx, m)
+	})
+	return err
 }
 
 func onHub[T any](

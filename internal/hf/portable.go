@@ -13,11 +13,6 @@ import (
 	"github.com/gyre/gyre/internal/sys/storage"
 )
 
-var tokenizerFiles = []string{
-	"tokenizer.json", "vocab.json", "merges.txt", "vocab.txt", "added_tokens.json", "chat_template.jinja",
-	"additional_chat_templates/tool_use.jinja",
-}
-
 // A Part is a file of a model's folder: its Text if that is set, and otherwise the stored Object.
 type Part struct {
 	Name   string
@@ -36,7 +31,8 @@ func Parts(ctx context.Context, weights string, allow func(base string) error) (
 	if err != nil {
 		return nil, err
 	}
-	names := slices.Concat(configFiles, tokenizerFiles, []string{weightfiles.Index})
+	names := slices.Concat(weightfiles.Settings, weightfiles.Vocabularies)
+	names = slices.DeleteFunc(names, func(name string) bool { return name == adapterFile })
 	for _, l := range files.Locations() {
 		names = append(names, storage.Base(l.Path))
 	}
@@ -48,22 +44,18 @@ func Parts(ctx context.Context, weights string, allow func(base string) error) (
 			return nil, err
 		}
 	}
-	var fields map[string]any
-	if err := decodeFile(ctx, dir, adapterFile, &fields); err != nil || fields == nil {
+	c, fields, err := readAdapterConfig(ctx, dir)
+	if fields == nil || err != nil {
 		return parts, err
-	} else if err := pinBase(ctx, fields, allow); err != nil {
+	} else if err := c.pinBase(ctx, fields, allow); err != nil {
 		return nil, err
 	}
 	text, err := json.Marshal(fields)
 	return append(parts, Part{Name: adapterFile, Text: text}), err
 }
 
-// pinBase changes the fields of an adapter's config.
-func pinBase(ctx context.Context, fields map[string]any, allow func(string) error) (err error) {
-	const key = "base_model_name_or_path"
-	var c adapterConfig
-	c.Base, _ = fields[key].(string)
-	c.Revision, _ = fields["revision"].(string)
+// pinBase changes the fields of the config.
+func (c *adapterConfig) pinBase(ctx context.Context, fields map[string]any, allow func(string) error) (err error) {
 	base := c.Base
 	if base == "" {
 		return nil
@@ -77,9 +69,11 @@ func pinBase(ctx context.Context, fields map[string]any, allow func(string) erro
 	}
 	if err := allow(base); err != nil {
 		return err
-	} else if fields[key] = base; IsHub(base) {
-		base, err = Pin(ctx, base)
-		fields[key], fields["revision"], _ = strings.Cut(strings.TrimPrefix(base, "hf://"), "@")
+	} else if !IsHub(base) {
+		fields[baseField] = base
+		return nil
 	}
+	base, err = Pin(ctx, base)
+	fields[baseField], fields["revision"], _ = strings.Cut(strings.TrimPrefix(base, "hf://"), "@")
 	return err
 }

@@ -12,6 +12,7 @@ import (
 const (
 	modulesFile  = "modules.json"
 	sentenceFile = "sentence_bert_config.json"
+	promptsFile  = "config_sentence_transformers.json"
 	poolingFile  = "1_Pooling/config.json"
 )
 
@@ -36,7 +37,13 @@ func (f Files) Sentences() (Sentences, error) {
 		MaxLength int  `json:"max_seq_length"`
 		Lower     bool `json:"do_lower_case"`
 	}
-	for name, v := range map[string]any{modulesFile: &modules, poolingFile: &pooling, sentenceFile: &own} {
+	var input struct { // include_prompt matters only with a prompt
+		Prompts  map[string]string
+		Default  string `json:"default_prompt_name"`
+		Truncate int    `json:"truncate_dim"`
+	}
+	into := map[string]any{modulesFile: &modules, poolingFile: &pooling, sentenceFile: &own, promptsFile: &input}
+	for name, v := range into {
 		if err := f.decode(name, v); err != nil {
 			return s, err
 		}
@@ -69,6 +76,10 @@ func (f Files) Sentences() (Sentences, error) {
 	switch s.MaxLength = own.MaxLength; {
 	case s.Pooling != "mean" && s.Pooling != "cls":
 		return s, fault.Inputf("%s pools by %q, and Gyre has only mean and cls", poolingFile, s.Pooling)
+	case input.Prompts[input.Default] != "":
+		return s, fault.Inputf("%s has default_prompt_name, which Gyre does not support", promptsFile)
+	case input.Truncate > 0:
+		return s, fault.Inputf("%s has truncate_dim, which Gyre does not support", promptsFile)
 	case own.Lower:
 		return s, fault.Inputf("%s has do_lower_case, which Gyre does not support", sentenceFile)
 	}

@@ -2,18 +2,23 @@ package httpapi
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/cluster/head"
 	"github.com/gyre/gyre/internal/cluster/tenant"
 	"github.com/gyre/gyre/internal/testing/tinymodel"
+	"github.com/gyre/gyre/jobs"
 	"github.com/gyre/gyre/serve"
 )
 
@@ -79,6 +84,27 @@ func TestAnAdaptersBaseMustBeTheTenantsToo(t *testing.T) {
 		fmt.Sprintf(`{"model_name":"chat","model_path":%q}`, forbidden),
 	)
 	c.match(refusal, "is an adapter for")
+	config := filepath.Join(forbidden, "adapter_config.json")
+	text, err := os.ReadFile(config)
+	c.must(err)
+	c.must(os.WriteFile(config, bytes.Replace(text, []byte("base_model_name"), []byte("Base_model_name"), 1), 0o666))
+	c.call(400, "POST /api/v1/ray/serve/deploy", fmt.Sprintf(`{"model_name":"chat","model_path":%q}`, forbidden))
 	c.deploy(serve.Deployment{Name: "chat", ModelPath: allowed})
 	c.call(200, "POST "+chatRoute, greeting+`}`)
+}
+
+func TestATenantsJobTakesNoOtherPathFromACheckpoint(t *testing.T) {
+	const token = "the token of the tenant b"
+	own, other := t.TempDir(), tinymodel.Llama(t, 64)
+	rows, run := filepath.Join(own, "rows.jsonl"), filepath.Join(own, "run")
+	c := start(t, head.Config{Tenants: tenant.Set{"b": {ID: "b", Token: token, DeclaredOnly: true, Paths: []string{own}}}})
+	c.must(os.WriteFile(rows, []byte(`{"prompt": "a", "completion": "b"}`), 0o666))
+	_, err := gyre.Train(t.Context(), gyre.Job{TrainPath: rows, Weights: other, LoRA: 2, Epochs: 1, StoragePath: run})
+	c.must(err)
+	for _, settings := range []string{`"weights":%q`, `"resume":true,"storage_path":%q`} {
+		body := fmt.Sprintf(`{"train_path":%q,"epochs":2,`+settings+`}`, rows, run)
+		id := decode[map[string]string](c, c.as(token).call(200, "POST /api/v1/ray/training", body))["job_id"]
+		job, _ := c.end(id, jobs.Failed)
+		c.match(job.Message, "not inside the folders")
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/tenant"
 	"github.com/gyre/gyre/internal/httpapi/route"
 	"github.com/gyre/gyre/internal/jobspec"
+	"github.com/gyre/gyre/internal/trainer/declared"
 	"github.com/gyre/gyre/jobs"
 )
 
@@ -46,7 +47,7 @@ func (s *server) train(c route.Call) error {
 			filepath.Join(s.Dir, modelsFolder, time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:8])))
 	}
 	job.Address, job.Detach = s.Local, true
-	result, err := gyre.Train(c.Context(), job, gyre.WithToken(s.Token))
+	result, err := gyre.Train(declared.Confine(c.Context(), s.Tenants[c.Tenant]), job, gyre.WithToken(s.Token))
 	if err != nil {
 		_ = c.Delete(c.Context(), result.JobID) // a refusal leaves no job, though the head may have recorded one
 		return err

@@ -56,6 +56,8 @@ type DataNeeds struct {
 type Length struct {
 	// Fixed is the number for a run that has no rows to hold out.
 	Fixed int
+	// Planned says that a new run takes that number even if it has some, and keeps its best epoch.
+	Planned bool
 	// Most is the limit, and Patience the epochs to go on for without progress.
 	Most, Patience int
 	// SmallEpochs says that each epoch changes little, so that late ones need not all be scored and saved.

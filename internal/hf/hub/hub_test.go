@@ -126,9 +126,8 @@ func TestOnlyWhatIsNeededIsDownloaded(t *testing.T) {
 	must(t, err)
 	wantFiles(t, dir, "added_tokens.json config.json tokenizer.json")
 	wantFiles(t, filepath.Join(dir, "1_Pooling"), "config.json")
-	bytes, err := c.WeightBytes(t.Context(), m)
-	if must(t, err); bytes != int64(len(weights)) || ranges(h) != nil {
-		t.Errorf("got %d bytes, or a download", bytes)
+	if must(t, c.CheckWeights(t.Context(), m)); ranges(h) != nil {
+		t.Error("the weights were downloaded")
 	}
 	var reports []hub.Progress
 	ctx := hub.WithProgress(t.Context(), func(p hub.Progress) { reports = append(reports, p) })

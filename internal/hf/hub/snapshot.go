@@ -11,14 +11,6 @@ import (
 	"github.com/gyre/gyre/internal/hf/weightfiles"
 )
 
-// settingsFiles are the small files that describe a model.
-var settingsFiles = []string{
-	"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
-	"added_tokens.json", "chat_template.jinja", "preprocessor_config.json", "modules.json", "sentence_bert_config.json",
-	"config_sentence_transformers.json", "1_Pooling/config.json", "adapter_config.json", "labels.json",
-	weightfiles.Index,
-}
-
 // Pin returns the model at the commit that its revision names. A pinned model needs no request. If the hub does not
 // answer, the commit is the one that the cache has for the revision.
 func (c *Client) Pin(ctx context.Context, m Model) (Model, error) {
@@ -51,13 +43,10 @@ func (c *Client) Weights(ctx context.Context, m Model, progress func(Progress)) 
 	return dir, about(m, err)
 }
 
-// WeightBytes returns the size of the model's safetensors, without downloading them.
-func (c *Client) WeightBytes(ctx context.Context, m Model) (bytes int64, err error) {
-	s, names, err := c.openWeights(ctx, m)
-	for _, name := range names {
-		bytes += s.files[name].Size
-	}
-	return bytes, about(m, err)
+// CheckWeights refuses a model whose weights [Client.Weights] would refuse, and downloads none.
+func (c *Client) CheckWeights(ctx context.Context, m Model) error {
+	_, _, err := c.openWeights(ctx, m)
+	return about(m, err)
 }
 
 func about(m Model, err error) error {
@@ -133,9 +122,9 @@ func (s *snapshot) lists(name string) bool {
 func (s *snapshot) has(name string) bool { return sizeAt(s.path(name)) == s.files[name].Size }
 
 func (s *snapshot) fetchSettings(ctx context.Context) error {
-	wanted := slices.Clone(settingsFiles)
+	wanted := slices.Clone(weightfiles.Settings)
 	if !s.lists("tokenizer.json") {
-		wanted = append(wanted, "vocab.json", "merges.txt", "vocab.txt")
+		wanted = append(wanted, weightfiles.Vocabularies...)
 	}
 	var names []string
 	for _, name := range wanted {

@@ -1,5 +1,5 @@
-// Package weightfiles says which files of a Hugging Face model hold its weights. A download and a reader both ask it, so
-// they agree.
+// Package weightfiles says which files of a Hugging Face model hold its weights and its settings. A download and a
+// reader both ask it, so they agree.
 package weightfiles
 
 import (

@@ -46,6 +46,9 @@ func (r *run) chooseLength(ctx context.Context) error {
 	default:
 		r.HeldOut = oneIn
 	}
+	if l := r.length(); l.Planned && r.Job.Epochs == 0 {
+		r.Job.Epochs = l.Fixed
+	}
 	return nil
 }
 

@@ -24,7 +24,7 @@ func (s *settled) withPretrained(ctx context.Context, j jobspec.Job) (_ jobspec.
 		return j, nil
 	}
 	if hf.IsHub(j.Weights) {
-		if _, err := hf.WeightBytes(ctx, j.Weights); err != nil { // it refuses pickles, before any data is read
+		if err := hf.CheckHub(ctx, j.Weights); err != nil { // it refuses pickles, before any data is read
 			return j, err
 		}
 	} else if c, err := checkpoint.InspectWeights(ctx, j.Weights); err == nil {

@@ -22,6 +22,8 @@ type Request struct {
 	// Pins has the commits of the job's models. PinFailure says why it lacks one.
 	Pins       Pins   `json:",omitempty"`
 	PinFailure string `json:",omitempty"`
+	// Folders, unless it is nil, has all that the job may name.
+	Folders []string `json:",omitempty"`
 	// These are the files that hold the job's rows from memory: paths in the folder dir or, for
 	// workers on other machines, names in a file store.
 	TrainRows, ValidationRows string

@@ -117,13 +117,18 @@ func settle(ctx context.Context, request Request, last *checkpoint.Checkpoint) (
 	if job, s.pins, err = request.pinned(s.pins); err != nil {
 		return s, err
 	}
+	given := job
 	if last == nil || len(last.Weights) == 0 {
 		if job, err = s.withPretrained(ctx, job); err != nil {
 			return s, err
 		}
 	}
 	if last != nil {
-		was := withDefaults(s.earlier.Job) // a run that is older than a setting had its default
+		was := s.earlier.Job
+		if was.Weights != "" { // the defaults of fine-tuning are not for a run that began without them
+			was = was.WithGiven("clip_norm", "warmup_steps")
+		}
+		was = withDefaults(was) // a run that is older than a setting had its default
 		if tuner, can := kinds.Of(was).(trainer.FineTuner); can {
 			job = tuner.Resuming(job, was)
 		}
@@ -132,14 +137,19 @@ func settle(ctx context.Context, request Request, last *checkpoint.Checkpoint) (
 		}
 	}
 	s.job = withDefaults(job)
-	if err = checkComplete(s.job); err == nil && s.earlier == nil {
+	if err = request.checkFolders(given, s.job); err != nil {
+		return s, err
+	} else if err = checkComplete(s.job); err == nil && s.earlier == nil {
 		err = checkSplit(s.job)
 	}
-	if err == nil {
+	if err == nil && !s.hasOwnTokenizer() {
 		s.tokenizer, err = hf.Settings(ctx, s.job.Tokenizer)
 	}
 	return s, err
 }
+
+// hasOwnTokenizer reports whether the run that goes on has its tokenizer and its chat template in its schema.
+func (s *settled) hasOwnTokenizer() bool { return s.earlier != nil && s.earlier.Schema.Sequences() > 0 }
 
 // source says how to read the files at a path.
 func source(j jobspec.Job, path string) data.Source {

@@ -115,10 +115,6 @@ func (Kind) Length(j jobspec.Job, rows int) trainer.Length {
 		epochsOfPatience, stepsOfPatience = 8, 200
 		rowsOfPatience                    = 1_500_000
 	)
-	if fineTunes(j) {
-		epochs := fineTuningEpochs(j, rows)
-		return trainer.Length{Fixed: epochs, Most: epochs, Patience: epochs}
-	}
 	l := trainer.Length{
 		Fixed: fixedEpochs, Most: min(max(mostRows/rows, fixedEpochs), mostEpochs),
 		Patience: max(epochsOfPatience, stepsOfPatience/stepsPerEpoch(j, rows)),
@@ -129,6 +125,9 @@ func (Kind) Length(j jobspec.Job, rows int) trainer.Length {
 	}
 	if j.Schedule != "constant" && j.Schedule != restarts { // it must know its end
 		l.Most = fixedEpochs
+	}
+	if fineTunes(j) {
+		l.Fixed, l.Planned = fineTuningEpochs(j, rows), true
 	}
 	return l
 }

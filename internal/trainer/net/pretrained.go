@@ -21,6 +21,7 @@ func (Kind) Resuming(j, was jobspec.Job) jobspec.Job {
 	if namesOnly(j, was) && (hasRecipe(j) || fineTunes(j)) {
 		j.Model = was.Model
 	}
+	j.Base = absolute(j.Base)
 	return j
 }
 
@@ -43,7 +44,7 @@ func (Kind) FromPretrained(
 func fromRun(j jobspec.Job, run *trainer.Description) (_ jobspec.Job, err error) {
 	was := run.Job
 	if was.LoRA > 0 {
-		j.Base, j.Quantize = cmp.Or(j.Base, was.Base), cmp.Or(j.Quantize, was.Quantize)
+		j.Base, j.Quantize = cmp.Or(absolute(j.Base), was.Base), cmp.Or(j.Quantize, was.Quantize)
 		if j, err = withAdapter(j, loRA(was)); err != nil {
 			return j, err
 		}

@@ -87,22 +87,23 @@ func withBase(ctx context.Context, j jobspec.Job, adapter *hf.Adapter) (_ jobspe
 			j.Base, err = hf.Pin(ctx, cmp.Or(j.Base, adapter.Base))
 		}
 	}
-	if err == nil && !storage.IsURL(j.Base) && !hf.IsHub(j.Base) {
-		j.Base, err = filepath.Abs(j.Base)
-	}
+	j.Base = absolute(j.Base)
 	return j, err
+}
+
+// absolute leaves a URL as it is.
+func absolute(base string) string {
+	if path, err := filepath.Abs(base); err == nil && base != "" && !storage.IsURL(base) && !hf.IsHub(base) {
+		return path
+	}
+	return base
 }
 
 // withAdapter gives a job the settings of the adapter that it goes on from.
 func withAdapter(j jobspec.Job, l model.LoRA) (jobspec.Job, error) {
 	if jobspec.IsGiven(&j, &j.LoRA) && j.LoRA != l.Rank {
-		return j, fault.Inputf(
-			"lora is %d, and %s is an adapter of rank %d; leave it out, or merge that adapter first "+
-				"(gyre export --format hf)",
-			j.LoRA,
-			j.Weights,
-			l.Rank,
-		)
+		return j, fault.Inputf("lora is %d, and %s is an adapter of rank %d; "+
+			"leave it out, or merge that adapter first (gyre export --format hf)", j.LoRA, j.Weights, l.Rank)
 	}
 	j.LoRA, j.LoRAAlpha = l.Rank, cmp.Or(j.LoRAAlpha, l.Alpha)
 	if !jobspec.IsGiven(&j, &j.LoRADropout) {
@@ -170,6 +171,9 @@ func headNotes(d *trainer.Description) []string {
 	switch r := (&start{Description: d}).publishedRules(); {
 	case r.head == "" || d.Schema.Task() == data.Embed:
 		return nil
+	case r.units != nil:
+		return []string{fmt.Sprintf("the model's head predicts a number, and is kept; "+
+			"if the label has other units, --reset %s starts it afresh", r.head)}
 	case r.order != nil:
 		return []string{"the model's head has the same labels, and is kept"}
 	case len(d.Origin.Labels) > 0:
@@ -223,11 +227,8 @@ func DescribePublished(ctx context.Context, path string) (*trainer.Description, 
 	}
 	d := &trainer.Description{}
 	job := jobspec.Job{Weights: path, Label: "label"}
-	if d.Job, d.Origin, err = fromPublished(
-		ctx,
-		job,
-	); err == nil && d.Origin.Labels == nil &&
-		d.Origin.Files.HasSentences() {
+	d.Job, d.Origin, err = fromPublished(ctx, job)
+	if err == nil && d.Origin.Labels == nil && d.Origin.Files.HasSentences() {
 		d.Job, d.Origin, err = fromPublished(ctx, jobspec.Job{Weights: path})
 	}
 	if err != nil {

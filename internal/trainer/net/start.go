@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,13 +50,8 @@ func newStart(ctx context.Context, d, run *trainer.Description, c model.Config, 
 	case run != nil:
 		r = rules{reset: r.reset, growth: growthOf(d, run)}
 	case d.Job.LoRA > 0: // what a PEFT adapter lacks comes from the base
-		r.reset, r.afresh, r.optional = nil, slices.Concat(
-			r.reset,
-			r.afresh,
-		), slices.Concat(
-			r.optional,
-			d.Origin.Unfrozen,
-		)
+		r.reset, r.afresh = nil, slices.Concat(r.reset, r.afresh)
+		r.optional = slices.Concat(r.optional, d.Origin.Unfrozen)
 	}
 	if d.Job.LoRA == 0 || !s.startsFromBase() {
 		weights, err := openSource(ctx, d.Job.Weights, own, r)
@@ -75,10 +69,7 @@ func newStart(ctx context.Context, d, run *trainer.Description, c model.Config, 
 }
 
 // startsFromBase reports whether the job's weights are its base, and so have no adapter.
-func (s *start) startsFromBase() bool {
-	path, _ := filepath.Abs(s.Job.Weights)
-	return s.Job.Base == s.Job.Weights || s.Job.Base == path
-}
+func (s *start) startsFromBase() bool { return s.Job.Base == absolute(s.Job.Weights) }
 
 func (s *start) fills(name string) bool {
 	return slices.ContainsFunc(s.sources, func(from *source) bool { return from.fills(name) })
@@ -110,6 +101,8 @@ func (s *start) publishedRules() rules {
 	r.optional, r.surplus, r.head = p.Head, slices.Concat(p.Head, p.OtherHeads), p.Head[len(p.Head)-1]
 	if r.order = headOrder(s.Origin.Labels, s.Schema); r.order == nil {
 		r.afresh = []string{r.head}
+	} else if s.Schema.Task() == data.Regress {
+		r.units = &s.Schema.Heads()[0]
 	}
 	return r
 }

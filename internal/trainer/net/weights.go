@@ -34,6 +34,8 @@ type rules struct {
 	// order, unless it is nil, has the stored row for each row of the layer named head.
 	order []int
 	head  string
+	// units, unless it is nil, says how a label is standardized that the stored head gives in its own units.
+	units *model.Head
 }
 
 // A source is stored weights that fit a network.
@@ -113,6 +115,7 @@ func (s *source) fill(live []checkpoint.Tensor) error {
 		whole := make([]float32, dims.Product(t.Shape))
 		live[i].Data, live[i].Piece = whole, piece.Piece{}
 		moves = append(moves, func() {
+			s.standardize(t.Name, whole)
 			width := len(whole) / len(s.order)
 			for row, from := range s.order {
 				piece.Copy(t.Piece, t.Data, piece.Piece{}.From(row*width), whole[from*width:][:width])
@@ -126,4 +129,17 @@ func (s *source) fill(live []checkpoint.Tensor) error {
 		move()
 	}
 	return nil
+}
+
+func (s *source) standardize(name string, values []float32) {
+	if s.units == nil {
+		return
+	}
+	shift := 0.0
+	if name == s.head+".bias" {
+		shift = s.units.Center + s.units.Offset
+	}
+	for i, v := range values {
+		values[i] = float32((float64(v) - shift) / s.units.Scale)
+	}
 }

@@ -171,11 +171,10 @@ func (c *Controller) importModel(
 	return name, err
 }
 
-// baseRule holds the base of the adapter at a path to the folders that the caller may name. That of a job's checkpoint
-// was checked with the job.
+// baseRule holds the base of the adapter at a path to the folders that the caller may name.
 func (c *Controller) baseRule(caller coordinator.View, path string) modelzip.BaseRule {
 	return func(base string) error {
-		if strings.HasPrefix(path, api.JobScheme) || c.head.Tenants[caller.Tenant].MayName(base) {
+		if c.head.Tenants[caller.Tenant].MayName(base) {
 			return nil
 		}
 		return &endpoint.StatusError{Status: http.StatusForbidden, Message: fmt.Sprintf(
