@@ -2,14 +2,18 @@ package cuda
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"unsafe"
 )
 
 var (
 	blas = &library{
-		what: "cuBLAS", advice: "install that of CUDA 12 or 13, or add its folder to LD_LIBRARY_PATH",
-		files: []string{"libcublas.so.12", "libcublas.so.13"},
+		what: "cuBLAS", needed: "that of CUDA 12, or of CUDA 13 with driver 580 or later",
+		advice: "run `pip install nvidia-cublas-cu12`, or add its folder to LD_LIBRARY_PATH",
+		files:  []string{"libcublas.so.13", "libcublas.so.12", "libcublas.so.11"}, // the last only to name it
+		suits:  blasSuits,
 	}
 
 	cublasCreate          = blas.function("cublasCreate_v2")
@@ -25,11 +29,26 @@ const (
 	typeFloat32, typeFloat16, typeBfloat16 = 0, 2, 14
 	computeFloat32, computeTF32            = 68, 77
 	defaultAlgorithm                       = ^uintptr(0)
+	blasAllocationFailed                   = 3
 )
+
+func blasSuits(path string, driverCUDA int) error {
+	switch filepath.Base(path) {
+	case "libcublas.so.11":
+		return errors.New("it is for CUDA 11")
+	case "libcublas.so.13":
+		return checkCUDA(13, driverCUDA)
+	}
+	return nil
+}
 
 func init() {
 	blas.explain = func(f *function, code int32) error {
-		return fmt.Errorf("%s: %s", f.name, goString(cublasGetStatusString.raw(uintptr(code))))
+		err := fmt.Errorf("%s: %s", f.name, goString(cublasGetStatusString.raw(uintptr(code))))
+		if code == blasAllocationFailed {
+			return noRoomForCUDA(err)
+		}
+		return err
 	}
 }
 

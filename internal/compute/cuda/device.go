@@ -30,17 +30,27 @@ type Device struct {
 	launched [len(kernelNames)]atomic.Bool
 }
 
-// start returns the driver's version, and the number of GPUs that this process sees.
-func start() (version, count int32, err error) {
+// driverVersion returns the version of CUDA that the driver is for, unless that is too old.
+func driverVersion() (int, error) {
 	if err := driver.load(); err != nil {
-		return 0, 0, err
+		return 0, err
 	}
-	if err = cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version))); err == nil && version < leastDriver {
-		return 0, 0, fault.Inputf("%s is too old: it is for CUDA %s, and Gyre needs %s; %s", driver.what,
+	var version int32
+	err := cuDriverGetVersion.call(uintptr(unsafe.Pointer(&version)))
+	if err == nil && version < leastDriver {
+		err = fault.Inputf("%s is too old: it is for CUDA %s, and Gyre needs %s; %s", driver.what,
 			Version(int(version)), Version(leastDriver), driver.advice)
 	}
-	if err = cmp.Or(err, cuInit.call(0)); err != nil && !errors.Is(err, ErrSpoiled) {
-		return 0, 0, fault.Inputf("this process has no GPU: %w", err)
+	return int(version), err
+}
+
+// start returns the driver's version, and the number of GPUs that this process sees.
+func start() (version int, count int32, err error) {
+	if version, err = driverVersion(); err != nil {
+		return 0, 0, fault.Input(err)
+	}
+	if err = cuInit.call(0); err != nil && !errors.Is(err, ErrSpoiled) {
+		return 0, 0, fault.Inputf("this process has no GPU: %w; check nvidia-smi and CUDA_VISIBLE_DEVICES", err)
 	}
 	err = cmp.Or(err, cuDeviceGetCount.call(uintptr(unsafe.Pointer(&count))))
 	return version, count, err
@@ -70,7 +80,7 @@ var Open = sync.OnceValues(func() (*Device, error) {
 	}
 	var handle, major, minor int32
 	var name [256]byte
-	d := &Device{Driver: int(version)}
+	d := &Device{Driver: version}
 	if err := cmp.Or(
 		cuDeviceGet.call(uintptr(unsafe.Pointer(&handle)), 0),
 		cuDeviceGetName.call(uintptr(unsafe.Pointer(&name)), uintptr(len(name)), uintptr(handle)),

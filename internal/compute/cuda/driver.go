@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"unsafe"
+
+	"github.com/gyre/gyre/internal/base/fault"
 )
 
 // ErrSpoiled is wrapped by an error after which this process can no longer use its GPU. The cause may lie with a
@@ -14,6 +16,12 @@ var (
 )
 
 var errNoMemory = errors.New("the GPU's memory is full")
+
+// noRoomForCUDA explains the failure of a call that takes memory for itself.
+func noRoomForCUDA(err error) error {
+	return fault.Inputf("%w: %w, and CUDA needs up to about 1GiB in each process, beside the model; stop other "+
+		"programs on the card (nvidia-smi lists them), or put fewer workers on it (--gpus-per-worker)", errNoMemory, err)
+}
 
 // leastDriver is the version of CUDA that reads kernels.ptx.
 const leastDriver = 12020
@@ -79,7 +87,7 @@ func init() {
 		err := fmt.Errorf("%s: %s (CUDA error %d)", f.name, goString(text), code)
 		switch {
 		case code == outOfMemory:
-			return fmt.Errorf("%w: %w", errNoMemory, err)
+			return noRoomForCUDA(err)
 		case code == eccUncorrectable:
 			return fmt.Errorf("%w: %w", ErrFailing, err)
 		case code == nvlinkUncorrectable, code == contained, code == illegalAddress,

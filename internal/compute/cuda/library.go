@@ -5,7 +5,7 @@ package cuda
 //go:generate go run ./gen
 
 import (
-	"cmp"
+	"fmt"
 	"strings"
 	"sync"
 	"unsafe"
@@ -15,10 +15,13 @@ import (
 
 // A library is a shared one, and the functions that Gyre needs of it.
 type library struct {
-	what, advice string
-	files        []string // the first that loads is used
-	functions    []*function
-	explain      func(f *function, code int32) error
+	what, needed, advice string
+	files                []string // in order of preference
+	// suits says why a file cannot be used with a driver for some version of CUDA. The driver itself has none, and is
+	// left to the system's loader.
+	suits     func(path string, driverCUDA int) error
+	functions []*function
+	explain   func(f *function, code int32) error
 
 	once sync.Once
 	file string
@@ -39,27 +42,54 @@ func (l *library) function(name string) *function {
 
 func (l *library) load() error {
 	l.once.Do(func() {
-		var handle uintptr
-		var failed error
-		for _, l.file = range l.files {
-			if handle, l.err = openLibrary(l.file); l.err == nil {
-				break
-			}
-			failed = cmp.Or(failed, l.err)
-		}
-		if l.err != nil {
-			l.err = fault.Inputf("%s is missing (%v); %s", l.what, failed, l.advice)
-		}
-		for _, f := range l.functions {
-			var err error
-			if l.err != nil {
-				return
-			} else if f.address, err = findSymbol(handle, f.name); err != nil {
-				l.err = fault.Inputf("%s is too old: %s lacks %s; %s", l.what, l.file, f.name, l.advice)
-			}
+		if l.suits != nil {
+			l.err = l.search()
+		} else {
+			l.err = l.loadFromSystem()
 		}
 	})
 	return l.err
+}
+
+func (l *library) loadFromSystem() error {
+	handle, err := openLibrary(l.files[0])
+	if err != nil {
+		return fault.Inputf("%s is missing (%v); %s", l.what, err, l.advice)
+	} else if err := l.findFunctions(handle); err != nil {
+		return fault.Inputf("%s is too old: %v; %s", l.what, err, l.advice)
+	}
+	return nil
+}
+
+// bind makes a file the library. Its dependencies may be in other folders.
+func (l *library) bind(path string, folders []string) error {
+	handle, err := openWithDependencies(path, folders, nil)
+	if err != nil {
+		return err
+	}
+	l.file = path
+	return l.findFunctions(handle)
+}
+
+func (l *library) findFunctions(handle uintptr) (err error) {
+	for _, f := range l.functions {
+		if f.address, err = findSymbol(handle, f.name); err != nil {
+			return fmt.Errorf("it lacks %s", f.name)
+		}
+	}
+	return nil
+}
+
+// pathOf returns the file of a loaded library, or "".
+func pathOf(handle uintptr) string {
+	const everywhere, linkMap = 0, 2 // RTLD_DEFAULT and RTLD_DI_LINKMAP
+	var entry uintptr
+	address, err := findSymbol(everywhere, "dlinfo")
+	dlinfo := function{address: address}
+	if err != nil || int32(dlinfo.raw(handle, linkMap, uintptr(unsafe.Pointer(&entry)))) != 0 {
+		return ""
+	}
+	return goString(foreign[uintptr](entry, 2)[1]) // l_name
 }
 
 // raw and call keep what their arguments point to alive and in place, if those are converted within the call.

@@ -72,7 +72,11 @@ type Pinned[T any] []T
 // Pin returns n values that may be anything.
 func Pin[T any](n int) (Pinned[T], error) {
 	var address uintptr
-	if err := cuMemAllocHost.call(uintptr(unsafe.Pointer(&address)), uintptr(sizeOf[T](max(n, 1)))); err != nil {
+	err := cuMemAllocHost.call(uintptr(unsafe.Pointer(&address)), uintptr(sizeOf[T](max(n, 1))))
+	if errors.Is(err, errNoMemory) {
+		return nil, fault.Inputf("the host's memory is full: CUDA could not pin the %s more that is needed; "+
+			"free some, or use a smaller model or batch (--batch)", resource.Size(float64(sizeOf[T](n))))
+	} else if err != nil {
 		return nil, fmt.Errorf("pinning %s of the host's memory: %w", resource.Size(float64(sizeOf[T](n))), err)
 	}
 	return foreign[T](address, max(n, 1))[:n], nil

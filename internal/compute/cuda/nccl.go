@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"runtime"
+	"strconv"
+	"strings"
 	"time"
 	"unsafe"
 )
@@ -16,7 +19,11 @@ import (
 var ErrGroupBroken = errors.New("NCCL's group is broken")
 
 var (
-	nccl = &library{what: "NCCL", advice: "install version 2.18 or later", files: []string{"libnccl.so.2"}}
+	nccl = &library{
+		what: "NCCL", needed: "2.18 or later, for a CUDA that the driver runs",
+		advice: "run `pip install --upgrade nvidia-nccl-cu12`, or add its folder to LD_LIBRARY_PATH",
+		files:  []string{"libnccl.so.2"}, suits: ncclSuits,
+	}
 
 	ncclGetVersion        = nccl.function("ncclGetVersion")
 	ncclGetErrorString    = nccl.function("ncclGetErrorString")
@@ -54,6 +61,23 @@ func init() {
 	}
 }
 
+var ncclBanner = regexp.MustCompile(`NCCL version \d+\.\d+\.\d+[^\x00+]*\+cuda\d+`)
+
+// ncclSuits reads the banner in the file, since neither its name nor any function tells which CUDA it is for.
+func ncclSuits(path string, driverCUDA int) error {
+	banner, cuda, found := strings.Cut(string(findText(path, ncclBanner)), "+cuda")
+	if !found {
+		return nil
+	}
+	var major, minor, patch int
+	_, _ = fmt.Sscanf(banner, "NCCL version %d.%d.%d", &major, &minor, &patch)
+	if major*10000+minor*100+patch < leastNCCL {
+		return fmt.Errorf("it is version %d.%d.%d", major, minor, patch)
+	}
+	cudaMajor, _ := strconv.Atoi(cuda)
+	return checkCUDA(cudaMajor, driverCUDA)
+}
+
 // NCCL returns its version, such as 22203 for 2.22.3.
 func NCCL() (int, error) {
 	var version int32
@@ -62,7 +86,8 @@ func NCCL() (int, error) {
 		err = ncclGetVersion.call(uintptr(unsafe.Pointer(&version)))
 	}
 	if err == nil && version < leastNCCL {
-		err = fmt.Errorf("NCCL is too old; %s", nccl.advice)
+		err = fmt.Errorf("NCCL is too old: %q has the version code %d, and Gyre needs %s; %s", nccl.file, version,
+			nccl.needed, nccl.advice)
 	}
 	if err != nil {
 		return 0, err

@@ -162,7 +162,11 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { return REQUIRE(device == 100), *context = (CUcontext)&mutex, CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  REQUIRE(device == 100);
+  return *context = (CUcontext)&mutex, visible[0].mebibytes > 1 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 CUresult cuCtxPushCurrent(CUcontext context) { return REQUIRE(context == (CUcontext)&mutex), contexts++, CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent(CUcontext *) { return REQUIRE(contexts > 0), contexts--, CUDA_SUCCESS; }
 
