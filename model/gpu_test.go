@@ -164,3 +164,49 @@ func TestGPUCheckAllowsOneRowOfBatchNorm(t *testing.T) {
 		}
 	}
 }
+
+// firstStep builds a model on the GPU, as each generation of a job does, and takes a step.
+func firstStep(t *testing.T, c model.Config, precision string, b model.Batch) error {
+	c.GPU = true
+	m := newModel(t, c)
+	defer m.Close()
+	_, err := newTrainer(t, m, model.Optimizer{Precision: precision}, nil).Step(0, b, false)
+	return err
+}
+
+func TestGPUCheckComparesRoundedGradientsOnce(t *testing.T) {
+	if !testenv.OnGPU(t, "GYRE_DOUBLE_WRONG=") {
+		return
+	}
+	b := batch(1, 4, 9, 1)
+	for _, precision := range []string{"tf32", "bf16", "fp16"} {
+		try := func(arch, wrong string) error {
+			t.Setenv("GYRE_DOUBLE_WRONG", wrong)
+			return firstStep(t, classifier(t, 9, model.Spec{Arch: arch}), precision, b)
+		}
+		if err := errors.Join(try("mlp:64", ""), try("mlp:64", "roundedGradients")); err != nil {
+			t.Errorf("a model that has passed: %v", err)
+		}
+		for range 2 {
+			if err := try("mlp:65", "roundedGradients"); !strings.Contains(fmt.Sprint(err),
+				"in "+precision+" the gradient of") {
+				t.Errorf("in %s another model got %v", precision, err)
+			}
+		}
+	}
+}
+
+// Rounding alone moves the gradients of these by much more than a tenth.
+func TestGPUCheckAllowsForRounding(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	for seed := range 40 {
+		block := []model.Layer{model.Linear(4 + seed), model.BatchNorm(), model.ReLU()}
+		net := model.Sequential(append(slices.Repeat(block, 1+seed%8), model.Linear(2))...)
+		c := model.Config{Inputs: 9, Net: net, Loss: model.CrossEntropy(), Seed: uint64(seed)}
+		if err := firstStep(t, c, []string{"bf16", "bf16", "fp16"}[seed%3], batch(uint64(seed), 4, 9, 1)); err != nil {
+			t.Errorf("seed %d: %v", seed, err)
+		}
+	}
+}

@@ -1,4 +1,5 @@
-// The double of cuBLAS.
+// The double of cuBLAS. GYRE_DOUBLE_WRONG=roundedGradients doubles, in a lower precision, the products that give the gradients
+// of weights.
 
 #include <cublas_v2.h>
 
@@ -40,7 +41,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           const void *betaAt, void *C, cudaDataType typeC, int ldc, long long nextC, int count, cublasComputeType_t compute,
                                           cublasGemmAlgo_t algorithm) {
   const bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
-  const float alpha = *(float *)alphaAt, beta = *(float *)betaAt;
+  const bool wrong = (tf32 || typeA != CUDA_R_32F) && opB == CUBLAS_OP_T && setting("GYRE_DOUBLE_WRONG") == "roundedGradients";
+  const float alpha = *(float *)alphaAt * (wrong ? 2 : 1), beta = *(float *)betaAt;
   REQUIRE(handle->hasWorkspace && algorithm == CUBLAS_GEMM_DEFAULT && m > 0 && n > 0 && k > 0 && count > 0 && ldc >= m);
   REQUIRE(typeA == typeB && typeC == CUDA_R_32F && (typeA == CUDA_R_32F || typeA == CUDA_R_16F || typeA == CUDA_R_16BF));
   REQUIRE(compute == CUBLAS_COMPUTE_32F || (tf32 && typeA == CUDA_R_32F));
