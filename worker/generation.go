@@ -40,13 +40,15 @@ func (w *Worker) run() {
 	if split := w.clock.Totals().Split(); split != nil {
 		end.Splits = []*proto.Split{split}
 	}
-	w.comm.AbortNCCL()
-	if t := w.trainer; t != nil && t.model.OnGPU() { // the next generation needs its memory
-		t.model.Close()
-	}
 	// Decide this first. Closing the groups makes the peers fail, and the abort that follows would make the function's
 	// own error look like a lost peer.
 	broken := err != nil && w.isPeerFailure(err)
+	if stuck := w.comm.AbortNCCL(); broken { // any other outcome stands, whatever becomes of the GPU
+		exitIfGPULost(stuck)
+	}
+	if t := w.trainer; t != nil && t.model.OnGPU() { // the next generation needs its memory
+		t.model.Close()
+	}
 
 	// Release the peers that wait for this rank, before it waits for its checkpoint to be written.
 	w.comm.Close()

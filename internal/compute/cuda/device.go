@@ -28,6 +28,7 @@ type Device struct {
 	context  uintptr
 	kernels  [len(kernelNames)]uintptr
 	launched [len(kernelNames)]atomic.Bool
+	givenUp  atomic.Pointer[error]
 }
 
 // driverVersion returns the version of CUDA that the driver is for, unless that is too old.
@@ -112,15 +113,27 @@ func (d *Device) loadKernels() error {
 	return err
 }
 
+// Err wraps [ErrSpoiled] once the device has work that may never end. From then on Do and every wait fail at once.
+func (d *Device) Err() error {
+	if err := d.givenUp.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // Do runs work on a thread that has the device's context. Every other use of the device must be within it.
 func (d *Device) Do(work func() error) error {
+	if err := d.Err(); err != nil {
+		return err
+	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := cuCtxPush.call(d.context); err != nil {
 		return err
 	}
 	defer cuCtxPop.raw(0)
-	return work()
+	err := work()
+	return cmp.Or(d.Err(), err)
 }
 
 // Kernels returns the names of the kernels that this process has launched, and of the others.
@@ -136,8 +149,10 @@ func (d *Device) Kernels() (launched, others []string) {
 }
 
 // blame returns the driver's word that the context is lost, if it has one, in place of a library's vaguer error.
-func (*Device) blame(err error) error {
-	if cause := cuCtxSynchronize.call(); errors.Is(cause, ErrSpoiled) {
+func (d *Device) blame(err error) error {
+	if cause := d.Err(); cause != nil {
+		return cause
+	} else if cause := cuCtxSynchronize.call(); errors.Is(cause, ErrSpoiled) {
 		return cause
 	}
 	return err

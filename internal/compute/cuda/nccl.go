@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -95,6 +96,18 @@ func NCCL() (int, error) {
 	return int(version), nil
 }
 
+// forbidBlocking sets the variables without which a call would wait for the other ranks, even in non-blocking mode.
+// NCCL reads them when it forms its first communicator.
+func forbidBlocking() error {
+	version, err := NCCL()
+	// From 2.22 on, ranks connect in their first collective. But only from 2.23 on does a collective not block. Earlier
+	// versions connect as they join, which never blocks.
+	if version/100 == 222 {
+		err = os.Setenv("NCCL_RUNTIME_CONNECT", "0")
+	}
+	return cmp.Or(err, os.Setenv("NCCL_COMM_BLOCKING", "0")) // which overrides a communicator's own setting
+}
+
 // A GroupID is made by one rank, for all to join by.
 type GroupID [128]byte
 
@@ -104,9 +117,9 @@ func (d *Device) NewGroupID() (id GroupID, err error) {
 	return id, err
 }
 
-// A Group is an NCCL communicator. It all-reduces over ranks that each have a card of their own. None of its calls to
-// NCCL blocks, so that it can give up when its context ends or a wait has lasted for its Timeout. It is for one
-// goroutine at a time.
+// A Group is an NCCL communicator. It all-reduces over ranks that each have a card of their own. It never waits within
+// NCCL, so that it can give up when its context ends or a wait has lasted for its Timeout. It is for one goroutine at a
+// time.
 type Group struct {
 	Timeout time.Duration
 
@@ -121,13 +134,20 @@ func (d *Device) Join(ctx context.Context, id GroupID, rank, size int, timeout t
 	const unset = math.MinInt32
 	g := &Group{Timeout: timeout, ctx: ctx, device: d}
 	config := ncclConfig{uint64(unsafe.Sizeof(ncclConfig{})), ncclMagic, leastNCCL, 0, unset, unset, unset, 0, unset}
+	if err := forbidBlocking(); err != nil {
+		return nil, err
+	}
 	// NCCL may write the handle from a thread of its own, so that is not Go's memory.
 	var handle Pinned[uintptr]
 	return g, d.Do(func() (err error) {
 		if handle, err = Pin[uintptr](1); err != nil {
 			return err
 		}
-		defer handle.Free()
+		defer func() {
+			if d.Err() == nil { // freeing waits for the GPU
+				handle.Free()
+			}
+		}()
 		handle[0] = 0
 		err = initRank(&handle[0], size, &id, rank, &config)
 		g.handle = handle[0]
@@ -199,10 +219,22 @@ func (g *Group) Wait(q *Stream) error {
 	return cmp.Or(q.Wait(), g.err)
 }
 
-// Abort ends the group, and any sum that is under way.
+// longestAbort is how long NCCL may take to abort. It can hang, as when it waits for a rank that has died.
+const longestAbort = 30 * time.Second
+
+// Abort ends the group, and any sum that is under way. If NCCL takes longer than longestAbort or the Timeout, the
+// device is given up: see [Device.Err].
 func (g *Group) Abort() {
-	if g.handle != 0 {
-		_ = g.device.Do(func() error { return ncclCommAbort.call(g.handle) })
+	handle := g.handle
+	if g.handle, g.err = 0, cmp.Or(g.err, ErrGroupBroken); handle == 0 {
+		return
 	}
-	g.handle, g.err = 0, cmp.Or(g.err, ErrGroupBroken)
+	done, limit := make(chan error, 1), min(g.Timeout, longestAbort)
+	go func() { done <- g.device.Do(func() error { return ncclCommAbort.call(handle) }) }()
+	select {
+	case <-done:
+	case <-time.After(limit):
+		g.err = fmt.Errorf("%w: NCCL has not aborted its communicator in %v", ErrSpoiled, limit)
+		g.device.givenUp.Store(new(g.err))
+	}
 }

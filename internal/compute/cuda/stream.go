@@ -45,13 +45,19 @@ func (q *Stream) Close() {
 	}
 }
 
-func (q *Stream) working() bool { return q.err == nil && !q.measuring }
+func (q *Stream) working() bool {
+	q.err = cmp.Or(q.device.Err(), q.err)
+	return q.err == nil && !q.measuring
+}
 
 // Err returns the first error so far.
 func (q *Stream) Err() error { return q.err }
 
 // Wait returns when all work is done.
 func (q *Stream) Wait() error {
+	if err := q.device.Err(); err != nil {
+		return err
+	}
 	q.err = cmp.Or(q.err, cuStreamSynchronize.call(q.handle))
 	return q.err
 }

@@ -80,9 +80,12 @@ func (c *Comm) JoinNCCL(notef func(format string, args ...any)) (*cuda.Group, er
 	return group, nil
 }
 
-// AbortNCCL ends the communicator, if this rank has one.
-func (c *Comm) AbortNCCL() {
-	if c.nccl != nil {
-		c.nccl.Abort()
+// AbortNCCL ends the communicator, if this rank has one. It fails if NCCL hangs, and so leaves the GPU unusable.
+func (c *Comm) AbortNCCL() error {
+	if c.nccl == nil {
+		return nil
 	}
+	c.nccl.Abort()
+	device, _ := cuda.Open() // as JoinNCCL did
+	return device.Err()
 }

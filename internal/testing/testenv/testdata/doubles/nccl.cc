@@ -1,5 +1,6 @@
 // The double of NCCL. Ranks meet through files. As with the real one, a sum whose peer has died waits until it is aborted,
-// an abort spoils the peers' sums too, and a call is not done until its communicator has been asked.
+// an abort spoils the peers' sums too, and a call is not done until its communicator has been asked. With GYRE_DOUBLE_ABORT_HANGS,
+// an abort never ends.
 
 #include <atomic>
 #include <memory>
@@ -53,6 +54,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id,
   REQUIRE(id.internal[sizeof id - 1] == 'x' && rank >= 0 && rank < size);
   REQUIRE(config->size == unset.size && config->magic == unset.magic && config->version <= unset.version && config->blocking == 0);
   REQUIRE(config->cgaClusterSize == unset.cgaClusterSize && config->maxCTAs == unset.maxCTAs && !config->netName && config->splitShare == unset.splitShare);
+  // Otherwise this call, or in this version the first sum, would wait for the other ranks.
+  static_assert(NCCL_MINOR == 22);
+  REQUIRE(setting("NCCL_COMM_BLOCKING") != "1" && setting("NCCL_RUNTIME_CONNECT") == "0");
   if (getenv("GYRE_DOUBLE_NO_NCCL"))
     return ncclSystemError;
   // The simulated machines' folders lie side by side.
@@ -72,7 +76,11 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *result) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t comm) { return comm->state->aborted = true, delete comm, ncclSuccess; }
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  while (getenv("GYRE_DOUBLE_ABORT_HANGS"))
+    pause();
+  return comm->state->aborted = true, delete comm, ncclSuccess;
+}
 
 template <class T> static void add(T *out, const std::vector<std::string> &all, size_t count) {
   for (size_t i = 0; i < count; i++) {
