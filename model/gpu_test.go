@@ -210,3 +210,64 @@ func TestGPUCheckAllowsForRounding(t *testing.T) {
 		}
 	}
 }
+
+func TestGPUComputesLogitsInChunks(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	defer func(before int) { ops.DeviceLogits = before }(ops.DeviceLogits)
+	ops.DeviceLogits = 1 // so that a pass has two whole chunks and a part of one
+	const classes, length, rows = 1000, 15, 20
+	gpt, err := model.Spec{Arch: "gpt:layers=1,width=8,heads=2,context=15"}.Build(classes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := model.Batch{Rows: rows}
+	for i := range rows * length {
+		b.X, b.Y = append(b.X, float32(i*7%classes)), append(b.Y, float32(i*13%classes))
+	}
+	b.Y[3], b.Y[140] = model.Ignore, model.Ignore
+	for name, net := range map[string]model.Layer{
+		"tied": gpt, "with a bias": model.Sequential(model.Embedding(classes, 8), model.Linear(classes)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			config, o := model.Config{Inputs: length, Net: net, Loss: model.CrossEntropy()}, probe
+			o.MicroBatches = 2
+			cpu := newModel(t, config)
+			gpu := onGPU(t, config, cpu)
+			ours, theirs := newTrainer(t, gpu, o, nil), newTrainer(t, cpu, o, nil)
+			for n := range int64(2) {
+				got, want := step(t, ours, n, b), step(t, theirs, n, b)
+				if !near(got.Mean(), want.Mean(), 1e-5) || !near(got.GradNorm, want.GradNorm, 1e-4) {
+					t.Errorf("got %+v, want %+v", got, want)
+				}
+			}
+			wantClose(t, "the state", allValues(ours.State(), gpu.Params()), allValues(theirs.State(), cpu.Params()))
+			got, want := evaluate(t, gpu, b), evaluate(t, cpu, b)
+			if !near(got.Mean(), want.Mean(), 1e-5) || got.Correct != want.Correct || got.Targets != want.Targets {
+				t.Errorf("got %+v, want %+v", got, want)
+			}
+		})
+	}
+}
+
+// The simulated card is too small for these passes. So they get as far as asking for memory, and say their rows.
+func TestGPUTakesManyRowsOfGPT2sLogits(t *testing.T) {
+	if !testenv.OnGPU(t, "GYRE_DOUBLE_WRONG=") {
+		return
+	}
+	const length, rows = 1024, 64
+	net, err := model.Spec{Arch: "gpt:layers=1,width=8,heads=1,context=1024"}.Build(50257)
+	if err != nil {
+		t.Fatal(err)
+	}
+	config := model.Config{Inputs: length, Net: net, Loss: model.CrossEntropy(), GPU: true}
+	b := model.Batch{X: make([]float32, rows*length), Y: make([]float32, rows*length), Rows: rows}
+	_, err = newModel(t, config).Evaluate(b)
+	if text := fmt.Sprint(err); !strings.Contains(text, "a pass over 64 rows") || strings.Contains(text, "--batch") {
+		t.Errorf("validation got %v", err)
+	}
+	if e, err := config.Estimate(model.Optimizer{}, rows); err != nil || e.Scratch > 4*rows*length*50257/8 {
+		t.Errorf("training needs %+v, %v", e, err)
+	}
+}

@@ -231,16 +231,21 @@ func (m *Model) Outputs() int { return m.outputs }
 // Targets returns the number of values that Batch.Y holds for a row.
 func (m *Model) Targets() int { return m.targets }
 
-// Predict and Evaluate compute at most chunkRows at once, and fewer if a layer would give over chunkValues.
-const chunkRows, chunkValues = 256, 1 << 21
+// Predict and Evaluate compute at most chunkRows at once, and fewer if a layer would give over chunkValues. A GPU needs
+// more to be kept busy.
+const chunkRows, chunkValues, gpuChunkValues = 256, 1 << 21, 1 << 25
 
 // chooseChunks takes the whole model's graph for some rows. Evaluate can take more if its logits are never whole.
 func (m *Model) chooseChunks(g *ir.Graph, rows int) {
-	fitting := func(except *ir.Node) int { return min(max(chunkValues/g.Widest(rows, except), minRows), chunkRows) }
+	values := chunkValues
+	if m.config.GPU {
+		values = gpuChunkValues
+	}
+	fitting := func(except *ir.Node) int { return min(max(values/g.Widest(rows, except), minRows), chunkRows) }
 	m.chunk, m.scoreChunk = fitting(nil), fitting(passes.ChunkedLogits(g))
 	if m.config.Sequences > 0 { // the tokens bound a pass
 		m.chunk, m.scoreChunk = chunkRows, chunkRows
-	} else if m.config.GPU || m.config.Place.TensorParallel > 1 {
+	} else if m.config.Place.TensorParallel > 1 {
 		m.scoreChunk = m.chunk
 	}
 }

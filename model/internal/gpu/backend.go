@@ -170,10 +170,12 @@ func (b *Backend) growBuffers(p *program) (err error) {
 	for _, other := range b.programs {
 		other.dropGraphs()
 	}
-	what := fmt.Sprintf(
-		"a pass over %d rows, which takes %s in all; "+
-			"lower the batch (--batch), and raise --accumulate to keep the step's size",
-		b.frame.Rows, resource.Size(float64(4*(scratch+p.inputs())+p.workspace)))
+	advice := "lower the batch (--batch), and raise --accumulate to keep the step's size"
+	if b.frame.LossScale == 0 { // the batch does not decide the rows of a pass that does not train
+		advice = "to validate or predict, free some of the GPU's memory, or use a smaller model"
+	}
+	what := fmt.Sprintf("a pass over %d rows, which takes %s in all; %s", b.frame.Rows,
+		resource.Size(float64(4*(scratch+p.inputs())+p.workspace)), advice)
 	return cmp.Or(grow(&b.scratch[p.slot], scratch, what), grow(&b.main.Workspace, p.workspace, what),
 		grow(&b.input, p.inputs(), what),
 		growPinned(&b.hostInput, p.inputs()), growPinned(&b.hostResult, result),

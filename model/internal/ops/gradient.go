@@ -67,6 +67,11 @@ func (AddToStored) Run(_ *Frame, out, in []Tensor) error {
 	return nil
 }
 
+// Launch implements Launcher.
+func (AddToStored) Launch(d *Device, out, in []floats) {
+	d.Map(out[0].Len, out[0], out[0], in[0], cuda.Add)
+}
+
 // StoreStatistic is [Store] for a micro-batch's share of a batch statistic, which goes where the gradient of the
 // running statistic would be.
 type StoreStatistic struct{ Overwrite bool }

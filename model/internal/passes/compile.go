@@ -70,9 +70,7 @@ func Compile(g *ir.Graph, l *ir.Layout, o Options) (*ir.Plan, error) {
 	if o.BF16 && l.Zero == 0 { // ZeRO's all-gathers write to the weights, and it is there to save memory
 		PackWeights(p)
 	}
-	if !o.GPU {
-		FuseLoss(p)
-	}
+	FuseLoss(p, o.GPU)
 	Fuse(p)
 	if !o.GPU {
 		FuseChains(p)
