@@ -66,6 +66,34 @@ func TestGPUJobsAgreeWithTheCPU(t *testing.T) {
 	}
 }
 
+// These are the built-in models that run on a GPU and that the test above leaves out. timm's ResNets are hf-resnet's
+// layers under other names.
+func TestGPUTrainsTheOtherModels(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	images, _ := pictures(t, 12)
+	rows := shoppers(t, 48, 1, nil)
+	for _, job := range []gyre.Job{
+		{Model: "linear", TrainPath: rows, Label: "y"},
+		{Model: "dcn:rank=4,hidden=8", TrainPath: rows, Label: "y", Activation: "tanh"},
+		{Model: "two_tower:width=8,hidden=8", TrainPath: viewings(t, 48, 1, 0), Label: "film_id"},
+		{Model: "resnet:8", TrainPath: images, Activation: "gelu"},
+		{Model: "hf-resnet:depths=1-1,widths=8-16,stem=4", TrainPath: images},
+	} {
+		t.Run(job.Model, func(t *testing.T) {
+			job.Optimizer, job.LearningRate, job.BatchSize, job.Epochs, job.NumWorkers = "sgd", 0.002, 12, 2, 1
+			job.StoragePath = t.TempDir()
+			want, _ := train(t, job)
+			job.UseGPU, job.StoragePath = true, t.TempDir()
+			got, _ := train(t, job)
+			if wantLikeCPU(t, got, want); math.Abs(got.Metrics["loss"]-want.Metrics["loss"]) > rounding {
+				t.Errorf("the metrics are %v against %v", got.Metrics, want.Metrics)
+			}
+		})
+	}
+}
+
 func TestGPUDigitsInEachPrecision(t *testing.T) {
 	if !testenv.OnGPU(t) {
 		return
@@ -94,14 +122,20 @@ func TestGPUJobHealsAKilledWorker(t *testing.T) {
 	}
 	found, err := gpus.Find()
 	must(t, err)
-	job := networks(t)["list"]
-	job.NumWorkers, job.GPUsPerWorker, job.Epochs = 2, float64(min(found.Len(), 2))/2, 1_000_000
-	stopped, _ := trainThroughAKill(t, job, 1)
-	job.Epochs, job.Resume = stopped.Epochs+1, true
-	healed, _ := train(t, job)
-	job.StoragePath = t.TempDir()
-	if unbroken, _ := train(t, job); healed.WeightsSHA256 != unbroken.WeightsSHA256 {
-		t.Errorf("healed: %+v, want %+v", healed, unbroken)
+	// The two workers share a card. If there are two cards, they then have one each.
+	for _, share := range []float64{0.5, 1}[:min(found.Len(), 2)] {
+		job := networks(t)["list"]
+		job.NumWorkers, job.GPUsPerWorker, job.Epochs = 2, share, 1_000_000
+		stopped, seen := trainThroughAKill(t, job, 1)
+		if notes := seen.text(gyre.EventNote); strings.Contains(notes, "share a card") != (share < 1) {
+			t.Errorf("with %v of a card each, the notes are %q", share, notes)
+		}
+		job.Epochs, job.Resume = stopped.Epochs+1, true
+		healed, _ := train(t, job)
+		job.StoragePath = t.TempDir()
+		if unbroken, _ := train(t, job); healed.WeightsSHA256 != unbroken.WeightsSHA256 {
+			t.Errorf("with %v of a card each, healed: %+v, want %+v", share, healed, unbroken)
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/compute/gpus"
 )
 
@@ -34,6 +35,8 @@ type baselines struct {
 	// prefixes has the folder of each installed environment. The OpenBLAS one has every baseline but Ray Serve,
 	// CatBoost and Transformers.
 	prefixes map[string]string
+	// own is the path of the user's own Python, which then stands for every environment.
+	own string
 }
 
 const (
@@ -46,7 +49,7 @@ func baselinesFolder() string {
 }
 
 func findBaselines(ctx context.Context, scratch string) (*baselines, error) {
-	p := &baselines{scratch, map[string]string{}}
+	p := &baselines{scratch: scratch, prefixes: map[string]string{}}
 	for blas, suffix := range map[string]string{
 		openBLAS: "", mkl: "-mkl", onCUDA: "-cuda", forServing: "-serve", forCatBoost: "-catboost",
 		forTransformers: "-transformers",
@@ -66,6 +69,25 @@ func findBaselines(ctx context.Context, scratch string) (*baselines, error) {
 	return p, nil
 }
 
+// ownBaselines checks that a Python has PyTorch and can use a GPU. It also returns PyTorch's version.
+func ownBaselines(ctx context.Context, scratch, python string) (_ *baselines, version string, err error) {
+	p := &baselines{scratch: scratch}
+	if p.own, err = exec.LookPath(python); err != nil {
+		return nil, "", fault.Inputf("--python %s cannot race: %w", python, err)
+	}
+	const probe = "import sys, torch\nprint(torch.__version__)\n" +
+		"if not torch.cuda.is_available(): sys.exit(f'PyTorch {torch.__version__} finds no GPU')"
+	var stderr strings.Builder
+	command := p.command(ctx, onCUDA, "-c", probe)
+	command.Stderr = &stderr
+	out, err := command.Output()
+	if why := strings.TrimSpace(stderr.String()); err != nil {
+		return nil, "", fault.Inputf("--python %s cannot race: %s; name one with PyTorch's CUDA build, or give --no-peers",
+			python, cmp.Or(why[strings.LastIndexByte(why, '\n')+1:], err.Error()))
+	}
+	return p, strings.TrimSpace(string(out)), nil
+}
+
 // python returns the command that runs a baseline's script, tuned for one thread.
 func (p *baselines) python(ctx context.Context, blas, name string, args ...string) *exec.Cmd {
 	script(p.scratch, "ddp.py") // which others import
@@ -74,6 +96,9 @@ func (p *baselines) python(ctx context.Context, blas, name string, args ...strin
 }
 
 func (p *baselines) command(ctx context.Context, blas string, args ...string) *exec.Cmd {
+	if p.own != "" {
+		args = append([]string{"--own", p.own}, args...)
+	}
 	command := exec.CommandContext(ctx, "bash", append([]string{script(p.scratch, "python")}, args...)...)
 	// Variables such as OPENBLAS_CORETYPE could hold the baseline to slower kernels.
 	command.Env = slices.DeleteFunc(environ(p.scratch), func(v string) bool {
@@ -83,6 +108,10 @@ func (p *baselines) command(ctx context.Context, blas string, args ...string) *e
 	command.Env = append(command.Env, "OMP_NUM_THREADS=1", "MALLOC_MMAP_THRESHOLD_=33554432",
 		"MALLOC_TRIM_THRESHOLD_=4294967296",
 		"GYRE_PEERS="+p.prefixes[blas], "TORCHINDUCTOR_CACHE_DIR="+filepath.Join(p.scratch, "compiled"))
+	if home, err := os.UserHomeDir(); p.own != "" && err == nil { // where pip install --user puts PyTorch
+		base := cmp.Or(os.Getenv("PYTHONUSERBASE"), filepath.Join(home, ".local"))
+		command.Env = append(command.Env, "PYTHONUSERBASE="+base)
+	}
 	return command
 }
 

@@ -29,6 +29,8 @@ type Options struct {
 	NoBaselines bool
 	// NoCompile keeps torch.compile, which can take minutes, out of the baselines' tuning.
 	NoCompile bool
+	// Python names one with PyTorch's CUDA build, to use in place of the installed baselines. Only "gpu" takes it.
+	Python string
 	// Seed seeds the random faults of the soak test.
 	Seed int
 	// Tables is a folder of CSV files for the "tables" benchmark, each with its label in the last column.
@@ -147,6 +149,9 @@ func Run(ctx context.Context, o Options) (_ *Results, err error) {
 			return nil, fault.Inputf("there is no benchmark %q%s", name, suggest.Hint(name, Names()))
 		}
 	}
+	if o.Python != "" && (o.NoBaselines || !slices.Equal(o.Only, []string{"gpu"})) {
+		return nil, fault.Inputf("--python needs --only gpu, and cannot go with --no-peers")
+	}
 	b := &bench{Options: o, results: newResults(o), serverLog: io.Discard}
 	if o.Tables != "" { // fail now, not after the other benchmarks
 		if b.datasets, err = readDatasets(o.Tables); err != nil {
@@ -160,7 +165,13 @@ func Run(ctx context.Context, o Options) (_ *Results, err error) {
 	if err := os.Setenv("GYRE_CACHE", filepath.Join(b.scratch, "cache")); err != nil { // for every worker
 		return nil, err
 	}
-	if !o.NoBaselines && o.Address == "" {
+	if o.Python != "" {
+		var version string
+		if b.baselines, version, err = ownBaselines(ctx, b.scratch, o.Python); err != nil {
+			return nil, cmp.Or(ctx.Err(), err)
+		}
+		b.note("PyTorch is %s.", version)
+	} else if !o.NoBaselines && o.Address == "" {
 		if b.baselines, err = findBaselines(ctx, b.scratch); err != nil {
 			b.note("Without baselines: %v.", err)
 		}

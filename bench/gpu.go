@@ -24,7 +24,7 @@ func (b *bench) gpu(ctx context.Context) error {
 	}
 	b.note("The GPU is %s, with driver %s.", card.GetName(), found.Driver)
 	var eager, compiled torchConfig
-	if b.baselines != nil && b.baselines.prefixes[onCUDA] != "" {
+	if b.baselines != nil && (b.baselines.own != "" || b.baselines.prefixes[onCUDA] != "") {
 		eager, compiled = torchConfig{blas: onCUDA}, torchConfig{blas: onCUDA, compiled: true}
 	} else if !b.NoBaselines {
 		b.note("PyTorch was not run on it; `gyre bench install` on this machine installs its CUDA build.")
