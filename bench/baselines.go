@@ -82,8 +82,11 @@ func ownBaselines(ctx context.Context, scratch, python string) (_ *baselines, ve
 	command.Stderr = &stderr
 	out, err := command.Output()
 	if why := strings.TrimSpace(stderr.String()); err != nil {
-		return nil, "", fault.Inputf("--python %s cannot race: %s; name one with PyTorch's CUDA build, or give --no-peers",
-			python, cmp.Or(why[strings.LastIndexByte(why, '\n')+1:], err.Error()))
+		return nil, "", fault.Inputf(
+			"--python %s cannot race: %s; name one with PyTorch's CUDA build, or give --no-peers",
+			python,
+			cmp.Or(why[strings.LastIndexByte(why, '\n')+1:], err.Error()),
+		)
 	}
 	return p, strings.TrimSpace(string(out)), nil
 }

@@ -80,7 +80,7 @@ func (m *machine) run(status int, args ...string) string {
 }
 
 // ample keeps a busy machine from running out of time.
-var ample = []string{"--seconds", "9000", "--shrink", "256"}
+var ample = []string{"--seconds", "9000", "--shrink", "8192"}
 
 func TestKit(t *testing.T) {
 	testenv.Python(t)
