@@ -111,9 +111,8 @@ func (p *baselines) command(ctx context.Context, blas string, args ...string) *e
 	command.Env = append(command.Env, "OMP_NUM_THREADS=1", "MALLOC_MMAP_THRESHOLD_=33554432",
 		"MALLOC_TRIM_THRESHOLD_=4294967296",
 		"GYRE_PEERS="+p.prefixes[blas], "TORCHINDUCTOR_CACHE_DIR="+filepath.Join(p.scratch, "compiled"))
-	if home, err := os.UserHomeDir(); p.own != "" && err == nil { // where pip install --user puts PyTorch
-		base := cmp.Or(os.Getenv("PYTHONUSERBASE"), filepath.Join(home, ".local"))
-		command.Env = append(command.Env, "PYTHONUSERBASE="+base)
+	if p.own != "" {
+		command.Env = append(command.Env, userBase())
 	}
 	return command
 }

@@ -3,6 +3,7 @@ package bench
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -77,7 +78,7 @@ func (b *bench) train(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	out := filepath.Join(b.scratch, "run")
 	command := exec.CommandContext(ctx, b.Gyre,
 		append([]string{"train", "--json", "--address", "local", "--out", out}, args...)...)
-	command.Env = environ(b.scratch)
+	command.Env = append(environ(b.scratch), userBase())
 	return command, os.RemoveAll(out)
 }
 
@@ -85,6 +86,13 @@ func (b *bench) train(ctx context.Context, args ...string) (*exec.Cmd, error) {
 func environ(scratch string) []string {
 	return append(os.Environ(), "HOME="+scratch, "XDG_CACHE_HOME="+scratch, "GYRE_ADDRESS=", "GYRE_TOKEN=",
 		"GYRE_TOKEN_FILE=", "GYRE_JOB_ID=", "RAY_ADDRESS=")
+}
+
+// userBase is the variable that lets a command under environ find what `pip install --user` has installed, such as
+// PyTorch and NVIDIA's libraries.
+func userBase() string {
+	home, _ := os.UserHomeDir()
+	return "PYTHONUSERBASE=" + cmp.Or(os.Getenv("PYTHONUSERBASE"), filepath.Join(home, ".local"))
 }
 
 const sampleEvery = 250 * time.Millisecond
