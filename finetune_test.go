@@ -313,6 +313,8 @@ func TestWhatCannotBeFineTunedIsRefusedByName(t *testing.T) {
 	refuses(gyre.Job{Weights: llama, MaxLength: 4096}, "context is 2048")
 	refuses(gyre.Job{Weights: llama, Label: "messages"}, "start from an encoder")
 	refuses(gyre.Job{Weights: folderOf(t, publishedFiles(t, tinyBERT, 1))}, "--label", "--pair-column")
+	refuses(gyre.Job{Weights: "owner/name", LoRA: 4}, "write hf://owner/name")
+	refuses(gyre.Job{Model: "hf://owner/name"}, "as weights")
 	refuses(gyre.Job{Model: "llama", LoRA: 4}, "--weights")
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
 )
 
@@ -68,5 +69,20 @@ func TestStoredFormatsOpen(t *testing.T) {
 				t.Errorf("%d predictions are missing", len(want))
 			}
 		})
+	}
+}
+
+// Runs from weights once had the defaults of any network, and stored no setting that was zero.
+func TestAStoredRunFromWeightsGainsNoDefaults(t *testing.T) {
+	t.Chdir("testdata/stored/1-text")
+	job := gyre.Job{TrainPath: "lines.txt", StoragePath: t.TempDir(), Resume: true}
+	c, err := checkpoint.Load(t.Context(), "middle")
+	must(t, err)
+	c.Description = []byte(strings.Replace(string(c.Description), `"train_path"`, `"weights":"earlier","train_path"`, 1))
+	staged, err := checkpoint.Stage(t.Context(), job.StoragePath, c)
+	must(t, err)
+	must(t, os.Rename(filepath.Join(job.StoragePath, staged), filepath.Join(job.StoragePath, "step-00000004")))
+	if result, _ := train(t, job); farthest(t, result.Checkpoint, "end") > rounding {
+		t.Errorf("it ended %g from the stored end", farthest(t, result.Checkpoint, "end"))
 	}
 }

@@ -117,6 +117,7 @@ func TestFormsOfExamples(t *testing.T) {
 		},
 		{"a.csv", "Question,Answer\nQ,A\n", "", "", asked + answered},
 		{"a.jsonl", `{"prompt": "Q", "response": 42}`, "", "", asked + "<|open|>assistant:«42<|end|>»"},
+		{"a.csv", "instruction,context,output\nQ,I,A\n", "", "", "<|open|>user:Q\n\nI<|end|>;" + answered},
 		{"a.csv", "instruction,input,output\nQ,I,A\n", "", "", "<|open|>user:Q\n\nI<|end|>;" + answered},
 		{"a.jsonl", `{"prompt": "Q:", "completion": " the sea"}`, "", "none", "<s>Q:« the sea<|endoftext|>»"},
 		{"a.jsonl", `{"prompt": "Q: ", "completion": "the"}`, "", "none", "<s>Q:« the<|endoftext|>»"},

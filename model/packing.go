@@ -13,13 +13,17 @@ import (
 
 // This file is for rows of examples. See [Config].Sequences.
 
-const (
-	// passTokens is about the most tokens of a pass, unless one example has more. That is enough for the products to
-	// run at full speed, and bounds the activations whatever the batch.
-	passTokens = 1024
-	// tokenUnit divides the length of a pass, so that a few plans serve all.
-	tokenUnit = 32
-)
+// tokenUnit divides the length of a pass, so that a few plans serve all.
+const tokenUnit = 32
+
+// passTokens is about the most of a pass, unless one example has more. That is enough for the products to run at full
+// speed, and bounds the activations whatever the batch. Over frozen weights those are most of the memory.
+func (m *Model) passTokens() int {
+	if len(m.config.Base) > 0 {
+		return 512
+	}
+	return 1024
+}
 
 func (c *Config) checkSequences() error {
 	switch {
@@ -97,7 +101,7 @@ func (m *Model) passRows(x []float32, most int) int {
 		return most
 	}
 	all := m.tokensOf(x[:most*width])
-	share := all / max((all+passTokens-1)/passTokens, 1)
+	share := all / max((all+m.passTokens()-1)/m.passTokens(), 1)
 	for rows, tokens := 0, 0; rows < most; rows++ {
 		next := m.tokensOf(x[rows*width:][:width])
 		if rows > 0 && tokens+next/2 > share {
@@ -111,7 +115,7 @@ func (m *Model) passRows(x []float32, most int) int {
 // mostTokens returns those of the largest training pass that so many rows can give.
 func (m *Model) mostTokens(rows int) int {
 	if width := m.config.Inputs; !m.gathers && !m.layout.Split {
-		return min(rows*width, max(passTokens+width/2, width))
+		return min(rows*width, max(m.passTokens()+width/2, width))
 	}
 	return rows * m.config.Inputs
 }

@@ -232,19 +232,15 @@ func TestGenerationConfig(t *testing.T) {
 	if got, err := (Sampling{Temperature: 2}).resolve(config); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v: %v", got, err)
 	}
-	if got, _ := (Sampling{}).resolve(`{"do_sample":false}`); got.TopK != 1 {
+	if got, _ := (Sampling{}).resolve(`{"eos_token_id":2}`); got.TopK != 1 {
 		t.Errorf("got %+v", got)
 	}
 	for _, name := range []string{"num_beams", "no_repeat_ngram_size", "min_p"} {
-		config := `{"` + name + `":3}`
-		if _, err := (Sampling{}).resolve(
-			config,
-		); !errors.Is(err, ErrBadInput) ||
-			!strings.Contains(err.Error(), name) {
+		config := `{"do_sample":true,"` + name + `":3}`
+		_, err := Sampling{}.resolve(config)
+		if !errors.Is(err, ErrBadInput) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s gave %v", name, err)
-		} else if _, err := (Sampling{IgnoreConfig: true}).resolve(
-			config,
-		); err != nil {
+		} else if _, err := (Sampling{IgnoreConfig: true}).resolve(config); err != nil {
 			t.Error(err)
 		}
 	}

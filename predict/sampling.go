@@ -90,7 +90,7 @@ var (
 func (s Sampling) withConfig(text []byte) (Sampling, error) {
 	var fields map[string]any
 	var c struct {
-		Sample      *bool    `json:"do_sample"`
+		Sample      bool     `json:"do_sample"`
 		Temperature *float64 `json:"temperature"`
 		TopK        int      `json:"top_k"`
 		TopP        float64  `json:"top_p"`
@@ -99,7 +99,7 @@ func (s Sampling) withConfig(text []byte) (Sampling, error) {
 	if err := cmp.Or(json.Unmarshal(text, &fields), json.Unmarshal(text, &c)); err != nil {
 		return s, err
 	}
-	greedy := c.Sample != nil && !*c.Sample || c.Temperature != nil && *c.Temperature == 0
+	greedy := !c.Sample || c.Temperature != nil && *c.Temperature == 0
 	if greedy && s.Temperature == 0 && s.TopK == 0 && s.TopP == 0 {
 		s.TopK = 1
 	} else if c.Temperature != nil {

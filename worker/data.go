@@ -86,7 +86,7 @@ func (w *Worker) beginReading(src *data.Source) (end func()) {
 	if src.Memory == 0 {
 		return func() { runtime.GOMAXPROCS(procs) }
 	}
-	// By default the heap may be twice what is in use. These buffers retainLastCommit no pointers, so collecting
+	// By default the heap may be twice what is in use. These buffers hold no pointers, so collecting
 	// often is cheap.
 	percent := debug.SetGCPercent(10)
 	return func() {

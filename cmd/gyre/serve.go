@@ -200,8 +200,10 @@ func (s serveFlags) run(ctx context.Context, d serve.Deployment) (err error) {
 	text := fmt.Sprintf("%s is ready at %s/predict, and at /v2/models/%[1]s\n", d.Name, address)
 	if handler.SpeaksOpenAI() {
 		text += "  OpenAI's clients take the base URL " + address + "/v1\n"
+	} else {
+		text += `  POST {"instances":[{"column":value}]}; GET /v2/models/` + d.Name + " lists the columns\n"
 	}
-	if text += `  POST {"instances":[{"column":value}]}; GET /v2/models/` + d.Name + " lists the columns\n"; !s.noAuth {
+	if !s.noAuth {
 		text += "  send the header Authorization: Bearer TOKEN, where TOKEN is " + whose + "\n"
 	}
 	if web.Authority != nil {

@@ -56,7 +56,7 @@ type DataNeeds struct {
 type Length struct {
 	// Fixed is the number for a run that has no rows to hold out.
 	Fixed int
-	// Planned says that a new run takes that number even if it has some, and keeps its best epoch.
+	// Planned says that a new run takes that number even if it has some, unless it stops improving.
 	Planned bool
 	// Most is the limit, and Patience the epochs to go on for without progress.
 	Most, Patience int

@@ -128,7 +128,9 @@ func paragraphs(first, second string) string {
 	return first + "\n\n" + second
 }
 
-func (r *record) question() string { return paragraphs(r.cells[firstPlace], r.cells[inputPlace]) }
+func (r *record) question() string {
+	return paragraphs(paragraphs(r.cells[firstPlace], r.cells[inputPlace]), r.cells[contextPlace])
+}
 
 func (r *record) plainPrompt() string {
 	if isBlank(r.cells[systemPlace]) {

@@ -22,7 +22,7 @@ func (c *corpus) fitLabel(ctx context.Context, spec kind.Spec, s *schema.Schema)
 	all := schema.LabelCounts{Dictionary: schema.NewDictionary(schema.MaxClasses)}
 	numbers := schema.LabelCounts{Dictionary: schema.NewDictionary(schema.MaxClasses)}
 	words, low, high := 0, math.Inf(1), math.Inf(-1)
-	l := &layout{texts, [places]string{labelPlace: c.Label}}
+	l := &layout{form: texts, columns: [places]string{labelPlace: c.Label}}
 	err := c.readRecords(
 		ctx,
 		l,

@@ -32,7 +32,8 @@ const (
 	firstPlace = iota
 	secondPlace
 	labelPlace
-	inputPlace // Alpaca's, which goes after the instruction
+	inputPlace // Alpaca's and Dolly's go on from the instruction
+	contextPlace
 	systemPlace
 	toolsPlace
 	places
@@ -42,27 +43,30 @@ const (
 type layout struct {
 	form    form
 	columns [places]string
+	// unread has the table's other columns.
+	unread []string
 }
 
 const messagesColumn, promptColumn, systemColumn, toolsColumn = "messages", "prompt", "system", "tools"
 
 // knownLayouts are recognized by their first two columns, in this order.
 var knownLayouts = []layout{
-	chatLayout(conversations, messagesColumn, "", ""),
-	chatLayout(conversations, "conversations", "", ""),
-	chatLayout(conversations, "conversation", "", ""),
-	chatLayout(completions, promptColumn, "completion", ""),
-	chatLayout(completions, promptColumn, "response", ""),
-	chatLayout(completions, "instruction", "output", "input"),
-	chatLayout(completions, "instruction", "response", "context"),
-	chatLayout(completions, "question", "answer", ""),
+	chatLayout(conversations, messagesColumn, ""),
+	chatLayout(conversations, "conversations", ""),
+	chatLayout(conversations, "conversation", ""),
+	chatLayout(completions, promptColumn, "completion"),
+	chatLayout(completions, promptColumn, "response"),
+	chatLayout(completions, "instruction", "output"),
+	chatLayout(completions, "instruction", "response"),
+	chatLayout(completions, "question", "answer"),
 }
 
-func chatLayout(f form, first, second, extra string) layout {
-	return layout{
-		f,
-		[places]string{first, second, inputPlace: extra, systemPlace: systemColumn, toolsPlace: toolsColumn},
+func chatLayout(f form, first, second string) layout {
+	l := layout{form: f, columns: [places]string{first, second, systemPlace: systemColumn, toolsPlace: toolsColumn}}
+	if f == completions && first != promptColumn {
+		l.columns[inputPlace], l.columns[contextPlace] = "input", "context"
 	}
+	return l
 }
 
 // describe says how the layout is read, for Decisions.
@@ -70,16 +74,18 @@ func (l *layout) describe(t *Kind) string {
 	first, second := l.columns[firstPlace], l.columns[secondPlace]
 	switch {
 	case l.form == conversations:
-		return fmt.Sprintf(
-			"%q holds conversations, which go through the chat template; the loss is on the answers",
-			first,
-		)
-	case l.form == completions && t.Chat.Template != "":
-		return fmt.Sprintf("%q and %q hold prompts and answers, which go through the chat template; "+
-			"the loss is on the answers", first, second)
+		return fmt.Sprintf("%q holds conversations, which go through the chat template; the loss is on the answers",
+			first)
 	case l.form == completions:
-		return fmt.Sprintf("%q and %q hold prompts and answers, which are joined with no chat template; "+
-			"the loss is on the answers", first, second)
+		how, rest := "go through the chat template", ""
+		if t.Chat.Template == "" {
+			how = "are joined with no chat template"
+		}
+		if len(l.unread) > 0 {
+			rest = "; not read: " + table.List(l.unread)
+		}
+		return fmt.Sprintf("%q and %q hold prompts and answers, which %s; the loss is on the answers%s", first, second,
+			how, rest)
 	case l.form == documents:
 		return fmt.Sprintf("%q holds documents, which get no chat template; the loss is on all tokens", first)
 	case second != "":
@@ -210,7 +216,7 @@ func (c *corpus) answersLayout(ctx context.Context, asDocuments bool) (*layout, 
 	case err != nil:
 		return nil, err
 	case input.HasName(s.chats, name):
-		return new(chatLayout(conversations, name, "", "")), nil
+		return new(chatLayout(conversations, name, "")), nil
 	case name == "" && (s.has(tokensColumn) || s.has(textColumn) && !asDocuments):
 		return nil, nil
 	}
@@ -220,6 +226,8 @@ func (c *corpus) answersLayout(ctx context.Context, asDocuments bool) (*layout, 
 		}
 		if second := l.columns[secondPlace]; name == "" && s.has(l.columns[firstPlace]) &&
 			(second == "" || s.has(second)) {
+			isRead := func(name string) bool { return input.HasName(l.columns[:], name) }
+			l.unread = slices.DeleteFunc(slices.Clone(s.header.Names), isRead)
 			return &l, nil
 		}
 	}
@@ -238,12 +246,12 @@ func (c *corpus) answersLayout(ctx context.Context, asDocuments bool) (*layout, 
 	case s.header.Columns[place].Type > table.TypeText || s.header.Columns[place].Lists:
 		return nil, nil
 	}
-	return &layout{documents, [places]string{name}}, nil
+	return &layout{form: documents, columns: [places]string{name}}, nil
 }
 
 // textsLayout returns an encoder's columns as the header spells them. It finds those of text that are not named.
 func (c *corpus) textsLayout(ctx context.Context, first, second string, exclude []string) (*layout, error) {
-	l, pairs := &layout{texts, [places]string{first, second, c.Label}}, c.codec.Rows == schema.Pairs
+	l, pairs := &layout{form: texts, columns: [places]string{first, second, c.Label}}, c.codec.Rows == schema.Pairs
 	if c.Predicting {
 		l.columns[labelPlace] = ""
 	}

@@ -129,6 +129,7 @@ func TestOnlyWhatIsNeededIsDownloaded(t *testing.T) {
 	if must(t, c.CheckWeights(t.Context(), m)); ranges(h) != nil {
 		t.Error("the weights were downloaded")
 	}
+	bytes := int64(len(weights))
 	var reports []hub.Progress
 	ctx := hub.WithProgress(t.Context(), func(p hub.Progress) { reports = append(reports, p) })
 	for range 2 {

@@ -47,7 +47,9 @@ func (r *run) chooseLength(ctx context.Context) error {
 		r.HeldOut = oneIn
 	}
 	if l := r.length(); l.Planned && r.Job.Epochs == 0 {
+		const patience = 2
 		r.Job.Epochs = l.Fixed
+		jobspec.SetDefault(&r.Job, &r.Job.Patience, patience)
 	}
 	return nil
 }

@@ -25,6 +25,9 @@ func hubURLs(j *jobspec.Job) (urls []*string) {
 }
 
 func checkHubURLs(j jobspec.Job) error {
+	if hf.IsHub(j.Model) {
+		return fault.Inputf("model names an architecture; give %s as weights (--weights)", j.Model)
+	}
 	for _, url := range hubURLs(&j) {
 		if _, err := hub.Parse(*url); err != nil {
 			return err

@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"strings"
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/hf"
+	"github.com/gyre/gyre/internal/hf/hub"
 	"github.com/gyre/gyre/internal/jobspec"
+	"github.com/gyre/gyre/internal/sys/storage"
 	"github.com/gyre/gyre/internal/trainer"
 	"github.com/gyre/gyre/internal/trainer/kinds"
 )
@@ -27,6 +32,12 @@ func (s *settled) withPretrained(ctx context.Context, j jobspec.Job) (_ jobspec.
 		if err := hf.CheckHub(ctx, j.Weights); err != nil { // it refuses pickles, before any data is read
 			return j, err
 		}
+	} else if _, err := os.Stat(j.Weights); errors.Is(err, fs.ErrNotExist) && !storage.IsURL(j.Weights) {
+		hint := ""
+		if _, err := hub.Parse("hf://" + j.Weights); err == nil && strings.Contains(j.Weights, "/") {
+			hint = "; for a model on the hub, write hf://" + j.Weights
+		}
+		return j, fault.Inputf("weights: %s: no such file or folder%s", j.Weights, hint)
 	} else if c, err := checkpoint.InspectWeights(ctx, j.Weights); err == nil {
 		// Otherwise they are bare weights, or reading them will say what is wrong.
 		run, _ = trainer.Describe(&c.Checkpoint)

@@ -28,7 +28,7 @@ func must(t *testing.T, err error) {
 type reference struct {
 	Task, Weights, Data string
 	Batch               int
-	Rate                float64
+	Rate, Spread        float64
 	Prompt, Tokens      []int
 	Logits, Losses      []float64
 }
@@ -125,7 +125,8 @@ func (r *reference) compareTraining(t *testing.T) {
 		must(t, err)
 		losses = append(losses, result.Mean())
 	}
-	wantWithin(t, "losses", losses, r.Losses, 1e-3)
+	t.Logf("PyTorch is within %.2g of itself", r.Spread)
+	wantWithin(t, "losses", losses, r.Losses, max(1e-3, 2*r.Spread))
 }
 
 // compareOutputs runs the model that is about to be trained, whose classes are in the data's order, and the one that is

@@ -8,6 +8,7 @@ import (
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/compute/metric"
 	"github.com/gyre/gyre/internal/jobspec"
+	"github.com/gyre/gyre/internal/sys/sysmem"
 	"github.com/gyre/gyre/internal/trainer"
 	"github.com/gyre/gyre/model"
 )
@@ -24,6 +25,7 @@ type learner struct {
 	model   *model.Model
 	network trainer.Network
 	held    heldRows
+	eager   bool
 }
 
 // Fit builds this rank's part of the model.
@@ -55,6 +57,11 @@ func (l *learner) Epoch() error {
 	for batch := range l.worker.Batches(l.shard) {
 		if _, err := l.network.Step(batch); err != nil {
 			return err
+		}
+		// Each new length of a pass leaves a graph behind. Collecting is rare enough once the activations are there.
+		if l.Schema.Sequences() > 0 && !l.eager {
+			l.eager = true
+			sysmem.CollectEagerly()
 		}
 		if every > 0 && l.worker.Step()%every == 0 {
 			l.worker.Checkpoint(math.NaN())

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/sys/sysmem"
 	"github.com/gyre/gyre/model"
 	"github.com/gyre/gyre/worker/internal/comm"
 	"github.com/gyre/gyre/worker/internal/progress"
@@ -17,7 +18,7 @@ import (
 // shard, and is healed by a survivor that holds the same shard. If a shard has no survivor, all ranks return to the
 // latest checkpoint.
 func Sharded(env Env) Strategy {
-	collectEagerly()
+	sysmem.CollectEagerly()
 	return &sharded{allReduce{Env: env}}
 }
 

@@ -1,23 +1,16 @@
 package strategy
 
 import (
-	"os"
 	"runtime/debug"
 	"slices"
 
 	"github.com/gyre/gyre/checkpoint"
+	"github.com/gyre/gyre/internal/sys/sysmem"
 	"github.com/gyre/gyre/worker/internal/comm"
 	"github.com/gyre/gyre/worker/internal/progress"
 )
 
 // This file has how a rank avoids a second copy of a state that is mostly embedding tables.
-
-// collectEagerly is for when memory is short. Collecting is cheap, since nearly none of the memory holds pointers.
-func collectEagerly() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(10)
-	}
-}
 
 // keepOneCopy ends a Prepare that has succeeded. If the state is mostly tables, it drops the values that the generation
 // started from, and has checkpoints written from live memory. A failure retains the live state in their place.
@@ -31,7 +24,7 @@ func (a *allReduce) keepOneCopy(from Origin) {
 	if from.State != nil {
 		*from.State = *withoutSpares(from.State, true)
 	}
-	collectEagerly()
+	sysmem.CollectEagerly()
 	debug.FreeOSMemory()
 }
 

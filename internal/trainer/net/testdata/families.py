@@ -4,6 +4,7 @@ Writes a folder in OUT for each case: a model, data, and expected.json with what
 models are small and random, or else the published ones that are named.
 """
 
+import copy
 import json
 import random
 import sys
@@ -193,7 +194,19 @@ def timm_case(out, folder):
     return model, timm.data.create_transform(**timm.data.resolve_model_data_config(model))
 
 
-def run(out, task, model, processor, batch, rate, folder=None):
+def train(model, loss, batch, rate):
+    optimizer, losses = torch.optim.AdamW(model.parameters(), rate, weight_decay=0), []
+    for step in range(STEPS):
+        value = loss([i % ROWS for i in range(step * batch, (step + 1) * batch)])
+        optimizer.zero_grad()
+        value.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+        optimizer.step()
+        losses.append(value.item())
+    return losses
+
+
+def run(out, task, model, processor, batch, rate, folder=None, twin=False):
     weights = "model"
     if folder and task in ("chat", "embed"):  # it needs no new head
         (out / "model").symlink_to(folder)
@@ -222,15 +235,12 @@ def run(out, task, model, processor, batch, rate, folder=None):
     else:
         data, loss, expected = images(out, model, processor)
     model.train(task == "images")  # which has BatchNorm, and no dropout
-    optimizer, losses = torch.optim.AdamW(model.parameters(), rate, weight_decay=0), []
-    for step in range(STEPS):
-        value = loss([i % ROWS for i in range(step * batch, (step + 1) * batch)])
-        optimizer.zero_grad()
-        value.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-        optimizer.step()
-        losses.append(value.item())
-    expected.update(task=task, weights=weights, data=data, batch=batch, rate=rate, losses=losses)
+    start = copy.deepcopy(model.state_dict()) if twin else None
+    losses, spread = train(model, loss, batch, rate), 0
+    if twin:  # A deep ResNet magnifies rounding, so this finds how far PyTorch is from itself in another layout.
+        model.load_state_dict(start)
+        spread = np.abs(np.subtract(losses, train(model.to(memory_format=torch.channels_last), loss, batch, rate))).max()
+    expected.update(task=task, weights=weights, data=data, batch=batch, rate=rate, losses=losses, spread=spread)
     (out / "expected.json").write_text(json.dumps(expected))
 
 
@@ -252,8 +262,10 @@ if __name__ == "__main__":
     for argument in sys.argv[2:]:
         name, task, folder = argument.split("=")
         out = begin(name)
-        if name == "timm":
-            run(out, task, *timm_case(out, folder), batch=5, rate=1e-5)
-        else:
+        if name != "timm":
             (out / "model").rmdir()
-            run(out, task, *published(folder, task), batch=5 if name == "resnet" else 2, rate=1e-5, folder=folder)
+        model, processor = timm_case(out, folder) if name == "timm" else published(folder, task)
+        if name in ("timm", "resnet"):
+            run(out, task, model, processor, batch=5, rate=1e-5, twin=True)
+        else:
+            run(out, task, model, processor, batch=2, rate=1e-5, folder=folder)
