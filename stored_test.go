@@ -78,7 +78,9 @@ func TestAStoredRunFromWeightsGainsNoDefaults(t *testing.T) {
 	job := gyre.Job{TrainPath: "lines.txt", StoragePath: t.TempDir(), Resume: true}
 	c, err := checkpoint.Load(t.Context(), "middle")
 	must(t, err)
-	c.Description = []byte(strings.Replace(string(c.Description), `"train_path"`, `"weights":"earlier","train_path"`, 1))
+	c.Description = []byte(
+		strings.Replace(string(c.Description), `"train_path"`, `"weights":"earlier","train_path"`, 1),
+	)
 	staged, err := checkpoint.Stage(t.Context(), job.StoragePath, c)
 	must(t, err)
 	must(t, os.Rename(filepath.Join(job.StoragePath, staged), filepath.Join(job.StoragePath, "step-00000004")))

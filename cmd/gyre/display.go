@@ -226,7 +226,8 @@ func formatMetrics(metrics map[string]float64) string {
 // chatFlag is for a model that has learned from examples, and has a chat template.
 func chatFlag(r gyre.Result) string {
 	if stored, err := checkpoint.Skim(context.Background(), r.Checkpoint); err == nil {
-		if d, err := trainer.Describe(&stored.Checkpoint); err == nil && d.Schema.HasChat() && d.Schema.Sequences() > 0 {
+		d, err := trainer.Describe(&stored.Checkpoint)
+		if err == nil && d.Schema.HasChat() && d.Schema.Sequences() > 0 {
 			return " --chat"
 		}
 	}

@@ -97,7 +97,10 @@ func TestATenantsJobTakesNoOtherPathFromACheckpoint(t *testing.T) {
 	const token = "the token of the tenant b"
 	own, other := t.TempDir(), tinymodel.Llama(t, 64)
 	rows, run := filepath.Join(own, "rows.jsonl"), filepath.Join(own, "run")
-	c := start(t, head.Config{Tenants: tenant.Set{"b": {ID: "b", Token: token, DeclaredOnly: true, Paths: []string{own}}}})
+	c := start(
+		t,
+		head.Config{Tenants: tenant.Set{"b": {ID: "b", Token: token, DeclaredOnly: true, Paths: []string{own}}}},
+	)
 	c.must(os.WriteFile(rows, []byte(`{"prompt": "a", "completion": "b"}`), 0o666))
 	_, err := gyre.Train(t.Context(), gyre.Job{TrainPath: rows, Weights: other, LoRA: 2, Epochs: 1, StoragePath: run})
 	c.must(err)

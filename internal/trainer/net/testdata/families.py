@@ -239,7 +239,9 @@ def run(out, task, model, processor, batch, rate, folder=None, twin=False):
     losses, spread = train(model, loss, batch, rate), 0
     if twin:  # A deep ResNet magnifies rounding, so this finds how far PyTorch is from itself in another layout.
         model.load_state_dict(start)
-        spread = np.abs(np.subtract(losses, train(model.to(memory_format=torch.channels_last), loss, batch, rate))).max()
+        spread = np.abs(
+            np.subtract(losses, train(model.to(memory_format=torch.channels_last), loss, batch, rate))
+        ).max()
     expected.update(task=task, weights=weights, data=data, batch=batch, rate=rate, losses=losses, spread=spread)
     (out / "expected.json").write_text(json.dumps(expected))
 
