@@ -53,9 +53,9 @@ func TestNetworksFollowPyTorch(t *testing.T) {
 		must(t, answers.Decode(&torch))
 		job := gyre.Job{
 			TrainPath: c.Path, Model: c.Model, Weights: c.Weights, Freeze: []string{c.Frozen}, Optimizer: c.Optimizer,
-			LearningRate: 0.003,
-			Shuffle:      new(false), BatchSize: 8, Epochs: 3, NumWorkers: 2, StoragePath: t.TempDir(),
-		}
+			LearningRate: 0.003, Schedule: "constant", Shuffle: new(false), BatchSize: 8, Epochs: 3, NumWorkers: 2,
+			StoragePath: t.TempDir(),
+		}.WithGiven("clip_norm", "warmup_steps")
 		if c.Pixels != nil {
 			job.Normalize = "minmax"
 		}
