@@ -24,7 +24,7 @@ type published struct {
 
 func download(ctx context.Context, url string) (m published, err error) {
 	if m.url, err = hf.Pin(ctx, url); err == nil {
-		m.dir, err = hf.Weights(ctx, m.url, nil)
+		m.dir, err = hf.Weights(ctx, m.url)
 	}
 	if err != nil {
 		return m, cmp.Or[error](ctx.Err(), unavailableError("its model is needed: "+err.Error()))

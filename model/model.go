@@ -90,6 +90,12 @@ func (s Sums) values() [5]float64 {
 
 func sumsOf(v []float64) Sums { return Sums{int64(v[0]), v[1], int64(v[2]), int64(v[3]), v[4]} }
 
+// Add adds the totals of further rows.
+func (s *Sums) Add(more Sums) {
+	s.Rows, s.Targets, s.Correct = s.Rows+more.Rows, s.Targets+more.Targets, s.Correct+more.Correct
+	s.Loss, s.Weight = s.Loss+more.Loss, s.Weight+more.Weight
+}
+
 // Mean returns the mean loss.
 func (s Sums) Mean() float64 { return s.Loss / s.Weight }
 

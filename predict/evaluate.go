@@ -132,9 +132,7 @@ func (p *Predictor) evaluateLoss(ctx context.Context, src data.Source, o Evaluat
 		if err != nil {
 			return nil, err
 		}
-		total.Rows += sums.Rows
-		total.Targets, total.Correct = total.Targets+sums.Targets, total.Correct+sums.Correct
-		total.Loss, total.Weight = total.Loss+sums.Loss, total.Weight+sums.Weight
+		total.Add(sums)
 	}
 	if e.Rows, e.Metrics = total.Rows, metrics(total); math.IsNaN(total.Loss * 0) {
 		return nil, fault.Inputf("a row cannot be scored: %w", errOutput)

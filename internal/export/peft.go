@@ -72,10 +72,8 @@ func (s source) adapterEntries(network *net.Merged, config object) (entries []en
 	var whole, adapted []string
 	others := []string{"pooler.dense"} // which an encoder has in Transformers, and not for Gyre's sentence embeddings
 	for _, t := range network.Params {
-		if name := hf.ModuleName(
-			s.publishedName(t.Name),
-		); !network.IsFrozen(t.Name) ||
-			classifierModule.MatchString(name) {
+		name := hf.ModuleName(s.publishedName(t.Name))
+		if !network.IsFrozen(t.Name) || classifierModule.MatchString(name) {
 			whole = append(whole, moduleOf(name))
 		}
 	}

@@ -20,7 +20,7 @@ import (
 
 // OpenWeights lists the tensors of what [Weights] finds, and downloads them if it must.
 func OpenWeights(ctx context.Context, weights string) (*checkpoint.Stored, error) {
-	local, err := Weights(ctx, weights, nil)
+	local, err := Weights(ctx, weights)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/hf/weightfiles"
 	"github.com/gyre/gyre/internal/sys/storage"
 	"github.com/gyre/gyre/model"
 )
@@ -217,7 +218,7 @@ func (c *Config) Agrees(given model.Spec) bool {
 
 // Tokenizer returns the path of a folder's tokenizer, or "". Reading it will say if it is not whole.
 func Tokenizer(ctx context.Context, dir string) string {
-	for _, name := range []string{"tokenizer.json", "vocab.json", "merges.txt", "vocab.txt"} {
+	for _, name := range append([]string{"tokenizer.json"}, weightfiles.Vocabularies...) {
 		if found, err := storage.Stat(ctx, storage.Join(dir, name)); err == nil {
 			return found.Path
 		}

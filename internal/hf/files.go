@@ -9,9 +9,6 @@ import (
 // In this file, weights is an hf:// URL, a local path or a bucket's URL. Only the first is downloaded, and the others
 // pass through unchanged. Each call with a URL that is not pinned asks the hub for its commit, so pin it first.
 
-// Progress is how far a download is.
-type Progress = hub.Progress
-
 // IsHub reports whether weights is an hf:// URL.
 func IsHub(weights string) bool { return hub.IsURL(weights) }
 
@@ -35,15 +32,15 @@ func Settings(ctx context.Context, weights string) (dir string, err error) {
 	return onHub(ctx, weights, (*hub.Client).Settings)
 }
 
-// Weights returns the folder of [Settings], with the safetensors too. progress is called only if there is something
-// to download, one call at a time. If it is nil, the function of [hub.WithProgress] is called, which the context of a
-// training function has: the run then shows the download, and does not count it against the step timeout.
-func Weights(ctx context.Context, weights string, progress func(Progress)) (dir string, err error) {
+// Weights returns the folder of [Settings], with the safetensors too. A download calls the function of
+// [hub.WithProgress], which the context of a training function has: the run then shows the download, and does not count
+// it against the step timeout.
+func Weights(ctx context.Context, weights string) (dir string, err error) {
 	if !IsHub(weights) {
 		return weights, nil
 	}
 	return onHub(ctx, weights, func(c *hub.Client, ctx context.Context, m hub.Model) (string, error) {
-		return c.Weights(ctx, m, progress)
+		return c.Weights(ctx, m, nil)
 	})
 }
 

@@ -23,7 +23,7 @@ type Part struct {
 // Parts returns the files that another machine needs to open a model or an adapter, which it downloads if it must. An
 // adapter's config then names its base by an absolute path or a commit. allow sees that base before anything reads it.
 func Parts(ctx context.Context, weights string, allow func(base string) error) (parts []Part, _ error) {
-	dir, err := Weights(ctx, weights, nil)
+	dir, err := Weights(ctx, weights)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
-	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/compute/dims"
 	"github.com/gyre/gyre/internal/compute/kernel"
 	"github.com/gyre/gyre/internal/compute/tensors"
@@ -48,19 +47,11 @@ type Merged struct {
 func Merge(ctx context.Context, described *trainer.Description, s *checkpoint.Stored) (*Merged, error) {
 	d := *described
 	d.Job.Quantize = ""
-	c, err := config(&d, 0, false, model.Place{})
-	if err == nil && s == nil {
-		err = Kind{}.Identify(ctx, &d)
-	}
+	from, err := wholeStart(ctx, &d, s == nil)
 	if err != nil {
 		return nil, err
 	}
-	m := &Merged{Adapters: map[string]checkpoint.Tensor{}}
-	if m.from, err = newStart(ctx, &d, nil, c, s == nil); err != nil {
-		return nil, err
-	} else if len(m.from.unfilled) > 0 {
-		return nil, fault.Inputf("the weights lack %s; fine-tune the model first", m.from.unfilled[0])
-	}
+	m := &Merged{Adapters: map[string]checkpoint.Tensor{}, from: from}
 	all, err := m.from.config.Parameters()
 	if err != nil {
 		return nil, err

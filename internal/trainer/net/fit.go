@@ -142,8 +142,7 @@ func (l *foldLearner) Score() (trainer.Score, error) {
 	return l.held.score(func(d *data.Dataset) (all model.Sums, err error) {
 		err = eachBatch(l.ctx, d, func(batch data.Batch) error {
 			s, err := l.Evaluate(model.Batch(batch))
-			all.Rows, all.Targets, all.Correct = all.Rows+s.Rows, all.Targets+s.Targets, all.Correct+s.Correct
-			all.Loss, all.Weight = all.Loss+s.Loss, all.Weight+s.Weight
+			all.Add(s)
 			return err
 		})
 		return all, err

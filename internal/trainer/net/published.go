@@ -185,23 +185,14 @@ func headNotes(d *trainer.Description) []string {
 }
 
 // Import opens a Hugging Face model, or a PEFT adapter, as it is. Its weights stay in their files.
-func (k Kind) Import(ctx context.Context, path string) (*trainer.Description, trainer.Model, error) {
+func (Kind) Import(ctx context.Context, path string) (*trainer.Description, trainer.Model, error) {
 	d, err := DescribePublished(ctx, path)
 	if d == nil || err != nil {
 		return nil, nil, err
 	}
-	c, err := config(d, 0, false, model.Place{})
-	if err == nil {
-		err = k.Identify(ctx, d)
-	}
+	from, err := wholeStart(ctx, d, true)
 	if err != nil {
 		return nil, nil, err
-	}
-	from, err := newStart(ctx, d, nil, c, true)
-	if err != nil {
-		return nil, nil, err
-	} else if len(from.unfilled) > 0 {
-		return nil, nil, fault.Inputf("the weights lack %s; fine-tune the model first", from.unfilled[0])
 	}
 	if all := from.sources[0]; d.Job.LoRA == 0 {
 		if from.config.Base, err = hf.Map(ctx, all.files, all.storedAs, ""); err != nil {

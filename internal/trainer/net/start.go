@@ -68,6 +68,23 @@ func newStart(ctx context.Context, d, run *trainer.Description, c model.Config, 
 	return s, nil
 }
 
+// wholeStart is newStart for a model that is used as it is, and so must lack nothing. If it is published, its weights
+// fill it. Otherwise a checkpoint will.
+func wholeStart(ctx context.Context, d *trainer.Description, published bool) (*start, error) {
+	c, err := config(d, 0, false, model.Place{})
+	if err == nil && published {
+		err = Kind{}.Identify(ctx, d)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s, err := newStart(ctx, d, nil, c, published)
+	if err == nil && len(s.unfilled) > 0 {
+		return nil, fault.Inputf("the weights lack %s; fine-tune the model first", s.unfilled[0])
+	}
+	return s, err
+}
+
 // startsFromBase reports whether the job's weights are its base, and so have no adapter.
 func (s *start) startsFromBase() bool { return s.Job.Base == absolute(s.Job.Weights) }
 

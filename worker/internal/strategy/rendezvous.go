@@ -48,11 +48,7 @@ func (d *independent) stepLocally(
 	if err != nil {
 		return model.StepResult{}, err
 	}
-	d.local.Rows += result.Rows
-	d.local.Loss += result.Loss
-	d.local.Correct += result.Correct
-	d.local.Targets += result.Targets
-	d.local.Weight += result.Weight
+	d.local.Add(result.Sums)
 	d.State.LocalRows += result.Rows
 	return result, nil
 }
