@@ -66,8 +66,8 @@ func TestGPUJobsAgreeWithTheCPU(t *testing.T) {
 	}
 }
 
-// These are the built-in models that run on a GPU and that the test above leaves out. timm's ResNets are hf-resnet's
-// layers under other names.
+// These are the built-in models that the test above leaves out, but for the transformers that package model tests.
+// timm's ResNets are hf-resnet's layers under other names.
 func TestGPUTrainsTheOtherModels(t *testing.T) {
 	if !testenv.OnGPU(t) {
 		return
@@ -176,5 +176,64 @@ func TestGPUJobsUnderEachStrategy(t *testing.T) {
 				t.Errorf("in fp16: %+v, for %+v", got, want)
 			}
 		})
+	}
+}
+
+// Each rank has a card of its own, so all that a split model sends goes by NCCL.
+func TestGPUSplitsAModelOverNCCL(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	} else if !testenv.RealGPU() {
+		testenv.HaveCards(t, testenv.Cards(1, 2, 3, 4)...)
+	}
+	found, err := gpus.Find()
+	must(t, err)
+	base := gyre.Job{
+		TrainPath: ".golangci.yml", ValidationFraction: 0.2, Model: "gpt:layers=2,width=12,heads=2,context=32",
+		BatchSize: 8, Epochs: 1, Optimizer: "sgd", LearningRate: 0.1, NumWorkers: 1, StoragePath: t.TempDir(),
+	}
+	want, _ := train(t, base)
+	for what, change := range map[string]func(*gyre.Job){
+		"gradients":               func(j *gyre.Job) { j.NumWorkers, j.Zero = 2, 1 },
+		"weights":                 func(j *gyre.Job) { j.NumWorkers, j.Zero = 2, 3 },
+		"the layers' activations": func(j *gyre.Job) { j.NumWorkers, j.TensorParallel = 2, 2 },
+		"the stages' activations": func(j *gyre.Job) { j.NumWorkers, j.PipelineParallel = 2, 2 },
+		"tied gradients": func(j *gyre.Job) {
+			j.NumWorkers, j.PipelineParallel, j.TensorParallel, j.SequenceParallel = 4, 2, 2, true
+		},
+	} {
+		t.Run(what, func(t *testing.T) {
+			job := base
+			if change(&job); job.NumWorkers > found.Len() {
+				t.Skipf("needs %d GPUs", job.NumWorkers)
+			}
+			job.UseGPU, job.StoragePath = true, t.TempDir()
+			got, seen := train(t, job)
+			if wantLikeCPU(t, got, want); !strings.Contains(seen.text(gyre.EventNote), what+" go by NCCL") {
+				t.Errorf("the notes are %q", seen.text(gyre.EventNote))
+			}
+		})
+	}
+}
+
+func TestGPUHealsASplitModelOverNCCL(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	} else if found, _ := gpus.Find(); found.Len() < 2 {
+		t.Skip("needs 2 GPUs")
+	}
+	for _, change := range []func(*gyre.Job){
+		func(j *gyre.Job) { j.Zero = 2 }, func(j *gyre.Job) { j.PipelineParallel = 2 },
+	} {
+		job := digits(t)
+		job.Model, job.BatchSize, job.NumWorkers, job.UseGPU, job.Epochs = "mlp:8,8", 500, 2, true, 1_000_000
+		change(&job)
+		stopped, _ := trainThroughAKill(t, job, 1)
+		job.Epochs, job.Resume = stopped.Epochs+1, true
+		healed, _ := train(t, job)
+		job.StoragePath = t.TempDir()
+		if unbroken, _ := train(t, job); healed.WeightsSHA256 != unbroken.WeightsSHA256 {
+			t.Errorf("healed: %+v, want %+v", healed, unbroken)
+		}
 	}
 }

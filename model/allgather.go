@@ -50,14 +50,10 @@ func (m *Model) gatheredRows() int {
 }
 
 // checkGathering refuses the ways to train in which AllGather could not see the whole batch.
-func (m *Model) checkGathering(o Optimizer, r Reducer) error {
-	switch p := m.config.Place; {
-	case !m.gathers:
-	case o.MicroBatches > 1 || p.stages() > 1:
+func (m *Model) checkGathering(o Optimizer) error {
+	if m.gathers && (o.MicroBatches > 1 || m.config.Place.stages() > 1) {
 		return fault.Inputf("the loss calls AllGather, which needs the whole batch in one pass; " +
 			"leave out micro-batches and pipeline stages")
-	case m.config.GPU && r != nil:
-		return fault.Inputf("AllGather has no GPU kernel; train on CPUs, or on one GPU")
 	}
 	return nil
 }

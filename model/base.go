@@ -31,13 +31,6 @@ var baseTypes = map[string]ops.Type{
 	"q4":      ops.Q4,
 }
 
-func (c *Config) checkBase() error {
-	if c.GPU && len(c.Base) > 0 {
-		return fault.Inputf("LoRA's frozen weights have no GPU kernels; use CPUs, without use_gpu (--gpu)")
-	}
-	return nil
-}
-
 // checkMapped compares a parameter with the base tensor of its name, if there is one.
 func (m *Model) checkMapped(w *weight) error {
 	t, mapped := m.config.Base[w.name]

@@ -25,6 +25,7 @@ type planKey struct {
 	// keepNamed imports the named outputs beside the result.
 	keepNamed bool
 	bf16      bool // activations are stored in it
+	gpu       bool
 }
 
 type cachedPlan struct {
@@ -37,6 +38,7 @@ type planCache []cachedPlan
 
 // plan returns the plan for key, and compiles it if need be.
 func (m *Model) plan(key planKey) (*ir.Plan, error) {
+	key.gpu = m.plansForGPU
 	i := slices.IndexFunc(m.plans, func(c cachedPlan) bool { return c.key == key })
 	if i < 0 {
 		p, err := m.compile(key)
@@ -78,11 +80,11 @@ func (m *Model) compileTrace(t *trace, key planKey) (*ir.Plan, error) {
 	passes.TransposeWeights(g, m.transposed)
 	if err := passes.BindBase(g, m.baseTensor); err != nil {
 		return nil, err
-	} else if err := passes.Decode(g, key.decoding, key.rows); err != nil {
+	} else if err := passes.Decode(g, key.decoding, key.rows, key.gpu); err != nil {
 		return nil, err
 	}
 	return passes.Compile(g, &m.layout, passes.Options{
-		Training: key.mode == training, BF16: key.bf16, Segment: m.segment, GPU: m.config.GPU,
+		Training: key.mode == training, BF16: key.bf16, Segment: m.segment, GPU: key.gpu,
 	})
 }
 

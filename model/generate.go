@@ -37,7 +37,7 @@ func (m *Model) Context() int { return cmp.Or(m.config.Context, m.config.Inputs)
 // Extend adds tokens to a sequence, and returns the outputs at its last position. They are valid until the model's next
 // call. The network must be causal, give [rows, length, outputs], and take any length.
 //
-// On a CPU, a network in which only attention mixes positions keeps a KV cache. Any other computes the whole sequence
+// A network in which only attention mixes positions keeps a KV cache. Any other computes the whole sequence
 // again, as all do once that is longer than the context.
 func (m *Model) Extend(s *Sequence, tokens []int) ([]float32, error) {
 	m.mu.Lock()
@@ -51,6 +51,7 @@ func (m *Model) Extend(s *Sequence, tokens []int) ([]float32, error) {
 	for _, token := range tokens {
 		longer = append(longer, float32(token))
 	}
+	m.adopt(&s.cache)
 	logits, err := m.prefill(longer, &s.cache)
 	if err == nil {
 		s.tokens = longer
@@ -71,7 +72,10 @@ func (m *Model) Advance(sequences []*Sequence, tokens []int) ([]float32, error) 
 		return nil, fault.Inputf("there are %d tokens for %d sequences", len(tokens), len(sequences))
 	}
 	m.logits = resized(m.logits, len(sequences)*m.width)
-	err := m.advance(sequences, tokens)
+	var err error
+	for lo := 0; lo < len(sequences) && err == nil; lo += stepSequences {
+		err = m.advance(m.logits[lo*m.width:], sequences[lo:min(lo+stepSequences, len(sequences))], tokens[lo:])
+	}
 	for i, s := range sequences {
 		if err == nil {
 			s.tokens = append(s.tokens, float32(tokens[i]))
@@ -82,33 +86,47 @@ func (m *Model) Advance(sequences []*Sequence, tokens []int) ([]float32, error) 
 	return m.logits, err
 }
 
-func (m *Model) advance(sequences []*Sequence, tokens []int) error {
-	var together []int
+// adopt empties a cache whose keys and values are not where the model computes.
+func (m *Model) adopt(c *ops.Cache) {
+	if m.device == nil && c.Ticket != 0 || m.device != nil && !m.device.Holds(c) {
+		c.Len, c.Ticket = 0, 0
+	}
+}
+
+// advance takes at most stepSequences. Those whose caches have all their tokens share a pass.
+func (m *Model) advance(out []float32, sequences []*Sequence, tokens []int) error {
+	var together, apart []int
+	var caches []*ops.Cache
+	m.padX, m.starts = m.padX[:0], append(m.starts[:0], 0)
 	for i, s := range sequences {
-		if m.cached && s.cache.Len == s.Len() && s.Len() < m.Context() {
-			together = append(together, i)
-			continue
+		if m.adopt(&s.cache); m.cached && s.cache.Len == s.Len() && s.Len() < m.Context() {
+			together, caches = append(together, i), append(caches, &s.cache)
+			m.padX, m.starts = append(m.padX, float32(tokens[i])), append(m.starts, len(m.starts))
+		} else {
+			apart = append(apart, i)
 		}
+	}
+	if len(together) > 0 {
+		length := max(1<<bits.Len(uint(len(together)-1)), minRows)
+		if m.device != nil { // where the rounding of a product depends on its rows
+			length = stepSequences
+		}
+		logits, err := m.decode(passes.Step, length, caches)
+		if err != nil {
+			return err
+		}
+		for row, i := range together {
+			copy(out[i*m.width:][:m.width], logits[row*m.width:])
+		}
+	}
+	for _, i := range apart {
+		s := sequences[i]
+		m.adopt(&s.cache)
 		logits, err := m.prefill(append(s.tokens, float32(tokens[i])), &s.cache)
 		if err != nil {
 			return err
 		}
-		copy(m.logits[i*m.width:], logits)
-	}
-	for group := range slices.Chunk(together, stepSequences) {
-		var caches []*ops.Cache
-		m.padX, m.starts = m.padX[:0], append(m.starts[:0], 0)
-		for _, i := range group {
-			caches = append(caches, &sequences[i].cache)
-			m.padX, m.starts = append(m.padX, float32(tokens[i])), append(m.starts, len(m.starts))
-		}
-		logits, err := m.decode(passes.Step, max(1<<bits.Len(uint(len(group)-1)), minRows), caches)
-		if err != nil {
-			return err
-		}
-		for row, i := range group {
-			copy(m.logits[i*m.width:][:m.width], logits[row*m.width:])
-		}
+		copy(out[i*m.width:], logits)
 	}
 	return nil
 }
@@ -136,7 +154,7 @@ func (m *Model) checkGenerating() error {
 		return fault.Inputf("a model that is split cannot generate; open its checkpoint in one process")
 	case m.config.Sequences > 0 && !m.perToken:
 		return fault.Inputf("the network does not give [rows, length, outputs]")
-	case !m.tried && !m.config.GPU && m.config.stored == nil:
+	case !m.tried && m.config.stored == nil:
 		_, err := m.plan(planKey{rows: minRows, tokens: minRows, decoding: passes.Step})
 		m.tried, m.cached = true, err == nil
 	}
@@ -163,14 +181,16 @@ func (m *Model) prefill(sequence []float32, cache *ops.Cache) (logits []float32,
 
 // decode runs the tokens of m.padX, padded to a length, and adds them to the caches.
 func (m *Model) decode(kind passes.Decoding, length int, caches []*ops.Cache) ([]float32, error) {
-	if m.frame = m.inferenceFrame(); kind == passes.Step { // the weights' memory sets the pace, and not the arithmetic
+	// On the CPU the weights' memory sets the pace of a step, and not the arithmetic.
+	if m.frame = m.inferenceFrame(); kind == passes.Step && m.device == nil {
 		m.frame = ops.Frame{}
 	}
 	m.frame.Rows, m.frame.PerRow, m.frame.Starts, m.frame.Caches = len(caches), 1, m.starts, caches
-	p, err := m.plan(planKey{rows: minRows, tokens: length, decoding: kind})
+	p, err := m.plan(planKey{rows: minRows, tokens: length, decoding: kind, bf16: m.device != nil && m.storesBF16()})
 	if err != nil {
 		return nil, err
 	}
+	m.frame.Positions, m.frame.Unread = length, p.Result.Size-len(caches)*m.width
 	m.padX = append(m.padX, make([]float32, length-len(m.padX))...)
 	logits, err := m.launch(p, m.padX, nil)
 	for i, cache := range caches {

@@ -27,8 +27,12 @@ var verifiedPlans sync.Map
 
 // verify compares the loss and the gradient of a few rows with the CPU's, in float32 and in the trainer's precision.
 func (t *Trainer) verify(step int64, b Batch) error {
-	const rows = 4
+	const mostRows, mostTokens = 4, 512
 	m, precision := t.model, cmp.Or(t.optimizer.Precision, "float32")
+	rows := min(b.Rows, mostRows, m.chunk)
+	for m.config.Sequences > 0 && rows > 1 && m.tokensOf(b.X[:rows*m.config.Inputs]) > mostTokens {
+		rows--
+	}
 	p, err := m.plan(planKey{rows: minRows, mode: training})
 	if err != nil {
 		return err
@@ -39,7 +43,7 @@ func (t *Trainer) verify(step int64, b Batch) error {
 	} else if err := m.backend.Sync(false); err != nil {
 		return err
 	}
-	c := gpuCheck{Trainer: t, step: step, batch: m.rowsOf(b, 0, min(b.Rows, rows, m.chunk))}
+	c := gpuCheck{Trainer: t, step: step, batch: m.rowsOf(b, 0, rows)}
 	if c.want, err = c.onCPU(m.weights); err != nil || !isFinite(c.want.loss+c.want.norm()) { // the step will say so
 		return err
 	}
@@ -81,9 +85,10 @@ func distance(a, b []float32) float64 {
 
 func (c *gpuCheck) pass(on ir.Backend, u ir.Updater, precision cuda.Precision, lossScale float32) (passResult, error) {
 	m, own := c.model, c.model.backend
-	defer func() { m.backend = own }()
+	defer func() { m.backend, m.plansForGPU = own, true }()
 	var sums Sums
-	m.backend, m.frame = on, ops.Frame{Step: c.step, Weight: 1, LossScale: lossScale, Precision: precision}
+	m.backend, m.plansForGPU = on, on == own
+	m.frame = ops.Frame{Step: c.step, Weight: 1, LossScale: lossScale, Precision: precision, Training: true}
 	if err := cmp.Or(u.Begin(false), m.score(training, c.batch, &sums)); err != nil {
 		return passResult{}, err
 	}

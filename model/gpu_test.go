@@ -26,12 +26,14 @@ func onGPU(t *testing.T, config model.Config, m *model.Model) *model.Model {
 }
 
 func TestGPUAgreesOnEveryLayer(t *testing.T) {
-	if !testenv.OnGPU(t) {
-		return
+	if testenv.OnGPU(t) {
+		checkLayersOnGPU(t, func(twin) bool { return true })
 	}
-	ops.WindowValues = 2000 // so that convolutions go in several chunks
+}
+
+func checkLayersOnGPU(t *testing.T, wanted func(twin) bool) {
 	long := twin{shape: []int{261, 4}, net: model.Attention(2), torch: "attention in two blocks"}
-	for _, c := range append(twins(), long) {
+	for _, c := range slices.DeleteFunc(append(twins(), long), func(c twin) bool { return !wanted(c) }) {
 		for _, rows := range []int{1, 3} {
 			t.Run(fmt.Sprint(c.torch, " of ", rows), func(t *testing.T) {
 				cpu, b := c.start(t, rows, 1)
@@ -43,9 +45,9 @@ func TestGPUAgreesOnEveryLayer(t *testing.T) {
 					got.Correct != want.Correct || got.Targets != want.Targets {
 					t.Errorf("got %+v, want %+v", got, want)
 				}
-				wanted := slices.Concat(theirs.State(), cpu.Params())
+				tensors := slices.Concat(theirs.State(), cpu.Params())
 				for i, tensor := range slices.Concat(ours.State(), gpu.Params()) {
-					wantClose(t, tensor.Name, tensor.Data, wanted[i].Data)
+					wantClose(t, tensor.Name, tensor.Data, tensors[i].Data)
 				}
 			})
 		}

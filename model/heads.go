@@ -19,8 +19,6 @@ type Head = head.Head
 
 // HeadsLoss is the mean of the heads' losses. A row has each head's outputs in turn, and each head's targets. If the
 // rows are weighted, a last target is the row's weight, and the loss is a weighted mean over the global batch.
-//
-// It runs on a GPU only for one head of squared error or cross-entropy, with no weights for rows.
 func HeadsLoss(heads []Head, weighted bool) Loss {
 	if len(heads) == 1 && !weighted { // these have kernels of their own
 		switch h := heads[0]; {

@@ -47,9 +47,6 @@ func (c *Config) resolveInputs() error {
 			return fmt.Errorf("input %q: %w", in.Name, unknown("type", in.Type, "float32", "int32", "int64"))
 		} else if err := checkShape(in.Shape); err != nil {
 			return fault.Inputf("input %q: %w", in.Name, err)
-		} else if c.GPU && in.hasIntegers() {
-			return fault.Inputf("input %q is %s, and a GPU takes only float32, which is exact up to 16,777,216",
-				in.Name, in.Type)
 		}
 		if c.NamedInputs[i].Shape = slices.Clone(in.Shape); len(in.Shape) == 0 {
 			c.NamedInputs[i].Shape = []int{1}

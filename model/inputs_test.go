@@ -111,7 +111,9 @@ func TestInBatchSoftmax(t *testing.T) {
 	checkSlopes(t, m, b)
 }
 
-func TestAllGatherTakesOneWorkersSteps(t *testing.T) {
+func TestAllGatherTakesOneWorkersSteps(t *testing.T) { checkAllGather(t, false) }
+
+func checkAllGather(t *testing.T, gpu bool) {
 	// Of three ranks, some have no row, and some a single one.
 	totals := []int{9, 4, 2, 1, 7}
 	alone := newModel(t, twoTowers())
@@ -136,7 +138,7 @@ func TestAllGatherTakesOneWorkersSteps(t *testing.T) {
 		onRanks(t, l, 3, func(p model.Place) (err error) {
 			c := twoTowers()
 			var r model.Reducer
-			if l.Splits() {
+			if c.GPU = gpu; l.Splits() {
 				c.Place = p
 			} else if r, err = p.Join("all", []int{0, 1, 2}); err != nil {
 				return err
@@ -159,7 +161,9 @@ func TestAllGatherTakesOneWorkersSteps(t *testing.T) {
 }
 
 // A rank with no rows runs on zeros, of which a unit vector is NaN.
-func TestARankWithNoRowsAddsNothing(t *testing.T) {
+func TestARankWithNoRowsAddsNothing(t *testing.T) { checkIdleRank(t, false) }
+
+func checkIdleRank(t *testing.T, gpu bool) {
 	net := expr(func(b *model.Builder, x node) node {
 		h := must(gorgonia.Mul(x, param(b, "w", 3, 4)))
 		norm := must(gorgonia.Sqrt(must(gorgonia.Sum(must(gorgonia.Square(h)), 1))))
@@ -174,7 +178,7 @@ func TestARankWithNoRowsAddsNothing(t *testing.T) {
 	for _, l := range []model.Layout{{}, {Zero: 2}} {
 		onRanks(t, l, 3, func(p model.Place) (err error) {
 			c, r := c, model.Reducer(nil)
-			if l.Splits() {
+			if c.GPU = gpu; l.Splits() {
 				c.Place = p
 			} else if r, err = p.Join("all", []int{0, 1, 2}); err != nil {
 				return err

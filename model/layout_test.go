@@ -285,6 +285,10 @@ func TestLayoutsOnGPU(t *testing.T) {
 			{model.Layout{PipelineParallel: 2}, 2}, {model.Layout{Offload: true, PipelineParallel: 2}, 4},
 			{model.Layout{Zero: 3, TensorParallel: 2, SequenceParallel: true, ActivationCheckpointing: true}, 4}}},
 		{statistics, []arrangement{{model.Layout{Offload: true}, 2}}},
+		{
+			trial{spec: model.Spec{Arch: smallQwen}, inputs: 12, rows: 5, packed: true, base: "q8"},
+			[]arrangement{{model.Layout{TensorParallel: 2}, 2}, {everything, 4}},
+		},
 	} {
 		want := c.run(t, model.Layout{}, 1, 3, false)
 		for _, a := range c.arrangements {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/model/internal/cpu"
+	"github.com/gyre/gyre/model/internal/gpu"
 	"github.com/gyre/gyre/model/internal/ir"
 	"github.com/gyre/gyre/model/internal/ops"
 	"github.com/gyre/gyre/model/internal/passes"
@@ -60,8 +61,7 @@ func (c Config) check() error {
 	} else if c.Threads < 0 {
 		return fault.Inputf("a model cannot have %d threads", c.Threads)
 	}
-	return cmp.Or(checkInferencePrecision(c.Precision), c.Place.check(c.GPU), c.checkSequences(), c.LoRA.Check(),
-		c.checkBase())
+	return cmp.Or(checkInferencePrecision(c.Precision), c.Place.check(c.GPU), c.checkSequences(), c.LoRA.Check())
 }
 
 // Batch is rows of data. The model reads X and Y in place and keeps neither.
@@ -127,13 +127,16 @@ type Model struct {
 	// shared is set once the ranks of a host have shared the weights.
 	shared atomic.Pointer[cpu.Shared]
 
-	mu         sync.Mutex
-	backend    ir.Backend
-	closed     bool
-	plans      planCache
-	frame      ops.Frame
-	padX, padY []float32
-	starts     []int // for the frame of a packed pass
+	mu      sync.Mutex
+	backend ir.Backend
+	// device is the back end if that is a GPU with the weights on it. plansForGPU is also set if they are offloaded.
+	device      *gpu.Backend
+	plansForGPU bool
+	closed      bool
+	plans       planCache
+	frame       ops.Frame
+	padX, padY  []float32
+	starts      []int // for the frame of a packed pass
 	generation
 	split
 }
@@ -281,7 +284,7 @@ func (m *Model) Predict(dst, x []float32, rows int) error {
 		}
 		lo += b.Rows
 	}
-	if err != nil {
+	if err := m.confirmTransfers(err); err != nil {
 		return err
 	}
 	return m.broadcastFromLastStage(dst[:rows*m.outputs])
@@ -310,7 +313,7 @@ func (m *Model) Evaluate(b Batch) (sums Sums, _ error) {
 		err = m.score(evaluating, m.rowsOf(b, 0, n), &sums)
 		b = m.rowsOf(b, n, b.Rows)
 	}
-	if err == nil {
+	if err = m.confirmTransfers(err); err == nil {
 		err = m.sumFromLastStage(&sums)
 	}
 	if err != nil {

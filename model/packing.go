@@ -17,22 +17,21 @@ import (
 const tokenUnit = 32
 
 // passTokens is about the most of a pass, unless one example has more. That is enough for the products to run at full
-// speed, and bounds the activations whatever the batch. Over frozen weights those are most of the memory.
+// speed, and bounds the activations whatever the batch. Over frozen weights those are most of the memory. A GPU needs
+// more to be kept busy.
 func (m *Model) passTokens() int {
-	if len(m.config.Base) > 0 {
+	if m.config.GPU {
+		return 8192
+	} else if len(m.config.Base) > 0 {
 		return 512
 	}
 	return 1024
 }
 
 func (c *Config) checkSequences() error {
-	switch {
-	case c.Sequences == 0:
-	case c.Sequences < 0 || c.Inputs%c.Sequences != 0 || len(c.NamedInputs) > 0:
+	if c.Sequences != 0 && (c.Sequences < 0 || c.Inputs%c.Sequences != 0 || len(c.NamedInputs) > 0) {
 		return fault.Inputf("a row of %d features cannot have %d sequences, or have named inputs too", c.Inputs,
 			c.Sequences)
-	case c.GPU:
-		return fault.Inputf("packed examples have no GPU kernels; train on CPUs, without use_gpu (--gpu)")
 	}
 	return nil
 }
@@ -138,7 +137,7 @@ func (m *Model) pack(b Batch) {
 	for end := c.roundTokens(len(m.padX)); len(m.padX) < end; {
 		m.padX, m.padY = append(m.padX, 0), append(m.padY, Ignore)
 	}
-	m.frame.Starts, m.frame.PerRow = m.starts, c.Sequences
+	m.frame.Starts, m.frame.PerRow, m.frame.Positions = m.starts, c.Sequences, len(m.padX)
 }
 
 // unpack gives each row the outputs of its tokens, and zeros for its padding.

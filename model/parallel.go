@@ -23,6 +23,9 @@ type split struct {
 	// Each of these is nil if it would have no other rank.
 	world, replicas, previous, next ProcessGroup
 
+	// mayUseNCCL is the same on all ranks, though any one group may still go through the host.
+	mayUseNCCL bool
+
 	exchange sparse.Exchange // for the lookups in sharded tables
 
 	// These plans run once a step, and may be nil.

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 
+	"github.com/gyre/gyre/model/internal/gpu"
 	"github.com/gyre/gyre/model/internal/ir"
 )
 
@@ -16,6 +17,9 @@ func (m *Model) receive(p *ir.Plan, slot int) error {
 	}
 	for len(m.received) <= slot {
 		m.received = append(m.received, nil)
+	}
+	if m.device.Linked(gpu.Previous) {
+		return m.device.Receive(gpu.Previous, slot, p.Received)
 	}
 	m.received[slot] = resized(m.received[slot], p.Received)
 	return m.previous.Broadcast(m.received[slot], earlier)
@@ -32,11 +36,29 @@ func resized(values []float32, n int) []float32 {
 // stage returns it.
 func (m *Model) forward(p *ir.Plan, b Batch, rows int) ([]float32, error) {
 	x, y := m.operands(b, rows)
-	result, err := m.launch(p, x, y)
+	result, err := m.launchFor(gpu.Next, p, x, y)
 	if err == nil && m.next != nil {
-		return nil, m.next.Broadcast(result, earlier)
+		return nil, m.send(gpu.Next, result)
 	}
 	return result, err
+}
+
+// launchFor runs a plan whose result may be for a neighbouring stage. If that goes by NCCL, it stays on the GPU.
+func (m *Model) launchFor(side gpu.Side, p *ir.Plan, x, y []float32) ([]float32, error) {
+	if m.device.Linked(side) {
+		m.frame.Unread = p.Result.Size
+	}
+	return m.launch(p, x, y)
+}
+
+// send gives a neighbouring stage the result of the last pass.
+func (m *Model) send(to gpu.Side, result []float32) error {
+	if m.device.Linked(to) {
+		return m.device.Send(to)
+	} else if to == gpu.Next {
+		return m.next.Broadcast(result, earlier)
+	}
+	return m.previous.Broadcast(result, later)
 }
 
 // broadcastFromLastStage gives all stages of a replica what the last has.
@@ -99,13 +121,16 @@ func (t *Trainer) run1F1B(step int64, b Batch, lossScale float32) (sums Sums, er
 			return nil, err
 		}
 		x, y := m.operands(part, part.Rows)
-		if m.next != nil {
+		if m.device.Linked(gpu.Next) {
+			y, err = nil, m.device.Receive(gpu.Next, m.frame.Slot, p.Result.Size)
+		} else if m.next != nil {
 			m.receivedGradient = resized(m.receivedGradient, p.Result.Size)
-			if y, err = m.receivedGradient, m.next.Broadcast(m.receivedGradient, later); err != nil {
-				return nil, err
-			}
+			y, err = m.receivedGradient, m.next.Broadcast(m.receivedGradient, later)
 		}
-		return m.launch(p.Backward, x, y)
+		if err != nil {
+			return nil, err
+		}
+		return m.launchFor(gpu.Previous, p.Backward, x, y)
 	}
 
 	for i := 0; i < ahead && err == nil; i++ {
@@ -120,7 +145,7 @@ func (t *Trainer) run1F1B(step int64, b Batch, lossScale float32) (sums Sums, er
 			err = receive(i + ahead)
 		}
 		if err == nil && m.previous != nil {
-			err = m.previous.Broadcast(gradient, later)
+			err = m.send(gpu.Previous, gradient)
 		}
 		if err == nil && i+ahead < passes {
 			err = forward(i + ahead)
@@ -135,6 +160,11 @@ func (t *Trainer) splitGradient(
 ) (r StepResult, squares [ir.Frozen]float64, err error) {
 	m := t.model
 	t.tables.reset()
+	if m.mayUseNCCL { // only a wait in the ring tells the coordinator which rank is late
+		if err = barrier(m.world); err != nil {
+			return r, squares, err
+		}
+	}
 	if err = cmp.Or(t.updater.Begin(false), m.transfer(m.allGatherUpdated)); err == nil {
 		r.Sums, err = t.run1F1B(step, b, lossScale)
 	}

@@ -20,5 +20,5 @@ func (m *Model) inferenceFrame() ops.Frame {
 
 // storesBF16 reports whether the pass in m.frame keeps its activations in bf16.
 func (m *Model) storesBF16() bool {
-	return m.frame.Precision == cuda.BF16 && !m.config.GPU && kernel.HasBF16()
+	return m.frame.Precision == cuda.BF16 && (m.plansForGPU || kernel.HasBF16())
 }

@@ -30,6 +30,10 @@ func distance(got, want []float32) float64 {
 // Each layer goes between two products, where its operands are stored in bf16.
 func TestEveryLayerInBF16(t *testing.T) {
 	needBF16(t)
+	checkEveryLayerInBF16(t, false)
+}
+
+func checkEveryLayerInBF16(t *testing.T, gpu bool) {
 	for _, c := range twins() {
 		if len(c.shape) > 1 {
 			c.net = model.Sequential(model.Named("before", model.Linear(c.shape[len(c.shape)-1])), c.net,
@@ -39,6 +43,10 @@ func TestEveryLayerInBF16(t *testing.T) {
 		in := func(precision string, threads int) []float32 {
 			m, b := c.start(t, 3, threads)
 			defer m.Close()
+			if gpu && precision == "bf16" {
+				m = onGPU(t, c.config(), m)
+				defer m.Close()
+			}
 			o := probe
 			o.Precision = precision
 			trainer := newTrainer(t, m, o, nil)

@@ -101,7 +101,7 @@ func NewTrainer(m *Model, o Optimizer, r Reducer) (*Trainer, error) {
 	} else {
 		t.reducer = r
 	}
-	if err := m.checkGathering(o, r); err != nil {
+	if err := m.checkGathering(o); err != nil {
 		return nil, err
 	}
 	if (m.syncBatchNorm || m.gathers) && r != nil {

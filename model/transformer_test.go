@@ -174,15 +174,21 @@ func TestLoRAOnABase(t *testing.T) {
 	wantError(t, err, `did you mean "q_proj"`)
 }
 
-func TestKVCacheGivesTheLogitsOfAWholePass(t *testing.T) {
+func TestKVCacheGivesTheLogitsOfAWholePass(t *testing.T) { checkKVCache(t, false) }
+
+func checkKVCache(t *testing.T, gpu bool) {
 	const length = 300
 	for _, arch := range []string{
 		smallQwen, "mistral:layers=2,width=32,heads=2,window=7,rope=linear,rope_factor=2",
 		"gpt:layers=2,width=16,heads=2,context=300",
 	} {
-		m := enlarged(t, transformer(t, model.Spec{Arch: arch}, length, 0))
+		c := transformer(t, model.Spec{Arch: arch}, length, 0)
+		m := enlarged(t, c)
 		x := examples(m, length, length).X
 		want := predict(t, m, x, 1)
+		if gpu {
+			m = onGPU(t, c, m)
+		}
 		var tokens []int
 		for _, id := range x {
 			tokens = append(tokens, int(id))

@@ -3,7 +3,9 @@ package worker
 import (
 	"cmp"
 
+	"github.com/gyre/gyre/allreduce"
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/compute/cuda"
 	"github.com/gyre/gyre/internal/observe/steptime"
 	"github.com/gyre/gyre/model"
 	"github.com/gyre/gyre/worker/internal/store"
@@ -98,9 +100,21 @@ func (w *Worker) Place() model.Place {
 		if err != nil {
 			return nil, err
 		}
-		return group.Reducer(w.ctx), nil
+		return processGroup{group.Reducer(w.ctx), group, w}, nil
 	}
 	return model.Place{Layout: w.settings.Layout, Rank: w.Rank(), Ranks: w.WorldSize(), Join: join}
+}
+
+// A processGroup offers a model on a GPU an NCCL communicator too.
+type processGroup struct {
+	*allreduce.Reducer
+	group  *allreduce.Group
+	worker *Worker
+}
+
+// JoinNCCL is called by package model.
+func (g processGroup) JoinNCCL(what string) (*cuda.Group, error) {
+	return g.worker.comm.JoinNCCL(g.group, what, g.worker.Notef)
 }
 
 // strategyLoop implements [strategy.Loop], without adding to the Worker's public methods.

@@ -25,10 +25,9 @@ type Device struct {
 	// Capability is like 90, and Driver like 12020 for CUDA 12.2.
 	Capability, Driver int
 
-	context  uintptr
-	kernels  [len(kernelNames)]uintptr
-	launched [len(kernelNames)]atomic.Bool
-	givenUp  atomic.Pointer[error]
+	context uintptr
+	givenUp atomic.Pointer[error]
+	verdicts
 }
 
 // driverVersion returns the version of CUDA that the driver is for, unless that is too old.
@@ -81,7 +80,7 @@ var Open = sync.OnceValues(func() (*Device, error) {
 	}
 	var handle, major, minor int32
 	var name [256]byte
-	d := &Device{Driver: version}
+	d := &Device{Driver: version, verdicts: verdicts{byName: map[string]error{}}}
 	if err := cmp.Or(
 		cuDeviceGet.call(uintptr(unsafe.Pointer(&handle)), 0),
 		cuDeviceGetName.call(uintptr(unsafe.Pointer(&name)), uintptr(len(name)), uintptr(handle)),
@@ -99,18 +98,27 @@ var Open = sync.OnceValues(func() (*Device, error) {
 	if err := cuPrimaryCtxRetain.call(uintptr(unsafe.Pointer(&d.context)), uintptr(handle)); err != nil {
 		return nil, err
 	}
-	return d, d.Do(d.loadKernels)
+	return d, d.Do(loadPlainKernels)
 })
 
-func (d *Device) loadKernels() error {
-	var module uintptr
-	err := cuModuleLoadData.call(uintptr(unsafe.Pointer(&module)),
-		uintptr(unsafe.Pointer(unsafe.StringData(ptx+"\x00"))))
-	for i := 0; i < len(kernelNames) && err == nil; i++ {
-		err = cuModuleGetFunction.call(uintptr(unsafe.Pointer(&d.kernels[i])), module,
-			uintptr(unsafe.Pointer(unsafe.StringData(kernelNames[i]+"\x00"))))
+func loadPlainKernels() error {
+	module, err := loadModule(ptx)
+	for i := 0; i < len(plainKernels) && err == nil; i++ {
+		err = plainKernels[i].find(module, plainKernels[i].name)
 	}
 	return err
+}
+
+// loadModule has the driver compile PTX for the card. The driver keeps the result in a cache on disk.
+func loadModule(ptx string) (module uintptr, err error) {
+	err = cuModuleLoadData.call(uintptr(unsafe.Pointer(&module)),
+		uintptr(unsafe.Pointer(unsafe.StringData(ptx+"\x00"))))
+	return module, err
+}
+
+func (k *kernel) find(module uintptr, entry string) error {
+	return cuModuleGetFunction.call(uintptr(unsafe.Pointer(&k.function)), module,
+		uintptr(unsafe.Pointer(unsafe.StringData(entry+"\x00"))))
 }
 
 // Err wraps [ErrSpoiled] once the device has work that may never end. From then on Do and every wait fail at once.
@@ -136,13 +144,13 @@ func (d *Device) Do(work func() error) error {
 	return cmp.Or(d.Err(), err)
 }
 
-// Kernels returns the names of the kernels that this process has launched, and of the others.
+// Kernels returns the names of the plain kernels that this process has launched, and of the others.
 func (d *Device) Kernels() (launched, others []string) {
-	for i, name := range kernelNames {
-		if d.launched[i].Load() {
-			launched = append(launched, name)
+	for i := range plainKernels {
+		if k := &plainKernels[i]; k.launched.Load() {
+			launched = append(launched, k.name)
 		} else {
-			others = append(others, name)
+			others = append(others, k.name)
 		}
 	}
 	return launched, others

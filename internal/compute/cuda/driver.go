@@ -23,7 +23,7 @@ func noRoomForCUDA(err error) error {
 		"programs on the card (nvidia-smi lists them), or put fewer workers on it (--gpus-per-worker)", errNoMemory, err)
 }
 
-// leastDriver is the version of CUDA that reads kernels.ptx.
+// leastDriver is the version of CUDA that reads the kernels' PTX.
 const leastDriver = 12020
 
 var (
@@ -43,6 +43,7 @@ var (
 	cuCtxSynchronize     = driver.function("cuCtxSynchronize")
 	cuModuleLoadData     = driver.function("cuModuleLoadData")
 	cuModuleGetFunction  = driver.function("cuModuleGetFunction")
+	cuFuncSetAttribute   = driver.function("cuFuncSetAttribute")
 	cuLaunchKernel       = driver.function("cuLaunchKernel")
 
 	cuMemGetInfo      = driver.function("cuMemGetInfo_v2")
@@ -76,7 +77,7 @@ const (
 	outOfMemory, eccUncorrectable, nvlinkUncorrectable, contained       = 2, 214, 220, 226
 	notReady, illegalAddress, hardwareStack, launchFailed, unknownError = 600, 700, 714, 719, 999
 
-	capabilityMajor, capabilityMinor                     = 75, 76
+	capabilityMajor, capabilityMinor, mostDynamicShared  = 75, 76, 8
 	streamNonBlocking, eventUntimed, captureThreadsAlone = 1, 2, 1
 )
 

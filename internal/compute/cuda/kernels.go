@@ -2,6 +2,8 @@
 
 package cuda
 
+import "github.com/gyre/gyre/internal/compute/dtype"
+
 // Function is one that map applies. Each gradient takes dy, and then the function's input or, for ReLU, tanh and
 // the sigmoid, its result.
 type Function int32
@@ -52,18 +54,60 @@ const (
 	MaximumShare
 	PowBaseSlope
 	PowExponentSlope
+	SwiGlu
+	SiluGrad
 )
 
-// Pass has what changes between the replays of a graph. Rows past the data's repeat its last.
+// HeadLoss is a loss of package head. LogitLoss is the binary cross-entropy of each output.
+type HeadLoss int32
+
+const (
+	SquaredLoss HeadLoss = iota
+	PoissonLoss
+	QuantileLoss
+	ClassLoss
+	LogitLoss
+)
+
+// AttentionShape is that of queries and keys whose rows lie some strides apart. group heads of queries share one of
+// keys. Dropout is off if threshold is 0, and multiplies what it keeps by boost.
+type AttentionShape struct {
+	Tokens      int32
+	Heads       int32
+	Size        int32
+	Group       int32
+	QueryStride int32
+	KeyStride   int32
+	Scale       float32
+	FirstHead   int32
+	Threshold   int32
+	Boost       float32
+}
+
+// Pass has what changes between the replays of a graph. Rows past the data's repeat its last. A packed pass has so many
+// sequences, perRow of them in a row. In generation, caches has the address of each one's KV cache.
 type Pass struct {
 	Step      uint64
 	Offset    int32
 	Rows      int32
+	Total     int32
+	Sequences int32
+	PerRow    int32
 	Weight    float32
 	LossScale float32
+	Caches    [32]uint64
 }
 
-// Totals are what a pass reports. badToken has one more than a row of the batch, and under it the bits of a token.
+// Token places one in its sequence, which lies from first to end-1 and has past earlier tokens in its KV cache. Padding
+// lies beyond its sequence's end.
+type Token struct {
+	Sequence int32
+	First    int32
+	End      int32
+	Past     int32
+}
+
+// Totals are what a pass reports. badToken has one more than the row of an id, and under it the id as a float.
 type Totals struct {
 	Correct  float64
 	Targets  float64
@@ -92,6 +136,21 @@ type Window struct {
 	OutWidth     int32
 }
 
+// Head is one of ops.Heads. It has count of a row's outputs from output on, and its targets start at target. If it is
+// weighted, a row's last target is its weight. share is its part of the row's loss.
+type Head struct {
+	Loss         int32
+	Output       int32
+	Count        int32
+	Outputs      int32
+	Target       int32
+	Targets      int32
+	Weighted     int32
+	ChoosesClass int32
+	Smoothing    float32
+	Share        float32
+}
+
 // AdamStep is that of package kernel.
 type AdamStep struct {
 	GradScale     float32
@@ -106,567 +165,803 @@ type AdamStep struct {
 	Eps           float32
 }
 
-// Map sets out to a function of a and b.
-func (q *Stream) Map(n int, out Span[float32], a Span[float32], b Span[float32], f Function) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, a.address)
-	put(q, b.address)
-	put(q, f)
-	q.launch(0, n*1)
+// AttentionRanges gives the ranges of each token, and its stream for dropout if there are streams. With a KV cache, the keys that a query
+// sees count from the start of that.
+func (on *Stream) AttentionRanges(n int, ranges Span[int32], streams Span[uint64], tokens Span[Token], length int, bidirectional bool, window int, cached bool, key uint64, pass Span[Pass]) {
+	put(on, int32(n))
+	putSpan(on, ranges, writes)
+	putSpan(on, streams, writes)
+	putSpan(on, tokens, reads)
+	put(on, int32(length))
+	put(on, bidirectional)
+	put(on, int32(window))
+	put(on, cached)
+	put(on, key)
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[0], n, 1)
+}
+
+// Angles gives each token half cosines and then as many sines, for RoPE.
+func (on *Stream) Angles(n int, out Tensor, positions Span[int32], frequencies Tensor, half int, magnitude float32) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putSpan(on, positions, reads)
+	putTensor(on, frequencies, dtype.Float32, reads)
+	put(on, int32(half))
+	put(on, magnitude)
+	on.launch(&plainKernels[1], n, 1)
+}
+
+// Turn turns value i of each head with the one that is half further on, by a token's Angles or with direction -1 back. y may be x.
+func (on *Stream) Turn(n int, y Tensor, x Tensor, angles Tensor, heads int, half int, yStride int, xStride int, direction float32) {
+	put(on, int32(n))
+	putValues(on, y, writes)
+	putValues(on, x, reads)
+	putTensor(on, angles, dtype.Float32, reads)
+	put(on, int32(heads))
+	put(on, int32(half))
+	put(on, int32(yStride))
+	put(on, int32(xStride))
+	put(on, direction)
+	on.launch(&plainKernels[2], n, 1)
+}
+
+// PlainAttend is attention. With tokens, the keys of each sequence start at a place in its KV cache, and the values follow them.
+func (on *Stream) PlainAttend(n int, y Tensor, saved Tensor, q Tensor, k Tensor, v Tensor, ranges Span[int32], streams Span[uint64], s AttentionShape, tokens Span[Token], place int, pass Span[Pass]) {
+	put(on, int32(n))
+	putValues(on, y, writes)
+	putTensor(on, saved, dtype.Float32, writes)
+	putValues(on, q, reads)
+	putValues(on, k, reads)
+	putValues(on, v, reads)
+	putSpan(on, ranges, reads)
+	putSpan(on, streams, reads)
+	put(on, s)
+	putSpan(on, tokens, reads)
+	put(on, int32(place))
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[3], n, 1)
+}
+
+// PlainQueryGrad is the gradient of the queries. It also gives the dot product of y and dy for each.
+func (on *Stream) PlainQueryGrad(n int, dq Tensor, centres Tensor, dy Tensor, y Tensor, saved Tensor, q Tensor, k Tensor, v Tensor, ranges Span[int32], streams Span[uint64], s AttentionShape, dqStride int) {
+	put(on, int32(n))
+	putValues(on, dq, writes)
+	putTensor(on, centres, dtype.Float32, writes)
+	putValues(on, dy, reads)
+	putValues(on, y, reads)
+	putTensor(on, saved, dtype.Float32, reads)
+	putValues(on, q, reads)
+	putValues(on, k, reads)
+	putValues(on, v, reads)
+	putSpan(on, ranges, reads)
+	putSpan(on, streams, reads)
+	put(on, s)
+	put(on, int32(dqStride))
+	on.launch(&plainKernels[4], n, 1)
+}
+
+// PlainKeyGrad is the gradient of the keys and of the values.
+func (on *Stream) PlainKeyGrad(n int, dk Tensor, dv Tensor, centres Tensor, dy Tensor, saved Tensor, q Tensor, k Tensor, v Tensor, ranges Span[int32], streams Span[uint64], s AttentionShape, dkStride int) {
+	put(on, int32(n))
+	putValues(on, dk, writes)
+	putValues(on, dv, writes)
+	putTensor(on, centres, dtype.Float32, reads)
+	putValues(on, dy, reads)
+	putTensor(on, saved, dtype.Float32, reads)
+	putValues(on, q, reads)
+	putValues(on, k, reads)
+	putValues(on, v, reads)
+	putSpan(on, ranges, reads)
+	putSpan(on, streams, reads)
+	put(on, s)
+	put(on, int32(dkStride))
+	on.launch(&plainKernels[5], n, 1)
+}
+
+// ExtendCaches adds each token's keys, and then its values, to its sequence's KV cache. That has a row for each position, where they
+// go to a place.
+func (on *Stream) ExtendCaches(n int, k Tensor, v Tensor, tokens Span[Token], width int, kStride int, place int, row int, pass Span[Pass]) {
+	put(on, int32(n))
+	putValues(on, k, reads)
+	putValues(on, v, reads)
+	putSpan(on, tokens, reads)
+	put(on, int32(width))
+	put(on, int32(kStride))
+	put(on, int32(place))
+	put(on, int32(row))
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[6], n, 1)
+}
+
+// Map sets out to a function of a and b, or if swapped of b and a. b may be absent. If it has a count, it repeats as in ops.Broadcast.
+func (on *Stream) Map(n int, out Tensor, a Tensor, b Tensor, f Function, count int, inner int, swapped bool) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	putValues(on, a, reads)
+	putValues(on, b, reads)
+	put(on, f)
+	put(on, int32(count))
+	put(on, int32(inner))
+	put(on, swapped)
+	on.launch(&plainKernels[7], n, 1)
 }
 
 // Fill sets out to one value.
-func (q *Stream) Fill(n int, out Span[float32], value float32) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, value)
-	q.launch(1, n*1)
+func (on *Stream) Fill(n int, out Tensor, value float32) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	put(on, value)
+	on.launch(&plainKernels[8], n, 1)
+}
+
+// ZeroNonFinite replaces NaNs and infinities by zeros.
+func (on *Stream) ZeroNonFinite(n int, x Tensor) {
+	put(on, int32(n))
+	putValues(on, x, updates)
+	on.launch(&plainKernels[9], n, 1)
 }
 
 // Finish adds a bias for each column and an addend to x, applies ReLU, and zeroes it where mask is not positive. Each may be absent.
-func (q *Stream) Finish(n int, out Span[float32], x Span[float32], bias Span[float32], cols int, addend Span[float32], relu bool, mask Span[float32]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, bias.address)
-	put(q, int32(cols))
-	put(q, addend.address)
-	put(q, relu)
-	put(q, mask.address)
-	q.launch(2, n*1)
+func (on *Stream) Finish(n int, out Tensor, x Tensor, bias Tensor, cols int, addend Tensor, relu bool, mask Tensor) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	putValues(on, x, reads)
+	putValues(on, bias, reads)
+	put(on, int32(cols))
+	putValues(on, addend, reads)
+	put(on, relu)
+	putValues(on, mask, reads)
+	on.launch(&plainKernels[10], n, 1)
 }
 
-// Narrow rounds x to bfloat16 or to float16.
-func (q *Stream) Narrow(n int, out Span[uint16], x Span[float32], bf16 bool) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, bf16)
-	q.launch(3, n*1)
+// Convert copies x, which may be of any type of weight, to float32, bf16 or fp16.
+func (on *Stream) Convert(n int, out Tensor, x Tensor) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	putValues(on, x, reads)
+	on.launch(&plainKernels[11], n, 1)
 }
 
 // Gather reads x through a view that starts at first.
-func (q *Stream) Gather(n int, out Span[float32], x Span[float32], first int, view View) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, int32(first))
-	put(q, view)
-	q.launch(4, n*1)
+func (on *Stream) Gather(n int, out Tensor, x Tensor, first int, view View) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	putValues(on, x, reads)
+	put(on, int32(first))
+	put(on, view)
+	on.launch(&plainKernels[12], n, 1)
 }
 
 // Scatter combines with the places of to the count values of x that lie along over, from each place of from: by sum, or by maximum.
-func (q *Stream) Scatter(n int, out Span[float32], x Span[float32], to View, from View, over View, count int, largest bool) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, to)
-	put(q, from)
-	put(q, over)
-	put(q, int32(count))
-	put(q, largest)
-	q.launch(5, n*1)
+func (on *Stream) Scatter(n int, out Tensor, x Tensor, to View, from View, over View, count int, largest bool) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	put(on, to)
+	put(on, from)
+	put(on, over)
+	put(on, int32(count))
+	put(on, largest)
+	on.launch(&plainKernels[13], n, 1)
 }
 
-// Dropout zeroes the values that the CPU's dropout does, and scales the others.
-func (q *Stream) Dropout(n int, out Span[float32], x Span[float32], cols int, key uint64, threshold int, scale float32, pass Span[Pass]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, int32(cols))
-	put(q, key)
-	put(q, int32(threshold))
-	put(q, scale)
-	put(q, pass.address)
-	q.launch(6, n*1)
+// Dropout zeroes the values that the CPU's dropout does, and scales the others. With tokens, each of those has cols values.
+func (on *Stream) Dropout(n int, out Tensor, x Tensor, cols int, key uint64, threshold int, scale float32, tokens Span[Token], pass Span[Pass]) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	putValues(on, x, reads)
+	put(on, int32(cols))
+	put(on, key)
+	put(on, int32(threshold))
+	put(on, scale)
+	putSpan(on, tokens, reads)
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[14], n, 1)
+}
+
+// Noise sets out to values from low to high that depend only on the seed.
+func (on *Stream) Noise(n int, out Tensor, seed uint64, low float32, high float32) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	put(on, seed)
+	put(on, low)
+	put(on, high)
+	on.launch(&plainKernels[15], n, 1)
+}
+
+// SpreadRows puts this rank's rows of x in their place among the global batch's, and zeros around them. back is for the gradient,
+// where x has all rows: those past the batch's last are added to it.
+func (on *Stream) SpreadRows(n int, all Span[float64], x Tensor, width int, back bool, pass Span[Pass]) {
+	put(on, int32(n))
+	putSpan(on, all, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	put(on, int32(width))
+	put(on, back)
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[16], n, 1)
+}
+
+// CollectRows takes the global batch's rows, and repeats the last. back takes this rank's, and then zeros.
+func (on *Stream) CollectRows(n int, out Tensor, all Span[float64], width int, back bool, pass Span[Pass]) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putSpan(on, all, reads)
+	put(on, int32(width))
+	put(on, back)
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[17], n, 1)
 }
 
 // ChildMeans gives the mean of each parent's children, in trees whose node i has the children fanout*i+1 to fanout*i+fanout.
-func (q *Stream) ChildMeans(n int, out Span[float32], x Span[float32], parents int, fanout int, width int) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, int32(parents))
-	put(q, int32(fanout))
-	put(q, int32(width))
-	q.launch(7, n*1)
+func (on *Stream) ChildMeans(n int, out Tensor, x Tensor, parents int, fanout int, width int) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	put(on, int32(parents))
+	put(on, int32(fanout))
+	put(on, int32(width))
+	on.launch(&plainKernels[18], n, 1)
 }
 
 // ChildMeansGrad is the gradient of ChildMeans.
-func (q *Stream) ChildMeansGrad(n int, dx Span[float32], dy Span[float32], parents int, fanout int, width int) {
-	put(q, int32(n))
-	put(q, dx.address)
-	put(q, dy.address)
-	put(q, int32(parents))
-	put(q, int32(fanout))
-	put(q, int32(width))
-	q.launch(8, n*1)
+func (on *Stream) ChildMeansGrad(n int, dx Tensor, dy Tensor, parents int, fanout int, width int) {
+	put(on, int32(n))
+	putTensor(on, dx, dtype.Float32, writes)
+	putTensor(on, dy, dtype.Float32, reads)
+	put(on, int32(parents))
+	put(on, int32(fanout))
+	put(on, int32(width))
+	on.launch(&plainKernels[19], n, 1)
 }
 
 // Unfold copies every window of some images to a row of its own, with a matrix for each group of channels.
-func (q *Stream) Unfold(n int, windows Span[float32], x Span[float32], w Window, groups int) {
-	put(q, int32(n))
-	put(q, windows.address)
-	put(q, x.address)
-	put(q, w)
-	put(q, int32(groups))
-	q.launch(9, n*1)
+func (on *Stream) Unfold(n int, windows Tensor, x Tensor, w Window, groups int) {
+	put(on, int32(n))
+	putValues(on, windows, writes)
+	putValues(on, x, reads)
+	put(on, w)
+	put(on, int32(groups))
+	on.launch(&plainKernels[20], n, 1)
 }
 
 // Fold is the gradient of Unfold, whose matrices have each values apiece.
-func (q *Stream) Fold(n int, dx Span[float32], windows Span[float32], w Window, groups int, each int) {
-	put(q, int32(n))
-	put(q, dx.address)
-	put(q, windows.address)
-	put(q, w)
-	put(q, int32(groups))
-	put(q, int32(each))
-	q.launch(10, n*1)
+func (on *Stream) Fold(n int, dx Tensor, windows Tensor, w Window, groups int, each int) {
+	put(on, int32(n))
+	putValues(on, dx, writes)
+	putTensor(on, windows, dtype.Float32, reads)
+	put(on, w)
+	put(on, int32(groups))
+	put(on, int32(each))
+	on.launch(&plainKernels[21], n, 1)
 }
 
 // Pool takes the mean of each window, or its largest value.
-func (q *Stream) Pool(n int, out Span[float32], x Span[float32], w Window, mean bool) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, w)
-	put(q, mean)
-	q.launch(11, n*1)
+func (on *Stream) Pool(n int, out Tensor, x Tensor, w Window, mean bool) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	putValues(on, x, reads)
+	put(on, w)
+	put(on, mean)
+	on.launch(&plainKernels[22], n, 1)
 }
 
 // PoolGrad is the gradient of Pool. A largest value's goes to the first place that has it. For a mean, x and y are absent.
-func (q *Stream) PoolGrad(n int, dx Span[float32], dy Span[float32], x Span[float32], y Span[float32], w Window) {
-	put(q, int32(n))
-	put(q, dx.address)
-	put(q, dy.address)
-	put(q, x.address)
-	put(q, y.address)
-	put(q, w)
-	q.launch(12, n*1)
+func (on *Stream) PoolGrad(n int, dx Tensor, dy Tensor, x Tensor, y Tensor, w Window) {
+	put(on, int32(n))
+	putValues(on, dx, writes)
+	putValues(on, dy, reads)
+	putValues(on, x, reads)
+	putValues(on, y, reads)
+	put(on, w)
+	on.launch(&plainKernels[23], n, 1)
 }
 
 // Upstream gives the gradient of the scaled objective with respect to each of the losses whose mean it is.
-func (q *Stream) Upstream(n int, out Span[float32], pass Span[Pass]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, pass.address)
-	q.launch(13, n*1)
+func (on *Stream) Upstream(n int, out Tensor, pass Span[Pass]) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[24], n, 1)
 }
 
 // Exponentials gives exp(logit - largest) for each run of logits, and in totals each run's largest logit and the sum of those.
-func (q *Stream) Exponentials(n int, out Span[float32], totals Span[float32], logits Span[float32], classes int) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, totals.address)
-	put(q, logits.address)
-	put(q, int32(classes))
-	q.launch(14, n*32)
+func (on *Stream) Exponentials(n int, out Tensor, totals Tensor, logits Tensor, classes int) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, totals, dtype.Float32, writes)
+	putTensor(on, logits, dtype.Float32, reads)
+	put(on, int32(classes))
+	on.launch(&plainKernels[25], n, 1)
 }
 
 // CrossEntropy gives each target's loss, and in hits whether its class is the first with the largest logit. A negative target is ignored.
-func (q *Stream) CrossEntropy(n int, losses Span[float32], hits Span[float32], logits Span[float32], targets Span[float32], totals Span[float32], weights Span[float32], classes int, smoothing float32) {
-	put(q, int32(n))
-	put(q, losses.address)
-	put(q, hits.address)
-	put(q, logits.address)
-	put(q, targets.address)
-	put(q, totals.address)
-	put(q, weights.address)
-	put(q, int32(classes))
-	put(q, smoothing)
-	q.launch(15, n*32)
+func (on *Stream) CrossEntropy(n int, losses Tensor, hits Tensor, logits Tensor, targets Tensor, totals Tensor, weights Tensor, classes int, smoothing float32) {
+	put(on, int32(n))
+	putTensor(on, losses, dtype.Float32, writes)
+	putTensor(on, hits, dtype.Float32, writes)
+	putTensor(on, logits, dtype.Float32, reads)
+	putTensor(on, targets, dtype.Float32, reads)
+	putTensor(on, totals, dtype.Float32, reads)
+	putTensor(on, weights, dtype.Float32, reads)
+	put(on, int32(classes))
+	put(on, smoothing)
+	on.launch(&plainKernels[26], n, 1)
 }
 
 // CrossEntropyGrad is the gradient of CrossEntropy, given that of each row's sum.
-func (q *Stream) CrossEntropyGrad(n int, out Span[float32], dy Span[float32], targets Span[float32], exponentials Span[float32], weights Span[float32], classes int, perRow int, smoothing float32, allWeights float32) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, dy.address)
-	put(q, targets.address)
-	put(q, exponentials.address)
-	put(q, weights.address)
-	put(q, int32(classes))
-	put(q, int32(perRow))
-	put(q, smoothing)
-	put(q, allWeights)
-	q.launch(16, n*1)
+func (on *Stream) CrossEntropyGrad(n int, out Tensor, dy Tensor, targets Tensor, exponentials Tensor, weights Tensor, classes int, perRow int, smoothing float32, allWeights float32) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, dy, dtype.Float32, reads)
+	putTensor(on, targets, dtype.Float32, reads)
+	putTensor(on, exponentials, dtype.Float32, reads)
+	putTensor(on, weights, dtype.Float32, reads)
+	put(on, int32(classes))
+	put(on, int32(perRow))
+	put(on, smoothing)
+	put(on, allWeights)
+	on.launch(&plainKernels[27], n, 1)
 }
 
-// CountTargets adds up the hits of the rows of data and, if there are weights, the targets that count and their weights. n is 1.
-func (q *Stream) CountTargets(n int, totals Span[Totals], hits Span[float32], targets Span[float32], weights Span[float32], perRow int, pass Span[Pass]) {
-	put(q, int32(n))
-	put(q, totals.address)
-	put(q, hits.address)
-	put(q, targets.address)
-	put(q, weights.address)
-	put(q, int32(perRow))
-	put(q, pass.address)
-	q.launch(17, n*32)
+// ScoreLogits is Exponentials, CrossEntropy and CrossEntropyGrad for rows of logits that lie stride apart, and lack a bias that may be
+// absent. All rows have one dy. The gradient may be absent, or take the logits' place.
+func (on *Stream) ScoreLogits(n int, losses Tensor, hits Tensor, grad Tensor, logits Tensor, bias Tensor, targets Tensor, weights Tensor, dy Tensor, classes int, stride int, smoothing float32, allWeights float32) {
+	put(on, int32(n))
+	putTensor(on, losses, dtype.Float32, writes)
+	putTensor(on, hits, dtype.Float32, writes)
+	putValues(on, grad, writes)
+	putTensor(on, logits, dtype.Float32, reads)
+	putTensor(on, bias, dtype.Float32, reads)
+	putTensor(on, targets, dtype.Float32, reads)
+	putTensor(on, weights, dtype.Float32, reads)
+	putTensor(on, dy, dtype.Float32, reads)
+	put(on, int32(classes))
+	put(on, int32(stride))
+	put(on, smoothing)
+	put(on, allWeights)
+	on.launch(&plainKernels[28], n, 1)
+}
+
+// CountTargets adds up the hits of the rows of data, of which there are at most count. If there are weights, it also adds up the
+// targets that count, and their weights. Without targets, each row counts and has a weight of its own. n is 1.
+func (on *Stream) CountTargets(n int, totals Span[Totals], hits Tensor, targets Tensor, weights Tensor, count int, perRow int, pass Span[Pass]) {
+	put(on, int32(n))
+	putSpan(on, totals, writes)
+	putTensor(on, hits, dtype.Float32, reads)
+	putTensor(on, targets, dtype.Float32, reads)
+	putTensor(on, weights, dtype.Float32, reads)
+	put(on, int32(count))
+	put(on, int32(perRow))
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[29], n, 1)
+}
+
+// HeadLoss adds a head's loss to each row's or, given dy, sets its part of the gradient. constants are its quantiles, or the weights
+// of its classes. hits and weights, unless they are absent, are for CountTargets.
+func (on *Stream) HeadLoss(n int, losses Tensor, grad Tensor, hits Tensor, weights Tensor, dy Tensor, outputs Tensor, targets Tensor, constants Tensor, h Head) {
+	put(on, int32(n))
+	putTensor(on, losses, dtype.Float32, updates)
+	putTensor(on, grad, dtype.Float32, writes)
+	putTensor(on, hits, dtype.Float32, writes)
+	putTensor(on, weights, dtype.Float32, writes)
+	putTensor(on, dy, dtype.Float32, reads)
+	putTensor(on, outputs, dtype.Float32, reads)
+	putTensor(on, targets, dtype.Float32, reads)
+	putTensor(on, constants, dtype.Float32, reads)
+	put(on, h)
+	on.launch(&plainKernels[30], n, 1)
 }
 
 // RowLosses gives each row's sum or, with y, its mean squared difference from that.
-func (q *Stream) RowLosses(n int, out Span[float32], x Span[float32], y Span[float32], cols int) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, y.address)
-	put(q, int32(cols))
-	q.launch(18, n*32)
+func (on *Stream) RowLosses(n int, out Tensor, x Tensor, y Tensor, cols int) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	putTensor(on, y, dtype.Float32, reads)
+	put(on, int32(cols))
+	on.launch(&plainKernels[31], n, 1)
 }
 
 // SquaredErrorGrad is the gradient of the mean squared difference.
-func (q *Stream) SquaredErrorGrad(n int, out Span[float32], dy Span[float32], x Span[float32], y Span[float32], cols int) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, dy.address)
-	put(q, x.address)
-	put(q, y.address)
-	put(q, int32(cols))
-	q.launch(19, n*1)
+func (on *Stream) SquaredErrorGrad(n int, out Tensor, dy Tensor, x Tensor, y Tensor, cols int) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, dy, dtype.Float32, reads)
+	putTensor(on, x, dtype.Float32, reads)
+	putTensor(on, y, dtype.Float32, reads)
+	put(on, int32(cols))
+	on.launch(&plainKernels[32], n, 1)
 }
 
 // BinaryCrossEntropy gives the loss of each logit against a probability, and whether they are on one side.
-func (q *Stream) BinaryCrossEntropy(n int, out Span[float32], hits Span[float32], z Span[float32], y Span[float32]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, hits.address)
-	put(q, z.address)
-	put(q, y.address)
-	q.launch(20, n*1)
+func (on *Stream) BinaryCrossEntropy(n int, out Tensor, hits Tensor, z Tensor, y Tensor) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, hits, dtype.Float32, writes)
+	putTensor(on, z, dtype.Float32, reads)
+	putTensor(on, y, dtype.Float32, reads)
+	on.launch(&plainKernels[33], n, 1)
 }
 
 // BinaryCrossEntropyGrad is the gradient of BinaryCrossEntropy.
-func (q *Stream) BinaryCrossEntropyGrad(n int, out Span[float32], dy Span[float32], z Span[float32], y Span[float32]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, dy.address)
-	put(q, z.address)
-	put(q, y.address)
-	q.launch(21, n*1)
+func (on *Stream) BinaryCrossEntropyGrad(n int, out Tensor, dy Tensor, z Tensor, y Tensor) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, dy, dtype.Float32, reads)
+	putTensor(on, z, dtype.Float32, reads)
+	putTensor(on, y, dtype.Float32, reads)
+	on.launch(&plainKernels[34], n, 1)
 }
 
 // Softmax normalizes runs of count values that lie stride apart, and may give the logarithm.
-func (q *Stream) Softmax(n int, out Span[float32], x Span[float32], count int, stride int, log bool) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, int32(count))
-	put(q, int32(stride))
-	put(q, log)
-	q.launch(22, n*32)
+func (on *Stream) Softmax(n int, out Tensor, x Tensor, count int, stride int, log bool) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	put(on, int32(count))
+	put(on, int32(stride))
+	put(on, log)
+	on.launch(&plainKernels[35], n, 1)
 }
 
-// SoftmaxGrad is the gradient of Softmax, times scale. out may be dy.
-func (q *Stream) SoftmaxGrad(n int, out Span[float32], dy Span[float32], y Span[float32], count int, stride int, log bool, scale float32) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, dy.address)
-	put(q, y.address)
-	put(q, int32(count))
-	put(q, int32(stride))
-	put(q, log)
-	put(q, scale)
-	q.launch(23, n*32)
+// SoftmaxGrad is the gradient of Softmax.
+func (on *Stream) SoftmaxGrad(n int, out Tensor, dy Tensor, y Tensor, count int, stride int, log bool) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, dy, dtype.Float32, reads)
+	putTensor(on, y, dtype.Float32, reads)
+	put(on, int32(count))
+	put(on, int32(stride))
+	put(on, log)
+	on.launch(&plainKernels[36], n, 1)
 }
 
 // ColumnParts begins two sums of each column: of u, and of u times v. u is a less its centre, and v is b less its own, or standardized
-// by its row's moments. Item i has column i%cols of every n/cols-th row. The second sums, if there is a b, follow the first.
-func (q *Stream) ColumnParts(n int, parts Span[float64], a Span[float32], centreA Span[float32], b Span[float32], centreB Span[float32], moments Span[float32], rows int, cols int) {
-	put(q, int32(n))
-	put(q, parts.address)
-	put(q, a.address)
-	put(q, centreA.address)
-	put(q, b.address)
-	put(q, centreB.address)
-	put(q, moments.address)
-	put(q, int32(rows))
-	put(q, int32(cols))
-	q.launch(24, n*1)
+// by its row's moments. An item has a run of columns, of every count-th row. The second sums, if there is a b, follow the first.
+func (on *Stream) ColumnParts(n int, parts Span[float64], a Tensor, centreA Tensor, b Tensor, centreB Tensor, moments Tensor, rows int, cols int, count int) {
+	put(on, int32(n))
+	putSpan(on, parts, writes)
+	putValues(on, a, reads)
+	putValues(on, centreA, reads)
+	putValues(on, b, reads)
+	putValues(on, centreB, reads)
+	putTensor(on, moments, dtype.Float32, reads)
+	put(on, int32(rows))
+	put(on, int32(cols))
+	put(on, int32(count))
+	on.launch(&plainKernels[37], n, 1)
 }
 
 // ColumnTotals adds up count parts for each column of one or more sets, into out, exact or both.
-func (q *Stream) ColumnTotals(n int, out Span[float32], exact Span[float64], parts Span[float64], count int, cols int) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, exact.address)
-	put(q, parts.address)
-	put(q, int32(count))
-	put(q, int32(cols))
-	q.launch(25, n*32)
+func (on *Stream) ColumnTotals(n int, out Tensor, exact Span[float64], parts Span[float64], count int, cols int) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putSpan(on, exact, writes)
+	putSpan(on, parts, reads)
+	put(on, int32(count))
+	put(on, int32(cols))
+	on.launch(&plainKernels[38], n, 1)
 }
 
-// RowMoments gives the shift and the factor that standardize each row.
-func (q *Stream) RowMoments(n int, out Span[float32], x Span[float32], cols int, rms bool) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, int32(cols))
-	put(q, rms)
-	q.launch(26, n*32)
+// LayerNorm standardizes each row, and scales and perhaps shifts each column. It saves each row's shift and factor.
+func (on *Stream) LayerNorm(n int, out Tensor, moments Tensor, x Tensor, scale Tensor, bias Tensor, cols int, epsilon float32, rms bool) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	putTensor(on, moments, dtype.Float32, writes)
+	putValues(on, x, reads)
+	putTensor(on, scale, dtype.Float32, reads)
+	putTensor(on, bias, dtype.Float32, reads)
+	put(on, int32(cols))
+	put(on, epsilon)
+	put(on, rms)
+	on.launch(&plainKernels[39], n, 1)
 }
 
-// LayerNorm standardizes each row, and scales and perhaps shifts each column.
-func (q *Stream) LayerNorm(n int, out Span[float32], x Span[float32], moments Span[float32], scale Span[float32], shift Span[float32], cols int) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, moments.address)
-	put(q, scale.address)
-	put(q, shift.address)
-	put(q, int32(cols))
-	q.launch(27, n*1)
-}
-
-// LayerNormGrad is the gradient of LayerNorm's input.
-func (q *Stream) LayerNormGrad(n int, dx Span[float32], dy Span[float32], x Span[float32], moments Span[float32], scale Span[float32], cols int, rms bool) {
-	put(q, int32(n))
-	put(q, dx.address)
-	put(q, dy.address)
-	put(q, x.address)
-	put(q, moments.address)
-	put(q, scale.address)
-	put(q, int32(cols))
-	put(q, rms)
-	q.launch(28, n*32)
+// LayerNormGrad is the gradient of LayerNorm's input, plus an addend that may be absent.
+func (on *Stream) LayerNormGrad(n int, dx Tensor, dy Tensor, x Tensor, addend Tensor, moments Tensor, scale Tensor, cols int, rms bool) {
+	put(on, int32(n))
+	putValues(on, dx, writes)
+	putValues(on, dy, reads)
+	putValues(on, x, reads)
+	putValues(on, addend, reads)
+	putTensor(on, moments, dtype.Float32, reads)
+	putTensor(on, scale, dtype.Float32, reads)
+	put(on, int32(cols))
+	put(on, rms)
+	on.launch(&plainKernels[40], n, 1)
 }
 
 // Uncentre turns each channel's sums about a centre, over count values of a graph of so many rows, into this rank's plain sums and count.
-func (q *Stream) Uncentre(n int, sums Span[float64], centre Span[float32], count int, rows int, pass Span[Pass]) {
-	put(q, int32(n))
-	put(q, sums.address)
-	put(q, centre.address)
-	put(q, int32(count))
-	put(q, int32(rows))
-	put(q, pass.address)
-	q.launch(29, n*1)
+func (on *Stream) Uncentre(n int, sums Span[float64], centre Tensor, count int, rows int, pass Span[Pass]) {
+	put(on, int32(n))
+	putSpan(on, sums, updates)
+	putValues(on, centre, reads)
+	put(on, int32(count))
+	put(on, int32(rows))
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[41], n, 1)
 }
 
 // BatchMoments gives the means, the variances, the unbiased ones and the count. For one value the running variance stands in.
-func (q *Stream) BatchMoments(n int, out Span[float32], sums Span[float64], running Span[float32]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, sums.address)
-	put(q, running.address)
-	q.launch(30, n*1)
+func (on *Stream) BatchMoments(n int, out Tensor, sums Span[float64], running Tensor) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putSpan(on, sums, reads)
+	putTensor(on, running, dtype.Float32, reads)
+	on.launch(&plainKernels[42], n, 1)
 }
 
-// BatchNorm standardizes, scales and shifts each channel.
-func (q *Stream) BatchNorm(n int, out Span[float32], x Span[float32], scale Span[float32], shift Span[float32], mean Span[float32], variance Span[float32], channels int) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, scale.address)
-	put(q, shift.address)
-	put(q, mean.address)
-	put(q, variance.address)
-	put(q, int32(channels))
-	q.launch(31, n*1)
+// BatchNorm standardizes, scales and shifts each channel, and then goes on as Finish does.
+func (on *Stream) BatchNorm(n int, out Tensor, x Tensor, scale Tensor, shift Tensor, mean Tensor, variance Tensor, channels int, addend Tensor, relu bool, mask Tensor) {
+	put(on, int32(n))
+	putValues(on, out, writes)
+	putValues(on, x, reads)
+	putTensor(on, scale, dtype.Float32, reads)
+	putTensor(on, shift, dtype.Float32, reads)
+	putTensor(on, mean, dtype.Float32, reads)
+	putTensor(on, variance, dtype.Float32, reads)
+	put(on, int32(channels))
+	putValues(on, addend, reads)
+	put(on, relu)
+	putValues(on, mask, reads)
+	on.launch(&plainKernels[43], n, 1)
 }
 
 // BatchNormSums gives the gradients of BatchNorm's shift and scale, from the sums of dy and of dy times the centred input.
-func (q *Stream) BatchNormSums(n int, out Span[float32], sums Span[float64], variance Span[float32]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, sums.address)
-	put(q, variance.address)
-	q.launch(32, n*1)
+func (on *Stream) BatchNormSums(n int, out Tensor, sums Span[float64], variance Tensor) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putSpan(on, sums, reads)
+	putTensor(on, variance, dtype.Float32, reads)
+	on.launch(&plainKernels[44], n, 1)
 }
 
 // Widen copies x exactly.
-func (q *Stream) Widen(n int, out Span[float64], x Span[float32]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	q.launch(33, n*1)
+func (on *Stream) Widen(n int, out Span[float64], x Tensor) {
+	put(on, int32(n))
+	putSpan(on, out, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	on.launch(&plainKernels[45], n, 1)
 }
 
-// BatchNormGrad is the gradient of BatchNorm's input. sums are those of all ranks, and absent if the statistics were not the batch's.
-func (q *Stream) BatchNormGrad(n int, dx Span[float32], dy Span[float32], x Span[float32], scale Span[float32], mean Span[float32], variance Span[float32], sums Span[float64], count Span[float32], channels int, rows int, pass Span[Pass]) {
-	put(q, int32(n))
-	put(q, dx.address)
-	put(q, dy.address)
-	put(q, x.address)
-	put(q, scale.address)
-	put(q, mean.address)
-	put(q, variance.address)
-	put(q, sums.address)
-	put(q, count.address)
-	put(q, int32(channels))
-	put(q, int32(rows))
-	put(q, pass.address)
-	q.launch(34, n*1)
+// BatchNormSlopes gives each channel's factor of dy, then that of the centred input, and then the constant, in the gradient of BatchNorm's input.
+// sums are those of all ranks, and absent if the statistics were not the batch's.
+func (on *Stream) BatchNormSlopes(n int, out Tensor, scale Tensor, variance Tensor, sums Span[float64], count Tensor, rows int, pass Span[Pass]) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, scale, dtype.Float32, reads)
+	putTensor(on, variance, dtype.Float32, reads)
+	putSpan(on, sums, reads)
+	putTensor(on, count, dtype.Float32, reads)
+	put(on, int32(rows))
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[46], n, 1)
+}
+
+// BatchNormGrad is the gradient of BatchNorm's input, given BatchNormSlopes.
+func (on *Stream) BatchNormGrad(n int, dx Tensor, dy Tensor, x Tensor, mean Tensor, slopes Tensor, channels int) {
+	put(on, int32(n))
+	putValues(on, dx, writes)
+	putValues(on, dy, reads)
+	putValues(on, x, reads)
+	putTensor(on, mean, dtype.Float32, reads)
+	putTensor(on, slopes, dtype.Float32, reads)
+	put(on, int32(channels))
+	on.launch(&plainKernels[47], n, 1)
 }
 
 // Adam updates the weights and their two moments. With lazy, it skips those that are untouched.
-func (q *Stream) Adam(n int, w Span[float32], g Span[float32], m Span[float32], v Span[float32], s AdamStep, lazy bool) {
-	put(q, int32(n))
-	put(q, w.address)
-	put(q, g.address)
-	put(q, m.address)
-	put(q, v.address)
-	put(q, s)
-	put(q, lazy)
-	q.launch(35, n*1)
+func (on *Stream) Adam(n int, w Tensor, g Tensor, m Tensor, v Tensor, s AdamStep, lazy bool) {
+	put(on, int32(n))
+	putTensor(on, w, dtype.Float32, updates)
+	putTensor(on, g, dtype.Float32, reads)
+	putTensor(on, m, dtype.Float32, updates)
+	putTensor(on, v, dtype.Float32, updates)
+	put(on, s)
+	put(on, lazy)
+	on.launch(&plainKernels[48], n, 1)
 }
 
 // Descend updates the weights, and their velocity if they have one. With lazy, it skips those that are untouched.
-func (q *Stream) Descend(n int, w Span[float32], g Span[float32], velocity Span[float32], gradScale float32, l2 float32, momentum float32, rate float32, lazy bool) {
-	put(q, int32(n))
-	put(q, w.address)
-	put(q, g.address)
-	put(q, velocity.address)
-	put(q, gradScale)
-	put(q, l2)
-	put(q, momentum)
-	put(q, rate)
-	put(q, lazy)
-	q.launch(36, n*1)
+func (on *Stream) Descend(n int, w Tensor, g Tensor, velocity Tensor, gradScale float32, l2 float32, momentum float32, rate float32, lazy bool) {
+	put(on, int32(n))
+	putTensor(on, w, dtype.Float32, updates)
+	putTensor(on, g, dtype.Float32, reads)
+	putTensor(on, velocity, dtype.Float32, updates)
+	put(on, gradScale)
+	put(on, l2)
+	put(on, momentum)
+	put(on, rate)
+	put(on, lazy)
+	on.launch(&plainKernels[49], n, 1)
 }
 
 // Blend moves running statistics a share of the way to a batch's.
-func (q *Stream) Blend(n int, running Span[float32], batch Span[float32], share float32) {
-	put(q, int32(n))
-	put(q, running.address)
-	put(q, batch.address)
-	put(q, share)
-	q.launch(37, n*1)
+func (on *Stream) Blend(n int, running Tensor, batch Tensor, share float32) {
+	put(on, int32(n))
+	putTensor(on, running, dtype.Float32, updates)
+	putTensor(on, batch, dtype.Float32, reads)
+	put(on, share)
+	on.launch(&plainKernels[50], n, 1)
 }
 
 // Stage puts, or adds, this pass's share of a statistic where its gradient would be.
-func (q *Stream) Stage(n int, out Span[float32], x Span[float32], accumulate bool, pass Span[Pass]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, x.address)
-	put(q, accumulate)
-	put(q, pass.address)
-	q.launch(38, n*1)
+func (on *Stream) Stage(n int, out Tensor, x Tensor, accumulate bool, pass Span[Pass]) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	put(on, accumulate)
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[51], n, 1)
 }
 
-// SquareParts begins the sum of the squares of count values, for ColumnTotals to end. Each item takes every n-th run of 32.
-func (q *Stream) SquareParts(n int, parts Span[float64], x Span[float32], count int) {
-	put(q, int32(n))
-	put(q, parts.address)
-	put(q, x.address)
-	put(q, int32(count))
-	q.launch(39, n*32)
+// SquareParts begins the sum of the squares of count values, for ColumnTotals to end. Each item takes every n-th stretch of 32 runs.
+func (on *Stream) SquareParts(n int, parts Span[float64], x Tensor, count int) {
+	put(on, int32(n))
+	putSpan(on, parts, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	put(on, int32(count))
+	on.launch(&plainKernels[52], n, 1)
 }
 
 // CellStep takes one step. The step's gates come as the product of the previous state, and leave as they are saved.
-func (q *Stream) CellStep(n int, states Span[float32], gates Span[float32], inner Span[float32], previous Span[float32], x Span[float32], bias Span[float32], count int, hidden int, step int, steps int) {
-	put(q, int32(n))
-	put(q, states.address)
-	put(q, gates.address)
-	put(q, inner.address)
-	put(q, previous.address)
-	put(q, x.address)
-	put(q, bias.address)
-	put(q, int32(count))
-	put(q, int32(hidden))
-	put(q, int32(step))
-	put(q, int32(steps))
-	q.launch(40, n*1)
+func (on *Stream) CellStep(n int, states Tensor, gates Tensor, inner Tensor, previous Tensor, x Tensor, bias Tensor, count int, hidden int, step int, steps int) {
+	put(on, int32(n))
+	putTensor(on, states, dtype.Float32, writes)
+	putTensor(on, gates, dtype.Float32, writes)
+	putTensor(on, inner, dtype.Float32, writes)
+	putTensor(on, previous, dtype.Float32, writes)
+	putTensor(on, x, dtype.Float32, reads)
+	putTensor(on, bias, dtype.Float32, reads)
+	put(on, int32(count))
+	put(on, int32(hidden))
+	put(on, int32(step))
+	put(on, int32(steps))
+	on.launch(&plainKernels[53], n, 1)
 }
 
 // CellStepGrad is the gradient of CellStep, for both projections. The next step's comes through the weight, and past it.
-func (q *Stream) CellStepGrad(n int, dx Span[float32], dState Span[float32], past Span[float32], through Span[float32], dy Span[float32], gates Span[float32], inner Span[float32], previous Span[float32], count int, hidden int, step int, steps int) {
-	put(q, int32(n))
-	put(q, dx.address)
-	put(q, dState.address)
-	put(q, past.address)
-	put(q, through.address)
-	put(q, dy.address)
-	put(q, gates.address)
-	put(q, inner.address)
-	put(q, previous.address)
-	put(q, int32(count))
-	put(q, int32(hidden))
-	put(q, int32(step))
-	put(q, int32(steps))
-	q.launch(41, n*1)
+func (on *Stream) CellStepGrad(n int, dx Tensor, dState Tensor, past Tensor, through Tensor, dy Tensor, gates Tensor, inner Tensor, previous Tensor, count int, hidden int, step int, steps int) {
+	put(on, int32(n))
+	putTensor(on, dx, dtype.Float32, writes)
+	putTensor(on, dState, dtype.Float32, writes)
+	putTensor(on, past, dtype.Float32, writes)
+	putTensor(on, through, dtype.Float32, reads)
+	putTensor(on, dy, dtype.Float32, reads)
+	putTensor(on, gates, dtype.Float32, reads)
+	putTensor(on, inner, dtype.Float32, reads)
+	putTensor(on, previous, dtype.Float32, reads)
+	put(on, int32(count))
+	put(on, int32(hidden))
+	put(on, int32(step))
+	put(on, int32(steps))
+	on.launch(&plainKernels[54], n, 1)
 }
 
-// Embed looks up each id's row of a table. One that is not there gives NaN, so that all ranks stop, and is reported.
-func (q *Stream) Embed(n int, out Span[float32], ids Span[float32], table Span[float32], count int, width int, perRow int, totals Span[Totals]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, ids.address)
-	put(q, table.address)
-	put(q, int32(count))
-	put(q, int32(width))
-	put(q, int32(perRow))
-	put(q, totals.address)
-	q.launch(42, n*1)
+// Embed looks up each id's row of a table, which may be of any type of weight. One that is not there gives NaN, so that all
+// ranks stop, and its row of perRow ids is reported.
+func (on *Stream) Embed(n int, out Tensor, ids Tensor, table Tensor, count int, width int, perRow int, totals Span[Totals]) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putValues(on, ids, reads)
+	putValues(on, table, reads)
+	put(on, int32(count))
+	put(on, int32(width))
+	put(on, int32(perRow))
+	putSpan(on, totals, writes)
+	on.launch(&plainKernels[55], n, 1)
 }
 
-// EmbedGrad sets the rows of the table's gradient that tokens use. An item is 32 columns of one token. That of an id's first
+// EmbedGrad sets the rows of the table's gradient that tokens use. An item is 32 runs of one token. That of an id's first
 // token adds up all of that id's, in order. A pass with no rows uses none.
-func (q *Stream) EmbedGrad(n int, out Span[float32], dy Span[float32], ids Span[float32], tokens int, count int, width int, pass Span[Pass]) {
-	put(q, int32(n))
-	put(q, out.address)
-	put(q, dy.address)
-	put(q, ids.address)
-	put(q, int32(tokens))
-	put(q, int32(count))
-	put(q, int32(width))
-	put(q, pass.address)
-	q.launch(43, n*32)
+func (on *Stream) EmbedGrad(n int, out Tensor, dy Tensor, ids Tensor, tokens int, count int, width int, pass Span[Pass]) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putValues(on, dy, reads)
+	putValues(on, ids, reads)
+	put(on, int32(tokens))
+	put(on, int32(count))
+	put(on, int32(width))
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[56], n, 1)
 }
 
-// CausalSoftmax turns scores into weights. Each matrix has a row for each of the last queries of so many keys, none of which sees a later key.
-func (q *Stream) CausalSoftmax(n int, x Span[float32], queries int, keys int, scale float32) {
-	put(q, int32(n))
-	put(q, x.address)
-	put(q, int32(queries))
-	put(q, int32(keys))
-	put(q, scale)
-	q.launch(44, n*32)
+// PositionIDs numbers the tokens of each sequence from first on, after those of its cache. Padding gets 0.
+func (on *Stream) PositionIDs(n int, out Tensor, tokens Span[Token], first int) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putSpan(on, tokens, reads)
+	put(on, int32(first))
+	on.launch(&plainKernels[57], n, 1)
 }
 
-var kernelNames = [...]string{
-	"map",
-	"fill",
-	"finish",
-	"narrow",
-	"gather",
-	"scatter",
-	"dropout",
-	"childMeans",
-	"childMeansGrad",
-	"unfold",
-	"fold",
-	"pool",
-	"poolGrad",
-	"upstream",
-	"exponentials",
-	"crossEntropy",
-	"crossEntropyGrad",
-	"countTargets",
-	"rowLosses",
-	"squaredErrorGrad",
-	"binaryCrossEntropy",
-	"binaryCrossEntropyGrad",
-	"softmax",
-	"softmaxGrad",
-	"columnParts",
-	"columnTotals",
-	"rowMoments",
-	"layerNorm",
-	"layerNormGrad",
-	"uncentre",
-	"batchMoments",
-	"batchNorm",
-	"batchNormSums",
-	"widen",
-	"batchNormGrad",
-	"adam",
-	"descend",
-	"blend",
-	"stage",
-	"squareParts",
-	"cellStep",
-	"cellStepGrad",
-	"embed",
-	"embedGrad",
-	"causalSoftmax",
+// SequencePool is ops.SequencePool. Without starts, all sequences have one length.
+func (on *Stream) SequencePool(n int, out Tensor, x Tensor, starts Span[int32], length int, width int, pooling int, pass Span[Pass]) {
+	put(on, int32(n))
+	putTensor(on, out, dtype.Float32, writes)
+	putValues(on, x, reads)
+	putSpan(on, starts, reads)
+	put(on, int32(length))
+	put(on, int32(width))
+	put(on, int32(pooling))
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[58], n, 1)
+}
+
+// SequencePoolGrad is the gradient of SequencePool, which has so many rows.
+func (on *Stream) SequencePoolGrad(n int, dx Tensor, dy Tensor, tokens Span[Token], length int, rows int, width int, pooling int, pass Span[Pass]) {
+	put(on, int32(n))
+	putTensor(on, dx, dtype.Float32, writes)
+	putTensor(on, dy, dtype.Float32, reads)
+	putSpan(on, tokens, reads)
+	put(on, int32(length))
+	put(on, int32(rows))
+	put(on, int32(width))
+	put(on, int32(pooling))
+	putSpan(on, pass, reads)
+	on.launch(&plainKernels[59], n, 1)
+}
+
+var plainKernels = [...]kernel{
+	{name: "attentionRanges", threads: 256, items: 256},
+	{name: "angles", threads: 256, items: 256},
+	{name: "turn", threads: 256, items: 256},
+	{name: "plainAttend", threads: 256, items: 8},
+	{name: "plainQueryGrad", threads: 256, items: 8},
+	{name: "plainKeyGrad", threads: 256, items: 8},
+	{name: "extendCaches", threads: 256, items: 256},
+	{name: "map", threads: 256, items: 2048},
+	{name: "fill", threads: 256, items: 2048},
+	{name: "zeroNonFinite", threads: 256, items: 256},
+	{name: "finish", threads: 256, items: 2048},
+	{name: "convert", threads: 256, items: 2048},
+	{name: "gather", threads: 256, items: 256},
+	{name: "scatter", threads: 256, items: 256},
+	{name: "dropout", threads: 256, items: 2048},
+	{name: "noise", threads: 256, items: 256},
+	{name: "spreadRows", threads: 256, items: 256},
+	{name: "collectRows", threads: 256, items: 256},
+	{name: "childMeans", threads: 256, items: 256},
+	{name: "childMeansGrad", threads: 256, items: 256},
+	{name: "unfold", threads: 256, items: 256},
+	{name: "fold", threads: 256, items: 256},
+	{name: "pool", threads: 256, items: 256},
+	{name: "poolGrad", threads: 256, items: 256},
+	{name: "upstream", threads: 256, items: 256},
+	{name: "exponentials", threads: 256, items: 8},
+	{name: "crossEntropy", threads: 256, items: 8},
+	{name: "crossEntropyGrad", threads: 256, items: 256},
+	{name: "scoreLogits", threads: 1024, items: 1},
+	{name: "countTargets", threads: 1024, items: 1},
+	{name: "headLoss", threads: 256, items: 8},
+	{name: "rowLosses", threads: 256, items: 8},
+	{name: "squaredErrorGrad", threads: 256, items: 256},
+	{name: "binaryCrossEntropy", threads: 256, items: 256},
+	{name: "binaryCrossEntropyGrad", threads: 256, items: 256},
+	{name: "softmax", threads: 256, items: 8},
+	{name: "softmaxGrad", threads: 256, items: 8},
+	{name: "columnParts", threads: 256, items: 256},
+	{name: "columnTotals", threads: 256, items: 8},
+	{name: "layerNorm", threads: 256, items: 8},
+	{name: "layerNormGrad", threads: 256, items: 8},
+	{name: "uncentre", threads: 256, items: 256},
+	{name: "batchMoments", threads: 256, items: 256},
+	{name: "batchNorm", threads: 256, items: 2048},
+	{name: "batchNormSums", threads: 256, items: 256},
+	{name: "widen", threads: 256, items: 256},
+	{name: "batchNormSlopes", threads: 256, items: 256},
+	{name: "batchNormGrad", threads: 256, items: 2048},
+	{name: "adam", threads: 256, items: 256},
+	{name: "descend", threads: 256, items: 256},
+	{name: "blend", threads: 256, items: 256},
+	{name: "stage", threads: 256, items: 256},
+	{name: "squareParts", threads: 256, items: 8},
+	{name: "cellStep", threads: 256, items: 256},
+	{name: "cellStepGrad", threads: 256, items: 256},
+	{name: "embed", threads: 256, items: 256},
+	{name: "embedGrad", threads: 256, items: 8},
+	{name: "positionIDs", threads: 256, items: 256},
+	{name: "sequencePool", threads: 256, items: 256},
+	{name: "sequencePoolGrad", threads: 256, items: 256},
 }

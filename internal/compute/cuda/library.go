@@ -1,11 +1,12 @@
-// Package cuda runs Gyre's kernels on an NVIDIA GPU. It loads the driver, cuBLAS and NCCL when they are first
-// needed, so a program builds and runs without them.
+// Package cuda runs Gyre's kernels on an NVIDIA GPU. It loads the driver, cuBLASLt, cuDNN and NCCL when they are
+// first needed, so a program builds and runs without them.
 package cuda
 
 //go:generate go run ./gen
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 	"unsafe"
@@ -19,7 +20,9 @@ type library struct {
 	files                []string // in order of preference
 	// suits says why a file cannot be used with a driver for some version of CUDA. The driver itself has none, and is
 	// left to the system's loader.
-	suits     func(path string, driverCUDA int) error
+	suits func(path string, driverCUDA int) error
+	// parts are files beside it that it loads for itself. It would end the process if the system's loader found none.
+	parts     []string
 	functions []*function
 	explain   func(f *function, code int32) error
 
@@ -64,6 +67,9 @@ func (l *library) loadFromSystem() error {
 // bind makes a file the library. Its dependencies may be in other folders.
 func (l *library) bind(path string, folders []string) error {
 	handle, err := openWithDependencies(path, folders, nil)
+	for i := 0; i < len(l.parts) && err == nil; i++ {
+		_, err = openWithDependencies(filepath.Join(filepath.Dir(path), l.parts[i]), folders, nil)
+	}
 	if err != nil {
 		return err
 	}

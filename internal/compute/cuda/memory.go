@@ -15,7 +15,7 @@ type Span[T any] struct {
 	Len     int
 }
 
-// Floats is the commonest Span.
+// Floats is the commonest Span. Kernels take it as a [Tensor].
 type Floats = Span[float32]
 
 func sizeOf[T any](n int) int { return n * int(unsafe.Sizeof(*new(T))) }
@@ -28,6 +28,9 @@ func (s Span[T]) Slice(lo, hi int) Span[T] {
 	return Span[T]{s.address + uint64(sizeOf[T](lo)), hi - lo}
 }
 
+// Address is for a kernel that finds the span through a [Pass].
+func (s Span[T]) Address() uint64 { return s.address }
+
 // From returns the values from lo on.
 func (s Span[T]) From(lo int) Span[T] { return s.Slice(lo, s.Len) }
 
@@ -36,8 +39,11 @@ func As[To, From any](s Span[From]) Span[To] {
 	return Span[To]{s.address, sizeOf[From](s.Len) / sizeOf[To](1)}
 }
 
-// Unplaced returns a span that has only a length, for a stream that is measuring.
-func Unplaced[T any](n int) Span[T] { return Span[T]{Len: n} }
+// Unplaced returns a span with a made-up address, for a stream that is measuring.
+func Unplaced[T any](q *Stream, n int) Span[T] {
+	q.unplaced++
+	return Span[T]{(q.unplaced%(1<<20) + 1) << 40, n}
+}
 
 // Allocate returns n values that may be anything. If they do not fit, the error says what they were for.
 func Allocate[T any](n int, what string) (Span[T], error) {
@@ -111,8 +117,9 @@ func Borrow[T any](q *Stream, n int) Span[T] {
 	const alignment = 256
 	from := q.borrowed
 	q.borrowed += (sizeOf[T](n) + alignment - 1) / alignment * alignment
-	if q.peak = max(q.peak, q.borrowed); q.measuring {
-		return Unplaced[T](n)
+	if q.measured != nil {
+		q.measured.Workspace = max(q.measured.Workspace, q.borrowed)
+		return Unplaced[T](q, n)
 	}
 	return As[T](q.Workspace.Slice(from, from+sizeOf[T](n)))
 }

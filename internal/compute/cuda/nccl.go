@@ -12,11 +12,12 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
 )
 
-// ErrGroupBroken is wrapped by the error of a sum that NCCL could not finish.
+// ErrGroupBroken is wrapped by the error of a collective that NCCL could not finish.
 var ErrGroupBroken = errors.New("NCCL's group is broken")
 
 var (
@@ -33,6 +34,9 @@ var (
 	ncclCommGetAsyncError = nccl.function("ncclCommGetAsyncError")
 	ncclCommAbort         = nccl.function("ncclCommAbort")
 	ncclAllReduce         = nccl.function("ncclAllReduce")
+	ncclAllGather         = nccl.function("ncclAllGather")
+	ncclReduceScatter     = nccl.function("ncclReduceScatter")
+	ncclBroadcast         = nccl.function("ncclBroadcast")
 )
 
 // These are from nccl.h.
@@ -117,7 +121,7 @@ func (d *Device) NewGroupID() (id GroupID, err error) {
 	return id, err
 }
 
-// A Group is an NCCL communicator. It all-reduces over ranks that each have a card of their own. It never waits within
+// A Group is an NCCL communicator. Each of its ranks has a card of its own. It never waits within
 // NCCL, so that it can give up when its context ends or a wait has lasted for its Timeout. It is for one goroutine at a
 // time.
 type Group struct {
@@ -151,7 +155,7 @@ func (d *Device) Join(ctx context.Context, id GroupID, rank, size int, timeout t
 		handle[0] = 0
 		err = initRank(&handle[0], size, &id, rank, &config)
 		g.handle = handle[0]
-		return g.settle(err, nil)
+		return Groups{g}.settle(err, nil)
 	})
 }
 
@@ -175,56 +179,117 @@ func initRank(handle *uintptr, size int, id *GroupID, rank int, config *ncclConf
 	return ncclCommInitRank.call(args...)
 }
 
-// settle waits until NCCL has no call under way and q, unless it is nil, has no work. Any error ends the group.
-func (g *Group) settle(err error, q *Stream) error {
+// Groups are those of one process that wait together. A failure of one ends them all.
+type Groups []*Group
+
+// state reports whether NCCL has no call under way.
+func (g *Group) state(waited time.Duration) (idle bool, err error) {
+	if g.err != nil {
+		return false, g.err
+	}
+	state := new(int32)
+	switch err = cmp.Or(ncclCommGetAsyncError.call(g.handle, uintptr(unsafe.Pointer(state))), g.ctx.Err()); {
+	case err != nil:
+	case *state != 0 && *state != ncclInProgress:
+		err = nccl.explain(ncclCommGetAsyncError, *state)
+	case waited > g.Timeout:
+		err = fmt.Errorf("%w: it has waited %v for the other ranks", ErrGroupBroken, g.Timeout)
+	}
+	return *state == 0, err
+}
+
+// settle waits until NCCL has no call under way and q, unless it is nil, has no work. Any error ends the groups.
+func (all Groups) settle(err error, q *Stream) error {
 	const spinning, nap = 2 * time.Millisecond, 50 * time.Microsecond
-	for began, state := time.Now(), new(int32); err == nil; {
+	for began, waited := time.Now(), time.Duration(0); err == nil; waited = time.Since(began) {
 		done := q == nil || q.Done() // first, since work that has failed is done too
-		err = cmp.Or(ncclCommGetAsyncError.call(g.handle, uintptr(unsafe.Pointer(state))), g.ctx.Err())
-		switch waited := time.Since(began); {
-		case err != nil:
-		case *state != 0 && *state != ncclInProgress:
-			err = nccl.explain(ncclCommGetAsyncError, *state)
-		case *state == 0 && done:
+		for _, g := range all {
+			idle, failure := g.state(waited)
+			done, err = done && idle, cmp.Or(err, failure)
+		}
+		if done && err == nil {
 			return nil
-		case waited > g.Timeout:
-			err = fmt.Errorf("%w: it has waited %v for the other ranks", ErrGroupBroken, g.Timeout)
-		case waited > spinning:
+		} else if waited > spinning {
 			time.Sleep(nap)
 		}
 	}
-	g.Abort()
-	g.err = g.device.blame(err)
-	return g.err
+	all.Abort()
+	err = all[0].device.blame(err)
+	for _, g := range all {
+		g.err = err
+	}
+	return err
 }
 
-// Sum has a stream replace values by their sums over all ranks.
-func Sum[T float32 | float64](g *Group, q *Stream, values Span[T]) error {
-	if err := cmp.Or(g.err, q.err); err != nil || values.Len == 0 {
+// collective launches one, given the arguments that come before the communicator and the stream.
+func (all Groups) collective(g *Group, q *Stream, f *function, args ...uintptr) error {
+	if err := cmp.Or(g.err, q.err); err != nil {
 		return err
 	}
+	return all.settle(f.call(append(args, g.handle, q.handle)...), nil)
+}
+
+// Sum has a stream set out to the sums of in over the ranks of g, which is one of all. The two may be one span.
+func Sum[T float32 | float64](all Groups, g *Group, q *Stream, out, in Span[T]) error {
 	kind := uintptr(ncclFloat32)
 	if sizeOf[T](1) == 8 {
 		kind = ncclFloat64
 	}
-	return g.settle(ncclAllReduce.call(uintptr(values.address), uintptr(values.address), uintptr(values.Len), kind,
-		ncclSum, g.handle, q.handle), nil)
+	if in.Len == 0 {
+		return cmp.Or(g.err, q.err)
+	}
+	return all.collective(
+		g,
+		q,
+		ncclAllReduce,
+		uintptr(in.address),
+		uintptr(out.address),
+		uintptr(in.Len),
+		kind,
+		ncclSum,
+	)
 }
 
-// Wait is [Stream.Wait] for a stream that may be waiting for other ranks.
-func (g *Group) Wait(q *Stream) error {
-	if g.err == nil {
-		g.err = g.settle(q.err, q)
+// AllGather is like [Sum], but gives every rank's values in order of rank. in may be this rank's part of out.
+func (all Groups) AllGather(g *Group, q *Stream, out, in Floats) error {
+	return all.collective(g, q, ncclAllGather, uintptr(in.address), uintptr(out.address), uintptr(in.Len), ncclFloat32)
+}
+
+// ReduceScatter is like [Sum], but gives each rank its own part of the sums. out may be that part of in.
+func (all Groups) ReduceScatter(g *Group, q *Stream, out, in Floats) error {
+	return all.collective(g, q, ncclReduceScatter, uintptr(in.address), uintptr(out.address), uintptr(out.Len),
+		ncclFloat32, ncclSum)
+}
+
+// Broadcast is like [Sum], but gives every rank the values of one.
+func (all Groups) Broadcast(g *Group, q *Stream, values Floats, root int) error {
+	return all.collective(g, q, ncclBroadcast, uintptr(values.address), uintptr(values.address), uintptr(values.Len),
+		ncclFloat32, uintptr(root))
+}
+
+// Wait is [Stream.Wait] for a stream that may be waiting for other ranks. There need be no group.
+func (all Groups) Wait(q *Stream) (err error) {
+	if len(all) > 0 {
+		err = all.settle(q.err, q)
 	}
-	return cmp.Or(q.Wait(), g.err)
+	return cmp.Or(q.Wait(), err)
+}
+
+// Abort ends the groups side by side, since the abort of one waits for the kernels of the others.
+func (all Groups) Abort() {
+	var aborts sync.WaitGroup
+	for _, g := range all {
+		aborts.Go(g.abort)
+	}
+	aborts.Wait()
 }
 
 // longestAbort is how long NCCL may take to abort. It can hang, as when it waits for a rank that has died.
 const longestAbort = 30 * time.Second
 
-// Abort ends the group, and any sum that is under way. If NCCL takes longer than longestAbort or the Timeout, the
-// device is given up: see [Device.Err].
-func (g *Group) Abort() {
+// abort ends the group, and any collective that is under way. If NCCL takes longer than longestAbort or the Timeout,
+// the device is given up: see [Device.Err].
+func (g *Group) abort() {
 	handle := g.handle
 	if g.handle, g.err = 0, cmp.Or(g.err, ErrGroupBroken); handle == 0 {
 		return

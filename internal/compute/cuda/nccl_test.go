@@ -37,7 +37,7 @@ func TestGPUGroupNeverBlocks(t *testing.T) {
 		return
 	}
 	device, group := join(t, 1)
-	if group.Abort(); device.Err() != nil {
+	if (cuda.Groups{group}).Abort(); device.Err() != nil {
 		t.Error(device.Err())
 	}
 }
@@ -51,10 +51,11 @@ func TestGPUIsGivenUpIfAnAbortHangs(t *testing.T) {
 	var errs []error
 	err := device.Do(func() error {
 		q := device.NewStream()
+		all := cuda.Groups{group}
 		values, err := cuda.Allocate[float32](4, "a test")
-		must(t, errors.Join(err, cuda.Sum(group, q, values)))
+		must(t, errors.Join(err, cuda.Sum(all, group, q, values, values)))
 		group.Timeout = time.Millisecond
-		errs = append(errs, group.Wait(q), q.Wait(), cuda.Sum(group, q, values))
+		errs = append(errs, all.Wait(q), q.Wait(), cuda.Sum(all, group, q, values, values))
 		return nil
 	})
 	for i, err := range append(errs, err, device.Do(func() error { panic("the device is still used") })) {

@@ -34,15 +34,16 @@ func buildLibraries(t *testing.T, doubles string) map[string]string {
 		}
 	}
 	for _, major := range []string{"11", "12", "13"} {
-		build("lt"+major, "libcublasLt.so."+major, "")
-		build("blas"+major, "libcublas.so."+major, "", files["lt"+major], doubles+"/libcublas.so.12")
+		build("link"+major, "libnvJitLink.so."+major, "")
+		build("blas"+major, "libcublasLt.so."+major, "", files["link"+major], doubles+"/libcublasLt.so.12")
 	}
 	for short, version := range map[string]string{
 		"nccl12": "2.22.3+cuda12.2", "nccl13": "2.28.3+cuda13.0", "oldNCCL": "2.17.1+cuda12.0",
 	} {
 		build(short, "libnccl.so.2", "NCCL version "+version, doubles+"/libnccl.so.2")
 	}
-	files["junk"] = filepath.Join(dir, "libcublas.so.12")
+	build("cudnn", "libcudnn.so.9", "", doubles+"/libcudnn.so.9")
+	files["junk"] = filepath.Join(dir, "libcublasLt.so.12")
 	must(t, os.WriteFile(files["junk"], []byte("not a library"), 0o666))
 	return files
 }
@@ -54,6 +55,8 @@ func TestGPULibrariesAreFound(t *testing.T) {
 		fmt.Println("cuBLAS:", file, err)
 		version, err := cuda.NCCL()
 		fmt.Println("NCCL:", version, err)
+		file, err = cuda.CuDNN()
+		fmt.Println("cuDNN:", file, err)
 		return
 	}
 	machine := testenv.Machine(t, t.TempDir(), testenv.Cards(1)...)
@@ -62,43 +65,43 @@ func TestGPULibrariesAreFound(t *testing.T) {
 
 	const wheels, debian = "env/lib/python3.12/site-packages/nvidia/", "env/lib/python3.11/dist-packages/nvidia/"
 	const user, foundNCCL = ".local/lib/python3.13/site-packages/nvidia/", `.*\nNCCL: 22203 <nil>`
-	cuda13 := map[string]string{wheels + "cu13/lib": "blas13 lt13", wheels + "nccl/lib": "nccl13"}
+	cuda13 := map[string]string{wheels + "cu13/lib": "blas13 link13", wheels + "nccl/lib": "nccl13"}
 	for name, c := range map[string]struct {
 		folders   map[string]string
 		env, want string // ~ is the folder that has the others
 	}{
 		"wheels of CUDA 12": {
-			map[string]string{wheels + "cublas/lib": "blas12 lt12", wheels + "nccl/lib": "nccl12"},
-			"VIRTUAL_ENV=~/env", "cublas/lib/libcublas.so.12 <nil>" + foundNCCL,
+			map[string]string{wheels + "cublas/lib": "blas12 link12", wheels + "nccl/lib": "nccl12"},
+			"VIRTUAL_ENV=~/env", "cublas/lib/libcublasLt.so.12 <nil>" + foundNCCL,
 		},
 		"wheels of CUDA 13": {
-			cuda13, "VIRTUAL_ENV=~/env GYRE_DOUBLE_DRIVER=13000", "cu13/lib/libcublas.so.13 <nil>" + foundNCCL,
+			cuda13, "VIRTUAL_ENV=~/env GYRE_DOUBLE_DRIVER=13000", "cu13/lib/libcublasLt.so.13 <nil>" + foundNCCL,
 		},
 		"a dependency in another wheel": {
-			map[string]string{debian + "cublas/lib": "blas12", debian + "other/lib": "lt12"},
-			"PATH=~/env/bin", "cublas/lib/libcublas.so.12 <nil>",
+			map[string]string{debian + "cublas/lib": "blas12", debian + "other/lib": "link12"},
+			"PATH=~/env/bin", "cublas/lib/libcublasLt.so.12 <nil>",
 		},
 		"conda": {
-			map[string]string{"env/conda-meta": "", "env/targets/x86_64-linux/lib": "blas12 lt12", "env/lib": "nccl12"},
-			"CONDA_PREFIX=~/env", "linux/lib/libcublas.so.12 <nil>" + foundNCCL,
+			map[string]string{"env/conda-meta": "", "env/targets/x86_64-linux/lib": "blas12 link12", "env/lib": "nccl12"},
+			"CONDA_PREFIX=~/env", "linux/lib/libcublasLt.so.12 <nil>" + foundNCCL,
 		},
 		"the toolkit": {
-			map[string]string{"cuda/lib64": "blas12 lt12"}, "CUDA_HOME=~/cuda", "lib64/libcublas.so.12 <nil>",
+			map[string]string{"cuda/lib64": "blas12 link12"}, "CUDA_HOME=~/cuda", "lib64/libcublasLt.so.12 <nil>",
 		},
 		"the system's loader": {
-			map[string]string{"system": "blas12 lt12 nccl13"}, "LD_LIBRARY_PATH=driver:system",
-			`system/libcublas.so.12 <nil>\nNCCL: .*system/libnccl.so.2" \(it is for CUDA 13`,
+			map[string]string{"system": "blas12 link12 nccl13"}, "LD_LIBRARY_PATH=driver:system",
+			`system/libcublasLt.so.12 <nil>\nNCCL: .*system/libnccl.so.2" \(it is for CUDA 13`,
 		},
 		"LD_LIBRARY_PATH comes first": {
-			map[string]string{"driver": "blas12 lt12", wheels + "cu13/lib": "blas13 lt13"},
-			"VIRTUAL_ENV=~/env GYRE_DOUBLE_DRIVER=13000", "driver/libcublas.so.12 <nil>",
+			map[string]string{"driver": "blas12 link12", wheels + "cu13/lib": "blas13 link13"},
+			"VIRTUAL_ENV=~/env GYRE_DOUBLE_DRIVER=13000", "driver/libcublasLt.so.12 <nil>",
 		},
 		"past what cannot be used": {
 			map[string]string{
-				"driver": "junk oldNCCL", wheels + "cu13/lib": "blas13 lt13", wheels + "nccl/lib": "nccl13",
-				user + "cublas/lib": "blas12 lt12", user + "nccl/lib": "nccl12",
+				"driver": "junk oldNCCL", wheels + "cu13/lib": "blas13 link13", wheels + "nccl/lib": "nccl13",
+				user + "cublas/lib": "blas12 link12", user + "nccl/lib": "nccl12",
 			},
-			"VIRTUAL_ENV=~/env", `\.local/.*libcublas.so.12 <nil>` + foundNCCL,
+			"VIRTUAL_ENV=~/env", `\.local/.*libcublasLt.so.12 <nil>` + foundNCCL,
 		},
 		"too new": {
 			cuda13, "VIRTUAL_ENV=~/env",
@@ -106,13 +109,16 @@ func TestGPULibrariesAreFound(t *testing.T) {
 				`NCCL: .*\(it is for CUDA 13, .*pip install`,
 		},
 		"too old": {
-			map[string]string{"driver": "blas11 lt11 oldNCCL"}, "",
+			map[string]string{"driver": "blas11 link11 oldNCCL"}, "",
 			`\(it is for CUDA 11\).*\nNCCL: .*\(it is version 2.17.1\), and Gyre needs 2.18`,
 		},
-		"no cuBLASLt": {map[string]string{"driver": "blas12"}, "", `cannot be used: .*libcublasLt.so.12: cannot open`},
+		"a missing dependency": {map[string]string{"driver": "blas12"}, "", `cannot be used: .*libnvJitLink.so.12: cannot open`},
+		"cuDNN":                {nil, "LD_LIBRARY_PATH=" + doubles, `cuDNN: /.*libcudnn.so.9 <nil>`},
+		"cuDNN for CUDA 13":    {nil, "GYRE_DOUBLE_CUDNN_CUDA=13000 LD_LIBRARY_PATH=" + doubles, `cuDNN cannot be used: .*for CUDA 13`},
+		"a part of cuDNN":      {map[string]string{"driver": "cudnn"}, "", `cuDNN cannot be used: .*libcudnn_graph.so.9: cannot open`},
 		"none": {
-			map[string]string{wheels + "cublas/lib": "blas12 lt12"}, "VIRTUAL_ENV=env",
-			`cuBLAS is missing: .*pip install .*\nNCCL: 0 NCCL is missing: .*pip install `,
+			map[string]string{wheels + "cublas/lib": "blas12 link12"}, "VIRTUAL_ENV=env",
+			`cuBLAS is missing: .*pip install .*\nNCCL: 0 NCCL is missing: .*pip install .*\ncuDNN:  cuDNN is missing`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -2,15 +2,13 @@ package cuda
 
 import (
 	"cmp"
-	"math"
 	"unsafe"
-
-	"github.com/gyre/gyre/internal/base/fault"
 )
 
-// A Stream is a queue of work. After its first error it takes no more, and Wait reports that.
+// A Stream is a queue of work. After its first error it takes no more, and Wait reports that. The zero Stream has no
+// device, and can only [Stream.Measure].
 type Stream struct {
-	// Workspace is what [Borrow] takes from, and Precision that of [Stream.Multiply].
+	// Workspace is what [Borrow] takes from, and Precision that of products, convolutions and attention.
 	Workspace Span[byte]
 	Precision Precision
 
@@ -18,15 +16,14 @@ type Stream struct {
 	handle uintptr
 	err    error
 	blas   blasHandle
+	dnn    dnnHandle
 	event  Event // for After
 
-	measuring      bool
-	borrowed, peak int
-
-	// The next launch has the arguments in values[:filled], and the address of each in pointers.
-	values   [64]uint64
-	filled   int
-	pointers []uintptr
+	borrowed int
+	// only, unless it is empty, names the one fused kernel or library that may take the place of plain kernels.
+	only string
+	arguments
+	measuring
 }
 
 // NewStream returns a stream that is to be closed, even if it has failed.
@@ -39,6 +36,7 @@ func (d *Device) NewStream() *Stream {
 // Close releases a stream that has no work, and its workspace.
 func (q *Stream) Close() {
 	q.blas.close()
+	q.dnn.close()
 	q.event.Close()
 	if q.Workspace.Free(); q.handle != 0 {
 		_ = cuStreamDestroy.call(q.handle)
@@ -46,8 +44,11 @@ func (q *Stream) Close() {
 }
 
 func (q *Stream) working() bool {
+	if q.measured != nil {
+		return false
+	}
 	q.err = cmp.Or(q.device.Err(), q.err)
-	return q.err == nil && !q.measuring
+	return q.err == nil
 }
 
 // Err returns the first error so far.
@@ -64,39 +65,6 @@ func (q *Stream) Wait() error {
 
 // Done reports whether Wait would return at once.
 func (q *Stream) Done() bool { return int32(cuStreamQuery.raw(q.handle)) != notReady }
-
-// Measure returns the workspace that some work needs, without doing it.
-func (q *Stream) Measure(work func()) (bytes int, err error) {
-	before := q.err
-	q.measuring, q.peak = true, 0
-	work()
-	err, q.err, q.measuring = q.err, before, false
-	return q.peak, err
-}
-
-// put adds an argument to the next launch. The stream is on the heap, so its address holds.
-func put[T any](q *Stream, value T) {
-	room := q.values[q.filled : q.filled+(sizeOf[T](1)+7)/8]
-	*(*T)(unsafe.Pointer(&room[0])) = value
-	q.filled, q.pointers = q.filled+len(room), append(q.pointers, uintptr(unsafe.Pointer(&room[0])))
-}
-
-// MaxValues is the most in a tensor, since kernels count in 32 bits.
-const MaxValues = math.MaxInt32
-
-func (q *Stream) launch(kernel, threads int) {
-	const block = 256
-	if items := int32(q.values[0]); items < 0 || items > 0 && threads/int(items) > 32 {
-		q.err = cmp.Or(q.err, fault.Inputf("the GPU's kernel %s would have over %d values; lower the batch (--batch)",
-			kernelNames[kernel], MaxValues))
-	}
-	if q.working() && threads > 0 {
-		q.device.launched[kernel].Store(true)
-		q.err = cuLaunchKernel.call(q.device.kernels[kernel], uintptr((threads+block-1)/block), 1, 1, block, 1, 1, 0,
-			q.handle, uintptr(unsafe.Pointer(&q.pointers[0])), 0)
-	}
-	q.filled, q.pointers = 0, q.pointers[:0]
-}
 
 // An Event marks a place in a stream. The zero Event is ready for use.
 type Event struct{ handle uintptr }

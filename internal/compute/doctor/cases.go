@@ -64,6 +64,23 @@ func Cases() []Case {
 			}, sgd, 0, 3,
 		},
 	}
+	// With these sizes the plain kernels take the place of the fused ones.
+	llama := model.Config{
+		Inputs: 90, Sequences: 1, Loss: model.CrossEntropy(),
+		Net: built(model.Spec{Arch: "llama:layers=1,width=12,heads=2,kv_heads=1,hidden=20"}, 401),
+	}
+	cases = append(cases, Case{"a Llama on packed examples, and its KV cache", llama, adam, 401, 401},
+		Case{"a BERT with a loss across rows", model.Config{
+			Inputs: 14, Sequences: 2, Loss: model.InBatchCosine(2),
+			Net: built(model.Spec{Arch: "bert:layers=1,width=16,heads=2,vocab=43,embed=mean", Dropout: 0.1}, 1),
+		}, sgd, 43, 0},
+		Case{"several heads", model.Config{Inputs: 5, Net: model.Linear(7), Loss: model.HeadsLoss([]model.Head{
+			{Loss: "cross_entropy", Outputs: 3}, {Loss: "poisson", Outputs: 1}, {Loss: "multi_label", Outputs: 1},
+			{Loss: "quantile", Outputs: 2, Quantiles: []float64{0.2, 0.7}},
+		}, false)}, sgd, 0, 2})
+	adam.Precision, llama.Inputs = "bf16", 21
+	llama.Net = built(model.Spec{Arch: "llama:layers=2,width=32,heads=2,kv_heads=1,hidden=48"}, 43)
+	cases = append(cases, Case{"a Llama in bf16", llama, adam, 43, 43})
 	for _, sgd.Precision = range []string{"tf32", "bf16", "fp16"} {
 		cases = append(cases, Case{"products in " + sgd.Precision, mlp, sgd, 0, 5})
 	}
@@ -82,8 +99,11 @@ func (c Case) batch(m *model.Model, rows int, seed uint64) model.Batch {
 		return values
 	}
 	b := model.Batch{X: draw(rows*c.config.Inputs, c.tokens), Y: draw(rows*m.Targets(), c.classes), Rows: rows}
-	if c.tokens > 0 {
+	if c.tokens > 0 && c.classes > 0 {
 		b.Y[1] = model.Ignore
+	}
+	for row := 0; row < rows && c.config.Sequences > 0; row++ { // each row is shorter than the one before
+		b.X[(row+1)*c.config.Inputs-1-row] = -1
 	}
 	return b
 }

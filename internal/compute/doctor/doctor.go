@@ -54,7 +54,14 @@ func (c Case) run(gpu bool) (results [3][]float32, err error) {
 		return all
 	}
 	before := weights()
-	trainer, err := model.NewTrainer(m, c.optimizer, nil)
+	var reducer model.Reducer
+	if m.GathersRows() {
+		reducer = alone{}
+	}
+	trainer, err := model.NewTrainer(m, c.optimizer, reducer)
+	if err == nil && reducer != nil { // a rank with no rows has a kernel of its own, and then finds that none had any
+		_, _ = trainer.Step(0, model.Batch{Total: 1}, false)
+	}
 	for step, rows := range []int{5, 5, 5, 1} {
 		var r model.StepResult
 		if err == nil {
@@ -72,8 +79,22 @@ func (c Case) run(gpu bool) (results [3][]float32, err error) {
 	for i, w := range before {
 		results[1][i] -= w
 	}
-	return results, cmp.Or(err, m.Predict(results[2], b.X, b.Rows))
+	if err = cmp.Or(err, m.Predict(results[2], b.X, b.Rows)); err != nil || c.tokens == 0 || c.classes == 0 {
+		return results, err
+	}
+	var text model.Sequence
+	_, err = m.Extend(&text, []int{3, 1, 4})
+	next, nextErr := m.Advance([]*model.Sequence{&text}, []int{1})
+	results[2] = append(results[2], next...)
+	return results, cmp.Or(err, nextErr)
 }
+
+// alone is the Reducer of a rank that has no peer.
+type alone struct{}
+
+func (alone) Start([]float32)     {}
+func (alone) Wait() error         { return nil }
+func (alone) Sum([]float64) error { return nil }
 
 // TimedRows is the batch of the step that TimeStep times.
 const TimedRows = 256

@@ -105,7 +105,7 @@ func TestKit(t *testing.T) {
 		report := m.run(0, slices.Concat(ample, []string{"--only", "doctor,kernels,race,sanitizer"})...)
 		match(t, report, `^doctor .* passed\nkernels .* passed\nrace .* incomplete: .*\nsanitizer .* passed$`,
 			`^HOST +0 +GPU-00000001 `, `^--- PASS: TestGPUAgreesOnEveryLayer`, `PyTorch \S+ finds no GPU`,
-			`tabular on a GPU`, `GPT on a GPU`, `racecheck .*\n(.*\n)*ran ./gyre doctor`)
+			`tabular on a GPU`, `small GPT on a GPU`, `racecheck .*\n(.*\n)*ran ./gyre doctor`)
 	})
 	t.Run("a failure stops no later part", func(t *testing.T) {
 		m := newMachine(t, kit)

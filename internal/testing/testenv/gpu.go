@@ -43,10 +43,14 @@ func Machine(t testing.TB, dir string, gpus ...string) []string {
 	}
 	libraries := doubles(t)
 	_ = os.MkdirAll(dir, 0o777)
+	writeCards(t, dir, gpus)
+	return []string{"LD_LIBRARY_PATH=" + libraries, MachineVar + "=" + dir}
+}
+
+func writeCards(t testing.TB, dir string, gpus []string) {
 	if err := os.WriteFile(filepath.Join(dir, "gpus"), []byte(strings.Join(gpus, "\n")), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	return []string{"LD_LIBRARY_PATH=" + libraries, MachineVar + "=" + dir}
 }
 
 // OnGPU reports whether this process has a GPU to test on. If not, it has run the test again in one that has two
@@ -69,13 +73,44 @@ func OnGPU(t *testing.T, variables ...string) bool {
 	return false
 }
 
+// HaveCards replaces the simulated GPUs of a test that is [OnGPU] and has not yet used them. With real ones it skips.
+func HaveCards(t *testing.T, gpus ...string) {
+	t.Helper()
+	if RealGPU() {
+		t.Skip("needs a simulated machine")
+	}
+	writeCards(t, os.Getenv(MachineVar), gpus)
+}
+
+// cudaTools returns where .ci/cuda installs.
+func cudaTools() string { return filepath.Join(os.TempDir(), "gyre-cuda-2") }
+
+// Triton returns a command that runs a script, by its path from the root, with PyTorch and Triton's interpreter. It can
+// import the fused kernels.
+func Triton(t testing.TB, script string) *exec.Cmd {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("runs Python")
+	} else if _, err := os.Stat(filepath.Join(cudaTools(), "installed")); err != nil {
+		Missing(t, "Triton: run .ci/cuda")
+	}
+	command := exec.CommandContext(t.Context(), Python(t), script)
+	command.Dir = Root(t)
+	command.Env = append(
+		os.Environ(),
+		"TRITON_INTERPRET=1",
+		"PYTHONPATH="+cudaTools()+"/python:internal/compute/cuda/fused",
+	)
+	return command
+}
+
 // doubles returns the folder of the libraries, which are built once for each version of their sources.
 func doubles(t testing.TB) string {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("builds the doubles of NVIDIA's libraries")
 	}
-	prefix := filepath.Join(os.TempDir(), "gyre-cuda-1")
+	prefix := cudaTools()
 	lock, err := os.Open(filepath.Join(prefix, "installed"))
 	if _, noCompiler := exec.LookPath("g++"); err != nil || noCompiler != nil ||
 		runtime.GOOS+runtime.GOARCH != "linuxamd64" {
@@ -85,15 +120,11 @@ func doubles(t testing.TB) string {
 	if err := filelock.Lock(lock); err != nil {
 		t.Fatal(err)
 	}
-	own, kernels := filepath.Join(Root(t), "internal/testing/testenv/testdata/doubles"),
-		filepath.Join(Root(t), "internal/compute/cuda/src")
-	hash := sha256.New()
-	for _, folder := range []string{own, kernels} {
-		paths, _ := filepath.Glob(folder + "/*")
-		for _, path := range paths {
-			text, _ := os.ReadFile(path)
-			hash.Write(text)
-		}
+	own, hash := filepath.Join(Root(t), "internal/testing/testenv/testdata/doubles"), sha256.New()
+	paths, _ := filepath.Glob(own + "/*")
+	for _, path := range paths {
+		text, _ := os.ReadFile(path)
+		hash.Write(text)
 	}
 	dir := filepath.Join(prefix, fmt.Sprintf("doubles-%x", hash.Sum(nil)[:8]))
 	if _, err := os.Stat(dir); err == nil {
@@ -103,16 +134,24 @@ func doubles(t testing.TB) string {
 	building := filepath.Join(prefix, "building")
 	_ = os.MkdirAll(building, 0o777)
 	var all sync.WaitGroup
-	for name, version := range map[string]string{"cuda": "1", "cublas": "12", "nccl": "2", "nvidia-ml": "1"} {
+	versions := map[string]string{"cuda": "1", "cublasLt": "12", "cudnn": "9", "nccl": "2", "nvidia-ml": "1"}
+	for name, version := range versions {
 		all.Go(func() {
-			level, file := map[bool]string{true: "-O3", false: "-O1"}[name == "cublas"], "lib"+name+".so."+version
-			if out, err := exec.Command("g++", "-std=c++20", level, "-shared", "-fPIC", "-ffp-contract=off",
-				"-fcf-protection=none", "-Wall", "-Wno-unknown-pragmas",
-				"-isystem", prefix+"/targets/x86_64-linux/include", "-I", kernels, "-o", filepath.Join(building, file),
-				filepath.Join(own, name+".cc")).CombinedOutput(); err != nil {
+			level, file := "-O3", "lib"+name+".so."+version
+			if name == "nccl" || name == "nvidia-ml" {
+				level = "-O1"
+			}
+			if out, err := exec.Command("g++", "-std=c++20", level, "-march=native", "-shared", "-fPIC", "-ffp-contract=off",
+				"-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fno-semantic-interposition", "-Wall",
+				"-isystem", prefix+"/targets/x86_64-linux/include", "-o", filepath.Join(building, file),
+				filepath.Join(own, name+".cc")).
+				CombinedOutput(); err != nil {
 				t.Errorf("%s: %v\n%s", name, err, out)
 			}
 		})
+	}
+	for _, part := range []string{"graph", "ops", "cnn", "heuristic", "engines_precompiled", "engines_runtime_compiled"} {
+		_ = os.Symlink("libcudnn.so.9", filepath.Join(building, "libcudnn_"+part+".so.9"))
 	}
 	if all.Wait(); t.Failed() || os.Rename(building, dir) != nil {
 		t.FailNow()

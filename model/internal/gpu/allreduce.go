@@ -5,6 +5,7 @@ import (
 
 	"github.com/gyre/gyre/internal/compute/cuda"
 	"github.com/gyre/gyre/model/internal/ir"
+	"github.com/gyre/gyre/model/internal/ops"
 )
 
 // allReduce is how an updater all-reduces over the ranks: with NCCL if its reducer offers a group, and otherwise with
@@ -43,29 +44,35 @@ func (u *updater) chooseTransport() error {
 	return growPinned(&u.hostGradients, u.gradients.Len+ir.TotalsSize)
 }
 
-// wait returns when the main stream is idle.
-func (u *updater) wait() error {
-	if u.group != nil {
-		return u.group.Wait(u.main)
+func (u *updater) groups() cuda.Groups {
+	if u.group == nil {
+		return u.nccl
 	}
-	return u.main.Wait()
+	return cuda.Groups{u.group}
 }
+
+// wait returns when the main stream is idle.
+func (u *updater) wait() error { return u.groups().Wait(u.main) }
 
 // sum is for a pass that needs the result at once.
 func (b *Backend) sum(values cuda.Span[float64]) error {
+	all, c := b.nccl, b.channelOf(ops.GradientGroup)
 	if b.active != nil && b.active.group != nil {
-		b.side.After(b.main)
-		defer b.main.After(b.side)
-		return cuda.Sum(b.active.group, b.side, values)
+		all, c = b.active.groups(), channel{b.active.group, b.side}
+	}
+	if c.group != nil {
+		c.stream.After(b.main)
+		defer b.main.After(c.stream)
+		return cuda.Sum(all, c.group, c.stream, values, values)
 	}
 	if len(b.sums) < values.Len {
-		if err := cmp.Or(b.main.Wait(), growPinned(&b.sums, values.Len)); err != nil {
+		if err := cmp.Or(b.settle(), growPinned(&b.sums, values.Len)); err != nil {
 			return err
 		}
 	}
 	host := b.sums[:values.Len]
 	cuda.Download(b.main, host, values)
-	err := b.main.Wait()
+	err := b.wait()
 	if err == nil {
 		err = b.frame.Sum(host)
 		cuda.Upload(b.main, values, host)
@@ -76,7 +83,7 @@ func (b *Backend) sum(values cuda.Span[float64]) error {
 // start sends a bucket on its way, once the main stream has finished it.
 func (u *updater) start(lo, hi int) error {
 	if u.side.After(u.main); u.group != nil {
-		return cuda.Sum(u.group, u.side, u.gradients.Slice(lo, hi))
+		return cuda.Sum(u.groups(), u.group, u.side, u.gradients.Slice(lo, hi), u.gradients.Slice(lo, hi))
 	}
 	if u.leaving == len(u.buckets) {
 		u.buckets = append(u.buckets, new(bucket))
@@ -95,8 +102,8 @@ func (u *updater) endPass(err error) error {
 			u.reducer.Start(u.hostGradients[b.lo:b.hi:b.hi])
 		}
 	}
-	if u.leaving = 0; err != nil && u.group != nil {
-		u.group.Abort()
+	if u.leaving = 0; err != nil {
+		u.groups().Abort()
 	}
 	return cmp.Or(err, u.wait())
 }
@@ -126,7 +133,7 @@ func (u *updater) Reduce(totals []float32, failure error) error {
 			}
 		}
 		if failure != nil && u.group != nil {
-			u.group.Abort()
+			u.groups().Abort()
 			_ = u.main.Wait()
 		}
 		return failure

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"unsafe"
+	"sort"
 
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/cluster/resource"
@@ -22,20 +22,27 @@ type Backend struct {
 	main, side *cuda.Stream
 	closed     bool
 	mirrors
+	channels
+	residents
+	caches []*kvCache // from the least recently used
 
 	weights cuda.Floats
+	// rounded, once a plan has asked for it, is the weights in bf16. It is behind them unless isRounded is set.
+	rounded   cuda.Tensor
+	isRounded bool
+
 	scratch []cuda.Floats // of each slot
 	// offloaded, unless it is nil, has the weights and the gradients.
 	offloaded *cpu.Memory
 	// hostStaging is for the instructions that run on the CPU.
 	hostStaging cuda.Pinned[float32]
 	sums        cuda.Pinned[float64]
-	// input has the pass, the features and the targets.
-	input      cuda.Floats
-	totals     cuda.Span[cuda.Totals]
-	hostInput  cuda.Pinned[float32]
-	hostResult cuda.Pinned[float32]
-	hostTotals cuda.Pinned[cuda.Totals]
+	// input is laid out as a programKey says. result is that of the last pass.
+	input, result cuda.Floats
+	totals        cuda.Span[cuda.Totals]
+	hostInput     cuda.Pinned[float32]
+	hostResult    cuda.Pinned[float32]
+	hostTotals    cuda.Pinned[cuda.Totals]
 
 	programs map[programKey]*program
 	updaters []*updater
@@ -49,10 +56,9 @@ func Open(weights []float32) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Backend{device: device, programs: map[programKey]*program{}}
+	b := &Backend{device: device, programs: map[programKey]*program{}, residents: newResidents()}
 	if err := device.Do(func() (err error) {
 		b.main, b.side = device.NewStream(), device.NewStream()
-		b.main.PrepareProducts()
 		if err = cmp.Or(b.main.Err(), b.side.Err(), growPinned(&b.hostTotals, 1)); err == nil {
 			b.totals, err = cuda.Allocate[cuda.Totals](1, forModel)
 		}
@@ -78,8 +84,12 @@ func (b *Backend) Close() {
 		if b.main == nil {
 			return nil
 		}
-		_, _ = b.main.Wait(), b.side.Wait()
+		_, _, _ = b.settle(), b.main.Wait(), b.side.Wait()
 		b.forgetPrograms()
+		b.disconnect()
+		b.dropCaches(0)
+		freeAll(b.base)
+		new(b.rounded.Bytes()).Free()
 		for _, l := range b.updaters {
 			l.close()
 		}
@@ -108,9 +118,6 @@ func growPinned[T any](p *cuda.Pinned[T], n int) (err error) {
 	return err
 }
 
-// aligned rounds a number of floats up to what cuBLAS likes best.
-func aligned(n int) int { return (n + 63) &^ 63 }
-
 // Run implements [ir.Backend].
 func (b *Backend) Run(p *ir.Plan, f *ops.Frame, x, y []float32) (result []float32, err error) {
 	b.frame = f
@@ -118,37 +125,42 @@ func (b *Backend) Run(p *ir.Plan, f *ops.Frame, x, y []float32) (result []float3
 		b.scratch = append(b.scratch, cuda.Floats{})
 	}
 	err = b.device.Do(func() error {
-		key := programKey{
-			p, len(x), len(y), f.Slot, b.active, f.Precision, f.Accumulate, f.Sum != nil, f.Reducer != nil,
-		}
-		program, err := b.prepare(key)
+		program, err := b.prepare(keyOf(p, f, len(x), len(y), b.active))
 		if err := cmp.Or(err, b.refreshDevice()); err != nil {
 			return err
 		}
 		// The last pass has ended, but the optimizer may still be at work.
-		host := b.hostInput[:key.inputs()]
-		*(*cuda.Pass)(unsafe.Pointer(&host[0])) = cuda.Pass{
-			Step: uint64(f.Step), Offset: int32(f.Offset), Rows: int32(f.Rows), Weight: float32(f.Weight),
-			LossScale: f.LossScale,
+		host := b.hostInput[:program.inputs()]
+		if err := b.placeCaches(program, program.fill(host, f, x, y)); err != nil {
+			return err
 		}
-		copy(host[featuresOffset:], x)
-		copy(host[featuresOffset+aligned(len(x)):], y)
 		cuda.Upload(b.side, b.input, host)
-		b.main.After(b.side)
+		if b.main.After(b.side); program.readsRounded && !b.isRounded {
+			b.round()
+		}
 
-		if err = b.execute(program); b.active != nil && (key.summing || key.reducing) {
+		err = b.execute(program)
+		b.result, result = program.result, b.hostResult[:p.Result.Size-f.Unread]
+		cuda.Download(b.main, result, b.result)
+		cuda.Download(b.main, b.hostTotals, b.totals)
+		if b.active != nil && (program.summing || program.reducing) {
 			err = b.active.endPass(err)
 		}
-		result = b.hostResult[:p.Result.Size]
-		return cmp.Or(err, b.main.Wait())
+		if err != nil {
+			b.nccl.Abort()
+		}
+		return cmp.Or(err, b.wait())
 	})
 	if err != nil {
 		return nil, err
 	}
 	t := &b.hostTotals[0]
-	if t.BadToken != 0 {
-		return nil, fault.Inputf("row %d of the batch has the id %v, which the embedding lacks",
-			f.Offset+int(t.BadToken>>32)-1, math.Float32frombits(uint32(t.BadToken)))
+	if row := int(t.BadToken>>32) - 1; row >= 0 {
+		if f.Starts != nil {
+			row = (sort.SearchInts(f.Starts, row+1) - 1) / f.PerRow
+		}
+		return nil, fault.Inputf("row %d of the batch has the id %v, which the embedding lacks", f.Offset+row,
+			math.Float32frombits(uint32(t.BadToken)))
 	}
 	if f.Correct += int64(t.Correct); t.Counted != 0 {
 		f.Targets, f.Denominator = int64(t.Targets), t.Weight
@@ -156,30 +168,37 @@ func (b *Backend) Run(p *ir.Plan, f *ops.Frame, x, y []float32) (result []float3
 	return result, nil
 }
 
-// growBuffers grows the buffers for a program. CUDA graphs hold addresses, so it drops them.
+// growBuffers grows the buffers for a program.
 func (b *Backend) growBuffers(p *program) (err error) {
-	scratch, result := p.plan.Scratch, p.plan.Result.Size
+	scratch, result, staging := p.plan.Scratch, p.plan.Result.Size-b.frame.Unread, 0
+	if p.staged {
+		staging = p.plan.Staging
+	}
 	fitsDevice := scratch <= b.scratch[p.slot].Len && p.workspace <= b.main.Workspace.Len && p.inputs() <= b.input.Len
-	fitsHost := p.plan.Staging <= len(b.hostStaging) && p.inputs() <= len(b.hostInput) && result <= len(b.hostResult)
+	fitsHost := staging <= len(b.hostStaging) && p.inputs() <= len(b.hostInput) && result <= len(b.hostResult)
 	if fitsDevice && fitsHost {
 		return nil
-	}
-	if err := b.main.Wait(); err != nil {
+	} else if err := b.beforeMoving(); err != nil {
 		return err
 	}
-	for _, other := range b.programs {
-		other.dropGraphs()
-	}
 	advice := "lower the batch (--batch), and raise --accumulate to keep the step's size"
-	if b.frame.LossScale == 0 { // the batch does not decide the rows of a pass that does not train
+	if !p.training { // the batch does not decide the rows of such a pass
 		advice = "to validate or predict, free some of the GPU's memory, or use a smaller model"
 	}
 	what := fmt.Sprintf("a pass over %d rows, which takes %s in all; %s", b.frame.Rows,
 		resource.Size(float64(4*(scratch+p.inputs())+p.workspace)), advice)
 	return cmp.Or(grow(&b.scratch[p.slot], scratch, what), grow(&b.main.Workspace, p.workspace, what),
 		grow(&b.input, p.inputs(), what),
-		growPinned(&b.hostInput, p.inputs()), growPinned(&b.hostResult, result),
-		growPinned(&b.hostStaging, p.plan.Staging))
+		growPinned(&b.hostInput, p.inputs()), growPinned(&b.hostResult, result), growPinned(&b.hostStaging, staging))
+}
+
+// beforeMoving must come before a buffer that passes use is replaced. CUDA graphs hold addresses, so it drops them.
+func (b *Backend) beforeMoving() error {
+	err := b.settle()
+	for _, p := range b.programs {
+		p.dropGraphs()
+	}
+	return err
 }
 
 func grow[T any](s *cuda.Span[T], n int, what string) (err error) {

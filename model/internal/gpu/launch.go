@@ -17,7 +17,7 @@ func Check(p *ir.Plan) error {
 				return fault.Inputf("%s has no GPU kernel; leave it out of the model, or train on the CPU",
 					ops.Describe(c.Op))
 			}
-			if c.Out[0].Size > cuda.MaxValues {
+			if _, launched := c.Op.(ops.Launcher); launched && c.Out[0].Size > cuda.MaxValues {
 				return fault.Inputf("a layer gives %d values, and on a GPU the limit is %d; lower the batch (--batch)",
 					c.Out[0].Size, cuda.MaxValues)
 			}
@@ -27,9 +27,7 @@ func Check(p *ir.Plan) error {
 }
 
 func launches(o ops.Op) bool {
-	switch o := o.(type) {
-	case ops.PartlyLaunched:
-		return o.Launches()
+	switch o.(type) {
 	case ops.Launcher, ops.ReduceBucket, ops.Begin, ops.End:
 		return true
 	}
@@ -41,72 +39,153 @@ type memory [ir.Spaces]cuda.Floats
 
 func (m *memory) at(p ir.Place) cuda.Floats { return m[p.Space].Slice(p.Offset, p.Offset+p.Words()) }
 
-func (m *memory) all(places []ir.Place) []cuda.Floats {
-	spans := make([]cuda.Floats, len(places))
-	for i, p := range places {
-		spans[i] = m.at(p)
-	}
-	return spans
+// A launcher turns one program's instructions into work for the main stream.
+type launcher struct {
+	*Backend
+	program *program
+	memory
+	on *ops.Device
+	// onHost takes what must happen between kernels.
+	onHost func(func() error)
 }
 
-// launch gives the main stream a program's kernels, and hands onHost what must happen between them. It returns where
-// the result will be.
-func (b *Backend) launch(p *program, scratch, input cuda.Floats, onHost func(func() error)) (cuda.Floats, error) {
-	d := &ops.Device{Stream: b.main, Pass: cuda.As[cuda.Pass](input), Totals: b.totals, Accumulate: p.accumulate}
-	d.Constant = func(values []float32) cuda.Floats {
-		constant, err := b.constant(p, values)
-		d.Err = cmp.Or(d.Err, err)
-		return constant
+// launch gives the main stream a program's kernels.
+func (b *Backend) launch(p *program, scratch, input cuda.Floats, onHost func(func() error)) error {
+	l := &launcher{Backend: b, program: p, onHost: onHost}
+	features, targets, tokens, starts := p.offsets()
+	p.cacheRow = 0
+	for _, c := range p.plan.Code {
+		if cached, ok := c.Op.(ops.CachedAttention); ok {
+			p.cacheRow += cached.CacheWidth()
+		}
 	}
-	d.Sum = func(values cuda.Span[float64]) {
-		if p.summing {
-			onHost(func() error { return b.sum(values) })
+	l.on = &ops.Device{
+		Stream:   b.main,
+		Pass:     cuda.As[cuda.Pass](input).Slice(0, 1),
+		Totals:   b.totals,
+		CacheRow: p.cacheRow,
+		Tokens: cuda.As[cuda.Token](
+			input.Slice(tokens, starts),
+		),
+		Starts:     cuda.As[int32](input.Slice(starts, p.inputs())),
+		Accumulate: p.accumulate,
+		Training:   p.training,
+		Longest:    longest(b.frame.Starts),
+		Constant:   func(values []float32) cuda.Tensor { return l.noting(b.constant(values)) },
+		Sum:        l.sumOverReplicas,
+	}
+	l.memory = memory{
+		ir.Scratch: scratch, ir.Weights: b.weights, ir.Features: input.From(features), ir.Targets: input.From(targets),
+		ir.Constants: l.on.Constant(p.plan.Constants).Words(),
+	}
+	if p.updater != nil {
+		l.memory[ir.Gradients] = p.updater.gradients
+	}
+	for side, space := range [...]ir.Space{Previous: ir.Features, Next: ir.Targets} {
+		if incoming := b.links[side].incoming; p.slot < len(incoming) {
+			l.memory[space] = incoming[p.slot]
 		}
 	}
 	b.main.Precision = p.precision
-	totals := cuda.As[float32](b.totals)
+	totals := cuda.TensorOf(cuda.As[float32](b.totals))
 	b.main.Fill(totals.Len, totals, 0)
-	m := &memory{
-		ir.Scratch:   scratch,
-		ir.Weights:   b.weights,
-		ir.Features:  input.From(featuresOffset),
-		ir.Targets:   input.From(featuresOffset + aligned(p.features)),
-		ir.Constants: d.Constant(p.plan.Constants),
-	}
-	if p.updater != nil {
-		m[ir.Gradients] = p.updater.gradients
-	}
 	for _, c := range p.plan.Code {
-		launcher, launches := c.Op.(ops.Launcher)
-		switch _, reduces := c.Op.(ops.ReduceBucket); {
-		case reduces:
-			if p.reducing {
-				onHost(func() error { return p.updater.start(c.Out[0].Offset, c.Out[0].Offset+c.Out[0].Size) })
-			}
-		case !launches || b.isOffloaded(c.Out[0]):
-			onHost(func() error { return b.runOnHost(m, c) })
-		default:
-			borrowed := d.Borrowed()
-			launcher.Launch(d, m.all(c.Out), m.all(c.In))
-			d.Return(borrowed)
-		}
+		l.instruction(c)
 	}
-	return m.at(p.plan.Result), d.Err
+	p.result = l.at(p.plan.Result)
+	return l.on.Err
 }
 
-// constant returns the program's copy on the GPU of values that never change.
-func (b *Backend) constant(p *program, values []float32) (cuda.Floats, error) {
-	if len(values) == 0 {
-		return cuda.Floats{}, nil
-	} else if constant, known := p.constants[&values[0]]; known {
-		return constant, nil
+func longest(starts []int) (most int) {
+	for i := 1; i < len(starts); i++ {
+		most = max(most, starts[i]-starts[i-1])
 	}
-	constant, err := cuda.Allocate[float32](len(values), forModel)
-	if err != nil {
-		return cuda.Unplaced[float32](len(values)), err
+	return most
+}
+
+// noting keeps the error of making a tensor.
+func (l *launcher) noting(t cuda.Tensor, err error) cuda.Tensor {
+	l.on.Err = cmp.Or(l.on.Err, err)
+	return t
+}
+
+func (l *launcher) sumOverReplicas(values cuda.Span[float64]) {
+	if l.program.summing {
+		l.onHost(func() error { return l.sum(values) })
 	}
-	p.constants[&values[0]] = constant
-	return constant, b.upload(constant, values)
+}
+
+func (l *launcher) tensors(places []ir.Place) []cuda.Tensor {
+	all := make([]cuda.Tensor, len(places))
+	for i, p := range places {
+		if p.Space == ir.Base {
+			all[i] = l.noting(l.frozen(l.program.plan.Base[p.Offset]))
+		} else {
+			all[i] = cuda.TensorIn(l.at(p), p.Type, p.Size)
+		}
+	}
+	return all
+}
+
+func (l *launcher) instruction(c ir.Instruction) {
+	switch o := c.Op.(type) {
+	case ops.ReduceBucket:
+		if l.program.reducing {
+			l.onHost(func() error { return l.program.updater.start(c.Out[0].Offset, c.Out[0].Offset+c.Out[0].Size) })
+		}
+	case ops.Begin:
+		if l.isLocal(o.Group) {
+			l.main.Write(l.tensors(c.Out)[0], l.tensors(c.In)[0])
+		} else {
+			l.transfer(c, o.Group, func() error { return l.begin(o.Transfer, l.at(c.Out[0]), l.at(c.In[0])) })
+		}
+	case ops.End:
+		if !l.isLocal(o.Group) {
+			l.transfer(c, o.Group, func() error { return l.end(o.Transfer) })
+		}
+	case ops.Launcher:
+		if l.isOffloaded(c.Out[0]) {
+			l.stage(c)
+		} else {
+			l.compute(o, c)
+		}
+	}
+}
+
+// isLocal reports whether a group has no other rank, so that its transfers are copies within the GPU.
+func (l *launcher) isLocal(id ops.GroupID) bool {
+	return l.offloaded == nil && int(id) < len(l.frame.Groups) && l.frame.Groups[id] == nil
+}
+
+func (l *launcher) transfer(c ir.Instruction, id ops.GroupID, byNCCL func() error) {
+	if l.channelOf(id).group != nil {
+		l.onHost(byNCCL)
+	} else {
+		l.stage(c)
+	}
+}
+
+func (l *launcher) stage(c ir.Instruction) {
+	l.program.staged = true
+	l.onHost(func() error { return l.runOnHost(&l.memory, c) })
+}
+
+func (l *launcher) compute(o ops.Launcher, c ir.Instruction) {
+	defer l.main.Return(l.main.Borrowed())
+	out, in := l.tensors(c.Out), l.tensors(c.In)
+	if products := ops.ProductsOf(c.Op); products != nil && products[0].Packed {
+		weight := c.In[1]
+		in[1], l.program.readsRounded = l.noting(l.roundedWeights()).
+			Slice(weight.Offset, weight.Offset+weight.Size),
+			true
+	}
+	o.Launch(l.on, out, in)
+	// A rank with no rows runs on zeros with a weight of zero, which would not cancel a NaN that the model makes of them.
+	for i, t := range out {
+		if l.program.idle && c.Out[i].Space == ir.Scratch && t.Type <= ops.BF16 {
+			l.main.ZeroNonFinite(t.Len, t)
+		}
+	}
 }
 
 // runOnHost runs a transfer, or an instruction that writes to offloaded memory, on the CPU.
@@ -118,7 +197,7 @@ func (b *Backend) runOnHost(m *memory, c ir.Instruction) error {
 			return nil
 		}
 		cuda.Download(b.main, to, m.at(c.In[0]))
-		return b.main.Wait()
+		return b.wait()
 	}
 	switch t := c.Op.(type) {
 	case ops.Begin:
@@ -138,7 +217,7 @@ func (b *Backend) runOnHost(m *memory, c ir.Instruction) error {
 			return nil
 		}
 		cuda.Upload(b.main, m.at(c.Out[0]), out)
-		return b.main.Wait()
+		return b.wait()
 	}
 	in := staging[:c.Out[0].Size]
 	if err := fetch(in); err != nil {

@@ -4,16 +4,17 @@ import (
 	"cmp"
 
 	"github.com/gyre/gyre/internal/compute/cuda"
+	"github.com/gyre/gyre/model/internal/ops"
 )
 
-// stagedValues is how many go through pinned memory at a time.
-const stagedValues = 1 << 22
+// stagedBytes is how many go through pinned memory at a time.
+const stagedBytes = 16 << 20
 
 // mirrors are the buffers that both the host and the GPU have. At most one side is ahead.
 type mirrors struct {
 	pairs                  []pair
 	hostAhead, deviceAhead bool
-	staging                cuda.Pinned[float32]
+	staging                cuda.Pinned[byte]
 	lost                   error // why the host's will stay behind
 }
 
@@ -40,20 +41,28 @@ func (b *Backend) mirror(host []float32) (cuda.Floats, error) {
 	return device, b.upload(device, host)
 }
 
+func bytesOf(values []float32) []byte { return ops.Tensors(values)[0].Bytes() }
+
 // upload and download use the side stream, so the main one must have no work for that memory.
 func (b *Backend) upload(dst cuda.Floats, src []float32) error {
-	err := growPinned(&b.staging, min(len(src), stagedValues))
-	for lo := 0; lo < len(src) && err == nil; lo += stagedValues {
+	return b.uploadBytes(cuda.As[byte](dst), bytesOf(src))
+}
+
+func (b *Backend) uploadBytes(dst cuda.Span[byte], src []byte) error {
+	err := growPinned(&b.staging, min(len(src), stagedBytes))
+	for lo := 0; lo < len(src) && err == nil; lo += stagedBytes {
 		cuda.Upload(b.side, dst.From(lo), b.staging[:copy(b.staging, src[lo:])])
 		err = b.side.Wait()
 	}
 	return err
 }
 
-func (b *Backend) download(dst []float32, src cuda.Floats) error {
-	err := cmp.Or(b.main.Wait(), growPinned(&b.staging, min(len(dst), stagedValues)))
-	for lo := 0; lo < len(dst) && err == nil; lo += stagedValues {
-		cuda.Download(b.side, b.staging[:min(len(dst)-lo, stagedValues)], src.From(lo))
+func (b *Backend) download(values []float32, src cuda.Floats) error {
+	_ = b.settle() // a broken group leaves this rank's own state whole
+	dst := bytesOf(values)
+	err := cmp.Or(b.main.Wait(), growPinned(&b.staging, min(len(dst), stagedBytes)))
+	for lo := 0; lo < len(dst) && err == nil; lo += stagedBytes {
+		cuda.Download(b.side, b.staging[:min(len(dst)-lo, stagedBytes)], cuda.As[byte](src).From(lo))
 		if err = b.side.Wait(); err == nil {
 			copy(dst[lo:], b.staging)
 		}
@@ -80,6 +89,6 @@ func (b *Backend) refreshDevice() error {
 	for i := 0; b.hostAhead && i < len(b.pairs) && err == nil; i++ {
 		err = b.upload(b.pairs[i].device, b.pairs[i].host)
 	}
-	b.hostAhead = b.hostAhead && err != nil
+	b.isRounded, b.hostAhead = b.isRounded && !b.hostAhead, b.hostAhead && err != nil
 	return err
 }

@@ -3,7 +3,6 @@ package ops
 import (
 	"gorgonia.org/gorgonia"
 
-	"github.com/gyre/gyre/internal/compute/cuda"
 	"github.com/gyre/gyre/internal/compute/kernel"
 )
 
@@ -23,9 +22,11 @@ func (AddToRows) Run(_ *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (AddToRows) Launch(d *Device, out, in []floats) {
+func (AddToRows) Launch(d *Device, out, in []buffer) {
 	d.Finish(out[0].Len, out[0], in[0], in[1], in[1].Len, absent, false, absent)
 }
+
+func (AddToRows) mixedOnGPU() {}
 
 // Grad implements Differentiable.
 func (AddToRows) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
@@ -51,7 +52,4 @@ func (columnSums) Run(f *Frame, results, in []Tensor) error {
 func (columnSums) ReadsBF16(int) bool  { return true }
 func (columnSums) WritesBF16(int) bool { return false }
 
-func (columnSums) Launch(d *Device, out, in []floats) {
-	parts, count := d.parts(columns{a: in[0]}, out[0].Len)
-	d.ColumnTotals(out[0].Len, out[0], cuda.Span[float64]{}, parts, count, out[0].Len)
-}
+func (columnSums) Launch(d *Device, out, in []buffer) { d.sumColumns(out[0], in[0], out[0].Len) }

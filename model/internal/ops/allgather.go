@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"gorgonia.org/gorgonia"
+
+	"github.com/gyre/gyre/internal/compute/cuda"
 )
 
 // AllGatherRows gives the rows of the global batch, Total of them with Width values each, from this rank's rows. If the
@@ -46,6 +48,16 @@ func (o AllGatherRows) Run(f *Frame, results, in []Tensor) error {
 	return err
 }
 
+// Launch implements Launcher.
+func (o AllGatherRows) Launch(d *Device, out, in []buffer) { o.exchangeOnGPU(d, out[0], in[0], false) }
+
+func (o AllGatherRows) exchangeOnGPU(d *Device, out, x buffer, back bool) {
+	all := cuda.Borrow[float64](d.Stream, o.Total*o.Width)
+	d.SpreadRows(all.Len, all, x, o.Width, back, d.Pass)
+	d.Sum(all)
+	d.CollectRows(out.Len, out, all, o.Width, back, d.Pass)
+}
+
 // Grad implements Differentiable.
 func (o AllGatherRows) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
 	return gorgonia.Nodes{Apply(reduceScatterRows{o}, in[0].Shape(), dy)}
@@ -65,4 +77,8 @@ func (g reduceScatterRows) Run(f *Frame, results, in []Tensor) error {
 		out[i] = float32(v)
 	}
 	return err
+}
+
+func (g reduceScatterRows) Launch(d *Device, out, in []buffer) {
+	g.of.exchangeOnGPU(d, out[0], in[0], true)
 }

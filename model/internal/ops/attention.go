@@ -11,7 +11,7 @@ import (
 //
 // It is tiled, as in FlashAttention, so its memory is linear in T. The second result is saved for the backward pass:
 // for each query of each head, minus the log-sum-exp of its scores. Added to the scores, that gives the logarithms of
-// the weights. A GPU leaves it unwritten, and finds it again.
+// the weights.
 type Attention struct {
 	T, Width, Heads int
 	// KeyHeads, unless it is zero, is the number of heads of keys and of values, which are then inputs of their own. If

@@ -9,7 +9,10 @@ import (
 // A Cache is a sequence's KV cache: the keys and values of its first Len positions. The zero value is empty.
 type Cache struct {
 	// Len is for the caller to advance after a pass. A pass overwrites whatever lies beyond it.
-	Len    int
+	Len int
+	// Ticket, unless it is zero, says that a GPU has the keys and values, and which they are there.
+	Ticket uint64
+
 	layers [][]cachedHead
 }
 

@@ -1,89 +1,105 @@
 package ops
 
 import (
-	"math"
+	"cmp"
 
 	"github.com/gyre/gyre/internal/compute/cuda"
 )
 
-// Launches implements PartlyLaunched. A GPU has only GPT-2's form.
-func (o Attention) Launches() bool { return o == Attention{T: o.T, Width: o.Width, Heads: o.Heads} }
+// An attendingOnGPU is an attention's work on a GPU. All of its operands are in one type.
+type attendingOnGPU struct {
+	cuda.Attention
+	of     Attention
+	d      *Device
+	dtype  Type
+	angles buffer // absent without RoPE
+}
+
+// beginOnGPU finds what each token sees, and its angles.
+func (o Attention) beginOnGPU(d *Device, tokens int, cached bool) attendingOnGPU {
+	a := attendingOnGPU{of: o, d: d, dtype: d.Precision.Storage(), Attention: cuda.Attention{
+		Tokens: tokens, Heads: o.Heads, KeyHeads: o.keyHeads(), Size: o.Width / o.Heads, FirstHead: o.FirstHead,
+		Threshold: int(o.Dropout.threshold()), Boost: float32(1 / (1 - o.Dropout.P)),
+		Ranges: cuda.Borrow[int32](d.Stream, cuda.RangeRows*tokens),
+	}}
+	if a.Seen = cmp.Or(d.Longest, o.T); !o.Bidirectional {
+		a.Seen = min(a.Seen/2+1, cmp.Or(o.Window, o.T))
+	}
+	if a.Threshold > 0 {
+		a.Streams = cuda.Borrow[uint64](d.Stream, tokens)
+	}
+	d.AttentionRanges(tokens, a.Ranges, a.Streams, d.tokens(o.Packed), o.T, o.Bidirectional, o.Window, cached,
+		uint64(o.Dropout.Key), d.Pass)
+	if o.Rotary.Theta != 0 {
+		a.angles = d.borrow(tokens * a.Size)
+		d.Angles(a.angles.Len/2, a.angles, a.Ranges.Slice(4*tokens, 5*tokens), d.Constant(o.Rotary.frequencies(a.Size)),
+			a.Size/2, float32(cmp.Or(o.Rotary.Magnitude, 1)))
+	}
+	return a
+}
+
+// parts is [Attention.parts].
+func (a attendingOnGPU) parts(t []buffer) cuda.QKV {
+	if width := a.of.Width; a.of.KeyHeads == 0 {
+		all := cuda.Matrix{Data: t[0], Stride: 3 * width}
+		return cuda.QKV{Q: all, K: all.From(0, width), V: all.From(0, 2*width)}
+	}
+	return cuda.QKV{Q: a.rows(t[0]), K: a.rows(t[1]), V: a.rows(t[2])}
+}
+
+func (a attendingOnGPU) rows(t buffer) cuda.Matrix {
+	return cuda.Matrix{Data: t, Stride: t.Len / a.Tokens}
+}
+
+// operands returns the queries and the keys, which it turns, and the values.
+func (a attendingOnGPU) operands(in []buffer) cuda.QKV {
+	converted := make([]buffer, len(in))
+	for i := range in {
+		converted[i] = a.d.Converted(in[i], a.dtype)
+	}
+	x := a.parts(converted)
+	if a.angles.Len == 0 {
+		return x
+	}
+	turned := x // the keys keep their stride, which is that of the values
+	turned.Q, turned.K.Data = a.rows(a.d.Borrow(a.dtype, a.Tokens*a.of.Width)), a.d.Borrow(a.dtype, x.K.Data.Len)
+	a.turn(turned, x, 1)
+	return turned
+}
+
+func (a attendingOnGPU) turn(y, x cuda.QKV, direction float32) {
+	a.d.RoPE(a.Attention, y.Q, x.Q, a.Heads, a.angles, direction)
+	a.d.RoPE(a.Attention, y.K, x.K, a.KeyHeads, a.angles, direction)
+}
 
 // Launch implements Launcher.
-func (o Attention) Launch(d *Device, out, in []floats) {
-	h, y := o.onDevice(d, in[0]), d.borrow(out[0].Len)
-	h.blocks(func(weights cuda.Matrix, lo, hi int) {
-		h.multiply(h.rows(y, 0, lo), weights, h.rows(h.qkv, 2, 0), hi-lo, h.size, hi, false)
-	})
-	h.join(out[0], y, 1)
+func (o Attention) Launch(d *Device, out, in []buffer) {
+	a := o.beginOnGPU(d, out[0].Len/o.Width, false)
+	y := d.Target(out[0], a.dtype)
+	d.Attend(a.Attention, y, out[1], a.operands(in))
+	d.Write(out[0], y)
 }
 
-func (g attentionGrad) Launch(d *Device, out, in []floats) {
-	h := g.of.onDevice(d, in[1])
-	dy, grads := h.split(in[0], 1), d.borrow(out[0].Len)
-	d.Fill(grads.Len, grads, 0)
-	h.blocks(func(weights cuda.Matrix, lo, hi int) {
-		n := hi - lo
-		scores := onDevice(d.borrow(weights.Data.Len), n, hi, false)
-		h.multiply(h.rows(grads, 2, 0), weights.T(), h.rows(dy, 0, lo), hi, h.size, n, true)
-		h.multiply(scores, h.rows(dy, 0, lo), h.rows(h.qkv, 2, 0).T(), n, hi, h.size, false)
-		d.SoftmaxGrad(h.count*n, scores.Data, scores.Data, weights.Data, hi, 1, false, h.scale)
-		h.multiply(h.rows(grads, 1, 0), scores.T(), h.rows(h.qkv, 0, lo), hi, h.size, n, true)
-		h.multiply(h.rows(grads, 0, lo), scores, h.rows(h.qkv, 1, 0), n, h.size, hi, false)
-	})
-	h.join(out[0], grads, 3)
-}
-
-// deviceQueries is how many queries a tile has on a GPU.
-const deviceQueries = 256
-
-// heads are all heads of all sequences, as a batch of matrices that each have a row for each position.
-type heads struct {
-	Attention
-	d           *Device
-	count, size int
-	scale       float32
-	qkv         floats
-}
-
-func (o Attention) onDevice(d *Device, qkv floats) heads {
-	h := heads{Attention: o, d: d, count: qkv.Len / (3 * o.T * o.Width) * o.Heads, size: o.Width / o.Heads}
-	h.scale, h.qkv = float32(1/math.Sqrt(float64(h.size))), h.split(qkv, 3)
-	return h
-}
-
-// split copies a tensor with some parts at each position so that the parts, and then the heads, follow each other.
-func (h heads) split(x floats, parts int) floats {
-	out, row := h.d.borrow(x.Len), parts*h.Width
-	h.d.gather(out, x, 0, Axis{parts, h.Width}, Axis{h.count / h.Heads, h.T * row}, Axis{h.Heads, h.size},
-		Axis{h.T, row}, Axis{h.size, 1})
-	return out
-}
-
-// join undoes split.
-func (h heads) join(out, x floats, parts int) {
-	each := h.T * h.size
-	h.d.gather(out, x, 0, Axis{h.count / h.Heads, h.Heads * each}, Axis{h.T, h.size}, Axis{parts, h.count * each},
-		Axis{h.Heads, each}, Axis{h.size, 1})
-}
-
-// rows views one part of what split made, from a place on.
-func (h heads) rows(x floats, part, from int) cuda.Matrix {
-	return onDevice(x.From((part*h.count*h.T+from)*h.size), h.T, h.size, false)
-}
-
-func (h heads) multiply(c, a, b cuda.Matrix, m, n, k int, accumulate bool) {
-	h.d.Multiply(cuda.Product{Batch: h.count, M: m, N: n, K: k, Accumulate: accumulate}, c, a, b)
-}
-
-// blocks visits the weights of the keys before hi for the queries from lo to hi-1.
-func (h heads) blocks(visit func(weights cuda.Matrix, lo, hi int)) {
-	for lo := 0; lo < h.T; lo += deviceQueries {
-		hi, borrowed := min(lo+deviceQueries, h.T), h.d.Borrowed()
-		weights := onDevice(h.d.borrow(h.count*(hi-lo)*hi), hi-lo, hi, false)
-		h.multiply(weights, h.rows(h.qkv, 0, lo), h.rows(h.qkv, 1, 0).T(), hi-lo, hi, h.size, false)
-		h.d.CausalSoftmax(h.count*(hi-lo), weights.Data, hi-lo, hi, h.scale)
-		visit(weights, lo, hi)
-		h.d.Return(borrowed)
+func (g attentionGrad) Launch(d *Device, out, in []buffer) {
+	a, targets := g.of.beginOnGPU(d, in[0].Len/g.of.Width, false), make([]buffer, len(out))
+	for i := range out {
+		targets[i] = d.Target(out[i], a.dtype)
 	}
+	grads, dy, y := a.parts(targets), d.Converted(in[0], a.dtype), d.Converted(in[len(in)-2], a.dtype)
+	if d.AttendGrad(a.Attention, grads, dy, y, in[len(in)-1], a.operands(in[1:len(in)-2])); a.angles.Len > 0 {
+		a.turn(grads, grads, -1)
+	}
+	for i := range out {
+		d.Write(out[i], targets[i])
+	}
+}
+
+// CacheWidth returns the floats that the layer has at each position of a KV cache on a GPU.
+func (o CachedAttention) CacheWidth() int { return 2 * o.Of.keyHeads() * o.Of.Width / o.Of.Heads }
+
+// Launch implements Launcher.
+func (o CachedAttention) Launch(d *Device, out, in []buffer) {
+	a := o.Of.beginOnGPU(d, o.Of.T, true)
+	d.AttendCached(a.Attention, out[0], a.operands(in), d.cachePlace, d.CacheRow, d.Tokens, d.Pass)
+	d.cachePlace += o.CacheWidth()
 }

@@ -22,10 +22,19 @@ func (b BatchedMatMul) Run(f *Frame, out, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (b BatchedMatMul) Launch(d *Device, out, in []floats) {
+func (b BatchedMatMul) Launch(d *Device, out, in []buffer) {
 	o := b.Of
-	d.Multiply(cuda.Product{Batch: out[0].Len / (o.M * o.N), M: o.M, N: o.N, K: o.K},
-		onDevice(out[0], o.M, o.N, false), onDevice(in[0], o.M, o.K, o.TransA), onDevice(in[1], o.K, o.N, o.TransB))
+	d.Multiply(
+		cuda.Product{Batch: out[0].Len / (o.M * o.N), M: o.M, N: o.N, K: o.K},
+		cuda.Dense(
+			out[0],
+			o.M,
+			o.N,
+			false,
+		),
+		cuda.Dense(in[0], o.M, o.K, o.TransA),
+		cuda.Dense(in[1], o.K, o.N, o.TransB),
+	)
 }
 
 // Grad implements Differentiable. It is that of one product, for the whole series.

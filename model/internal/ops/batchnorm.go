@@ -164,10 +164,10 @@ func (o BatchMoments) Run(f *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o BatchMoments) Launch(d *Device, out, in []floats) {
-	x := in[0] // whose first pixel is the centre
-	sums := d.twoSums(columns{a: x, centreA: x, b: x, centreB: x}, o.C)
-	if d.Uncentre(o.C, sums, x, x.Len/o.C, o.Rows, d.Pass); o.Shared {
+func (o BatchMoments) Launch(d *Device, out, in []buffer) {
+	x, centre := in[0], in[0].Slice(0, o.C)
+	sums := d.twoSums(cuda.Columns{A: x, CentreA: centre, B: x, CentreB: centre}, o.C)
+	if d.Uncentre(o.C, sums, centre, x.Len/o.C, o.Rows, d.Pass); o.Shared {
 		d.Sum(sums)
 	}
 	d.BatchMoments(o.C, out[0], sums, in[1])
@@ -207,9 +207,9 @@ func (BatchNorm) ReadsBF16(input int) bool { return input == 0 || input > 4 }
 func (BatchNorm) WritesBF16(int) bool { return true }
 
 // Launch implements Launcher.
-func (o BatchNorm) Launch(d *Device, out, in []floats) {
-	d.BatchNorm(out[0].Len, out[0], in[0], in[1], in[2], in[3], in[4], o.C)
-	d.finish(out[0], absent, o.Epilogue, in)
+func (o BatchNorm) Launch(d *Device, out, in []buffer) {
+	addend, mask := o.onGPU(in)
+	d.BatchNorm(out[0].Len, out[0], in[0], in[1], in[2], in[3], in[4], o.C, addend, o.ReLU, mask)
 }
 
 // Fuse implements Fusable.
@@ -251,8 +251,8 @@ func (batchNormSums) ReadsBF16(input int) bool { return input < 2 }
 
 func (batchNormSums) WritesBF16(int) bool { return false }
 
-func (s batchNormSums) Launch(d *Device, out, in []floats) {
-	d.BatchNormSums(s.of.C, out[0], d.twoSums(columns{a: in[0], b: in[1], centreB: in[2]}, s.of.C), in[3])
+func (s batchNormSums) Launch(d *Device, out, in []buffer) {
+	d.BatchNormSums(s.of.C, out[0], d.twoSums(cuda.Columns{A: in[0], B: in[1], CentreB: in[2]}, s.of.C), in[3])
 }
 
 type batchNormGrad struct{ Channels }
@@ -295,7 +295,7 @@ func (batchNormGrad) ReadsBF16(input int) bool { return input == 0 || input == 2
 
 func (batchNormGrad) WritesBF16(int) bool { return true }
 
-func (o batchNormGrad) Launch(d *Device, out, in []floats) {
+func (o batchNormGrad) Launch(d *Device, out, in []buffer) {
 	var sums cuda.Span[float64]
 	if len(in) > 6 {
 		sums = cuda.Borrow[float64](d.Stream, 2*o.C)
@@ -303,7 +303,7 @@ func (o batchNormGrad) Launch(d *Device, out, in []floats) {
 			d.Sum(sums)
 		}
 	}
-	d.BatchNormGrad(out[0].Len, out[0], in[0], in[2], in[3], in[4], in[5], sums, optional(in, 6, len(in) > 6), o.C,
-		o.Rows,
-		d.Pass)
+	slopes := d.borrow(3 * o.C)
+	d.BatchNormSlopes(o.C, slopes, in[3], in[5], sums, optional(in, 6, len(in) > 6), o.Rows, d.Pass)
+	d.BatchNormGrad(out[0].Len, out[0], in[0], in[2], in[4], slopes, o.C)
 }

@@ -91,14 +91,11 @@ func (o Broadcast) view(size int) View {
 }
 
 // Launch implements Launcher.
-func (o Broadcast) Launch(d *Device, out, in []floats) {
-	d.gather(out[0], in[1], 0, o.view(out[0].Len).axes...)
-	a, b := in[0], out[0]
-	if o.Swapped {
-		a, b = b, a
-	}
-	d.Map(out[0].Len, out[0], a, b, functions[o.Fn].gpu)
+func (o Broadcast) Launch(d *Device, out, in []buffer) {
+	d.Map(out[0].Len, out[0], in[0], in[1], functions[o.Fn].gpu, o.Count, o.Inner, o.Swapped)
 }
+
+func (Broadcast) mixedOnGPU() {}
 
 // Reaches implements Partial.
 func (o Broadcast) Reaches(input int) bool {

@@ -11,16 +11,21 @@ type Mixed interface {
 	WritesBF16(result int) bool
 }
 
-// ReadsBF16 reports whether any Op takes one of its inputs in bf16.
-func ReadsBF16(o Op, input int) bool {
+// MixedOnGPU is an Op whose GPU kernel takes every operand as either type, though its CPU kernel does not.
+type MixedOnGPU interface{ mixedOnGPU() }
+
+// ReadsBF16 reports whether any Op takes one of its inputs in bf16, on a GPU or on the CPU.
+func ReadsBF16(o Op, input int, gpu bool) bool {
+	_, all := o.(MixedOnGPU)
 	mixed, ok := o.(Mixed)
-	return ok && mixed.ReadsBF16(input)
+	return gpu && all || ok && mixed.ReadsBF16(input)
 }
 
 // WritesBF16 reports whether any Op can give one of its results in bf16.
-func WritesBF16(o Op, result int) bool {
+func WritesBF16(o Op, result int, gpu bool) bool {
+	_, all := o.(MixedOnGPU)
 	mixed, ok := o.(Mixed)
-	return ok && mixed.WritesBF16(result)
+	return gpu && all || ok && mixed.WritesBF16(result)
 }
 
 // Exact is an Op whose result must never be rounded to bf16: a statistic, or a maximum that its gradient compares with
@@ -94,6 +99,9 @@ func (Cast) Run(f *Frame, out, in []Tensor) error {
 	f.Threads.Split(out[0].Len, 2*threadGrain, task)
 	return nil
 }
+
+// Launch implements Launcher.
+func (Cast) Launch(d *Device, out, in []buffer) { d.Write(out[0], in[0]) }
 
 type castTask struct{ out, in Tensor }
 

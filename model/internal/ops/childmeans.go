@@ -33,7 +33,7 @@ func (o ChildMeans) Run(f *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o ChildMeans) Launch(d *Device, out, in []floats) {
+func (o ChildMeans) Launch(d *Device, out, in []buffer) {
 	d.ChildMeans(out[0].Len, out[0], in[0], o.Parents, o.Fanout, o.Width)
 }
 
@@ -59,6 +59,6 @@ func (c childMeansGrad) Run(f *Frame, results, in []Tensor) error {
 	return nil
 }
 
-func (c childMeansGrad) Launch(d *Device, out, in []floats) {
+func (c childMeansGrad) Launch(d *Device, out, in []buffer) {
 	d.ChildMeansGrad(out[0].Len, out[0], in[0], c.of.Parents, c.of.Fanout, c.of.Width)
 }

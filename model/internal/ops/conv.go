@@ -127,15 +127,12 @@ func (o Conv) Run(f *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o Conv) Launch(d *Device, out, in []floats) {
-	cols := o.Out / o.Groups
-	o.chunks(d, in[0], out[0], func(c chunk) {
-		d.Unfold(c.windows.Data.Len, c.windows.Data, c.images, o.onDevice(), o.Groups)
-		d.Multiply(cuda.Product{Batch: o.Groups, M: c.pixels, N: cols, K: o.depth()}, c.results, c.windows,
-			onDevice(in[1], o.depth(), cols, false))
-	})
+func (o Conv) Launch(d *Device, out, in []buffer) {
+	d.Convolve(o.convolution(), out[0], in[0], in[1])
 	d.finish(out[0], optional(in, 2, o.Bias), o.Epilogue, in)
 }
+
+func (Conv) mixedOnGPU() {}
 
 // Fuse implements Fusable.
 func (o Conv) Fuse(next Elementwise) (Op, bool) {
@@ -178,7 +175,7 @@ func (g flipFilters) Run(_ *Frame, out, in []Tensor) error {
 	return nil
 }
 
-func (g flipFilters) Launch(d *Device, out, in []floats) {
+func (g flipFilters) Launch(d *Device, out, in []buffer) {
 	o := g.of
 	taps, rows, cols := o.KH*o.KW, o.C/o.Groups, o.Out/o.Groups
 	d.gather(out[0], in[0], (taps-1)*rows*cols, Axis{o.Groups, taps * rows * cols}, Axis{taps, -rows * cols},
@@ -220,14 +217,11 @@ func (g convFilterGrad) Run(f *Frame, results, in []Tensor) error {
 	return nil
 }
 
-func (g convFilterGrad) Launch(d *Device, out, in []floats) {
-	o, cols := g.of, g.of.Out/g.of.Groups
-	o.chunks(d, in[1], in[0], func(c chunk) {
-		d.Unfold(c.windows.Data.Len, c.windows.Data, c.images, o.onDevice(), o.Groups)
-		d.Multiply(cuda.Product{Batch: o.Groups, M: o.depth(), N: cols, K: c.pixels, Accumulate: !c.first},
-			onDevice(out[0], o.depth(), cols, false), c.windows.T(), c.results)
-	})
+func (g convFilterGrad) Launch(d *Device, out, in []buffer) {
+	d.ConvolveFilterGrad(g.of.convolution(), out[0], in[0], in[1])
 }
+
+func (convFilterGrad) mixedOnGPU() {}
 
 // convInputGrad computes the gradient of each window, and adds it to the place that the window came from.
 type convInputGrad struct {
@@ -288,38 +282,13 @@ func (g convInputGrad) Run(f *Frame, results, in []Tensor) error {
 	return nil
 }
 
-func (g convInputGrad) Launch(d *Device, out, in []floats) {
-	o, cols := g.of, g.of.Out/g.of.Groups
-	o.chunks(d, out[0], in[0], func(c chunk) {
-		d.Multiply(cuda.Product{Batch: o.Groups, M: c.pixels, N: o.depth(), K: cols}, c.windows, c.results,
-			onDevice(in[1], o.depth(), cols, false).T())
-		d.Fold(c.images.Len, c.images, c.windows.Data, o.onDevice(), o.Groups, c.windows.Next)
-	})
+func (g convInputGrad) Launch(d *Device, out, in []buffer) {
+	d.ConvolveInputGrad(g.of.convolution(), out[0], in[0], in[1])
 	d.finish(out[0], absent, g.Epilogue, in)
 }
 
-// WindowValues bounds the copy of a convolution's windows on a GPU, unless one image has more. Tests lower it.
-var WindowValues = 1 << 26
+func (convInputGrad) mixedOnGPU() {}
 
-// A chunk is some images of a convolution, as matrices with one for each group.
-type chunk struct {
-	images           floats
-	windows, results cuda.Matrix
-	pixels           int
-	first            bool
-}
-
-// chunks visits a convolution's images and results, or their gradients.
-func (o Conv) chunks(d *Device, images, results floats, visit func(chunk)) {
-	pixels, size := o.OutH()*o.OutW(), o.H*o.W*o.C
-	most := min(max(WindowValues/(pixels*o.depth()*o.Groups), 1), o.N)
-	room := d.borrow(most * pixels * o.depth() * o.Groups)
-	for lo := 0; lo < o.N; lo += most {
-		n := min(most, o.N-lo)
-		visit(chunk{
-			images.Slice(lo*size, (lo+n)*size), onDevice(room.Slice(0, room.Len/most*n), n*pixels, o.depth(), false),
-			cuda.Matrix{Data: results.From(lo * pixels * o.Out), Stride: o.Out, Next: o.Out / o.Groups}, n * pixels,
-			lo == 0,
-		})
-	}
+func (o Conv) convolution() cuda.Convolution {
+	return cuda.Convolution{Window: o.onDevice(), Images: o.N, Out: o.Out, Groups: o.Groups}
 }

@@ -29,7 +29,7 @@ func (o Exponentials) Run(f *Frame, out, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o Exponentials) Launch(d *Device, out, in []floats) {
+func (o Exponentials) Launch(d *Device, out, in []buffer) {
 	d.Exponentials(in[0].Len/o.Classes, out[0], out[0].From(in[0].Len), in[0], o.Classes)
 }
 
@@ -125,14 +125,14 @@ func (s scorer) grad(dst, exponentials []float32, class int, sum, dy float32) {
 }
 
 // Launch implements Launcher.
-func (o CrossEntropy) Launch(d *Device, out, in []floats) {
+func (o CrossEntropy) Launch(d *Device, out, in []buffer) {
 	targets, perRow, weights := in[1], in[1].Len/out[0].Len, d.Constant(o.Weights)
 	losses, hits := out[0], d.borrow(targets.Len)
 	if perRow > 1 {
 		losses = d.borrow(targets.Len)
 	}
 	d.CrossEntropy(targets.Len, losses, hits, in[0], targets, in[2].From(in[0].Len), weights, weights.Len, o.Smoothing)
-	if d.CountTargets(1, d.Totals, hits, targets, weights, perRow, d.Pass); perRow > 1 {
+	if d.CountTargets(1, d.Totals, hits, targets, weights, out[0].Len, perRow, d.Pass); perRow > 1 {
 		d.RowLosses(out[0].Len, out[0], losses, absent, perRow)
 	}
 }
@@ -158,7 +158,7 @@ func (g crossEntropyGrad) Run(_ *Frame, results, in []Tensor) error {
 	return nil
 }
 
-func (g crossEntropyGrad) Launch(d *Device, out, in []floats) {
+func (g crossEntropyGrad) Launch(d *Device, out, in []buffer) {
 	o := g.of
 	d.CrossEntropyGrad(out[0].Len, out[0], in[0], in[1], in[2], d.Constant(o.Weights), len(o.Weights),
 		in[1].Len/in[0].Len,

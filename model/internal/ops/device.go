@@ -8,52 +8,67 @@ import (
 	"github.com/gyre/gyre/internal/compute/cuda"
 )
 
-type floats = cuda.Floats
+// A buffer is an operand on a GPU.
+type buffer = cuda.Tensor
 
 // absent stands for an operand that a kernel can do without.
-var absent floats
+var absent buffer
 
 // Device is what the operations of one pass on a GPU share.
 type Device struct {
 	*cuda.Stream
-	Pass       cuda.Span[cuda.Pass]
-	Totals     cuda.Span[cuda.Totals]
-	Accumulate bool // as in Frame
+	Pass   cuda.Span[cuda.Pass]
+	Totals cuda.Span[cuda.Totals]
+	// Tokens and Starts are for a packed pass, and say what the frame's Starts do.
+	Tokens cuda.Span[cuda.Token]
+	Starts cuda.Span[int32]
+	// Longest, unless it is zero, is the length of a packed sequence to estimate attention's operations by.
+	Longest int
+	// CacheRow is the floats of a position in a KV cache. cachePlace is where those of the next layer start.
+	CacheRow, cachePlace int
+	// These are as in Frame.
+	Accumulate, Training bool
 
 	// Constant returns a copy on the GPU of values that never change.
-	Constant func(values []float32) floats
+	Constant func(values []float32) buffer
 	// Sum all-reduces values over the replicas.
 	Sum func(values cuda.Span[float64])
 	// Err says why an operation cannot run.
 	Err error
 }
 
-func (d *Device) borrow(n int) floats {
-	if n > cuda.MaxValues {
-		d.Err = cmp.Or(d.Err, fault.Inputf(
-			"a layer works on %d values, and on a GPU the limit is %d; lower the batch (--batch)", n, cuda.MaxValues))
+func (d *Device) borrow(n int) buffer { return d.Borrow(Float32, n) }
+
+// tokens returns those of the pass, if an operation is packed.
+func (d *Device) tokens(packed bool) (tokens cuda.Span[cuda.Token]) {
+	if packed {
+		return d.Tokens
 	}
-	return cuda.Borrow[float32](d.Stream, n)
+	return tokens
 }
 
-// finish adds a bias, which may be absent, and applies an epilogue.
-func (d *Device) finish(out, bias floats, t Epilogue, in []floats) {
-	var addend, mask floats
+// apply sets out to a function of a and of b, which may be absent.
+func (d *Device) apply(f cuda.Function, out, a, b buffer) { d.Map(out.Len, out, a, b, f, 0, 0, false) }
+
+// onGPU returns the epilogue's addend and its mask, either of which may be absent.
+func (t Epilogue) onGPU(in []buffer) (addend, mask buffer) {
 	if last := len(in) - 1; t.Mask {
 		mask, in = in[last], in[:last]
 	}
-	if t.Add {
-		addend = in[len(in)-1]
-	}
-	if bias.Len > 0 || t != (Epilogue{}) {
+	return optional(in, len(in)-1, t.Add), mask
+}
+
+// finish adds a bias, which may be absent, and applies an epilogue.
+func (d *Device) finish(out, bias buffer, t Epilogue, in []buffer) {
+	if addend, mask := t.onGPU(in); bias.Len > 0 || t != (Epilogue{}) {
 		d.Finish(out.Len, out, out, bias, bias.Len, addend, t.ReLU, mask)
 	}
 }
 
-// optional returns an input if it is there.
-func optional(in []floats, i int, there bool) floats {
+// optional returns an operand if it is there.
+func optional(operands []buffer, i int, there bool) buffer {
 	if there {
-		return in[i]
+		return operands[i]
 	}
 	return absent
 }
@@ -71,12 +86,12 @@ func (d *Device) view(axes ...Axis) (v cuda.View) {
 }
 
 // gather reads x along some axes, from a place on.
-func (d *Device) gather(out, x floats, first int, axes ...Axis) {
-	d.Gather(out.Len, out, x, first, d.view(NewView(0, axes...).axes...))
+func (d *Device) gather(out, x buffer, first int, axes ...Axis) {
+	d.Gather(out.Len, out, x.Using(out.Len), first, d.view(NewView(0, axes...).axes...))
 }
 
 // scatter gives each place of the view a thread, which visits the values that go there.
-func (d *Device) scatter(out, x floats, v View, largest bool) {
+func (d *Device) scatter(out, x buffer, v View, largest bool) {
 	var to, from, over []Axis
 	places, step := 1, 1
 	for _, a := range slices.Backward(v.axes) {
@@ -87,33 +102,28 @@ func (d *Device) scatter(out, x floats, v View, largest bool) {
 		}
 		step *= a.N
 	}
-	d.Scatter(places, out.From(v.offset), x, d.view(to...), d.view(from...), d.view(over...), x.Len/places, largest)
-}
-
-// columns are the operands of [cuda.Stream.ColumnParts].
-type columns struct{ a, centreA, b, centreB, moments floats }
-
-// parts begins the sums of cols columns, and returns how many parts each has.
-func (d *Device) parts(c columns, cols int) (parts cuda.Span[float64], count int) {
-	const threads, leastRows = 1 << 16, 8
-	rows := c.a.Len / cols
-	count = min(ceilDiv(rows, leastRows), ceilDiv(threads, cols))
-	parts = cuda.Borrow[float64](d.Stream, 2*count*cols)
-	d.ColumnParts(count*cols, parts, c.a, c.centreA, c.b, c.centreB, c.moments, rows, cols)
-	return parts, count
+	d.Scatter(
+		places,
+		out.From(v.offset).Using(places),
+		x,
+		d.view(to...),
+		d.view(from...),
+		d.view(over...),
+		x.Len/places,
+		largest,
+	)
 }
 
 // twoSums returns both sums of each column, the first ones first, and a place more.
-func (d *Device) twoSums(c columns, cols int) cuda.Span[float64] {
-	parts, count := d.parts(c, cols)
+func (d *Device) twoSums(c cuda.Columns, cols int) cuda.Span[float64] {
+	parts, count := d.BeginSums(c, cols)
 	sums := cuda.Borrow[float64](d.Stream, 2*cols+1)
 	d.ColumnTotals(2*cols, absent, sums, parts, count, cols)
 	return sums
 }
 
-func onDevice(data floats, rows, cols int, transposed bool) cuda.Matrix {
-	if transposed {
-		return cuda.Matrix{Data: data, Stride: rows, Next: rows * cols, Transposed: true}
-	}
-	return cuda.Matrix{Data: data, Stride: cols, Next: rows * cols}
+// sumColumns sums the first columns of rows that lie stride apart.
+func (d *Device) sumColumns(out, x buffer, stride int) {
+	parts, count := d.BeginSums(cuda.Columns{A: x}, stride)
+	d.ColumnTotals(out.Len, out, cuda.Span[float64]{}, parts, count, stride)
 }

@@ -57,13 +57,13 @@ func (o Dropout) Map(f *Frame, at int, out, x, _ []float32) {
 	kernel.Mul(out, out, x)
 }
 
-// Launches implements PartlyLaunched.
-func (o Dropout) Launches() bool { return !o.Packed }
-
 // Launch implements Launcher.
-func (o Dropout) Launch(d *Device, out, in []floats) {
-	d.Dropout(out[0].Len, out[0], in[0], o.Cols, uint64(o.Key), int(o.threshold()), float32(1/(1-o.P)), d.Pass)
+func (o Dropout) Launch(d *Device, out, in []buffer) {
+	d.Dropout(out[0].Len, out[0], in[0], o.Cols, uint64(o.Key), int(o.threshold()), float32(1/(1-o.P)),
+		d.tokens(o.Packed), d.Pass)
 }
+
+func (Dropout) mixedOnGPU() {}
 
 // Grad implements Differentiable.
 func (o Dropout) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {

@@ -147,9 +147,11 @@ func (t *elementwiseTask) Run(lo, hi int) { t.fn(t.out[lo:hi], t.a[lo:hi], t.b[l
 func (o Elementwise) Map(_ *Frame, _ int, out, a, b []float32) { functions[o].cpu(out, a, b) }
 
 // Launch implements Launcher.
-func (o Elementwise) Launch(d *Device, out, in []floats) {
-	d.Map(out[0].Len, out[0], in[0], in[len(in)-1], functions[o].gpu)
+func (o Elementwise) Launch(d *Device, out, in []buffer) {
+	d.apply(functions[o].gpu, out[0], in[0], optional(in, 1, len(in) > 1))
 }
+
+func (Elementwise) mixedOnGPU() {}
 
 // SplitRule implements Splittable.
 func (Elementwise) SplitRule() SplitRule { return SplitRule{Columns: true, Sequence: true} }

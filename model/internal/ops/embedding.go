@@ -64,8 +64,12 @@ func (o Embedding) badID(f *Frame, index int, id any, count int) error {
 }
 
 // Launch implements Launcher.
-func (o Embedding) Launch(d *Device, out, in []floats) {
-	d.Embed(out[0].Len, out[0], in[0], in[1], in[1].Len/o.Width, o.Width, o.PerRow, d.Totals)
+func (o Embedding) Launch(d *Device, out, in []buffer) {
+	perRow := o.PerRow
+	if d.Tokens.Len > 0 { // the host finds a token's row
+		perRow = 1
+	}
+	d.Embed(out[0].Len, out[0], in[0], in[1].Using(out[0].Len), in[1].Len/o.Width, o.Width, perRow, d.Totals)
 }
 
 // Reaches implements Partial.
@@ -156,14 +160,14 @@ func addRows[ID idType](o EmbeddingGrad, table []float32, ids []ID, values []flo
 }
 
 // Launch implements Launcher.
-func (o EmbeddingGrad) Launch(d *Device, out, in []floats) {
+func (o EmbeddingGrad) Launch(d *Device, out, in []buffer) {
 	var untouched float32
 	if o.Lazy {
 		untouched = sparse.Untouched
 	}
 	if d.Fill(out[0].Len, out[0], untouched); len(in) > 0 {
-		d.EmbedGrad(in[1].Len*ceilDiv(o.Width, 32), out[0], in[0], in[1], in[1].Len, out[0].Len/o.Width, o.Width,
-			d.Pass)
+		d.EmbedGrad(in[1].Len*ceilDiv(o.Width, 256), out[0].Using(in[0].Len), in[0], in[1], in[1].Len,
+			out[0].Len/o.Width, o.Width, d.Pass)
 	}
 }
 

@@ -30,8 +30,13 @@ type Frame struct {
 	// sequence starts, and then that at which padding does.
 	Starts []int
 	PerRow int
+	// Positions is their number, with the padding.
+	Positions int
 	// Caches, in generation, has that of each sequence.
 	Caches []*Cache
+
+	// Unread is the number of values at the end of the result that the caller has no use for.
+	Unread int
 
 	Weight     float64 // this micro-batch's share of the global batch
 	Accumulate bool    // add to the stored gradients instead of replacing them

@@ -22,7 +22,7 @@ func (LossGrad) Run(f *Frame, results, _ []Tensor) error {
 func (f *Frame) lossGrad(losses int) float32 { return float32(f.Weight / float64(losses)) }
 
 // Launch implements Launcher.
-func (LossGrad) Launch(d *Device, out, _ []floats) { d.Upstream(out[0].Len, out[0], d.Pass) }
+func (LossGrad) Launch(d *Device, out, _ []buffer) { d.Upstream(out[0].Len, out[0], d.Pass) }
 
 // Store writes a parameter's gradient, or adds it to that of the earlier micro-batches. With no input, the gradient is
 // zero. With Overwrite it never adds.
@@ -45,16 +45,16 @@ func (o Store) Run(f *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o Store) Launch(d *Device, out, in []floats) {
+func (o Store) Launch(d *Device, out, in []buffer) {
 	switch adds := d.Accumulate && !o.Overwrite; {
 	case len(in) == 0:
 		if !adds {
 			d.Fill(out[0].Len, out[0], 0)
 		}
 	case adds:
-		d.Map(out[0].Len, out[0], out[0], in[0], cuda.Add)
+		d.apply(cuda.Add, out[0], out[0], in[0])
 	default:
-		d.Finish(out[0].Len, out[0], in[0], absent, 0, absent, false, absent)
+		d.Write(out[0], in[0])
 	}
 }
 
@@ -68,8 +68,8 @@ func (AddToStored) Run(_ *Frame, out, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (AddToStored) Launch(d *Device, out, in []floats) {
-	d.Map(out[0].Len, out[0], out[0], in[0], cuda.Add)
+func (AddToStored) Launch(d *Device, out, in []buffer) {
+	d.apply(cuda.Add, out[0], out[0], in[0])
 }
 
 // StoreStatistic is [Store] for a micro-batch's share of a batch statistic, which goes where the gradient of the
@@ -89,7 +89,7 @@ func (o StoreStatistic) Run(f *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o StoreStatistic) Launch(d *Device, out, in []floats) {
+func (o StoreStatistic) Launch(d *Device, out, in []buffer) {
 	d.Stage(out[0].Len, out[0], in[0], d.Accumulate && !o.Overwrite, d.Pass)
 }
 

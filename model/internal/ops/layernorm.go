@@ -79,18 +79,10 @@ func (o LayerNorm) standard(x, room []float32) (s kernel.Standard) {
 	return s
 }
 
-// Launches implements PartlyLaunched.
-func (o LayerNorm) Launches() bool { return o.Epsilon == 0 }
-
 // Launch implements Launcher.
-func (o LayerNorm) Launch(d *Device, out, in []floats) {
-	x := in[0]
-	if o.Residual {
-		d.Map(x.Len, out[2], x, in[len(in)-1], cuda.Add)
-		x = out[2]
-	}
-	d.RowMoments(x.Len/o.N, out[1], x, o.N, o.RMS)
-	d.LayerNorm(x.Len, out[0], x, out[1], in[1], optional(in, 2, !o.RMS), o.N)
+func (o LayerNorm) Launch(d *Device, out, in []buffer) {
+	d.Normalize(cuda.Norm{Cols: o.N, Epsilon: float32(cmp.Or(o.Epsilon, Epsilon)), RMS: o.RMS}, out[0], out[1],
+		optional(out, 2, o.Residual), in[0], optional(in, len(in)-1, o.Residual), in[1], optional(in, 2, !o.RMS))
 }
 
 // Grad implements Differentiable.
@@ -153,14 +145,9 @@ func (LayerNormGrad) ReadsBF16(input int) bool { return input != 2 && input != 3
 func (LayerNormGrad) WritesBF16(result int) bool { return result == 0 }
 
 // Launch implements Launcher.
-func (o LayerNormGrad) Launch(d *Device, out, in []floats) {
-	d.LayerNormGrad(out[0].Len/o.N, out[0], in[0], in[1], in[2], in[3], o.N, o.RMS)
-	if o.Residual {
-		d.Map(out[0].Len, out[0], out[0], in[4], cuda.Add)
-	}
-	parts, count := d.parts(columns{a: in[0], b: in[1], moments: in[2]}, o.N)
-	d.ColumnTotals(o.N, out[1], cuda.Span[float64]{}, parts.From(count*o.N), count, o.N)
-	d.ColumnTotals(o.N, out[2], cuda.Span[float64]{}, parts, count, o.N)
+func (o LayerNormGrad) Launch(d *Device, out, in []buffer) {
+	d.NormalizeGrad(cuda.Norm{Cols: o.N, RMS: o.RMS}, out[0], out[1], out[2], in[0], in[1], optional(in, 4, o.Residual),
+		in[2], in[3])
 }
 
 type zeroRow []float32

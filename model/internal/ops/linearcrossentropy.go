@@ -18,8 +18,6 @@ type LinearCrossEntropy struct {
 	DX, DWeight, DBias bool
 	// With Store, the weight's gradient accumulates as for a [Store].
 	Store bool
-	// GPU makes the memory for a chunk as large as a GPU needs.
-	GPU bool
 }
 
 // chunkRows is how many rows of logits exist at once. With fewer, the products would wait for the weights.
@@ -55,10 +53,6 @@ func (o LinearCrossEntropy) Results(size int) []Result {
 	p := o.Product
 	rows, stride := o.chunk()
 	results := []Result{{Float32, size}, {Float32, rows * stride}}
-	if o.GPU { // the CPU runs such a plan too, to check the GPU
-		_, logits, exponentials := o.deviceChunk()
-		results[1].Size = max(results[1].Size, logits+exponentials)
-	}
 	for i, wanted := range [...]bool{o.DX, o.DWeight, o.DBias} {
 		if wanted {
 			results = append(results, Result{Float32, [...]int{p.M * p.K, p.K * p.N, p.N}[i]})

@@ -41,10 +41,10 @@ func (BinaryCrossEntropy) Run(f *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (BinaryCrossEntropy) Launch(d *Device, out, in []floats) {
+func (BinaryCrossEntropy) Launch(d *Device, out, in []buffer) {
 	hits := d.borrow(out[0].Len)
 	d.BinaryCrossEntropy(out[0].Len, out[0], hits, in[0], in[1])
-	d.CountTargets(1, d.Totals, hits, absent, absent, 1, d.Pass)
+	d.CountTargets(1, d.Totals, hits, absent, absent, hits.Len, 1, d.Pass)
 }
 
 // Grad implements Differentiable.
@@ -69,7 +69,7 @@ func (binaryCrossEntropyGrad) Run(_ *Frame, results, in []Tensor) error {
 	return nil
 }
 
-func (binaryCrossEntropyGrad) Launch(d *Device, out, in []floats) {
+func (binaryCrossEntropyGrad) Launch(d *Device, out, in []buffer) {
 	d.BinaryCrossEntropyGrad(out[0].Len, out[0], in[0], in[1], in[2])
 }
 
@@ -92,7 +92,7 @@ func (SquaredError) Run(_ *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (SquaredError) Launch(d *Device, out, in []floats) {
+func (SquaredError) Launch(d *Device, out, in []buffer) {
 	d.RowLosses(out[0].Len, out[0], in[0], in[1], in[0].Len/out[0].Len)
 }
 
@@ -115,6 +115,6 @@ func (squaredErrorGrad) Run(_ *Frame, results, in []Tensor) error {
 	return nil
 }
 
-func (squaredErrorGrad) Launch(d *Device, out, in []floats) {
+func (squaredErrorGrad) Launch(d *Device, out, in []buffer) {
 	d.SquaredErrorGrad(out[0].Len, out[0], in[0], in[1], in[2], out[0].Len/in[0].Len)
 }

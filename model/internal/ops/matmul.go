@@ -19,7 +19,8 @@ type MatMul struct {
 	Store bool
 	// Packed says that the second operand is a weight, of which the back end may have a packed copy.
 	Packed bool
-	// Rank, unless it is zero, adds the product of two further inputs, of M×Rank and Rank×N values. A pass sets it.
+	// Rank, unless it is zero, adds the product of two further inputs, of M×Rank and Rank×N values. A pass sets it,
+	// for the CPU.
 	Rank      int
 	TransRank bool // the second of those is stored transposed
 }
@@ -94,15 +95,27 @@ func (o MatMul) ReadsBF16(input int) bool {
 func (o MatMul) WritesBF16(int) bool { return !o.Store }
 
 // Launch implements Launcher.
-func (o MatMul) Launch(d *Device, out, in []floats) {
-	d.Multiply(cuda.Product{Batch: 1, M: o.M, N: o.N, K: o.K, Accumulate: o.Store && d.Accumulate},
-		onDevice(out[0], o.M, o.N, false), onDevice(in[0], o.M, o.K, o.TransA), onDevice(in[1], o.K, o.N, o.TransB))
-	d.finish(out[0], optional(in, 2, o.Bias), o.Epilogue, in)
+func (o MatMul) Launch(d *Device, out, in []buffer) {
+	p := cuda.Product{
+		Batch: 1, M: o.M, N: o.N, K: o.K, Accumulate: o.Store && d.Accumulate, Bias: optional(in, 2, o.Bias),
+		ReLU: o.ReLU && d.Training, // cuBLASLt's may turn a NaN into zero, which in training the gradient still shows
+	}
+	p.Addend, _ = o.onGPU(in)
+	d.Multiply(p, cuda.Dense(out[0], o.M, o.N, false), cuda.Dense(in[0], o.M, o.K, o.TransA),
+		cuda.Dense(in[1], o.K, o.N, o.TransB))
+	d.finish(out[0], absent, Epilogue{ReLU: o.ReLU && !p.ReLU, Mask: o.Mask}, in)
 }
 
 // Fuse implements Fusable. An addend is left to a [Chain].
 func (o MatMul) Fuse(next Elementwise) (Op, bool) {
 	ok := next != Add && o.take(next)
+	return o, ok
+}
+
+// FuseOnGPU is Fuse for a GPU, whose product also takes an addend. A weight's gradient takes none, or the cast pass would
+// round that as an activation.
+func (o MatMul) FuseOnGPU(next Elementwise) (Op, bool) {
+	ok := (next != Add || !o.TransA) && o.take(next)
 	return o, ok
 }
 

@@ -25,7 +25,7 @@ func (o Max) Run(_ *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o Max) Launch(d *Device, out, in []floats) {
+func (o Max) Launch(d *Device, out, in []buffer) {
 	d.Fill(out[0].Len, out[0], float32(math.Inf(-1)))
 	d.scatter(out[0], in[0], View(o), true)
 }

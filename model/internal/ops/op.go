@@ -27,11 +27,8 @@ type Shaped interface {
 // Launcher is an Op that runs on a GPU too. A model with any other is refused there.
 type Launcher interface {
 	// Launch is Run as work for a stream. The work may be captured and replayed, so it must not depend on the pass.
-	Launch(d *Device, out, in []floats)
+	Launch(d *Device, out, in []buffer)
 }
-
-// PartlyLaunched is a Launcher that has no GPU kernel for some of its settings.
-type PartlyLaunched interface{ Launches() bool }
 
 // Differentiable is an Op with a derivative.
 type Differentiable interface {

@@ -50,9 +50,11 @@ func (o Pool) average(f *Frame, out []float32, backwards bool, e Epilogue, in []
 }
 
 // Launch implements Launcher.
-func (o Pool) Launch(d *Device, out, in []floats) {
+func (o Pool) Launch(d *Device, out, in []buffer) {
 	d.Pool(out[0].Len, out[0], in[0], o.onDevice(), o.Mean)
 }
+
+func (Pool) mixedOnGPU() {}
 
 func (Pool) exact() {}
 
@@ -88,10 +90,12 @@ func (p poolGrad) Run(f *Frame, results, in []Tensor) error {
 	return nil
 }
 
-func (p poolGrad) Launch(d *Device, out, in []floats) {
+func (p poolGrad) Launch(d *Device, out, in []buffer) {
 	d.PoolGrad(out[0].Len, out[0], in[0], optional(in, 1, !p.of.Mean), optional(in, 2, !p.of.Mean), p.of.onDevice())
 	d.finish(out[0], absent, p.Epilogue, in)
 }
+
+func (poolGrad) mixedOnGPU() {}
 
 // ArgmaxPool is a max [Pool] whose second result says which place of each window was largest, so that its gradient does
 // not need the input. With ReLU it is that of the input's ReLU. It has no GPU kernel.

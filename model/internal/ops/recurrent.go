@@ -137,14 +137,14 @@ func (m moment) gru(h, x []float32, saved []Tensor) {
 }
 
 // Launch implements Launcher.
-func (o Recurrent) Launch(d *Device, out, in []floats) {
+func (o Recurrent) Launch(d *Device, out, in []buffer) {
 	n := o.Rows * o.Hidden
 	d.Fill(n, out[savedPrevious], 0)
 	for step := range o.Steps {
 		d.Multiply(cuda.Product{Batch: 1, M: o.Rows, N: o.Width(), K: o.Hidden},
-			onDevice(out[savedGates].From(step*n*int(o.Cell)), o.Rows, o.Width(), false),
-			onDevice(out[savedPrevious].From(step*n), o.Rows, o.Hidden, false),
-			onDevice(in[1], o.Hidden, o.Width(), true))
+			cuda.Dense(out[savedGates].From(step*n*int(o.Cell)), o.Rows, o.Width(), false),
+			cuda.Dense(out[savedPrevious].From(step*n), o.Rows, o.Hidden, false),
+			cuda.Dense(in[1], o.Hidden, o.Width(), true))
 		d.CellStep(n, out[0], out[savedGates], out[savedInner], out[savedPrevious], in[0], in[2], int(o.Cell), o.Hidden,
 			step, o.Steps)
 	}
@@ -246,7 +246,7 @@ func (m moment) gruGrad(dx, dState, dh, past []float32, saved []Tensor) {
 	kernel.Mul(m.gate(dState, 2), dFresh, m.gate(gates, 0))
 }
 
-func (g recurrentGrad) Launch(d *Device, out, in []floats) {
+func (g recurrentGrad) Launch(d *Device, out, in []buffer) {
 	o := g.of
 	n := o.Rows * o.Hidden
 	d.Fill(n, out[throughWeight], 0)
@@ -256,9 +256,9 @@ func (g recurrentGrad) Launch(d *Device, out, in []floats) {
 			in[savedInner], in[savedPrevious], int(o.Cell), o.Hidden, step, o.Steps)
 		if step > 0 {
 			d.Multiply(cuda.Product{Batch: 1, M: o.Rows, N: o.Hidden, K: o.Width()},
-				onDevice(out[throughWeight], o.Rows, o.Hidden, false),
-				onDevice(out[stateGradient].From(step*n*int(o.Cell)), o.Rows, o.Width(), false),
-				onDevice(in[4], o.Width(), o.Hidden, false))
+				cuda.Dense(out[throughWeight], o.Rows, o.Hidden, false),
+				cuda.Dense(out[stateGradient].From(step*n*int(o.Cell)), o.Rows, o.Width(), false),
+				cuda.Dense(in[4], o.Width(), o.Hidden, false))
 		}
 	}
 }

@@ -42,6 +42,15 @@ func (r Rotary) frequency(i, size int) float32 {
 	return float32(float64(plain) * (kept + (1-kept)/r.Factor))
 }
 
+// frequencies returns those of a head.
+func (r Rotary) frequencies(size int) []float32 {
+	all := make([]float32, size/2)
+	for i := range all {
+		all[i] = r.frequency(i, size)
+	}
+	return all
+}
+
 // angles has a row of a head's size for each position: the cosines twice, and the sines first negated and then not.
 type angles struct {
 	of           Rotary
@@ -57,10 +66,7 @@ func (f *Frame) angles(r Rotary, size, positions int) *angles {
 	}
 	a := taskOf[angles](f)
 	if a.of != r || a.size != size {
-		*a = angles{of: r, size: size}
-		for i := range size / 2 {
-			a.frequencies = append(a.frequencies, r.frequency(i, size))
-		}
+		*a = angles{of: r, size: size, frequencies: r.frequencies(size)}
 	}
 	magnitude := r.Magnitude
 	if magnitude == 0 {

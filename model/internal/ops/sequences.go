@@ -3,6 +3,7 @@ package ops
 import (
 	"gorgonia.org/gorgonia"
 
+	"github.com/gyre/gyre/internal/compute/cuda"
 	"github.com/gyre/gyre/internal/compute/kernel"
 )
 
@@ -64,6 +65,11 @@ func (o PositionIDs) Run(f *Frame, out, _ []Tensor) error {
 	}
 	s.clearPadding(out...)
 	return nil
+}
+
+// Launch implements Launcher.
+func (o PositionIDs) Launch(d *Device, out, _ []buffer) {
+	d.PositionIDs(out[0].Len, out[0], d.Tokens, o.First)
 }
 
 // ReadsBF16 implements Mixed.
@@ -134,6 +140,18 @@ func (o SequencePool) Run(f *Frame, out, in []Tensor) error {
 	return nil
 }
 
+// Launch implements Launcher.
+func (o SequencePool) Launch(d *Device, out, in []buffer) {
+	x, starts := in[0], cuda.Span[int32]{}
+	if o.Pooling != PoolMean {
+		x = x.Using(out[0].Len)
+	}
+	if o.Packed {
+		starts = d.Starts
+	}
+	d.SequencePool(out[0].Len, out[0], x, starts, o.T, o.Width, int(o.Pooling), d.Pass)
+}
+
 // ReadsBF16 implements Mixed.
 func (SequencePool) ReadsBF16(int) bool { return true }
 
@@ -157,4 +175,9 @@ func (g sequencePoolGrad) Run(f *Frame, out, in []Tensor) error {
 		kernel.Add(sum, sum, room)
 	})
 	return nil
+}
+
+func (g sequencePoolGrad) Launch(d *Device, out, in []buffer) {
+	o := g.of
+	d.SequencePoolGrad(out[0].Len, out[0], in[0], d.tokens(o.Packed), o.T, o.Count, o.Width, int(o.Pooling), d.Pass)
 }

@@ -72,7 +72,7 @@ func (o Softmax) Run(_ *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o Softmax) Launch(d *Device, out, in []floats) {
+func (o Softmax) Launch(d *Device, out, in []buffer) {
 	d.Softmax(out[0].Len/o.N, out[0], in[0], o.N, o.Stride, o.Log)
 }
 
@@ -106,6 +106,6 @@ func (g softmaxGrad) Run(_ *Frame, results, in []Tensor) error {
 	return nil
 }
 
-func (g softmaxGrad) Launch(d *Device, out, in []floats) {
-	d.SoftmaxGrad(out[0].Len/g.of.N, out[0], in[0], in[1], g.of.N, g.of.Stride, g.of.Log, 1)
+func (g softmaxGrad) Launch(d *Device, out, in []buffer) {
+	d.SoftmaxGrad(out[0].Len/g.of.N, out[0], in[0], in[1], g.of.N, g.of.Stride, g.of.Log)
 }

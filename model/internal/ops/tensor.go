@@ -7,45 +7,22 @@ import (
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gyre/gyre/internal/compute/kernel"
+	"github.com/gyre/gyre/internal/compute/dtype"
 )
 
 // A Type is that of a value's elements.
-type Type uint8
+type Type = dtype.Type
 
-// The element types. BF16 and FP16 elements are stored as uint16. Q8 and Q4 are the formats of package kernel.
+// The element types.
 const (
-	Float32 Type = iota
-	BF16
-	FP16
-	Int32
-	Int64
-	Q8
-	Q4
+	Float32 = dtype.Float32
+	BF16    = dtype.BF16
+	FP16    = dtype.FP16
+	Int32   = dtype.Int32
+	Int64   = dtype.Int64
+	Q8      = dtype.Q8
+	Q4      = dtype.Q4
 )
-
-func (t Type) String() string {
-	return [...]string{"float32", "bf16", "fp16", "int32", "int64", "q8", "q4"}[t]
-}
-
-// Format returns the kernels' name for a type that stores numbers in less than float32 takes.
-func (t Type) Format() (_ kernel.Format, ok bool) {
-	return [...]kernel.Format{BF16: kernel.BF16, FP16: kernel.FP16, Q8: kernel.Q8, Q4: kernel.Q4}[t],
-		t == BF16 || t == FP16 || t >= Q8
-}
-
-// Bytes returns the memory that n elements take.
-func (t Type) Bytes(n int) int {
-	if f, ok := t.Format(); ok {
-		return 2 * f.Words(n)
-	} else if t == Int64 {
-		return 8 * n
-	}
-	return 4 * n
-}
-
-// Words is Bytes in words of 4 bytes, in which all of a plan's memory is counted.
-func (t Type) Words(n int) int { return (t.Bytes(n) + 3) / 4 }
 
 // A Tensor is an input or a result of an operation, in row-major order. Reading it as another type panics.
 type Tensor struct {
@@ -64,6 +41,11 @@ func FromBytes(t Type, n int, memory []byte) Tensor {
 	start := unsafe.Pointer(unsafe.SliceData(memory[:t.Bytes(n)]))
 	// The words only give the start, so they may end before the last element does.
 	return Tensor{t, n, unsafe.Slice((*float32)(start), t.Bytes(n)/4)}
+}
+
+// Bytes returns the tensor's memory.
+func (t Tensor) Bytes() []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(t.words))), t.Type.Bytes(t.Len))
 }
 
 // shorts returns the memory of a tensor that has a Format.

@@ -20,10 +20,12 @@ func (o Transpose) Run(f *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o Transpose) Launch(d *Device, out, in []floats) {
+func (o Transpose) Launch(d *Device, out, in []buffer) {
 	size := o.Rows * o.Cols
 	d.gather(out[0], in[0], 0, Axis{out[0].Len / size, size}, Axis{o.Cols, 1}, Axis{o.Rows, o.Cols})
 }
+
+func (Transpose) mixedOnGPU() {}
 
 // Grad implements Differentiable.
 func (o Transpose) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {

@@ -138,7 +138,9 @@ func (o Gather) Run(f *Frame, out, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o Gather) Launch(d *Device, out, in []floats) { d.gather(out[0], in[0], o.offset, o.axes...) }
+func (o Gather) Launch(d *Device, out, in []buffer) { d.gather(out[0], in[0], o.offset, o.axes...) }
+
+func (Gather) mixedOnGPU() {}
 
 // Grad implements Differentiable.
 func (o Gather) Grad(in gorgonia.Nodes, _, dy *gorgonia.Node) gorgonia.Nodes {
@@ -164,7 +166,7 @@ func (o Scatter) Run(f *Frame, results, in []Tensor) error {
 }
 
 // Launch implements Launcher.
-func (o Scatter) Launch(d *Device, out, in []floats) {
+func (o Scatter) Launch(d *Device, out, in []buffer) {
 	d.Fill(out[0].Len, out[0], 0)
 	for i, v := range o {
 		d.scatter(out[0], in[i], v, false)

@@ -10,8 +10,8 @@ import (
 // Cast stores activations and their gradients in bf16. One is stored so if the backward pass needs it saved, or if the
 // operation that writes it and all that read it are [ops.Mixed]. Any other operation gets a float32 copy that lives
 // only while it runs. Every reader of a stored value sees it rounded, so the two passes agree on it.
-func Cast(p *ir.Program) {
-	f := flowOf(p)
+func Cast(p *ir.Program, gpu bool) {
+	f := flowOf(p, gpu)
 	activations, order := f.activations(), p.Values
 	c := caster{Program: p, rounded: map[*ir.Value]*ir.Value{}, widened: map[*ir.Value]widening{}}
 	p.Values = nil
@@ -20,7 +20,7 @@ func Cast(p *ir.Program) {
 			clear(c.widened)
 		}
 		for i, in := range v.In {
-			if rounded := c.rounded[in]; rounded != nil && ops.ReadsBF16(v.Op, i) {
+			if rounded := c.rounded[in]; rounded != nil && ops.ReadsBF16(v.Op, i, gpu) {
 				v.In[i] = rounded
 			} else if rounded != nil {
 				v.In[i] = c.widen(rounded, at)
@@ -28,7 +28,7 @@ func Cast(p *ir.Program) {
 		}
 		p.Values = append(p.Values, v)
 		for i, out := range resultsOf(v) {
-			switch writes := ops.WritesBF16(v.Op, i); {
+			switch writes := ops.WritesBF16(v.Op, i, gpu); {
 			case !activations[out] || f.pinned[out] || !f.saved[out] && (!writes || f.readAsFloat32[out]):
 			case writes:
 				out.Place.Type, c.rounded[out] = ops.BF16, out
@@ -39,7 +39,7 @@ func Cast(p *ir.Program) {
 	}
 }
 
-// PackWeights lets the products whose right operand is a weight read the back end's packed copy of it.
+// PackWeights lets the products whose right operand is a weight read the back end's copy of it in bf16.
 func PackWeights(p *ir.Program) {
 	for _, v := range p.Values {
 		if product, ok := v.Op.(ops.MatMul); ok && v.In[1].Place.Space == ir.Weights {
@@ -81,6 +81,7 @@ func isProduct(v *ir.Value) bool {
 
 // A flow says how a program uses its values.
 type flow struct {
+	gpu      bool
 	values   []*ir.Value
 	backward int // the index at which the backward pass starts
 
@@ -90,9 +91,9 @@ type flow struct {
 	leadsToProduct, operand map[*ir.Value]bool
 }
 
-func flowOf(p *ir.Program) *flow {
+func flowOf(p *ir.Program, gpu bool) *flow {
 	set := func() map[*ir.Value]bool { return map[*ir.Value]bool{} }
-	f := &flow{p.Values, 0, set(), set(), set(), set(), set()}
+	f := &flow{gpu, p.Values, 0, set(), set(), set(), set(), set()}
 	forward, readInItsPass := set(), set()
 	for at, v := range p.Values {
 		if slices.Contains(resultsOf(v), p.Results[0]) || v.Op == ops.Op(ir.Pause{}) {
@@ -125,7 +126,7 @@ func flowOf(p *ir.Program) *flow {
 			readInItsPass[in] = readInItsPass[in] || forward[in] == forward[v]
 			f.pinned[in.Owner()] = f.pinned[in.Owner()] || transfers || in.Within != nil
 			f.saved[in] = f.saved[in] || forward[in] && !forward[v]
-			f.readAsFloat32[in] = f.readAsFloat32[in] || !ops.ReadsBF16(v.Op, i)
+			f.readAsFloat32[in] = f.readAsFloat32[in] || !ops.ReadsBF16(v.Op, i, gpu)
 			f.leadsToProduct[in] = f.leadsToProduct[in] || leads && forward[in] == forward[v]
 			f.operand[in] = f.operand[in] || i == 0 && isProduct(v)
 		}
@@ -143,7 +144,7 @@ func (f *flow) activations() map[*ir.Value]bool {
 		_, exact := v.Op.(ops.Exact)
 		for i, out := range resultsOf(v) {
 			followsProduct[out] = follows
-			if !follows || !f.leadsToProduct[out] || exact || i > 0 && !ops.WritesBF16(v.Op, i) {
+			if !follows || !f.leadsToProduct[out] || exact || i > 0 && !ops.WritesBF16(v.Op, i, f.gpu) {
 				continue
 			}
 			activations[out] = isProduct(v) || f.operand[out] || slices.ContainsFunc(v.In, func(in *ir.Value) bool {

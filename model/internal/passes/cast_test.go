@@ -18,10 +18,10 @@ func TestCast(t *testing.T) {
 	cast := func(title string, g *ir.Graph) {
 		p := training(t, g, layOut(g, ir.Sharding{}))
 		passes.PackWeights(p)
-		passes.Fuse(p)
+		passes.Fuse(p, false)
 		passes.FuseChains(p)
 		passes.FuseNorms(p)
-		passes.Cast(p)
+		passes.Cast(p, false)
 		out.print(title, p)
 	}
 	cast("products need no casts", mlp(8, 8, 1))

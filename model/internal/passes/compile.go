@@ -7,6 +7,7 @@
 //	Decode          Graph                   for generation, attention over a KV cache
 //	LowerConvs      Graph                   1×1 convolutions as products
 //	SaveArgmax      Graph                   max pooling that keeps its argmax instead of its input
+//	JoinGradients   Graph                   for a GPU, SwiGLU's two gradients as one operation
 //	Differentiate   Graph                   adds the gradients
 //	Recompute       Graph                   activation checkpointing
 //	SparseGradients Graph                   a large table's gradient as the rows that were looked up
@@ -18,6 +19,7 @@
 //	Fuse            Program                 element-wise functions and stores into the operation before
 //	FuseChains      Program                 element-wise operations with each other, and with a product
 //	FuseNorms       Program                 a residual's addition into a norm, or into its gradient
+//	Overlap         Program                 for a GPU, the weights' gradients during tensor parallelism's collectives
 //	Cast            Program                 activations and their gradients in bf16
 //	GatherWeights   Program                 the all-gathers of ZeRO's stage 3
 //	PlaceBuffers    Program → Plan          an offset for every value
@@ -34,9 +36,9 @@ type Options struct {
 	Training bool
 	// Segment, unless it is zero, turns activation checkpointing on. See [Recompute].
 	Segment int
-	// GPU says that the plan is for a GPU, so no pass may bring in an operation that has only a CPU kernel.
+	// GPU says that the plan is for a GPU. Such a plan cannot run on the CPU, nor the other way round.
 	GPU bool
-	// BF16 stores activations in bf16. The plan then needs kernel.HasBF16, and a frame in that precision.
+	// BF16 stores activations in bf16. The plan then needs a frame in that precision, and on the CPU kernel.HasBF16.
 	BF16 bool
 }
 
@@ -48,7 +50,9 @@ func Compile(g *ir.Graph, l *ir.Layout, o Options) (*ir.Plan, error) {
 			slot, _ := l.Slot(name)
 			return slot.Role == ir.Trained || slot.Role == ir.Sparse
 		}
-		if !o.GPU {
+		if o.GPU {
+			JoinGradients(g)
+		} else {
 			SaveArgmax(g)
 		}
 		if err := Differentiate(g, trained); err != nil {
@@ -62,7 +66,9 @@ func Compile(g *ir.Graph, l *ir.Layout, o Options) (*ir.Plan, error) {
 	if err := ShardTables(g, l); err != nil {
 		return nil, err
 	}
-	FuseLowRank(g)
+	if !o.GPU { // where a product takes any addend
+		FuseLowRank(g)
+	}
 	p, err := Schedule(g, l, o.Training)
 	if err != nil {
 		return nil, err
@@ -70,14 +76,16 @@ func Compile(g *ir.Graph, l *ir.Layout, o Options) (*ir.Plan, error) {
 	if o.BF16 && l.Zero == 0 { // ZeRO's all-gathers write to the weights, and it is there to save memory
 		PackWeights(p)
 	}
-	FuseLoss(p, o.GPU)
-	Fuse(p)
+	FuseLoss(p)
+	Fuse(p, o.GPU)
 	if !o.GPU {
 		FuseChains(p)
 	}
-	FuseNorms(p)
+	if FuseNorms(p); o.GPU {
+		Overlap(p)
+	}
 	if o.BF16 {
-		Cast(p)
+		Cast(p, o.GPU)
 	}
 	GatherWeights(p, l)
 	return PlaceBuffers(p, l), nil

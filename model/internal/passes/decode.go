@@ -57,7 +57,7 @@ func IsCausal(g *ir.Graph) bool {
 
 // Decode changes a packed inference graph for generation, and changes nothing for the zero Decoding. Attention reads
 // and extends the KV caches, and the result has only the last position of each of up to so many sequences.
-func Decode(g *ir.Graph, kind Decoding, sequences int) error {
+func Decode(g *ir.Graph, kind Decoding, sequences int, gpu bool) error {
 	if kind == 0 {
 		return nil
 	} else if err := CheckPacked(g); err != nil {
@@ -82,7 +82,7 @@ func Decode(g *ir.Graph, kind Decoding, sequences int) error {
 			}
 			n.Op, layers = ops.CachedAttention{Of: o, Layer: layers}, layers+1
 		case ops.MatMul:
-			if o.TransB && (kind == Step || n == last) {
+			if !gpu && o.TransB && (kind == Step || n == last) {
 				n.Op = ops.MatVec{Of: o}
 			}
 		}

@@ -9,7 +9,7 @@ import (
 
 // Fuse merges an element-wise function, or the store of a gradient, into the operation whose result only it reads. The
 // merged operation runs where the second one did.
-func Fuse(p *ir.Program) {
+func Fuse(p *ir.Program, gpu bool) {
 	readers := map[*ir.Value]int{}
 	for _, v := range p.Results {
 		readers[v]++
@@ -25,7 +25,7 @@ func Fuse(p *ir.Program) {
 			if readers[from] != 1 || len(from.More) > 0 || i > 0 && v.Op != ops.Op(ops.Add) {
 				continue
 			}
-			if fused, ok := fusePair(from.Op, v.Op); ok {
+			if fused, ok := fusePair(from.Op, v.Op, gpu); ok {
 				v.Op, v.In, from.Op = fused, slices.Concat(from.In, v.In[:i], v.In[i+1:]), nil
 				break
 			}
@@ -34,14 +34,16 @@ func Fuse(p *ir.Program) {
 	dropRetired(p)
 }
 
-func fusePair(first, second ops.Op) (ops.Op, bool) {
+func fusePair(first, second ops.Op, gpu bool) (ops.Op, bool) {
 	switch next := second.(type) {
 	case ops.Store:
 		product, ok := first.(ops.MatMul)
 		product.Store = !next.Overwrite
 		return product, ok && product.Epilogue == ops.Epilogue{}
 	case ops.Elementwise:
-		if fusable, ok := first.(ops.Fusable); ok {
+		if product, ok := first.(ops.MatMul); ok && gpu {
+			return product.FuseOnGPU(next)
+		} else if fusable, ok := first.(ops.Fusable); ok {
 			return fusable.Fuse(next)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 // FuseLoss merges a product that gives many logits with their cross-entropy, and with the backward pass of both, into
 // an [ops.LinearCrossEntropy]. That needs the loss to be the program's result, and the logits to have no other use. Run
 // it before [Fuse], which would give the gradients' products epilogues.
-func FuseLoss(p *ir.Program, gpu bool) {
+func FuseLoss(p *ir.Program) {
 	loss, u := p.Results[0], usesOf(p)
 	crossEntropy, ok := loss.Op.(ops.CrossEntropy)
 	if !ok {
@@ -32,7 +32,6 @@ func FuseLoss(p *ir.Program, gpu bool) {
 	}
 	fused := ops.LinearCrossEntropy{
 		Product: product, Loss: crossEntropy, DX: grads[0] != nil, DWeight: grads[1] != nil, DBias: grads[2] != nil,
-		GPU: gpu,
 	}
 	loss.In = slices.Concat(logits.In, []*ir.Value{targets})
 	loss.More = []*ir.Value{{Place: ir.Place{Size: fused.Results(loss.Place.Size)[1].Size}}}

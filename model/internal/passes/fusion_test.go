@@ -62,7 +62,7 @@ func TestFuseChains(t *testing.T) {
 	out := newGolden(t)
 	show := func(title string, g *ir.Graph) {
 		p := training(t, g, layOut(g, ir.Sharding{}))
-		passes.Fuse(p)
+		passes.Fuse(p, false)
 		passes.FuseChains(p)
 		out.print(title, p)
 	}
@@ -132,7 +132,7 @@ func train(t *testing.T, g *ir.Graph, fused bool, threads int, x, y []float32) (
 		must(t, err)
 	} else {
 		p := training(t, g, l)
-		passes.Fuse(p)
+		passes.Fuse(p, false)
 		o.plan = passes.PlaceBuffers(p, l)
 	}
 	backend := cpu.New(uniform(rand.New(rand.NewPCG(1, 1)), l.Size), threads)

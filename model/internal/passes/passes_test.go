@@ -142,18 +142,27 @@ func TestSchedule(t *testing.T) {
 	}
 }
 
+func TestOverlap(t *testing.T) {
+	g, _, err := passes.TensorParallel(mlp(8, 4, 8, 2), 1, 2, false)
+	must(t, err)
+	out, p := newGolden(t), training(t, g, layOut(g, ir.Sharding{Split: true, Replicas: 1, TensorRank: 1}))
+	passes.Fuse(p, true)
+	passes.Overlap(p)
+	out.print("the third layer's gradients come between a Begin and its End", p)
+}
+
 func TestFuse(t *testing.T) {
 	out, g := newGolden(t), mlp(8, 1)
 	p := training(t, g, layOut(g, ir.Sharding{}))
 	out.print("before", p)
-	passes.Fuse(p)
+	passes.Fuse(p, false)
 	out.print("after", p)
 
 	n := newNet(2, 4).linear("a", 4)
 	skip := n.Result
 	p, err := passes.Schedule(n.then(ops.ReLU).then(ops.Add, skip).Graph, layOut(n.Graph, ir.Sharding{}), false)
 	must(t, err)
-	passes.Fuse(p)
+	passes.Fuse(p, false)
 	out.print("a result with two readers stays", p)
 }
 
@@ -213,7 +222,7 @@ func TestSeveralResults(t *testing.T) {
 	golden, g := newGolden(t), newNet(2, 4).linear("a", 3).then(saving{}).then(ops.ReLU).loss()
 	l := layOut(g, ir.Sharding{})
 	p := training(t, g, l)
-	passes.Fuse(p)
+	passes.Fuse(p, false)
 	golden.print("program", p)
 	golden.print("plan", passes.PlaceBuffers(p, l))
 }

@@ -1,5 +1,5 @@
 // Package comm holds the process groups of one rank in one generation: the world, its subgroups and NCCL's
-// communicator.
+// communicators.
 package comm
 
 import (
@@ -27,7 +27,7 @@ type Comm struct {
 	ctx      context.Context
 	endpoint *allreduce.Endpoint
 	begin    *proto.Begin
-	nccl     *cuda.Group
+	nccl     cuda.Groups
 
 	mu sync.Mutex
 	// tracked are the groups in which the training goroutine may block. Only that goroutine adds to them.

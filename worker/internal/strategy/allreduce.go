@@ -72,7 +72,7 @@ func (a *allReduce) Prepare(m *model.Model, optimizer model.Optimizer, from Orig
 	a.reducer = &reducer{Reducer: a.Comm.World.Reducer(a.Ctx), loop: a.Loop}
 	var summing model.Reducer = a.reducer
 	if m.OnGPU() {
-		if a.reducer.nccl, err = a.Comm.JoinNCCL(a.Loop.Notef); err != nil {
+		if a.reducer.nccl, err = a.Comm.JoinNCCL(a.Comm.World, "gradients", a.Loop.Notef); err != nil {
 			return t, err
 		}
 		if a.Comm.Size == 1 { // the gradients need not be copied to the host

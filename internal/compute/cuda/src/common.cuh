@@ -1,9 +1,12 @@
-#ifdef __CUDACC__
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+
 #define KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(256) name(__VA_ARGS__)
+#define RUN_KERNEL KERNEL
 #define WARP_KERNEL KERNEL
-#endif
+#define BLOCK_KERNEL(name, ...) extern "C" __global__ void __launch_bounds__(1024) name(__VA_ARGS__)
+// UPDATED marks a parameter that a kernel both reads and writes, for the count of its bytes.
+#define UPDATED
 
 #define HELPER static __device__ __forceinline__
 
@@ -16,22 +19,37 @@
   if (blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32 >= (unsigned)n) \
     return;                                                             \
   const int i = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32, lane = threadIdx.x % 32
-// LANES shares a loop among the lanes of a warp.
+// LANES shares a loop among the lanes of a warp, and THREADS among the threads of a BLOCK_KERNEL.
 #define LANES(j, count) for (int j = lane; j < (count); j += 32)
+#define THREADS(j, count) for (int j = threadIdx.x; j < (count); j += 1024)
 
 typedef unsigned long long u64;
 typedef unsigned short u16;
 
-// Pass has what changes between the replays of a graph. Rows past the data's repeat its last.
+// Pass has what changes between the replays of a graph. Rows past the data's repeat its last. A packed pass has so many
+// sequences, perRow of them in a row. In generation, caches has the address of each one's KV cache.
 struct Pass {
   u64 step;
   int offset;
   int rows;
+  int total;
+  int sequences;
+  int perRow;
   float weight;
   float lossScale;
+  u64 caches[32];
 };
 
-// Totals are what a pass reports. badToken has one more than a row of the batch, and under it the bits of a token.
+// Token places one in its sequence, which lies from first to end-1 and has past earlier tokens in its KV cache. Padding
+// lies beyond its sequence's end.
+struct Token {
+  int sequence;
+  int first;
+  int end;
+  int past;
+};
+
+// Totals are what a pass reports. badToken has one more than the row of an id, and under it the id as a float.
 struct Totals {
   double correct;
   double targets;
@@ -75,4 +93,24 @@ HELPER float warpMax(float x) {
   for (int distance = 16; distance > 0; distance /= 2)
     x = larger(x, __shfl_xor_sync(allLanes, x, distance));
   return x;
+}
+
+__shared__ double sharedByWarps[32];
+
+// acrossBlock applies a warp's reduction to the threads of a BLOCK_KERNEL, and gives all of them the result.
+template <class T, class Reduce> HELPER T acrossBlock(T x, Reduce reduce) {
+  T *ofWarps = (T *)sharedByWarps;
+  x = reduce(x);
+  __syncthreads();
+  if (threadIdx.x % 32 == 0)
+    ofWarps[threadIdx.x / 32] = x;
+  __syncthreads();
+  return reduce(ofWarps[threadIdx.x % 32]);
+}
+
+template <class T> HELPER T blockSum(T x) { return acrossBlock(x, warpSum<T>); }
+
+// tokenAt looks a token up in a packed pass. Without tokens, all sequences have one length.
+HELPER Token tokenAt(const Token *tokens, int i, int length) {
+  return tokens ? tokens[i] : Token{i / length, i / length * length, (i / length + 1) * length, 0};
 }

@@ -4,13 +4,13 @@ enum Function {
   Relu, Gelu, GeluTanh, Tanh, Add, Mul, ReluGrad, GeluGrad, GeluTanhGrad, TanhGrad, Equal, Divide, Sigmoid, Softplus,
   Abs, Neg, Sign, Ceil, Floor, Sin, Cos, Exp, Expm1, Log, Log2, Log1p, Square, Cube, Sqrt, Inverse, InverseSqrt, Sub,
   Pow, Maximum, Minimum, Less, LessEqual, NotEqual, LeakyRelu, SigmoidGrad, AbsGrad, LeakySlope, MaximumShare,
-  PowBaseSlope, PowExponentSlope
+  PowBaseSlope, PowExponentSlope, SwiGlu, SiluGrad
 };
 
 HELPER float normalBelow(float x) { return 0.5f * erfcf(-0.70710678f * x); }
 
 // gate is the factor of x in GeluTanh.
-HELPER float gate(float x) { return 1 / (1 + expf(-1.5957691f * x * (1 + 0.044715f * x * x))); }
+HELPER float gate(float x) { return __fdividef(1, 1 + __expf(-1.5957691f * x * (1 + 0.044715f * x * x))); }
 
 HELPER float apply(Function f, float a, float b) {
   switch (f) {
@@ -104,38 +104,101 @@ HELPER float apply(Function f, float a, float b) {
     return b == 0 ? 0 : b * powf(a, b - 1);
   case PowExponentSlope:
     return a == 0 && b >= 0 ? 0 : powf(a, b) * logf(a);
+  case SwiGlu:
+    return a / (1 + expf(-a)) * b;
+  case SiluGrad: {
+    const float s = 1 / (1 + expf(-b));
+    return a * s * (1 + b * (1 - s));
+  }
   default:
     return a / b;
   }
 }
 
-// sets out to a function of a and b.
-KERNEL(map, int n, float *out, const float *a, const float *b, Function f) {
-  EACH(i);
-  out[i] = apply(f, a[i], b[i]);
+HELPER Run applyToRun(Function f, Run a, Run b) {
+  // The functions that set a network's pace get a loop of their own.
+#define UNROLLED(name)                                 \
+  case name:                                           \
+    IN_RUN(j) a.at[j] = apply(name, a.at[j], b.at[j]); \
+    return a
+  switch (f) {
+    UNROLLED(Relu);
+    UNROLLED(Gelu);
+    UNROLLED(GeluTanh);
+    UNROLLED(Add);
+    UNROLLED(Mul);
+    UNROLLED(ReluGrad);
+    UNROLLED(GeluGrad);
+    UNROLLED(GeluTanhGrad);
+  default:
+#pragma unroll 1
+    for (int turn = 0; turn < runLength; turn++) { // rotating keeps the runs in registers, as indexing would not
+      const float y = apply(f, a.at[0], b.at[0]);
+      IN_RUN(j) if (j > 0) a.at[j - 1] = a.at[j], b.at[j - 1] = b.at[j];
+      a.at[runLength - 1] = y;
+    }
+    return a;
+  }
+}
+
+// sets out to a function of a and b, or if swapped of b and a. b may be absent. If it has a count, it repeats as in ops.Broadcast.
+RUN_KERNEL(map, int n, Out out, In a, In b, Function f, int count, int inner, bool swapped) {
+  EACH_RUN(i);
+  const Run x = loadRun(a, i, n), y = !b.at ? x : count ? repeatedRun(b, i, count, inner) : loadRun(b, i, n);
+  storeRun(out, i, n, applyToRun(f, swapped ? y : x, swapped ? x : y));
 }
 
 // sets out to one value.
-KERNEL(fill, int n, float *out, float value) {
+RUN_KERNEL(fill, int n, Out out, float value) {
+  EACH_RUN(i);
+  Run y;
+  IN_RUN(j) y.at[j] = value;
+  storeRun(out, i, n, y);
+}
+
+// replaces NaNs and infinities by zeros.
+KERNEL(zeroNonFinite, int n, UPDATED Out x) {
   EACH(i);
-  out[i] = value;
+  if (!isfinite(load(x, i)))
+    store(x, i, 0);
+}
+
+// storeFinished applies an ops.Epilogue, and stores the run.
+HELPER void storeFinished(Out out, int i, int n, Run y, In addend, bool relu, In mask) {
+  if (addend.at) {
+    const Run more = loadRun(addend, i, n);
+    IN_RUN(j) y.at[j] += more.at[j];
+  }
+  IN_RUN(j) y.at[j] = relu && y.at[j] < 0 ? 0 : y.at[j];
+  if (mask.at) {
+    const Run sign = loadRun(mask, i, n);
+    IN_RUN(j) y.at[j] = sign.at[j] <= 0 ? 0 : y.at[j];
+  }
+  storeRun(out, i, n, y);
 }
 
 // adds a bias for each column and an addend to x, applies ReLU, and zeroes it where mask is not positive. Each may be absent.
-KERNEL(finish, int n, float *out, const float *x, const float *bias, int cols, const float *addend, bool relu, const float *mask) {
-  EACH(i);
-  float y = x[i];
-  if (bias)
-    y += bias[i % cols];
-  if (addend)
-    y += addend[i];
-  out[i] = (relu && y < 0) || (mask && mask[i] <= 0) ? 0 : y;
+RUN_KERNEL(finish, int n, Out out, In x, In bias, int cols, In addend, bool relu, In mask) {
+  EACH_RUN(i);
+  Run y = loadRun(x, i, n);
+  if (bias.at) {
+    const Run more = repeatedRun(bias, i, cols);
+    IN_RUN(j) y.at[j] += more.at[j];
+  }
+  storeFinished(out, i, n, y, addend, relu, mask);
 }
 
-// rounds x to bfloat16 or to float16.
-KERNEL(narrow, int n, u16 *out, const float *x, bool bf16) {
-  EACH(i);
-  out[i] = bf16 ? __bfloat16_as_ushort(__float2bfloat16_rn(x[i])) : __half_as_ushort(__float2half_rn(x[i]));
+// copies x, which may be of any type of weight, to float32, bf16 or fp16.
+RUN_KERNEL(convert, int n, Out out, In x) {
+  EACH_RUN(i);
+  Run y;
+  if (x.type < Float16)
+    y = loadRun(x, i, n);
+  else
+    IN_RUN(j) y.at[j] = j < n - i ? loadWeight(x, i + j) : 0;
+  if (out.type != Float16)
+    return storeRun(out, i, n, y);
+  IN_RUN(j) if (j < n - i)((__half *)out.at)[i + j] = __float2half_rn(y.at[j]);
 }
 
 HELPER int place(const View &v, int i) {
@@ -151,9 +214,9 @@ HELPER int place(const View &v, int i) {
 }
 
 // reads x through a view that starts at first.
-KERNEL(gather, int n, float *out, const float *x, int first, View view) {
+KERNEL(gather, int n, Out out, In x, int first, View view) {
   EACH(i);
-  out[i] = x[first + place(view, i)];
+  store(out, i, load(x, first + place(view, i)));
 }
 
 // combines with the places of to the count values of x that lie along over, from each place of from: by sum, or by maximum.
@@ -177,12 +240,58 @@ HELPER u64 draw(u64 key, u64 i) {
 
 HELPER u64 subkey(u64 key, u64 i) { return draw(draw(key, 0), i); }
 
-// zeroes the values that the CPU's dropout does, and scales the others.
-KERNEL(dropout, int n, float *out, const float *x, int cols, u64 key, int threshold, float scale, const Pass *pass) {
+// streamOf is that of ops.Dropout.
+HELPER u64 streamOf(u64 key, const Pass *pass, int sequence, int perRow) {
+  return subkey(subkey(key, pass->step), pass->offset * perRow + min(sequence, pass->rows * perRow - 1));
+}
+
+// keeps says whether dropout keeps the value at a place of a stream, given the draw that has it.
+HELPER bool keeps(u64 bits, int place, int threshold) { return (int)(bits >> 16 * (place & 3) & 0x7fff) >= threshold; }
+
+// zeroes the values that the CPU's dropout does, and scales the others. With tokens, each of those has cols values.
+RUN_KERNEL(dropout, int n, Out out, In x, int cols, u64 key, int threshold, float scale, const Token *tokens, const Pass *pass) {
+  EACH_RUN(i);
+  Run y = loadRun(x, i, n);
+  int row = i / cols, col = i % cols, before = 0;
+  u64 stream = 0, bits = 0;
+  IN_RUN(j) {
+    if ((j == 0 || col == 0) && j < n - i) {
+      const Token token = tokenAt(tokens, row, 1);
+      stream = streamOf(key, pass, token.sequence, tokens ? pass->perRow : 1), before = (row - token.first) * cols;
+    }
+    if (j == 0 || col == 0 || (before + col) % 4 == 0)
+      bits = draw(stream, (before + col) / 4);
+    y.at[j] *= keeps(bits, before + col, threshold) ? scale : 0;
+    if (++col == cols)
+      col = 0, row++;
+  }
+  storeRun(out, i, n, y);
+}
+
+// sets out to values from low to high that depend only on the seed.
+KERNEL(noise, int n, Out out, u64 seed, float low, float high) {
   EACH(i);
-  const int row = pass->offset + min(i / cols, pass->rows - 1), col = i % cols;
-  const int chance = draw(subkey(subkey(key, pass->step), row), col / 4) >> (16 * (col % 4)) & 0x7fff;
-  out[i] = x[i] * (chance < threshold ? 0 : scale);
+  store(out, i, low + (high - low) * 0x1p-24f * (unsigned)(draw(subkey(seed, 0), i) >> 40));
+}
+
+// puts this rank's rows of x in their place among the global batch's, and zeros around them. back is for the gradient,
+// where x has all rows: those past the batch's last are added to it.
+KERNEL(spreadRows, int n, double *all, const float *x, int width, bool back, const Pass *pass) {
+  EACH(i);
+  const int row = i / width - pass->offset, end = pass->total * width;
+  double value = back ? (i < end ? x[i] : 0) : row >= 0 && row < pass->rows ? x[i - pass->offset * width] : 0;
+  for (int j = i + width; back && i / width == pass->total - 1 && j < n; j += width)
+    value += x[j];
+  all[i] = value;
+}
+
+// takes the global batch's rows, and repeats the last. back takes this rank's, and then zeros.
+KERNEL(collectRows, int n, float *out, const double *all, int width, bool back, const Pass *pass) {
+  EACH(i);
+  if (back)
+    out[i] = i / width < pass->rows ? all[pass->offset * width + i] : 0;
+  else
+    out[i] = all[min(i / width, pass->total - 1) * width + i % width];
 }
 
 // gives the mean of each parent's children, in trees whose node i has the children fanout*i+1 to fanout*i+fanout.

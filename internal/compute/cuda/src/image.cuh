@@ -1,12 +1,12 @@
 // copies every window of some images to a row of its own, with a matrix for each group of channels.
-KERNEL(unfold, int n, float *windows, const float *x, Window w, int groups) {
+KERNEL(unfold, int n, Out windows, In x, Window w, int groups) {
   EACH(i);
   const int channels = w.channels / groups, taps = w.kernelHeight * w.kernelWidth, each = n / groups;
   const int tap = i / channels % taps, pixel = i % each / channels / taps, image = pixel / w.outWidth / w.outHeight;
   const int row = pixel / w.outWidth % w.outHeight * w.stride + tap / w.kernelWidth - w.padding;
   const int col = pixel % w.outWidth * w.stride + tap % w.kernelWidth - w.padding;
   const bool inside = row >= 0 && row < w.height && col >= 0 && col < w.width;
-  windows[i] = inside ? x[((image * w.height + row) * w.width + col) * w.channels + i / each * channels + i % channels] : 0;
+  store(windows, i, inside ? load(x, ((image * w.height + row) * w.width + col) * w.channels + i / each * channels + i % channels) : 0);
 }
 
 // covering visits the output pixel of each window that holds value i of the input, and the tap at which it does.
@@ -20,13 +20,13 @@ template <class Visit> HELPER void covering(const Window &w, int i, Visit visit)
 }
 
 // is the gradient of Unfold, whose matrices have each values apiece.
-KERNEL(fold, int n, float *dx, const float *windows, Window w, int groups, int each) {
+KERNEL(fold, int n, Out dx, const float *windows, Window w, int groups, int each) {
   EACH(i);
   const int channels = w.channels / groups, taps = w.kernelHeight * w.kernelWidth;
   float sum = 0;
   windows += i % w.channels / channels * each + i % channels;
   covering(w, i, [&](int pixel, int tap) { sum += windows[(pixel * taps + tap) * channels]; });
-  dx[i] = sum;
+  store(dx, i, sum);
 }
 
 // covered visits, in order, the place of each value in the window of value i of the output, until visit returns false.
@@ -42,31 +42,31 @@ template <class Visit> HELPER void covered(const Window &w, int i, Visit visit) 
 }
 
 // takes the mean of each window, or its largest value.
-KERNEL(pool, int n, float *out, const float *x, Window w, bool mean) {
+KERNEL(pool, int n, Out out, In x, Window w, bool mean) {
   EACH(i);
   float y = mean ? 0 : -INFINITY;
   covered(w, i, [&](int at) {
-    y = mean ? y + x[at] : larger(y, x[at]);
+    y = mean ? y + load(x, at) : larger(y, load(x, at));
     return true;
   });
-  out[i] = mean ? y / (w.kernelHeight * w.kernelWidth) : y;
+  store(out, i, mean ? y / (w.kernelHeight * w.kernelWidth) : y);
 }
 
 // is the gradient of Pool. A largest value's goes to the first place that has it. For a mean, x and y are absent.
-KERNEL(poolGrad, int n, float *dx, const float *dy, const float *x, const float *y, Window w) {
+KERNEL(poolGrad, int n, Out dx, In dy, In x, In y, Window w) {
   EACH(i);
   float sum = 0;
   covering(w, i, [&](int pixel, int) {
     const int to = pixel * w.channels + i % w.channels;
     int first = -1;
-    if (x && !(x[i] < y[to])) {
+    if (x.at && !(load(x, i) < load(y, to))) {
       covered(w, to, [&](int at) {
         first = at;
-        return x[at] < y[to];
+        return load(x, at) < load(y, to);
       });
     }
-    if (!x || first == i)
-      sum += dy[to];
+    if (!x.at || first == i)
+      sum += load(dy, to);
   });
-  dx[i] = x ? sum : sum / (w.kernelHeight * w.kernelWidth);
+  store(dx, i, x.at ? sum : sum / (w.kernelHeight * w.kernelWidth));
 }

@@ -49,18 +49,118 @@ KERNEL(crossEntropyGrad, int n, float *out, const float *dy, const float *target
   out[i] = dy[run / perRow] * (exponentials[i] * (own + spread * allWeights) / sum - (c == target ? own : 0) - spread * weights[c]);
 }
 
-// adds up the hits of the rows of data and, if there are weights, the targets that count and their weights. n is 1.
-WARP_KERNEL(countTargets, int n, Totals *totals, const float *hits, const float *targets, const float *weights, int perRow, const Pass *pass) {
-  EACH_WARP(i);
-  double correct = 0, count = 0, weight = 0;
-  LANES(j, pass->rows * perRow) {
-    correct += hits[j];
-    if (weights && targets[j] >= 0)
-      count++, weight += weights[(int)targets[j]];
+// is Exponentials, CrossEntropy and CrossEntropyGrad for rows of logits that lie stride apart, and lack a bias that may be
+// absent. All rows have one dy. The gradient may be absent, or take the logits' place.
+BLOCK_KERNEL(scoreLogits, int n, float *losses, float *hits, Out grad, const float *logits, const float *bias, const float *targets, const float *weights, const float *dy, int classes, int stride, float smoothing, float allWeights) {
+  const int i = blockIdx.x, target = targets[i], first = i * stride, runs = (classes + runLength - 1) / runLength;
+  const auto row = [&](int c) {
+    Run z = loadRun(floats(logits), first + c, first + classes);
+    const Run more = bias ? loadRun(floats(bias), c, classes) : Run{};
+    IN_RUN(j) z.at[j] = c + j < classes ? z.at[j] + more.at[j] : -INFINITY;
+    return z;
+  };
+  if (target < 0) {
+    THREADS(r, grad.at ? runs : 0) storeRun(grad, first + r * runLength, first + classes, Run{});
+    if (threadIdx.x == 0)
+      losses[i] = hits[i] = 0;
+    return;
   }
-  correct = warpSum(correct), count = warpSum(count), weight = warpSum(weight);
-  if (lane == 0)
-    totals[i].correct = correct, totals[i].targets = count, totals[i].weight = weight, totals[i].counted = weights != 0;
+  const float own = (1 - smoothing) * weights[target], spread = smoothing / classes, mass = own + spread * allWeights;
+  const float chosen = logits[first + target] + (bias ? bias[target] : 0);
+  float highest = -3e38f, sum = 0, behind = 0, ahead = 0;
+  THREADS(r, runs) {
+    const int c = r * runLength;
+    const Run z = row(c);
+    float higher = highest;
+    IN_RUN(j) higher = fmaxf(higher, z.at[j]), ahead += z.at[j] > chosen || (z.at[j] == chosen && c + j < target);
+    sum *= __expf(highest - higher), highest = higher;
+    IN_RUN(j) sum += __expf(z.at[j] - highest);
+    if (smoothing > 0)
+      IN_RUN(j) behind += c + j < classes ? weights[c + j] * (chosen - z.at[j]) : 0;
+  }
+  const float top = acrossBlock(highest, warpMax);
+  sum = blockSum(sum * expf(highest - top)), behind = blockSum(behind), ahead = blockSum(ahead);
+  if (threadIdx.x == 0)
+    losses[i] = mass * (top - chosen + logf(sum)) + spread * behind, hits[i] = ahead == 0;
+  THREADS(r, grad.at ? runs : 0) {
+    const int c = r * runLength;
+    const Run shares = smoothing > 0 ? loadRun(floats(weights), c, classes) : Run{};
+    Run z = row(c);
+    IN_RUN(j) z.at[j] = *dy * (__expf(z.at[j] - top) * (mass / sum) - (c + j == target ? own : 0) - spread * shares.at[j]);
+    storeRun(grad, first + c, first + classes, z);
+  }
+}
+
+// adds up the hits of the rows of data, of which there are at most count. If there are weights, it also adds up the
+// targets that count, and their weights. Without targets, each row counts and has a weight of its own. n is 1.
+BLOCK_KERNEL(countTargets, int n, Totals *totals, const float *hits, const float *targets, const float *weights, int count, int perRow, const Pass *pass) {
+  double correct = 0, counted = 0, weight = 0;
+  THREADS(j, min(pass->rows, count) * perRow) {
+    correct += hits[j];
+    if (weights && (!targets || targets[j] >= 0))
+      counted++, weight += weights[targets ? (int)targets[j] : j];
+  }
+  correct = blockSum(correct), counted = blockSum(counted), weight = blockSum(weight);
+  if (threadIdx.x == 0)
+    totals->correct = correct, totals->targets = counted, totals->weight = weight, totals->counted = weights != 0;
+}
+
+// HeadLoss is a loss of package head. LogitLoss is the binary cross-entropy of each output.
+enum HeadLoss { SquaredLoss, PoissonLoss, QuantileLoss, ClassLoss, LogitLoss };
+
+// Head is one of ops.Heads. It has count of a row's outputs from output on, and its targets start at target. If it is
+// weighted, a row's last target is its weight. share is its part of the row's loss.
+struct Head {
+  int loss;
+  int output;
+  int count;
+  int outputs;
+  int target;
+  int targets;
+  int weighted;
+  int choosesClass;
+  float smoothing;
+  float share;
+};
+
+// adds a head's loss to each row's or, given dy, sets its part of the gradient. constants are its quantiles, or the weights
+// of its classes. hits and weights, unless they are absent, are for CountTargets.
+WARP_KERNEL(headLoss, int n, UPDATED float *losses, float *grad, float *hits, float *weights, const float *dy, const float *outputs, const float *targets, const float *constants, Head h) {
+  EACH_WARP(i);
+  const float *z = outputs + i * h.outputs + h.output, *y = targets + i * h.targets + h.target;
+  const float weight = h.weighted ? targets[(i + 1) * h.targets - 1] : 1;
+  const int chosen = h.choosesClass ? *y : 0;
+  const auto weightOf = [&](int c) { return constants ? constants[c] : 1; };
+  const auto shareOf = [&](int c) { return (h.smoothing / h.count + (c == chosen ? 1 - h.smoothing : 0)) * weightOf(c); };
+  float top = -INFINITY, sum = 0, mass = 0, ahead = 0, loss = 0;
+  if (h.loss == ClassLoss) {
+    LANES(c, h.count) top = larger(top, z[c]), ahead += !(z[c] < z[chosen] || (z[c] == z[chosen] && c >= chosen));
+    top = warpMax(top);
+    LANES(c, h.count) sum += expf(z[c] - top), mass += shareOf(c);
+    sum = warpSum(sum), mass = warpSum(mass), ahead = warpSum(ahead);
+  }
+  LANES(c, h.count) {
+    float term, slope;
+    if (h.loss == ClassLoss)
+      term = shareOf(c) * (top - z[c] + logf(sum)), slope = mass * expf(z[c] - top) / sum - shareOf(c);
+    else if (h.loss == SquaredLoss)
+      term = (z[c] - *y) * (z[c] - *y), slope = 2 * (z[c] - *y);
+    else if (h.loss == PoissonLoss)
+      slope = expf(z[c]) - *y, term = slope + (*y > 0 ? *y * (logf(*y) - z[c]) : 0);
+    else if (h.loss == QuantileLoss)
+      slope = (z[c] > *y) - constants[c], term = slope * (z[c] - *y);
+    else
+      term = apply(Softplus, z[c], 0) - z[c] * y[c], slope = apply(Sigmoid, z[c], 0) - y[c];
+    const float factor = weight * h.share / (h.loss == ClassLoss ? 1 : h.count);
+    if (loss += weight > 0 ? term * factor : 0; dy)
+      grad[i * h.outputs + h.output + c] = weight > 0 ? slope * factor * dy[i] : 0;
+  }
+  if (loss = warpSum(loss); lane == 0 && !dy)
+    losses[i] = (h.output > 0 ? losses[i] : 0) + loss;
+  if (lane == 0 && hits) {
+    hits[i] = h.choosesClass && (h.loss == ClassLoss ? ahead == 0 : (*z > 0) == chosen);
+    weights[i] = weight * (h.choosesClass ? weightOf(chosen) : 1);
+  }
 }
 
 // gives each row's sum or, with y, its mean squared difference from that.
@@ -109,13 +209,13 @@ WARP_KERNEL(softmax, int n, float *out, const float *x, int count, int stride, b
   LANES(j, count) out[j * stride] = log ? x[j * stride] - top - logf(sum) : expf(x[j * stride] - top) / sum;
 }
 
-// is the gradient of Softmax, times scale. out may be dy.
-WARP_KERNEL(softmaxGrad, int n, float *out, const float *dy, const float *y, int count, int stride, bool log, float scale) {
+// is the gradient of Softmax.
+WARP_KERNEL(softmaxGrad, int n, float *out, const float *dy, const float *y, int count, int stride, bool log) {
   EACH_WARP(i);
   const int first = i / stride * count * stride + i % stride;
   dy += first, y += first, out += first;
   float sum = 0;
   LANES(j, count) sum += log ? dy[j * stride] : dy[j * stride] * y[j * stride];
   sum = warpSum(sum);
-  LANES(j, count) out[j * stride] = scale * (log ? dy[j * stride] - expf(y[j * stride]) * sum : y[j * stride] * (dy[j * stride] - sum));
+  LANES(j, count) out[j * stride] = log ? dy[j * stride] - expf(y[j * stride]) * sum : y[j * stride] * (dy[j * stride] - sum);
 }

@@ -1,21 +1,22 @@
 HELPER double inverseDeviation(float variance) { return 1 / sqrt((double)variance + 1e-5); }
 
 // begins two sums of each column: of u, and of u times v. u is a less its centre, and v is b less its own, or standardized
-// by its row's moments. Item i has column i%cols of every n/cols-th row. The second sums, if there is a b, follow the first.
-KERNEL(columnParts, int n, double *parts, const float *a, const float *centreA, const float *b, const float *centreB, const float *moments, int rows, int cols) {
+// by its row's moments. An item has a run of columns, of every count-th row. The second sums, if there is a b, follow the first.
+KERNEL(columnParts, int n, double *parts, In a, In centreA, In b, In centreB, const float *moments, int rows, int cols, int count) {
   EACH(i);
-  const int col = i % cols;
-  const float fromA = centreA ? centreA[col] : 0, fromB = centreB ? centreB[col] : 0;
-  float first = 0, second = 0;
-  for (int row = i / cols; row < rows; row += n / cols) {
-    const float u = a[row * cols + col] - fromA;
-    first += u;
-    if (b)
-      second += u * (moments ? (b[row * cols + col] + moments[2 * row]) * moments[2 * row + 1] : b[row * cols + col] - fromB);
+  const int runs = n / count, col = i % runs * runLength, part = i / runs;
+  const Run fromA = centreA.at ? loadRun(centreA, col, cols) : Run{}, fromB = centreB.at ? loadRun(centreB, col, cols) : Run{};
+  Run first = {}, second = {};
+  for (int row = part; row < rows; row += count) {
+    const Run u = loadRun(a, row * cols + col, (row + 1) * cols), v = b.at ? loadRun(b, row * cols + col, (row + 1) * cols) : u;
+    const float shift = moments ? moments[2 * row] : 0, factor = moments ? moments[2 * row + 1] : 1;
+    IN_RUN(j) first.at[j] += u.at[j] - fromA.at[j], second.at[j] += (u.at[j] - fromA.at[j]) * ((v.at[j] - fromB.at[j] + shift) * factor);
   }
-  parts[i] = first;
-  if (b)
-    parts[n + i] = second;
+  IN_RUN(j) if (col + j < cols) {
+    parts[part * cols + col + j] = first.at[j];
+    if (b.at)
+      parts[(count + part) * cols + col + j] = second.at[j];
+  }
 }
 
 // adds up count parts for each column of one or more sets, into out, exact or both.
@@ -30,43 +31,37 @@ WARP_KERNEL(columnTotals, int n, float *out, double *exact, const double *parts,
     exact[i] = sum;
 }
 
-// gives the shift and the factor that standardize each row.
-WARP_KERNEL(rowMoments, int n, float *out, const float *x, int cols, bool rms) {
+// standardizes each row, and scales and perhaps shifts each column. It saves each row's shift and factor.
+WARP_KERNEL(layerNorm, int n, Out out, float *moments, In x, const float *scale, const float *bias, int cols, float epsilon, bool rms) {
   EACH_WARP(i);
   float shift = 0, squares = 0;
-  x += i * cols;
   if (!rms) {
-    LANES(c, cols) shift -= x[c];
+    LANES(c, cols) shift -= load(x, i * cols + c);
     shift = warpSum(shift) / cols;
   }
-  LANES(c, cols) squares += (x[c] + shift) * (x[c] + shift);
-  squares = warpSum(squares);
+  LANES(c, cols) squares += (load(x, i * cols + c) + shift) * (load(x, i * cols + c) + shift);
+  const float factor = 1 / sqrtf(warpSum(squares) / cols + epsilon);
+  LANES(c, cols) store(out, i * cols + c, (load(x, i * cols + c) + shift) * factor * scale[c] + (rms ? 0 : bias[c]));
   if (lane == 0)
-    out[2 * i] = shift, out[2 * i + 1] = inverseDeviation(squares / cols);
+    moments[2 * i] = shift, moments[2 * i + 1] = factor;
 }
 
-// standardizes each row, and scales and perhaps shifts each column.
-KERNEL(layerNorm, int n, float *out, const float *x, const float *moments, const float *scale, const float *shift, int cols) {
-  EACH(i);
-  const int row = i / cols, col = i % cols;
-  out[i] = (x[i] + moments[2 * row]) * moments[2 * row + 1] * scale[col] + (shift ? shift[col] : 0);
-}
-
-// is the gradient of LayerNorm's input.
-WARP_KERNEL(layerNormGrad, int n, float *dx, const float *dy, const float *x, const float *moments, const float *scale, int cols, bool rms) {
+// is the gradient of LayerNorm's input, plus an addend that may be absent.
+WARP_KERNEL(layerNormGrad, int n, Out dx, In dy, In x, In addend, const float *moments, const float *scale, int cols, bool rms) {
   EACH_WARP(i);
   const float shift = moments[2 * i], factor = moments[2 * i + 1];
+  const auto scaled = [&](int c) { return load(dy, i * cols + c) * scale[c]; };
+  const auto standard = [&](int c) { return (load(x, i * cols + c) + shift) * factor; };
   float mean = 0, along = 0;
-  dx += i * cols, dy += i * cols, x += i * cols;
-  LANES(c, cols) mean += dy[c] * scale[c], along += dy[c] * scale[c] * (x[c] + shift) * factor;
+  LANES(c, cols) mean += scaled(c), along += scaled(c) * standard(c);
   mean = rms ? 0 : warpSum(mean) / cols, along = warpSum(along) / cols;
-  LANES(c, cols) dx[c] = factor * (dy[c] * scale[c] - mean - (x[c] + shift) * factor * along);
+  LANES(c, cols) store(dx, i * cols + c, factor * (scaled(c) - mean - standard(c) * along) + (addend.at ? load(addend, i * cols + c) : 0));
 }
 
 // turns each channel's sums about a centre, over count values of a graph of so many rows, into this rank's plain sums and count.
-KERNEL(uncentre, int n, double *sums, const float *centre, int count, int rows, const Pass *pass) {
+KERNEL(uncentre, int n, UPDATED double *sums, In centre, int count, int rows, const Pass *pass) {
   EACH(i);
-  const double share = (double)pass->rows / rows, k = centre[i], sum = sums[i];
+  const double share = (double)pass->rows / rows, k = load(centre, i), sum = sums[i];
   sums[i] = share * (sum + count * k);
   sums[n + i] = share * (sums[n + i] + k * (2 * sum + count * k));
   if (i == 0)
@@ -83,11 +78,14 @@ KERNEL(batchMoments, int n, float *out, const double *sums, const float *running
     out[3 * n] = count;
 }
 
-// standardizes, scales and shifts each channel.
-KERNEL(batchNorm, int n, float *out, const float *x, const float *scale, const float *shift, const float *mean, const float *variance, int channels) {
-  EACH(i);
-  const int c = i % channels;
-  out[i] = (x[i] - mean[c]) * (scale[c] / sqrtf(variance[c] + 1e-5f)) + shift[c];
+// standardizes, scales and shifts each channel, and then goes on as Finish does.
+RUN_KERNEL(batchNorm, int n, Out out, In x, const float *scale, const float *shift, const float *mean, const float *variance, int channels, In addend, bool relu, In mask) {
+  EACH_RUN(i);
+  const auto of = [&](const float *values) { return repeatedRun(floats(values), i, channels); };
+  const Run gain = of(scale), bias = of(shift), centre = of(mean), spread = of(variance);
+  Run y = loadRun(x, i, n);
+  IN_RUN(j) y.at[j] = (y.at[j] - centre.at[j]) * (gain.at[j] * rsqrtf(spread.at[j] + 1e-5f)) + bias.at[j];
+  storeFinished(out, i, n, y, addend, relu, mask);
 }
 
 // gives the gradients of BatchNorm's shift and scale, from the sums of dy and of dy times the centred input.
@@ -102,13 +100,21 @@ KERNEL(widen, int n, double *out, const float *x) {
   out[i] = x[i];
 }
 
-// is the gradient of BatchNorm's input. sums are those of all ranks, and absent if the statistics were not the batch's.
-KERNEL(batchNormGrad, int n, float *dx, const float *dy, const float *x, const float *scale, const float *mean, const float *variance, const double *sums, const float *count, int channels, int rows, const Pass *pass) {
+// gives each channel's factor of dy, then that of the centred input, and then the constant, in the gradient of BatchNorm's input.
+// sums are those of all ranks, and absent if the statistics were not the batch's.
+KERNEL(batchNormSlopes, int n, float *out, const float *scale, const float *variance, const double *sums, const float *count, int rows, const Pass *pass) {
   EACH(i);
-  const int c = i % channels;
-  const float factor = 1 / sqrtf(variance[c] + 1e-5f);
-  float d = dy[i];
-  if (sums)
-    d -= ((float)sums[c] + (float)sums[channels + c] * (x[i] - mean[c]) * factor) * ((float)pass->rows / rows / *count);
-  dx[i] = d * scale[c] * factor;
+  const double factor = inverseDeviation(variance[i]), ofDy = scale[i] * factor;
+  const double share = sums ? -ofDy * pass->rows / rows / *count : 0;
+  out[i] = ofDy, out[n + i] = sums ? share * sums[n + i] * factor : 0, out[2 * n + i] = sums ? share * sums[i] : 0;
+}
+
+// is the gradient of BatchNorm's input, given BatchNormSlopes.
+RUN_KERNEL(batchNormGrad, int n, Out dx, In dy, In x, const float *mean, const float *slopes, int channels) {
+  EACH_RUN(i);
+  const auto of = [&](const float *values) { return repeatedRun(floats(values), i, channels); };
+  const Run centre = of(mean), ofDy = of(slopes), ofX = of(slopes + channels), constant = of(slopes + 2 * channels), values = loadRun(x, i, n);
+  Run d = loadRun(dy, i, n);
+  IN_RUN(j) d.at[j] = d.at[j] * ofDy.at[j] + (values.at[j] - centre.at[j]) * ofX.at[j] + constant.at[j];
+  storeRun(dx, i, n, d);
 }

@@ -22,7 +22,7 @@ HELPER float flush(float x, float least) { return fabsf(x) < least ? 0 : x; }
 HELPER bool untouched(float gradient) { return __float_as_uint(gradient) == 0x80000000u; }
 
 // updates the weights and their two moments. With lazy, it skips those that are untouched.
-KERNEL(adam, int n, float *w, const float *g, float *m, float *v, AdamStep s, bool lazy) {
+KERNEL(adam, int n, UPDATED float *w, const float *g, UPDATED float *m, UPDATED float *v, AdamStep s, bool lazy) {
   EACH(i);
   if (lazy && untouched(g[i]))
     return;
@@ -34,7 +34,7 @@ KERNEL(adam, int n, float *w, const float *g, float *m, float *v, AdamStep s, bo
 }
 
 // updates the weights, and their velocity if they have one. With lazy, it skips those that are untouched.
-KERNEL(descend, int n, float *w, const float *g, float *velocity, float gradScale, float l2, float momentum, float rate, bool lazy) {
+KERNEL(descend, int n, UPDATED float *w, const float *g, UPDATED float *velocity, float gradScale, float l2, float momentum, float rate, bool lazy) {
   EACH(i);
   if (lazy && untouched(g[i]))
     return;
@@ -45,7 +45,7 @@ KERNEL(descend, int n, float *w, const float *g, float *velocity, float gradScal
 }
 
 // moves running statistics a share of the way to a batch's.
-KERNEL(blend, int n, float *running, const float *batch, float share) {
+KERNEL(blend, int n, UPDATED float *running, const float *batch, float share) {
   EACH(i);
   running[i] = ADD(running[i], MUL(share, ADD(batch[i], -running[i])));
 }
@@ -56,12 +56,14 @@ KERNEL(stage, int n, float *out, const float *x, bool accumulate, const Pass *pa
   out[i] = (accumulate ? out[i] : 0) + x[i] * pass->weight;
 }
 
-// begins the sum of the squares of count values, for ColumnTotals to end. Each item takes every n-th run of 32.
+// begins the sum of the squares of count values, for ColumnTotals to end. Each item takes every n-th stretch of 32 runs.
 WARP_KERNEL(squareParts, int n, double *parts, const float *x, int count) {
   EACH_WARP(i);
   double sum = 0;
-  for (unsigned j = 32 * i + lane; j < (unsigned)count; j += 32 * n)
-    sum += (double)x[j] * x[j];
+  for (unsigned at = (32 * i + lane) * runLength; at < (unsigned)count; at += 32 * n * runLength) {
+    const Run run = loadRun(floats(x), at, count);
+    IN_RUN(j) sum += (double)run.at[j] * run.at[j];
+  }
   sum = warpSum(sum);
   if (lane == 0)
     parts[i] = sum;

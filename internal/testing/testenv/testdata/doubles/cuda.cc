@@ -1,6 +1,6 @@
-// The driver's double. It runs the very source of Gyre's kernels, and only when a stream is waited for. The host cannot
-// touch its device addresses, fresh memory holds NaN, a guard page follows each allocation, and nothing may outlive the last
-// stream. GYRE_DOUBLE_DRIVER sets its version, and GYRE_DOUBLE_WRONG names a kernel whose first result it spoils.
+// The driver's double. It interprets the PTX of Gyre's kernels, and only when a stream is waited for. The host cannot touch its
+// device addresses, fresh memory holds NaN, every access is checked, and nothing may outlive the last stream.
+// GYRE_DOUBLE_DRIVER sets its version, and GYRE_DOUBLE_WRONG lists kernels whose first result it spoils.
 
 #include <algorithm>
 #include <cuda.h>
@@ -13,11 +13,7 @@
 
 #define IN_DRIVER
 #include "machine.h"
-#include "threads.h"
-
-namespace source {
-#include "kernels.cu"
-}
+#include "ptx.h"
 
 struct CUgraph_st : std::vector<Work> {};
 struct CUgraphExec_st : std::vector<Work> {};
@@ -35,14 +31,12 @@ struct CUevent_st {
 static std::recursive_mutex mutex;
 static std::vector<Card> all, visible;
 static std::vector<CUstream> streams;
-static std::map<size_t, size_t> allocations, pins; // their sizes
+static std::map<size_t, size_t> allocations, pins, variables; // their sizes
 static size_t allocated, handles;
-static std::string module;
 static bool spoiled;
 static thread_local int contexts, capturing;
 
-// With this bit set an address is not canonical, so the processor refuses it.
-const size_t onDevice = 1ull << 56, page = 4096;
+const size_t page = 4096;
 
 #define LOCKED std::lock_guard<std::recursive_mutex> guard(mutex)
 #define IN_CONTEXT \
@@ -61,6 +55,27 @@ void *doubleResolve(const void *address, size_t bytes) {
   REQUIRE(within(allocations, (size_t)address, bytes));
   return (void *)((size_t)address - onDevice);
 }
+
+void Block::find(u64 address) {
+  const auto &blocks = within(variables, address, 1) ? variables : allocations;
+  REQUIRE(within(blocks, address, 1));
+  const auto found = --blocks.upper_bound(address);
+  start = found->first, end = start + found->second;
+}
+
+void doubleOwn(int objects) {
+  IN_CONTEXT;
+  handles += objects;
+}
+
+static bool counting() { return access(inMachine("launches").c_str(), F_OK) == 0; }
+
+void doubleCount(const char *name, size_t bytes, size_t operations) {
+  if (FILE *file = counting() ? fopen(inMachine("launches").c_str(), "a") : nullptr)
+    fprintf(file, "%s %zu %zu\n", name, bytes, operations), fclose(file);
+}
+
+static int capability(const Card &card) { return strcmp(card.name, "Old") == 0 ? 70 : strcmp(card.name, "Ampere") == 0 ? 86 : 90; }
 
 const Card &doubleCard() {
   IN_CONTEXT;
@@ -133,7 +148,7 @@ CUresult cuInit(unsigned flags) {
     if (std::string list = setting("CUDA_VISIBLE_DEVICES"); getenv("CUDA_VISIBLE_DEVICES")) {
       for (char *name = strtok(list.data(), ","); name; name = strtok(nullptr, ",")) {
         for (size_t i = 0; i < ordered.size(); i++) {
-          if (name == std::to_string(i) || strcmp(name, ordered[i].uuid) == 0)
+          if (name == std::to_string(i) || (strlen(name) > 4 && strncmp(name, ordered[i].uuid, strlen(name)) == 0))
             visible.push_back(ordered[i]);
         }
       }
@@ -158,7 +173,8 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   REQUIRE(attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : strcmp(visible.at(device - 100).name, "Old") == 0 ? 7 : 9;
+  const int both = capability(visible.at(device - 100));
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? both % 10 : both / 10;
   return CUDA_SUCCESS;
 }
 
@@ -181,30 +197,62 @@ CUresult cuCtxSynchronize() {
 
 CUresult cuModuleLoadData(CUmodule *loaded, const void *image) {
   OUTSIDE_CAPTURE;
-  module = (const char *)image, *loaded = (CUmodule)&module;
+  CUmod_st &module = *(*loaded = new CUmod_st{(const char *)image});
+  const auto has = [&](const char *text) { return module.text.find(text) != module.text.npos; };
   // The driver must be new enough for the PTX, and no sum may depend on the order of threads.
-  REQUIRE(module.find("\n.version 8.2\n") != module.npos && module.find("atom.") == module.npos && module.find("\tred.") == module.npos);
+  REQUIRE(has(".version 8.2\n") && !has("atom.") && !has("\tred."));
+  REQUIRE(has("\n.target sm_80\n") || (has("\n.target sm_90a\n") && capability(visible[0]) == 90));
+  for (const std::string &line : words(std::string_view(module.text).substr(0, module.text.find(".entry")), "\n")) {
+    const auto w = words(line, " \t[]{},=;");
+    if (w.size() > 5 && w[0] == ".global") {
+      char *bytes = new char[stoi(w[5])]{};
+      std::transform(w.begin() + 6, w.end(), bytes, [](auto &number) { return stoi(number); });
+      variables[module.symbols[w[4]] = (size_t)bytes + onDevice] = stoi(w[5]);
+    } else if (w.size() > 5 && w[0] == ".shared") {
+      module.symbols[w[4]] = sharedBase + module.staticShared, module.staticShared += stoi(w[5]);
+    } else if (w.size() > 5 && w[0] == ".extern") {
+      module.symbols[w[5]] = sharedBase + module.staticShared;
+    }
+  }
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule loaded, const char *name) {
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
   OUTSIDE_CAPTURE;
-  REQUIRE(loaded == (CUmodule)&module);
-  for (CUfunc_st &kernel : kernels) {
-    auto has = [&](size_t param) { return module.find(" " + kernel.name + "_param_" + std::to_string(param)) != module.npos; };
-    if (kernel.name == name && has(kernel.params - 1) && !has(kernel.params))
-      return *function = &kernel, CUDA_SUCCESS;
-  }
-  return CUDA_ERROR_NOT_FOUND;
+  const std::string_view text = module->text;
+  const size_t start = text.find(".entry " + std::string(name) + "("), body = text.find("\n{\n", start);
+  if (start == text.npos)
+    return CUDA_ERROR_NOT_FOUND;
+  *function = new CUfunc_st{module, name, text.substr(start, body - start), text.substr(body, text.find("\n}\n", body) - body)};
+  return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned blocksY, unsigned blocksZ, unsigned threads, unsigned threadsY, unsigned threadsZ,
+CUresult cuFuncSetAttribute(CUfunction kernel, CUfunction_attribute attribute, int value) {
+  OUTSIDE_CAPTURE;
+  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= (capability(visible[0]) == 90 ? 227 : 99) << 10);
+  return kernel->mostShared = value, CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned layers, unsigned blocksZ, unsigned threads, unsigned threadsY, unsigned threadsZ,
                         unsigned shared, CUstream stream, void **params, void **extra) {
-  REQUIRE(blocks > 0 && threads == 256 && blocksY * blocksZ * threadsY * threadsZ == 1 && shared == 0 && !extra);
-  float *wrong = kernel->name == setting("GYRE_DOUBLE_WRONG") ? *(float **)params[1] : nullptr;
-  doubleEnqueue(stream, [=, bound = kernel->bind(params)] {
-    if (runGrid(*kernel, bound(), blocks, threads); wrong)
-      *resolved(wrong) += 1;
+  IN_CONTEXT;
+  if (kernel->code.empty())
+    kernel->parse();
+  REQUIRE(blocks > 0 && layers > 0 && layers < 65536 && blocksZ * threadsY * threadsZ == 1 && shared <= kernel->mostShared && !extra);
+  REQUIRE(threads == kernel->threads);
+  std::string arguments(kernel->params.back().first + kernel->params.back().second, 0);
+  for (size_t i = 0; auto [offset, size] : kernel->params)
+    memcpy(&arguments[offset], params[i++], size);
+  // A plain kernel's first parameter is the number of its items.
+  const bool fused = kernel->exactThreads;
+  float *wrong = std::ranges::count(words(setting("GYRE_DOUBLE_WRONG"), ","), kernel->name) ? *(float **)params[!fused] : nullptr;
+  doubleEnqueue(stream, [=] {
+    Traffic traffic;
+    const bool counts = counting();
+    if (runGrid(*kernel, {blocks, layers, threads, shared}, arguments.data(), counts ? &traffic : nullptr); wrong)
+      *(float *)doubleResolve(wrong, 4) += fused ? 1e4 : 1;
+    if (counts)
+      doubleCount(kernel->name.c_str(), 16 * traffic.pieces.size(), traffic.operations);
     return true;
   });
   return CUDA_SUCCESS;
@@ -223,10 +271,9 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   REQUIRE(bytes > 0);
   if (allocated + bytes > visible[0].mebibytes << 20)
     return CUDA_ERROR_OUT_OF_MEMORY;
-  char *start = (char *)mmap(nullptr, pages(bytes) + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + page;
-  mprotect(start, pages(bytes), PROT_READ | PROT_WRITE);
+  char *start = (char *)mmap(nullptr, pages(bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memset(start, 0xff, std::min<size_t>(pages(bytes), 8 << 20));
-  *address = ((size_t)start + pages(bytes) - bytes) / 16 * 16 + onDevice;
+  *address = (size_t)start + onDevice;
   allocations[*address] = bytes, allocated += bytes;
   return CUDA_SUCCESS;
 }
@@ -235,7 +282,7 @@ CUresult cuMemFree(CUdeviceptr address) {
   OUTSIDE_CAPTURE;
   REQUIRE(allocations.count(address));
   requireIdle();
-  munmap((char *)((address - onDevice) / page * page - page), pages(allocations[address]) + 2 * page);
+  munmap((char *)(address - onDevice), pages(allocations[address]));
   allocated -= allocations[address], allocations.erase(address);
   return CUDA_SUCCESS;
 }
@@ -275,7 +322,7 @@ CUresult cuStreamDestroy(CUstream stream) {
   OUTSIDE_CAPTURE;
   REQUIRE(std::erase(streams, stream) == 1);
   if (streams.empty() && allocations.size() + pins.size() + handles > 0)
-    misuse("%zu allocations, %zu pinned buffers and %zu events or graphs have leaked", allocations.size(), pins.size(), handles);
+    misuse("%zu allocations, %zu pinned buffers and %zu other objects have leaked", allocations.size(), pins.size(), handles);
   return *stream->alive = false, delete stream, CUDA_SUCCESS;
 }
 

@@ -4,6 +4,8 @@
 // GYRE_DOUBLE_MACHINE names a folder. Its file "gpus" has a line for each card, and after it for each of its MIG slices:
 // UUID, name, MiB, and the CPU that is near. A file named as a UUID makes that GPU a lost one. With
 // ".ecc" added only NVML notices, and with ".spoiled" only the next process to wait for it, which is then past using it.
+// A card named "Old" has compute capability 7.0, one named "Ampere" 8.6, and any other 9.0. If there is a file "launches", each
+// launch adds a line to it, with its name, the bytes that it has moved, and the operations of its matrix products.
 
 #include <cstdarg>
 #include <cstdio>
@@ -59,10 +61,15 @@ extern "C" void doubleEnqueue(CUstream_st *stream, Work work);
 extern "C" void *doubleResolve(const void *address, size_t bytes);
 extern "C" void doubleRelease(CUstream_st *stream);
 extern "C" const Card &doubleCard();
+// doubleOwn counts objects that must be destroyed, and doubleCount what a launch has done.
+extern "C" void doubleOwn(int objects);
+extern "C" void doubleCount(const char *name, size_t bytes, size_t operations);
 #else
 #define OF_DRIVER(name, type) static const auto name = (type)dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name)
 OF_DRIVER(doubleEnqueue, void (*)(CUstream_st *, Work));
 OF_DRIVER(doubleResolve, void *(*)(const void *, size_t));
 OF_DRIVER(doubleRelease, void (*)(CUstream_st *));
 OF_DRIVER(doubleCard, const Card &(*)());
+OF_DRIVER(doubleOwn, void (*)(int));
+OF_DRIVER(doubleCount, void (*)(const char *, size_t, size_t));
 #endif

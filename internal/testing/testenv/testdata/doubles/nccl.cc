@@ -1,5 +1,5 @@
-// The double of NCCL. Ranks meet through files. As with the real one, a sum whose peer has died waits until it is aborted,
-// an abort spoils the peers' sums too, and a call is not done until its communicator has been asked. With GYRE_DOUBLE_ABORT_HANGS,
+// The double of NCCL. Ranks meet through files. As with the real one, a collective whose peer has died waits until it is aborted,
+// an abort spoils the peers' results too, and a call is not done until its communicator has been asked. With GYRE_DOUBLE_ABORT_HANGS,
 // an abort never ends.
 
 #include <atomic>
@@ -82,28 +82,57 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   return comm->state->aborted = true, delete comm, ncclSuccess;
 }
 
-template <class T> static void add(T *out, const std::vector<std::string> &all, size_t count) {
+template <class T> static void add(T *out, const std::vector<std::string> &all, size_t first, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    out[i] = 0;
-    for (auto &one : all)
-      out[i] += ((const T *)one.data())[i];
+    out[i] = ((const T *)all[0].data())[first + i];
+    for (size_t rank = 1; rank < all.size(); rank++)
+      out[i] += ((const T *)all[rank].data())[first + i];
   }
 }
 
-ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
-  REQUIRE(!comm->pending && op == ncclSum && (type == ncclFloat32 || type == ncclFloat64));
-  const size_t bytes = count * (type == ncclFloat32 ? 4 : 8);
+// collective has every rank post its bytes, and then combines them. Its operands are apart, or this rank's part of the larger
+// is the smaller.
+static ncclResult_t collective(ncclComm_t comm, cudaStream_t stream, const void *from, size_t bytes, void *to, size_t results,
+                               std::function<void(char *, const std::vector<std::string> &)> combine) {
+  const char *in = (char *)from, *out = (char *)to;
+  const size_t own = bytes == results ? 0 : comm->state->rank * std::min(bytes, results);
+  REQUIRE(!comm->pending && (in + bytes <= out || out + results <= in || (bytes < results ? in == out + own : out == in + own)));
   Work work = [=, state = comm->state, sum = ++comm->state->sums, posted = false]() mutable {
-    void *out = doubleResolve(to, bytes);
-    if (state->aborted) // the peers get what is there, and no error
-      return state->post(sum, memset(out, 0, bytes), bytes), true;
+    if (state->aborted) // the peers get zeros, and no error
+      return state->post(sum, std::string(bytes, 0).data(), bytes), true;
     if (!posted)
       posted = true, state->post(sum, doubleResolve(from, bytes), bytes);
     const auto all = state->collect(sum, bytes);
     if (!all.empty())
-      type == ncclFloat32 ? add((float *)out, all, count) : add((double *)out, all, count);
+      combine((char *)doubleResolve(to, results), all);
     return !all.empty();
   };
   comm->pending = [=] { return doubleEnqueue(stream, work), doubleRelease(stream), ncclSuccess; };
   return ncclInProgress;
+}
+
+ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+  REQUIRE(op == ncclSum && (type == ncclFloat32 || type == ncclFloat64));
+  const size_t bytes = count * (type == ncclFloat32 ? 4 : 8);
+  return collective(comm, stream, from, bytes, to, bytes,
+                    [=](char *out, auto &all) { type == ncclFloat32 ? add((float *)out, all, 0, count) : add((double *)out, all, 0, count); });
+}
+
+ncclResult_t ncclReduceScatter(const void *from, void *to, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+  REQUIRE(op == ncclSum && type == ncclFloat32);
+  return collective(comm, stream, from, 4 * count * comm->state->size, to, 4 * count,
+                    [=, rank = comm->state->rank](char *out, auto &all) { add((float *)out, all, rank * count, count); });
+}
+
+ncclResult_t ncclAllGather(const void *from, void *to, size_t count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream) {
+  REQUIRE(type == ncclFloat32);
+  return collective(comm, stream, from, 4 * count, to, 4 * count * comm->state->size, [](char *out, auto &all) {
+    for (const std::string &one : all)
+      out = std::copy(one.begin(), one.end(), out);
+  });
+}
+
+ncclResult_t ncclBroadcast(const void *from, void *to, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream) {
+  REQUIRE(type == ncclFloat32 && root >= 0 && root < comm->state->size);
+  return collective(comm, stream, from, 4 * count, to, 4 * count, [=](char *out, auto &all) { memcpy(out, all[root].data(), 4 * count); });
 }
