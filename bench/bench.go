@@ -29,7 +29,8 @@ type Options struct {
 	NoBaselines bool
 	// NoCompile keeps torch.compile, which can take minutes, out of the baselines' tuning.
 	NoCompile bool
-	// Python names one with PyTorch's CUDA build, to use in place of the installed baselines. Only "gpu" takes it.
+	// Python names one with PyTorch's CUDA build, to use in place of the installed baselines. Only "gpu" and
+	// "gpu-lora" take it.
 	Python string
 	// Seed seeds the random faults of the soak test.
 	Seed int
@@ -85,7 +86,9 @@ var benchmarks = []benchmark{
 	{"resnet50", needsTransformers, func(b *bench, ctx context.Context) error { return b.fineTune(ctx, resNet50) }},
 	{"generate", needsTransformers, (*bench).generate},
 	{"gorgonia", 0, (*bench).gorgonia},
+	{"roofline", 0, (*bench).roofline},
 	{"gpu", needsLinux, (*bench).gpu},
+	{"gpu-lora", needsLinux, (*bench).loRAOnGPU},
 	{"allreduce", onCluster, (*bench).allreduce},
 	{"pause", 0, (*bench).pause},
 	{"start", needsLinux, (*bench).start},
@@ -149,8 +152,8 @@ func Run(ctx context.Context, o Options) (_ *Results, err error) {
 			return nil, fault.Inputf("there is no benchmark %q%s", name, suggest.Hint(name, Names()))
 		}
 	}
-	if o.Python != "" && (o.NoBaselines || !slices.Equal(o.Only, []string{"gpu"})) {
-		return nil, fault.Inputf("--python needs --only gpu, and cannot go with --no-peers")
+	if o.Python != "" && (o.NoBaselines || len(o.Only) == 0 || slices.ContainsFunc(o.Only, isForCPUs)) {
+		return nil, fault.Inputf("--python needs --only gpu or gpu-lora, and cannot go with --no-peers")
 	}
 	b := &bench{Options: o, results: newResults(o), serverLog: io.Discard}
 	if o.Tables != "" { // fail now, not after the other benchmarks

@@ -71,7 +71,8 @@ var onPublishedModels = []string{"lora", "distilbert", "resnet50", "generate"}
 
 func TestHarness(t *testing.T) {
 	r := try(t, slices.DeleteFunc(Names(), func(benchmark string) bool {
-		return slices.Contains(slow, benchmark) || slices.Contains(onPublishedModels, benchmark) || benchmark == "gpu"
+		return slices.Contains(slow, benchmark) || slices.Contains(onPublishedModels, benchmark) ||
+			!isForCPUs(benchmark)
 	})...)
 	// Unlike a time, this does not depend on the machine.
 	sent := r.Rows[slices.IndexFunc(r.Rows, func(row Row) bool {

@@ -28,6 +28,8 @@ type fineTuning struct {
 	target          float64 // times Transformers
 	// adapters is set for LoRA, whose rate is of tokens, and whose memory and first step have targets too.
 	adapters bool
+	// gpu compares only the rates, and only in bf16.
+	gpu bool
 }
 
 var (
@@ -56,7 +58,9 @@ func (b *bench) fineTune(ctx context.Context, f fineTuning) error {
 	if err := cmp.Or(f.write(f.path(b, "trial"), 2*f.batch), f.write(f.path(b, "all"), f.steps*f.batch)); err != nil {
 		return err
 	}
-	if err := b.compareFineTuning(ctx, f, m, "float32"); err != nil {
+	if f.gpu {
+		f.flags += " --gpu"
+	} else if err := b.compareFineTuning(ctx, f, m, "float32"); err != nil {
 		return err
 	} else if !kernel.HasBF16() {
 		b.note("%s was not measured in bf16: the processor lacks AVX512-BF16.", f.name)
@@ -80,10 +84,10 @@ func (b *bench) trainPublished(ctx context.Context, m published, workers int, ar
 	return timeCommand(m.offline(command))
 }
 
-// bestWorkers tries one worker, and one for each core.
-func (b *bench) bestWorkers(ctx context.Context, m published, batch int, args ...string) (best int, _ error) {
+// bestWorkers tries one worker, and one for each core up to most.
+func (b *bench) bestWorkers(ctx context.Context, m published, most int, args ...string) (best int, _ error) {
 	fastest := 0.0
-	for _, workers := range slices.Compact([]int{1, min(runtime.GOMAXPROCS(0), batch)}) {
+	for _, workers := range slices.Compact([]int{1, min(runtime.GOMAXPROCS(0), most)}) {
 		done, err := b.trainPublished(ctx, m, workers, args...)
 		if err != nil {
 			return 0, err
@@ -97,13 +101,18 @@ func (b *bench) bestWorkers(ctx context.Context, m published, batch int, args ..
 func (b *bench) compareFineTuning(ctx context.Context, f fineTuning, m published, precision string) error {
 	name, path := f.name+" in "+precision, f.path(b, "all")
 	args := strings.Fields(f.flags + " " + f.ours + " --precision " + precision)
-	workers, err := b.bestWorkers(ctx, m, f.batch, append(args, f.path(b, "trial"))...)
+	most := f.batch
+	if f.gpu {
+		most = 1
+	}
+	workers, err := b.bestWorkers(ctx, m, most, append(args, f.path(b, "trial"))...)
 	if err != nil {
 		return err
 	}
 	b.note("For %s, Gyre ran on %s.", name, counted(workers))
 	peer := transformersRun{
 		args: append(strings.Fields(f.flags), b.current, "--model", m.dir, "--data", path), frugal: f.adapters,
+		gpu: f.gpu,
 	}
 	if precision == "bf16" { // whose products are oneDNN's, on any BLAS
 		peer.args = append(peer.args, "--bf16")
@@ -135,7 +144,7 @@ func (b *bench) compareFineTuning(ctx context.Context, f fineTuning, m published
 			continue
 		}
 		rate.addRound(ours.Rate*theirs.TokensPerRow, theirs.Rate*theirs.TokensPerRow)
-		if peer.compiled {
+		if peer.compiled && !f.gpu {
 			if theirs, err = timeCommand(b.transformers(ctx, eager)); err != nil {
 				return err
 			}
@@ -143,7 +152,7 @@ func (b *bench) compareFineTuning(ctx context.Context, f fineTuning, m published
 		memory.addRound(ours.mebibytes, theirs.mebibytes)
 		start.addRound(ours.firstStep, theirs.firstStep)
 	}
-	if b.add(rate); f.adapters {
+	if b.add(rate); f.adapters && !f.gpu {
 		b.add(memory)
 		b.add(start)
 	}

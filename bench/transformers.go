@@ -43,8 +43,8 @@ func (m published) offline(command *exec.Cmd) *exec.Cmd {
 type transformersRun struct {
 	args []string
 	// way is in the script's words, and is "" for its default.
-	way                  string
-	onOpenBLAS, compiled bool
+	way                       string
+	onOpenBLAS, compiled, gpu bool
 	// frugal is set if memory is measured. Otherwise malloc keeps even the largest blocks, which is faster.
 	frugal bool
 }
@@ -63,7 +63,9 @@ func (b *bench) transformers(ctx context.Context, t transformersRun, more ...str
 		fmt.Sprint("OMP_NUM_THREADS=", runtime.GOMAXPROCS(0)),
 		"HF_HUB_OFFLINE=1",
 	}
-	if t.onOpenBLAS { // that environment's PyTorch, with the packages that it lacks from the other
+	if t.gpu {
+		environment = onCUDA
+	} else if t.onOpenBLAS { // that environment's PyTorch, with the packages that it lacks from the other
 		const packages = "/lib/python3.11/site-packages"
 		environment = openBLAS
 		env = append(env,

@@ -20,6 +20,7 @@ IGNORED = -100
 COMPILED, BF16_WEIGHTS, AUTOCAST = "compiled", "bf16 weights", "autocast"
 # For each way of laying out a batch of texts, the most tokens in one pass. The passes' gradients are accumulated.
 PASSES = {"grouped": 1 << 20, "grouped by 512": 512, "packed by 512": 512, "packed by 1024": 1024}
+PASSES |= {"packed by 4096": 4096, "packed by 16384": 16384}
 
 Way = list[str]
 Report = dict[str, Any]
@@ -90,7 +91,7 @@ class Training:
 
     def __init__(self, args: argparse.Namespace, way: Way) -> None:
         torch.manual_seed(0)
-        self.task, self.way, dtype = args.task, way, weights_type(way)
+        self.task, self.way, self.device, dtype = args.task, way, args.device, weights_type(way)
         if self.task == "lora":
             import peft
 
@@ -111,7 +112,7 @@ class Training:
         if COMPILED in way:
             for block in blocks:
                 block.compile(dynamic=self.task != "resnet50")
-        self.trained = [p for p in self.model.train().parameters() if p.requires_grad]
+        self.trained = [p for p in self.model.to(self.device).train().parameters() if p.requires_grad]
         self.optimizer = torch.optim.AdamW(self.trained, lr=args.lr, weight_decay=0, fused=True)
 
     def logits(self, part: list[Example]) -> Any:  # noqa: ANN401
@@ -124,11 +125,11 @@ class Training:
             return self.model(ids, attention_mask=ids != 0).logits
         if any(word.startswith("packed") for word in self.way):
             ids, targets = torch.cat([e.inputs for e in part])[None], torch.cat([e.targets for e in part])[None]
-            positions = torch.cat([torch.arange(len(e.inputs)) for e in part])[None]
+            positions = torch.cat([torch.arange(len(e.inputs)) for e in part])[None].to(self.device)
         else:  # causal attention never sees padding on the right, so it needs no mask
             ids, positions = padded(part), None
             targets = pad_sequence([e.targets for e in part], batch_first=True, padding_value=IGNORED)
-        hidden = self.model.model(ids, position_ids=positions, use_cache=False).last_hidden_state
+        hidden = self.model.model(ids.to(self.device), position_ids=positions, use_cache=False).last_hidden_state
         return self.model.lm_head(hidden[targets != IGNORED])
 
     def gradients(self, batch: list[Example]) -> float:
@@ -137,8 +138,9 @@ class Training:
         count, total = count_targets(batch), 0.0
         for part in passes(batch, self.way):
             targets = torch.cat([e.targets for e in part])
-            with torch.autocast("cpu", torch.bfloat16, enabled=AUTOCAST in self.way):
-                loss = F.cross_entropy(self.logits(part).float(), targets[targets != IGNORED], reduction="sum")
+            targets = targets[targets != IGNORED].to(self.device)
+            with torch.autocast(self.device, torch.bfloat16, enabled=AUTOCAST in self.way):
+                loss = F.cross_entropy(self.logits(part).float(), targets, reduction="sum")
             (loss / count).backward()
             total += loss.item()
         return total
@@ -168,10 +170,16 @@ def train(args: argparse.Namespace, examples: list[Example], way: Way) -> Report
     if COMPILED in way:  # nothing may be left to compile once the clock runs
         for batch in timed:
             training.gradients(batch)
+
+    def now() -> float:
+        if args.device == "cuda":
+            torch.cuda.synchronize()
+        return time.time()
+
     loss = training.step(first)
-    began = time.time()
+    began = now()
     loss += sum(training.step(batch) for batch in timed)
-    seconds, seen = time.time() - began, [e for batch in timed for e in batch]
+    seconds, seen = now() - began, [e for batch in timed for e in batch]
     return {
         "rows_per_s": len(seen) * mean_length(seen) / length / seconds,
         "loss": loss / count_targets(first + seen),
@@ -211,6 +219,8 @@ def choices(args: argparse.Namespace) -> list[list[str]]:
         "distilbert": ["grouped", "grouped by 512"],
         "resnet50": ["channels-last", "channels-first"],
     }
+    if args.device == "cuda":
+        layouts["lora"] = ["grouped", "packed by 4096", "packed by 16384"]
     return [layouts[args.task], *([[AUTOCAST, BF16_WEIGHTS]] if args.bf16 else [])]
 
 
@@ -223,6 +233,7 @@ def main() -> None:
         parser.add_argument(name, type=int)
     parser.add_argument("--lr", type=float)
     parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--gpu", dest="device", action="store_const", const="cuda", default="cpu", help="for lora")
     parser.add_argument("--way", default="", help="as an earlier run printed it")
     parser.add_argument("--trial", action="store_true", help="do a little of the work; with no way, find the fastest")
     args = parser.parse_args()

@@ -45,7 +45,12 @@ func benchCommand() *cobra.Command {
 	f.IntVar(&o.Seed, "seed", 1, "the seed of the soak test's faults")
 	f.BoolVar(&o.NoBaselines, "no-peers", false, "measure only Gyre, with no baselines")
 	f.BoolVar(&o.NoCompile, "no-compile", false, "do not try torch.compile for the baselines, which can take minutes")
-	f.StringVar(&o.Python, "python", "", "a Python `program` with PyTorch's CUDA build, as the peer of --only gpu")
+	f.StringVar(
+		&o.Python,
+		"python",
+		"",
+		"a Python `program` with PyTorch's CUDA build, as the peer of --only gpu or gpu-lora",
+	)
 	f.StringVar(&o.Tables, "tables", "", "a `folder` of CSV files, each with its label last, for the tables benchmark")
 	out := f.String("out", "", "a `folder` for the results as JSON, a table and plots")
 	asJSON := f.Bool("json", false, "print the results as JSON, and the table on standard error")

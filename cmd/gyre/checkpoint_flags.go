@@ -22,6 +22,7 @@ const whichModel = "DIR is a run's folder, one checkpoint, a Hugging Face folder
 type checkpointFlags struct {
 	best, latest bool
 	precision    string
+	gpu          bool
 }
 
 func addCheckpointFlags(f *pflag.FlagSet) *checkpointFlags {
@@ -31,9 +32,10 @@ func addCheckpointFlags(f *pflag.FlagSet) *checkpointFlags {
 	return c
 }
 
-// addPrecision adds the flag that open applies to the predictor.
-func (c *checkpointFlags) addPrecision(f *pflag.FlagSet) {
+// addComputeFlags adds the flags that open applies to the predictor.
+func (c *checkpointFlags) addComputeFlags(f *pflag.FlagSet) {
 	f.StringVar(&c.precision, "precision", "float32", "the `format` that a network computes in: float32 or bf16")
+	f.BoolVar(&c.gpu, "gpu", false, "compute a network on the first GPU")
 }
 
 // find returns the path to open for DIR, which is DIR itself if no flag chooses.
@@ -55,15 +57,25 @@ func (c *checkpointFlags) open(ctx context.Context, dir string) (*gyre.Predictor
 		return nil, err
 	}
 	p, err := gyre.Open(ctx, path)
-	if err != nil || c.precision == "" || c.precision == "float32" {
-		return p, err
-	}
-	if err := p.UsePrecision(c.precision); err != nil {
+	if err != nil {
+		return nil, err
+	} else if err := c.apply(p); err != nil {
 		p.Close()
-		return nil, fmt.Errorf("--precision: %w", err)
-	}
-	if !kernel.HasBF16() {
-		fmt.Fprintln(os.Stderr, "computing in float32, since this processor lacks AVX512-BF16")
+		return nil, err
 	}
 	return p, nil
+}
+
+func (c *checkpointFlags) apply(p *gyre.Predictor) error {
+	if c.precision != "" && c.precision != "float32" {
+		if err := p.UsePrecision(c.precision); err != nil {
+			return fmt.Errorf("--precision: %w", err)
+		} else if !c.gpu && !kernel.HasBF16() {
+			fmt.Fprintln(os.Stderr, "computing in float32, since this processor lacks AVX512-BF16")
+		}
+	}
+	if c.gpu {
+		return p.UseGPU()
+	}
+	return nil
 }

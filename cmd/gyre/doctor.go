@@ -92,11 +92,30 @@ func reportLibraries(found *gpus.Set) {
 	nccl, err := cuda.NCCL()
 	text.row("driver", found.Driver)
 	text.row("cuBLAS", orWhy(cuda.BLAS()))
+	text.row("cuDNN", orWhy(cuda.CuDNN()))
 	text.row("NCCL", orWhy(fmt.Sprintf("%d.%d.%d", nccl/10000, nccl/100%100, nccl%100), err))
 	text.row()
 	name, _ := os.Hostname()
 	gpuRows(&text, httpapi.NodeStatus{Name: name, GPUs: httpapi.DescribeGPUs(found.List(), nil)})
 	fmt.Print(text.String())
+}
+
+// checkFusedKernels fails only if a check cannot be made, since a plain kernel takes the place of one that is wrong.
+func checkFusedKernels(device *cuda.Device) error {
+	verdicts, err := device.CheckAll()
+	passed := 0
+	for _, v := range verdicts {
+		switch {
+		case v.Err == nil:
+			passed++
+		case errors.Is(v.Err, cuda.ErrMismatch):
+			fmt.Printf("  UNUSED  %s: %v\n", v.Name, v.Err)
+		default:
+			return v.Err
+		}
+	}
+	fmt.Printf("  %d of %d fused kernels and libraries agree with the plain kernels\n", passed, len(verdicts))
+	return err
 }
 
 func checkGPU() error {
@@ -106,6 +125,9 @@ func checkGPU() error {
 	}
 	fmt.Printf("  compute capability %d.%d, CUDA %s\n", device.Capability/10, device.Capability%10,
 		cuda.Version(device.Driver))
+	if err := checkFusedKernels(device); err != nil {
+		return err
+	}
 	var wrong error
 	for _, c := range doctor.Cases() {
 		if gap, err := c.Check(); err != nil {
@@ -119,7 +141,7 @@ func checkGPU() error {
 		return wrong
 	}
 	launched, others := device.Kernels()
-	if fmt.Printf("  %d of %d kernels ran\n", len(launched), len(launched)+len(others)); len(others) > 0 {
+	if fmt.Printf("  %d of %d plain kernels ran\n", len(launched), len(launched)+len(others)); len(others) > 0 {
 		fmt.Println("  not run:", strings.Join(others, ", "))
 	}
 	step, err := doctor.TimeStep(true)

@@ -3,14 +3,26 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/gyre/gyre"
+	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/cluster/resource"
+	"github.com/gyre/gyre/internal/compute/cuda"
 )
 
-func dryRun(job gyre.Job, asJSON bool) error {
+func cardNames() string { return strings.Join(slices.Sorted(maps.Keys(cuda.Cards)), ", ") }
+
+// dryRun also estimates the time of a step on a card, unless that is "".
+func dryRun(job gyre.Job, card string, asJSON bool) error {
+	if _, known := cuda.Cards[strings.ToUpper(card)]; card != "" && !known {
+		return fault.Inputf("--card: there are no figures for %q; the cards are %s", card, cardNames())
+	} else if known {
+		card, job.UseGPU = strings.ToUpper(card), true
+	}
 	ctx, restoreSignals := untilSignal()
 	defer restoreSignals()
 	f, err := gyre.DryRun(ctx, job)
@@ -34,17 +46,36 @@ func dryRun(job gyre.Job, asJSON bool) error {
 		text += fmt.Sprintf("That does not fit in a worker's %s. This does, with %s\n\n%s", limit,
 			layoutFlags(*f.Suggestion), forecastTable(*f.Suggestion))
 	}
+	if card != "" {
+		text += fmt.Sprintf("\nA roofline estimate of a step on the %s, not a measurement:\n\n%s\n", card,
+			rooflineTable(f, card)) +
+			"It takes the card's peak rates, and leaves out communication and the host. A real step is slower.\n"
+	}
 	_, err = fmt.Print(text)
 	return err
+}
+
+func ranksOf(first, last int) string {
+	if last > first {
+		return fmt.Sprint(first, "-", last)
+	}
+	return fmt.Sprint(first)
+}
+
+func rooflineTable(f gyre.Forecast, card string) (t table) {
+	t.row("RANKS", "LAUNCHES", "MOVED", "OPERATIONS", "AT LEAST")
+	for _, s := range f.Stages {
+		r := s.Roofline
+		t.row(ranksOf(s.First, s.Last), fmt.Sprint(r.Launches), resource.Size(float64(r.Bytes)),
+			fmt.Sprintf("%.3g", float64(r.Operations)), fmt.Sprintf("%.4g ms", 1e3*r.Seconds[card]))
+	}
+	return t
 }
 
 func forecastTable(f gyre.Forecast) (t table) {
 	t.row("RANKS", "WEIGHTS", "GRADIENTS", "OPTIMIZER", "SCRATCH", "HOST IN ALL", "GPU IN ALL", "SENT A STEP")
 	for _, s := range f.Stages {
-		cells := []string{fmt.Sprint(s.First)}
-		if s.Last > s.First {
-			cells[0] += fmt.Sprint("-", s.Last)
-		}
+		cells := []string{ranksOf(s.First, s.Last)}
 		for _, size := range []int64{s.Weights, s.Gradients, s.Optimizer, s.Scratch, s.Host, s.GPU, s.Sent} {
 			cells = append(cells, resource.Size(float64(size)))
 		}

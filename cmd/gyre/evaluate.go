@@ -56,7 +56,7 @@ func evaluateCommand() *cobra.Command {
 	f.SortFlags = false
 	f.BoolVar(&flags.json, "json", false, "print the result as one JSON object")
 	flags.which = addCheckpointFlags(f)
-	flags.which.addPrecision(f)
+	flags.which.addComputeFlags(f)
 	f.StringVar(&flags.columns.Label, "label", "",
 		"the `column` with the label of a text (default: as in training, or label)")
 	addTextColumnFlags(f, &flags.columns)

@@ -55,7 +55,7 @@ func generateCommand() *cobra.Command {
 		"take no defaults from the model's generation_config.json")
 	f.BoolVar(&f.json, "json", false, "print the new text and its tokens as one JSON object")
 	which := addCheckpointFlags(f.FlagSet)
-	which.addPrecision(f.FlagSet)
+	which.addComputeFlags(f.FlagSet)
 	return interruptible(command, func(ctx context.Context, args []string) error {
 		if err := f.resolve(); err != nil {
 			return err

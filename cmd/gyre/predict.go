@@ -65,6 +65,8 @@ func predictCommand() *cobra.Command {
 			}
 			if flags.address == "" && flags.tokenFile+flags.resources+flags.partSize != "" {
 				return errors.New("--token-file, --resources and --part-size need --address")
+			} else if flags.address != "" && flags.which.gpu {
+				return errors.New("--gpu is for this machine; with --address, give --resources GPU=1")
 			}
 			return nil
 		},
@@ -96,7 +98,7 @@ func predictCommand() *cobra.Command {
 	addTextColumnFlags(f, &flags.options)
 	f.BoolVar(&flags.itemVectors, "item-vectors", false, "write the vector of each item, and take no DATA")
 	flags.which = addCheckpointFlags(f)
-	flags.which.addPrecision(f)
+	flags.which.addComputeFlags(f)
 	f.BoolVar(&flags.files, "files", false, "add a last column with each image's file")
 	f.BoolVar(&flags.probabilities, "probabilities", true, "add a column for each class")
 	f.BoolVar(&flags.raw, "raw", false, "do not put an apostrophe before text that a spreadsheet would run")

@@ -46,6 +46,7 @@ func trainCommand() *cobra.Command {
 	tokenFile := flags.String("token-file", "", tokenFileUsage)
 	dry := flags.Bool("dry-run", false,
 		"print the memory and traffic that each rank would need, and a layout that fits")
+	card := flags.String("card", "", "with --dry-run, estimate a step's time on the GPU of this `name`: "+cardNames())
 	asJSON := flags.Bool("json", false, jsonUsage)
 	watching := addWatchFlags(flags)
 
@@ -57,11 +58,14 @@ func trainCommand() *cobra.Command {
 		if len(args) == 1 {
 			job.TrainPath = args[0]
 		}
-		if job.TrainPath == "" && *file == "" {
+		switch {
+		case job.TrainPath == "" && *file == "":
 			return fault.Inputf(
 				"there is no data to train on: use gyre train DATA --label COLUMN, or gyre train -f FILE")
-		} else if *dry {
-			return dryRun(job, *asJSON)
+		case *dry:
+			return dryRun(job, *card, *asJSON)
+		case *card != "":
+			return fault.Inputf("--card is for --dry-run; to train on a GPU, give --gpu")
 		}
 		return watching.train(job, *tokenFile, *asJSON)
 	}

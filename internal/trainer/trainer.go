@@ -35,7 +35,7 @@ type Kind interface {
 	Length(job jobspec.Job, rows int) Length
 	// Fit makes this rank's learner. It resumes from the worker's last checkpoint, if there is one.
 	Fit(context.Context, Worker, Setup) (Learner, error)
-	// FitFold makes a learner for cross-validation, which trains alone and on the CPU.
+	// FitFold makes a learner for cross-validation, which trains alone.
 	FitFold(context.Context, Setup) (FoldLearner, error)
 	// Load makes a model that predicts, and reads a checkpoint's tensors into it.
 	Load(context.Context, *Description, *checkpoint.Stored) (Model, error)
@@ -74,6 +74,7 @@ type Setup struct {
 	// Epochs is the number that a learning rate schedule spans.
 	Epochs  int
 	Threads int
+	GPU     bool
 }
 
 // A Learner trains on one rank of a group. All ranks make the same calls.

@@ -41,7 +41,7 @@ func Train(ctx context.Context, w *worker.Worker, request Request) error {
 func (r *run) setup(train, validation *data.Dataset, threads int) trainer.Setup {
 	return trainer.Setup{
 		Description: &r.Description, Train: train, Validation: validation, Pretrained: r.pretrained,
-		Epochs: r.scheduledEpochs(), Threads: threads,
+		Epochs: r.scheduledEpochs(), Threads: threads, GPU: r.w.HasGPU(),
 	}
 }
 

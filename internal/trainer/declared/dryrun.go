@@ -168,9 +168,9 @@ func (f forecaster) forecast(workers int, l model.Layout, microBatches int) (For
 		case !f.onGPU():
 			stage.Host += e.Scratch + e.Mapped/int64(sharing)
 		case l.Offload:
-			stage.GPU = gpuOverhead + e.Scratch
+			stage.GPU = gpuOverhead + e.Scratch + e.Mapped
 		default:
-			stage.GPU = gpuOverhead + e.Scratch + state
+			stage.GPU = gpuOverhead + e.Scratch + e.Mapped + state
 		}
 		all.Stages, all.Fits = append(all.Stages, stage), all.Fits &&
 			(all.Limit == 0 || cmp.Or(stage.GPU, stage.Host) <= all.Limit)

@@ -12,14 +12,14 @@ import (
 	"github.com/gyre/gyre/model"
 )
 
-// build makes the model to train. Unless it is fresh, the caller will overwrite its weights. On a CPU, a job that trains
-// in bf16 also validates in it.
-func build(ctx context.Context, s trainer.Setup, gpu bool, place model.Place, fresh bool) (*model.Model, error) {
-	c, err := config(s.Description, s.Threads, gpu, place)
+// build makes the model to train. Unless it is fresh, the caller will overwrite its weights. A job that trains in bf16
+// also validates in it.
+func build(ctx context.Context, s trainer.Setup, place model.Place, fresh bool) (*model.Model, error) {
+	c, err := config(s.Description, s.Threads, s.GPU, place)
 	if err != nil {
 		return nil, err
 	}
-	if s.Job.Precision == "bf16" && !gpu {
+	if s.Job.Precision == "bf16" {
 		c.Precision = s.Job.Precision
 	}
 	from, err := newStart(ctx, s.Description, s.Pretrained, c, fresh)
@@ -45,9 +45,6 @@ func config(d *trainer.Description, threads int, gpu bool, place model.Place) (c
 	outputs, loss, err := objective(d)
 	if err != nil {
 		return c, err
-	}
-	if gpu && (!d.Schema.IsPlain() || d.Job.SampleWeight != "") {
-		return c, errGPULoss
 	}
 	s := fitted(d)
 	net, err := s.Build(outputs)

@@ -31,24 +31,38 @@ type reference struct {
 	Rate, Spread        float64
 	Prompt, Tokens      []int
 	Logits, Losses      []float64
+
+	gpu bool
 }
 
 func TestFamiliesMatchTransformers(t *testing.T) {
 	if testing.Short() {
 		t.Skip("runs Transformers")
 	}
-	compareWithTransformers(t)
+	const rootVar = "GYRE_TEST_FAMILIES" // gives the process that has a GPU the same references
+	root := os.Getenv(rootVar)
+	if root == "" {
+		root = compareWithTransformers(t)
+	}
+	if testenv.OnGPU(t, rootVar+"="+root) {
+		compareWithReferences(t, root, 1, true)
+	}
 }
 
-// compareWithTransformers takes the script's arguments.
-func compareWithTransformers(t *testing.T, cases ...string) {
-	root := t.TempDir()
+// compareWithTransformers takes the script's arguments, and returns the folder of its references.
+func compareWithTransformers(t *testing.T, cases ...string) (root string) {
+	root = t.TempDir()
 	script := testenv.Transformers(t, append([]string{"testdata/families.py", root}, cases...)...)
 	if out, err := script.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	compareWithReferences(t, root, max(len(cases), 1), false)
+	return root
+}
+
+func compareWithReferences(t *testing.T, root string, least int, gpu bool) {
 	folders, err := os.ReadDir(root)
-	if must(t, err); len(folders) < max(len(cases), 1) {
+	if must(t, err); len(folders) < least {
 		t.Fatalf("the script wrote %d cases", len(folders))
 	}
 	for _, folder := range folders {
@@ -56,9 +70,12 @@ func compareWithTransformers(t *testing.T, cases ...string) {
 			dir := filepath.Join(root, folder.Name())
 			text, err := os.ReadFile(filepath.Join(dir, "expected.json"))
 			must(t, err)
-			var r reference
+			r := reference{gpu: gpu}
 			must(t, json.Unmarshal(text, &r))
 			r.Weights, r.Data = filepath.Join(dir, r.Weights), filepath.Join(dir, r.Data)
+			if gpu { // whose double is slow
+				r.Losses = r.Losses[:3]
+			}
 			r.compareTraining(t)
 			if r.Task == "chat" {
 				r.compareGeneration(t)
@@ -108,7 +125,7 @@ func (r *reference) compareTraining(t *testing.T) {
 	defer func() { _ = rows.Close() }()
 	d := &trainer.Description{Job: j, Schema: rows.Schema(), Origin: origin}
 	must(t, k.Identify(ctx, d))
-	m, err := build(ctx, trainer.Setup{Description: d, Threads: 2}, false, model.Place{}, true)
+	m, err := build(ctx, trainer.Setup{Description: d, Threads: 2, GPU: r.gpu}, model.Place{}, true)
 	must(t, err)
 	defer m.Close()
 	shard, err := rows.Shard(order(j), 0, 1)
@@ -140,17 +157,24 @@ func (r *reference) compareOutputs(t *testing.T, m *model.Model, d *trainer.Desc
 	if wantWithin(t, "outputs", got, want, 1e-4); r.Task == "embed" && !d.Origin.Files.HasSentences() {
 		return
 	}
-	_, opened, err := Kind{}.Import(t.Context(), r.Weights)
-	must(t, err)
+	opened := r.open(t)
 	defer opened.Close()
-	got, _, err = opened.Predict(x, 1)
+	got, _, err := opened.Predict(x, 1)
 	must(t, err)
 	wantWithin(t, "outputs as published", got, r.Logits, 1e-4)
 }
 
-func (r *reference) compareGeneration(t *testing.T) {
+func (r *reference) open(t *testing.T) trainer.Model {
 	_, opened, err := Kind{}.Import(t.Context(), r.Weights)
-	must(t, err)
+	if must(t, err); r.gpu {
+		_, err = opened.UseGPU()
+		must(t, err)
+	}
+	return opened
+}
+
+func (r *reference) compareGeneration(t *testing.T) {
+	opened := r.open(t)
 	defer opened.Close()
 	m, err := opened.(trainer.LanguageModel).NewDecoder()
 	must(t, err)

@@ -40,7 +40,7 @@ func (Kind) Fit(ctx context.Context, w trainer.Worker, s trainer.Setup) (_ train
 	// The worker gives the other ranks these weights, if they have the same part, or all of them a state to go on from.
 	last := w.LastCheckpoint()
 	fresh := (w.Rank() == 0 || w.Place().Splits()) && (last == nil || len(last.Weights) == 0)
-	if l.model, err = build(ctx, s, w.HasGPU(), w.Place(), fresh); err != nil {
+	if l.model, err = build(ctx, s, w.Place(), fresh); err != nil {
 		return nil, err
 	}
 	o := optimizer(s.Job, s.Epochs, l.shard.Steps(), w.Place())
@@ -114,7 +114,7 @@ func (Kind) FitFold(ctx context.Context, s trainer.Setup) (trainer.FoldLearner, 
 		return nil, err
 	}
 	l := &foldLearner{ctx: ctx, described: s.Description, train: train, held: held}
-	if l.Model, err = build(ctx, s, false, model.Place{}, true); err != nil {
+	if l.Model, err = build(ctx, s, model.Place{}, true); err != nil {
 		return nil, err
 	}
 	l.trainer, err = model.NewTrainer(l.Model, optimizer(s.Job, s.Epochs, train.Steps(), model.Place{}), nil)

@@ -12,9 +12,6 @@ import (
 	"github.com/gyre/gyre/model"
 )
 
-var errGPULoss = fault.Inputf("sample weights, several labels, a list of classes, and the Poisson and quantile " +
-	"losses have no GPU kernel; train on CPUs, without use_gpu (--gpu)")
-
 // asksForHeads reports whether a job's settings need more than one plain label.
 func asksForHeads(j jobspec.Job) bool {
 	return j.SampleWeight != "" || len(j.MoreLabels)+len(j.Quantiles) > 0 ||
@@ -23,13 +20,9 @@ func asksForHeads(j jobspec.Job) bool {
 
 // checkHeads refuses such settings before the data is read, if the job cannot have them.
 func checkHeads(j jobspec.Job, input string) error {
-	switch {
-	case !asksForHeads(j):
-	case input != "table":
+	if asksForHeads(j) && input != "table" {
 		return fault.Inputf("sample_weight, several labels, loss and quantiles are for a table, and the input is %s",
 			input)
-	case j.UseGPU || j.GPUsPerWorker > 0:
-		return errGPULoss
 	}
 	return nil
 }

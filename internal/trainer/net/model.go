@@ -105,13 +105,24 @@ func (p *pool) Next(sequence []float32) (logits []float32, err error) {
 
 func (p *pool) Context() int { return p.context }
 
-func (p *pool) NewDecoder() (*model.Model, error) { return p.newCopy(runtime.GOMAXPROCS(0)) }
+// makeRoom closes the idle copy on a GPU, where each copy has weights of its own.
+func (p *pool) makeRoom() {
+	if p.gpu {
+		p.Close()
+	}
+}
+
+func (p *pool) NewDecoder() (*model.Model, error) {
+	p.makeRoom()
+	return p.newCopy(runtime.GOMAXPROCS(0))
+}
 
 func (p *pool) NewScorer(schema *data.Schema) (*model.Model, error) {
 	_, loss, err := objective(&trainer.Description{Schema: schema})
 	if err != nil {
 		return nil, err
 	}
+	p.makeRoom()
 	return p.weights.NewScorer(loss, runtime.GOMAXPROCS(0), p.gpu, p.precision)
 }
 

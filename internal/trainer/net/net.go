@@ -98,8 +98,6 @@ func checkLoRA(j jobspec.Job) error {
 	switch {
 	case j.LoRA > 0 && j.Weights == "":
 		return fault.Inputf("lora adapts a model that is already trained; name that in weights (--weights)")
-	case j.LoRA > 0 && (j.UseGPU || j.GPUsPerWorker > 0):
-		return fault.Inputf("lora has no GPU kernels; train on CPUs, without use_gpu (--gpu)")
 	case j.LoRA == 0 && (j.LoRAAlpha+j.LoRADropout > 0 || len(j.LoRATargets) > 0 || j.Quantize+j.Base != ""):
 		return fault.Inputf("lora_alpha, lora_dropout, lora_targets, quantize and base are for adapters; " +
 			"give those a rank with lora (--lora 16)")
