@@ -102,12 +102,17 @@ type (
 
 // DryRun reads a job's data and compiles its model, and starts no worker. A worker is taken to have the "memory" of its
 // resources, or else its share of what this machine, or this machine's GPU, has free.
-func DryRun(ctx context.Context, job Job) (Forecast, error) {
+func DryRun(ctx context.Context, job Job) (Forecast, error) { return DryRunOn(ctx, job, "") }
+
+// DryRunOn is [DryRun] for workers that have a card such as "H100", unless that is "". It needs no GPU.
+func DryRunOn(ctx context.Context, job Job, card string) (Forecast, error) {
+	job.UseGPU = job.UseGPU || card != ""
 	cfg, s, err := submission(job)
 	if err != nil {
 		return Forecast{}, err
 	}
 	return declared.DryRun(ctx, job, declared.Workers{
 		Count: int(s.Spec.GetWorkers()), Strategy: cfg.Strategy, Resources: cfg.Resources, Local: s.IsPrivate(),
+		Card: card,
 	})
 }

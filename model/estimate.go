@@ -27,6 +27,8 @@ type Estimate struct {
 	Scratch int64 `json:"scratch"`
 	// Sent is what it sends other ranks in a step.
 	Sent int64 `json:"sent"`
+	// OverLimit says that the rank would have more weights than one may, whatever its memory.
+	OverLimit bool `json:"over_limit,omitempty"`
 	// Roofline is nil unless the model is for a GPU.
 	Roofline *Roofline `json:"roofline,omitempty"`
 }
@@ -122,7 +124,7 @@ func (c Config) Estimate(o Optimizer, rows int) (Estimate, error) {
 		return Estimate{}, err
 	}
 	m, p, passes, place := s.Model, s.plan, s.passes, c.Place
-	var e Estimate
+	e := Estimate{OverLimit: m.layout.Length(ir.OfWeights) > maxValues}
 	if e.countState(&m.layout, o); !c.GPU {
 		e.Weights += 4 * int64(p.Packed())
 	} else if e.Roofline = rooflineOf(s.needs.Launches); s.rounds {

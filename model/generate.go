@@ -26,6 +26,7 @@ type generation struct {
 	// tried is set once it is known whether the network can use a KV cache.
 	tried, cached bool
 	logits        []float32
+	spare         ops.Cache // for a pass whose keys and values nobody keeps
 }
 
 // A pass takes at most prefillTokens of one sequence, or one token of each of stepSequences.
@@ -140,7 +141,7 @@ func (m *Model) Next(sequence []float32) ([]float32, error) {
 	} else if len(sequence) < 1 || len(sequence) > m.Context() {
 		return nil, fault.Inputf("the sequence has %d values; it must have from 1 to %d", len(sequence), m.Context())
 	}
-	logits, err := m.prefill(sequence, new(ops.Cache))
+	logits, err := m.prefill(sequence, m.emptyCache())
 	return slices.Clone(logits), err
 }
 
@@ -161,10 +162,15 @@ func (m *Model) checkGenerating() error {
 	return nil
 }
 
+func (m *Model) emptyCache() *ops.Cache {
+	m.spare.Len = 0
+	return &m.spare
+}
+
 // prefill returns the outputs after a sequence, of which the cache may have the start.
 func (m *Model) prefill(sequence []float32, cache *ops.Cache) (logits []float32, err error) {
 	if past := len(sequence) - m.Context(); past > 0 {
-		sequence, cache = sequence[past:], new(ops.Cache)
+		sequence, cache = sequence[past:], m.emptyCache()
 	}
 	if !m.cached {
 		return m.recompute(sequence)

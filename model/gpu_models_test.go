@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -73,6 +74,22 @@ func TestGPUOfAmpereAgreesOnTransformers(t *testing.T) {
 	if testenv.OnGPU(t) {
 		testenv.HaveCards(t, testenv.UUID(1)+" Ampere 256 0")
 		checkTransformersOnGPU(t, "bf16")
+	}
+}
+
+func TestGPUTrainsOnOneRow(t *testing.T) {
+	if !testenv.OnGPU(t) {
+		return
+	}
+	for _, arch := range []string{smallQwen, "gpt:layers=1,width=12,heads=2,context=20"} {
+		c := transformer(t, model.Spec{Arch: arch, Dropout: 0.1}, 20, 0)
+		wantLikeCPU(t, c, func(m *model.Model) model.Batch { return examples(m, 20, 20) }, 1e-4)
+		c.GPU = true
+		one, err := c.Estimate(model.Optimizer{}, 1)
+		two, errOfTwo := c.Estimate(model.Optimizer{}, 2)
+		if noError(t, errors.Join(err, errOfTwo)); 2*one.Roofline.Operations != two.Roofline.Operations {
+			t.Errorf("one row takes %+v, and two %+v", one.Roofline, two.Roofline)
+		}
 	}
 }
 

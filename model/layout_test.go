@@ -295,6 +295,15 @@ func TestLayoutsOnGPU(t *testing.T) {
 			t.Run(a.String(), func(t *testing.T) { c.run(t, a.Layout, a.ranks, 3, true).mustMatch(t, want) })
 		}
 	}
+	// The weights' copy in bf16 must follow ZeRO's all-gather, or the ranks' steps would drift from one worker's.
+	gpt.precision, gpt.micro = "bf16", 1
+	got, want := gpt.run(t, model.Layout{Zero: 1}, 2, 4, true), gpt.run(t, model.Layout{}, 1, 4, true)
+	for i, figure := range want.figures[0] {
+		if !near(got.figures[1][i], figure, 5e-4) {
+			t.Errorf("in bf16 the figures are %v, and one worker's %v", got.figures[1], want.figures[0])
+			break
+		}
+	}
 }
 
 func TestLayoutsThatCannotWork(t *testing.T) {

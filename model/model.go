@@ -397,9 +397,19 @@ func (m *Model) run(mode mode, b Batch, rows int) ([]float32, error) {
 	return m.forward(p, b, rows)
 }
 
+// graphRows returns the rows of the graph for a pass in m.frame. A GPU often trains on one long sequence at a time, which
+// it does not compute twice if the graph is all Gyre's own.
+func (m *Model) graphRows(rows int) int {
+	_, ownLoss := m.config.Loss.(*crossEntropy)
+	if ownLoss && m.plansForGPU && m.frame.Training && m.targets > 1 && !m.usesGorgonia && m.config.Sequences == 0 {
+		return max(rows, 1)
+	}
+	return max(rows, minRows)
+}
+
 // keyFor returns the key of the plan for a pass in m.frame.
 func (m *Model) keyFor(mode mode, rows int) planKey {
-	key := planKey{rows: max(rows, minRows), mode: mode, bf16: m.storesBF16(), total: m.gatheredRows()}
+	key := planKey{rows: m.graphRows(rows), mode: mode, bf16: m.storesBF16(), total: m.gatheredRows()}
 	if starts := m.frame.Starts; starts != nil {
 		if key.tokens = m.config.roundTokens(starts[len(starts)-1]); m.perToken {
 			key.rows = minRows
@@ -411,14 +421,14 @@ func (m *Model) keyFor(mode mode, rows int) planKey {
 func (m *Model) planFor(mode mode, rows int) (*ir.Plan, error) {
 	p, err := m.plan(m.keyFor(mode, rows))
 	if err != nil {
-		return nil, fmt.Errorf("building the graph for %d rows: %w", max(rows, minRows), err)
+		return nil, fmt.Errorf("building the graph for %d rows: %w", m.graphRows(rows), err)
 	}
 	return p, nil
 }
 
 // operands returns the features and the targets for a graph of at least the given rows. b's last row fills the rest.
 func (m *Model) operands(b Batch, rows int) (x, y []float32) {
-	switch rows = max(rows, minRows); {
+	switch rows = m.graphRows(rows); {
 	case m.perToken:
 		b.X, b.Y = m.padX, m.padY
 	case m.config.Sequences > 0:

@@ -7,6 +7,7 @@ import (
 	"github.com/gyre/gyre/checkpoint"
 	"github.com/gyre/gyre/data"
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/compute/cuda"
 	"github.com/gyre/gyre/internal/compute/kernel"
 	"github.com/gyre/gyre/model"
 	"github.com/gyre/gyre/worker/internal/strategy"
@@ -56,10 +57,14 @@ func (w *Worker) Prepare(m *model.Model, optimizer model.Optimizer) (*Trainer, e
 	return w.trainer, nil
 }
 
-// notePrecision tells the user, once, if a CPU cannot compute in the precision that was asked for.
+// notePrecision tells the user, once, of a GPU, or that a CPU cannot compute in the precision that was asked for.
 func (w *Worker) notePrecision(m *model.Model, precision string) {
 	switch {
-	case m.OnGPU() || w.Generation() > 1:
+	case w.Generation() > 1:
+	case m.OnGPU():
+		if device, err := cuda.Open(); err == nil && w.Rank() == 0 {
+			w.Notef("computing on a GPU (%s)", device.Name)
+		}
 	case precision == "bf16" && !kernel.HasBF16():
 		w.Notef("rank %d computes in float32, since its processor lacks AVX512-BF16", w.Rank())
 	case (precision == "tf32" || precision == "fp16") && w.Rank() == 0:

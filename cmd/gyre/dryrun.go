@@ -3,39 +3,36 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/gyre/gyre"
-	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/cluster/resource"
-	"github.com/gyre/gyre/internal/compute/cuda"
 )
-
-func cardNames() string { return strings.Join(slices.Sorted(maps.Keys(cuda.Cards)), ", ") }
 
 // dryRun also estimates the time of a step on a card, unless that is "".
 func dryRun(job gyre.Job, card string, asJSON bool) error {
-	if _, known := cuda.Cards[strings.ToUpper(card)]; card != "" && !known {
-		return fault.Inputf("--card: there are no figures for %q; the cards are %s", card, cardNames())
-	} else if known {
-		card, job.UseGPU = strings.ToUpper(card), true
-	}
 	ctx, restoreSignals := untilSignal()
 	defer restoreSignals()
-	f, err := gyre.DryRun(ctx, job)
+	f, err := gyre.DryRunOn(ctx, job, card)
 	if err != nil {
 		return err
 	} else if asJSON {
 		return json.NewEncoder(os.Stdout).Encode(f)
 	}
 	text := fmt.Sprintf("%d parameters, with %s\n\n%s\n", f.Stages[0].Params, layoutFlags(f), forecastTable(f))
-	switch limit := resource.Size(float64(f.Limit)); {
+	limit := resource.Size(float64(f.Limit))
+	if f.HostLimit > 0 {
+		limit += fmt.Sprintf(" on its GPU and %s on its host", resource.Size(float64(f.HostLimit)))
+	}
+	if slices.ContainsFunc(f.Stages, func(s gyre.StageForecast) bool { return s.OverLimit }) {
+		text += "A rank may hold at most 2^30 weights, which is fewer than that.\n"
+	}
+	switch {
 	case f.Limit == 0:
 		text += "A worker's memory is not known here. " +
-			"To see whether that fits, give it with --resources memory=16GiB, or ask on a machine with the GPU.\n"
+			"To see whether that fits, give it with --resources memory=16GiB, or for a GPU name that with --card.\n"
 	case f.Fits:
 		text += fmt.Sprintf("That fits in a worker's %s.\n", limit)
 	case f.Suggestion == nil:
@@ -45,9 +42,10 @@ func dryRun(job gyre.Job, card string, asJSON bool) error {
 	default:
 		text += fmt.Sprintf("That does not fit in a worker's %s. This does, with %s\n\n%s", limit,
 			layoutFlags(*f.Suggestion), forecastTable(*f.Suggestion))
+		f = *f.Suggestion
 	}
 	if card != "" {
-		text += fmt.Sprintf("\nA roofline estimate of a step on the %s, not a measurement:\n\n%s\n", card,
+		text += fmt.Sprintf("\nA roofline estimate of its step on the %s, not a measurement:\n\n%s\n", card,
 			rooflineTable(f, card)) +
 			"It takes the card's peak rates, and leaves out communication and the host. A real step is slower.\n"
 	}
@@ -76,7 +74,7 @@ func forecastTable(f gyre.Forecast) (t table) {
 	t.row("RANKS", "WEIGHTS", "GRADIENTS", "OPTIMIZER", "SCRATCH", "HOST IN ALL", "GPU IN ALL", "SENT A STEP")
 	for _, s := range f.Stages {
 		cells := []string{ranksOf(s.First, s.Last)}
-		for _, size := range []int64{s.Weights, s.Gradients, s.Optimizer, s.Scratch, s.Host, s.GPU, s.Sent} {
+		for _, size := range []int64{s.Weights + s.Mapped, s.Gradients, s.Optimizer, s.Scratch, s.Host, s.GPU, s.Sent} {
 			cells = append(cells, resource.Size(float64(size)))
 		}
 		t.row(cells...)

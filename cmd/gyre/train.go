@@ -14,6 +14,7 @@ import (
 
 	"github.com/gyre/gyre"
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/compute/cuda"
 	"github.com/gyre/gyre/internal/launch/launcher"
 	"github.com/gyre/gyre/internal/sys/storage"
 )
@@ -46,7 +47,11 @@ func trainCommand() *cobra.Command {
 	tokenFile := flags.String("token-file", "", tokenFileUsage)
 	dry := flags.Bool("dry-run", false,
 		"print the memory and traffic that each rank would need, and a layout that fits")
-	card := flags.String("card", "", "with --dry-run, estimate a step's time on the GPU of this `name`: "+cardNames())
+	card := flags.String(
+		"card",
+		"",
+		"with --dry-run, estimate a step's time on the GPU of this `name`: "+cuda.CardNames(),
+	)
 	asJSON := flags.Bool("json", false, jsonUsage)
 	watching := addWatchFlags(flags)
 
@@ -63,7 +68,7 @@ func trainCommand() *cobra.Command {
 			return fault.Inputf(
 				"there is no data to train on: use gyre train DATA --label COLUMN, or gyre train -f FILE")
 		case *dry:
-			return dryRun(job, *card, *asJSON)
+			return dryRun(job, strings.ToUpper(*card), *asJSON)
 		case *card != "":
 			return fault.Inputf("--card is for --dry-run; to train on a GPU, give --gpu")
 		}

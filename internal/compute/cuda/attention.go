@@ -63,8 +63,7 @@ func (q *Stream) Attend(a Attention, y, saved Tensor, x QKV) {
 		q.fusedAttend(k, a.Tokens, a.Heads, y, saved, queries, keys, values, a.Ranges, a.Streams, a.Tokens, a.Size,
 			x.Q.Stride, x.K.Stride, int(s.Group), s.Scale, a.FirstHead, a.Threshold, a.Boost)
 	} else {
-		q.PlainAttend(a.items(a.Heads), y, saved, queries, keys, values, a.Ranges, a.Streams, s, Span[Token]{}, 0,
-			Span[Pass]{})
+		q.PlainAttend(a.items(a.Heads), y, saved, queries, keys, values, a.Ranges, a.Streams, s)
 	}
 }
 
@@ -99,20 +98,7 @@ func (q *Stream) AttendCached(a Attention, y Tensor, x QKV, place, row int, toke
 	queries, keys, values := a.extents(x)
 	q.ExtendCaches(a.Tokens*width, keys, values, tokens, width, x.K.Stride, place, row, pass)
 	s.KeyStride = int32(row)
-	q.PlainAttend(
-		a.items(a.Heads),
-		y,
-		Tensor{},
-		queries,
-		Tensor{},
-		Tensor{},
-		a.Ranges,
-		a.Streams,
-		s,
-		tokens,
-		place,
-		pass,
-	)
+	q.AttendToCache(a.items(a.Heads), y, queries, a.Ranges, s, tokens, place, pass)
 }
 
 // RoPE turns so many heads of each token by its [Stream.Angles], or with direction -1 back. y may be x.

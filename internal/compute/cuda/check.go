@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"os"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/gyre/gyre/internal/compute/dtype"
@@ -16,14 +19,25 @@ import (
 type trial struct {
 	load      func() error
 	precision Precision
+	// launches names a launch that the work must have, or it would compare the plain kernels with themselves.
+	launches string
 	// tolerance is the most by which a result may differ, as a share of its Euclidean length.
 	tolerance float64
 	// work borrows its memory, and returns its results.
 	work func(q *Stream) []Tensor
 }
 
-// ErrMismatch is wrapped by the verdict on a fused kernel, or on cuDNN, that has failed its check.
-var ErrMismatch = errors.New("it fails its check")
+// ErrMismatch is wrapped by the verdict on a fused kernel, or on cuDNN, that is not to be used.
+var ErrMismatch = errors.New("it has not passed its check")
+
+// PlainVar lists, with commas between, how the names start of the fused kernels and libraries that are not to be used.
+const PlainVar = "GYRE_PLAIN_KERNELS"
+
+func isLeftOut(name string) bool {
+	return slices.ContainsFunc(strings.Split(os.Getenv(PlainVar), ","), func(start string) bool {
+		return start == "all" || start != "" && strings.HasPrefix(name, start)
+	})
+}
 
 // verdicts has the outcome of each check that has ended.
 type verdicts struct {
@@ -50,6 +64,8 @@ func (d *Device) verdict(name string, trialOf func() trial) error {
 	err, known := d.byName[name]
 	if known {
 		return err
+	} else if isLeftOut(name) {
+		err = fmt.Errorf("%w: %s leaves it out", ErrMismatch, PlainVar)
 	} else if err = d.check(name, trialOf()); errors.Is(err, ErrMismatch) {
 		slog.Warn(fmt.Sprintf("on this GPU (%s) the plain kernels take the place of %s, since %v; "+
 			"please report this with the output of `gyre doctor`", d.Name, name, err))
@@ -61,18 +77,18 @@ func (d *Device) verdict(name string, trialOf func() trial) error {
 }
 
 func (d *Device) check(name string, t trial) error {
-	if err := t.load(); errors.Is(err, ErrSpoiled) || errors.Is(err, errNoMemory) {
+	want, err := d.try(t, "")
+	if err != nil {
 		return err
+	}
+	var got [][]float32
+	if err = t.load(); err == nil {
+		got, err = d.try(t, name)
+	}
+	if errors.Is(err, ErrSpoiled) || errors.Is(err, errNoMemory) {
+		return fmt.Errorf("checking %s, which %s=%s would leave out: %w", name, PlainVar, strings.Fields(name)[0], err)
 	} else if err != nil {
 		return fmt.Errorf("%w: %v", ErrMismatch, err) //nolint:errorlint // the cause is not the caller's to act on
-	}
-	want, err := d.try(t, "none")
-	if err != nil {
-		return err
-	}
-	got, err := d.try(t, name)
-	if err != nil {
-		return fmt.Errorf("checking %s: %w", name, err)
 	}
 	for i := range want {
 		var apart, whole float64
@@ -86,11 +102,11 @@ func (d *Device) check(name string, t trial) error {
 	return nil
 }
 
-// try returns the results of a trial in which only one thing may take the place of the plain kernels.
+// try returns the results of a trial in which only one thing, or none, may take the place of the plain kernels.
 func (d *Device) try(t trial, only string) (results [][]float32, err error) {
 	q := d.NewStream()
 	defer q.Close()
-	q.only, q.Precision = only, t.precision
+	q.only, q.Precision = cmp.Or(only, "none"), t.precision
 	var spans []Floats
 	work := func() {
 		defer q.Return(0)
@@ -100,7 +116,10 @@ func (d *Device) try(t trial, only string) (results [][]float32, err error) {
 		}
 	}
 	needs, err := q.Measure(work)
-	if err == nil {
+	if err == nil && only != "" &&
+		!slices.ContainsFunc(needs.Launches, func(l Launch) bool { return l.Name == t.launches }) {
+		err = errUnsupported
+	} else if err == nil {
 		q.Workspace, err = Allocate[byte](needs.Workspace, "checking a kernel; free some of the GPU's memory")
 	}
 	if err != nil {
@@ -130,11 +149,11 @@ type Verdict struct {
 	Err  error
 }
 
-// CheckAll checks every variant of the fused kernels that the card can run, and cuDNN if it is there.
+// CheckAll checks every family of fused kernels that the card can run, and cuDNN if it is there.
 func (d *Device) CheckAll() (all []Verdict, _ error) {
 	err := d.Do(func() error {
 		for i := range fusedKernels {
-			if k := &fusedKernels[i]; k.runsOn(d) {
+			if k := &fusedKernels[i]; k.runsOn(d) && k.name == k.family {
 				all = append(all, Verdict{k.name, d.verdict(k.name, k.trial)})
 			}
 		}

@@ -20,7 +20,7 @@ var errNoMemory = errors.New("the GPU's memory is full")
 // noRoomForCUDA explains the failure of a call that takes memory for itself.
 func noRoomForCUDA(err error) error {
 	return fault.Inputf("%w: %w, and CUDA needs up to about 1GiB in each process, beside the model; stop other "+
-		"programs on the card (nvidia-smi lists them), or put fewer workers on it (--gpus-per-worker)", errNoMemory, err)
+		"programs on the card (nvidia-smi lists them), or put fewer of Gyre's on it", errNoMemory, err)
 }
 
 // leastDriver is the version of CUDA that reads the kernels' PTX.

@@ -55,7 +55,7 @@ func (q *Stream) fused(n need, fits bool) *kernel {
 			!k.runsOn(q.device) {
 			continue
 		}
-		if q.trusts(k.name, k.trial) {
+		if q.trusts(k.family, k.trial) {
 			return k
 		} else if q.only == "" && k.capability == 80 { // a larger variant would only waste its time
 			break

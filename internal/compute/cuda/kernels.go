@@ -70,7 +70,7 @@ const (
 )
 
 // AttentionShape is that of queries and keys whose rows lie some strides apart. group heads of queries share one of
-// keys. Dropout is off if threshold is 0, and multiplies what it keeps by boost.
+// keys. Dropout is off without streams, and multiplies what it keeps by boost.
 type AttentionShape struct {
 	Tokens      int32
 	Heads       int32
@@ -206,8 +206,8 @@ func (on *Stream) Turn(n int, y Tensor, x Tensor, angles Tensor, heads int, half
 	on.launch(&plainKernels[2], n, 1)
 }
 
-// PlainAttend is attention. With tokens, the keys of each sequence start at a place in its KV cache, and the values follow them.
-func (on *Stream) PlainAttend(n int, y Tensor, saved Tensor, q Tensor, k Tensor, v Tensor, ranges Span[int32], streams Span[uint64], s AttentionShape, tokens Span[Token], place int, pass Span[Pass]) {
+// PlainAttend is attention.
+func (on *Stream) PlainAttend(n int, y Tensor, saved Tensor, q Tensor, k Tensor, v Tensor, ranges Span[int32], streams Span[uint64], s AttentionShape) {
 	put(on, int32(n))
 	putValues(on, y, writes)
 	putTensor(on, saved, dtype.Float32, writes)
@@ -217,10 +217,21 @@ func (on *Stream) PlainAttend(n int, y Tensor, saved Tensor, q Tensor, k Tensor,
 	putSpan(on, ranges, reads)
 	putSpan(on, streams, reads)
 	put(on, s)
+	on.launch(&plainKernels[3], n, 1)
+}
+
+// AttendToCache is attention to the KV cache of each token's sequence, where the keys start at a place and the values follow them. There
+// are few tokens, so all warps of a block share the keys of one item.
+func (on *Stream) AttendToCache(n int, y Tensor, q Tensor, ranges Span[int32], s AttentionShape, tokens Span[Token], place int, pass Span[Pass]) {
+	put(on, int32(n))
+	putValues(on, y, writes)
+	putValues(on, q, reads)
+	putSpan(on, ranges, reads)
+	put(on, s)
 	putSpan(on, tokens, reads)
 	put(on, int32(place))
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[3], n, 1)
+	on.launch(&plainKernels[4], n, 1)
 }
 
 // PlainQueryGrad is the gradient of the queries. It also gives the dot product of y and dy for each.
@@ -238,7 +249,7 @@ func (on *Stream) PlainQueryGrad(n int, dq Tensor, centres Tensor, dy Tensor, y 
 	putSpan(on, streams, reads)
 	put(on, s)
 	put(on, int32(dqStride))
-	on.launch(&plainKernels[4], n, 1)
+	on.launch(&plainKernels[5], n, 1)
 }
 
 // PlainKeyGrad is the gradient of the keys and of the values.
@@ -256,7 +267,7 @@ func (on *Stream) PlainKeyGrad(n int, dk Tensor, dv Tensor, centres Tensor, dy T
 	putSpan(on, streams, reads)
 	put(on, s)
 	put(on, int32(dkStride))
-	on.launch(&plainKernels[5], n, 1)
+	on.launch(&plainKernels[6], n, 1)
 }
 
 // ExtendCaches adds each token's keys, and then its values, to its sequence's KV cache. That has a row for each position, where they
@@ -271,7 +282,7 @@ func (on *Stream) ExtendCaches(n int, k Tensor, v Tensor, tokens Span[Token], wi
 	put(on, int32(place))
 	put(on, int32(row))
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[6], n, 1)
+	on.launch(&plainKernels[7], n, 1)
 }
 
 // Map sets out to a function of a and b, or if swapped of b and a. b may be absent. If it has a count, it repeats as in ops.Broadcast.
@@ -284,7 +295,7 @@ func (on *Stream) Map(n int, out Tensor, a Tensor, b Tensor, f Function, count i
 	put(on, int32(count))
 	put(on, int32(inner))
 	put(on, swapped)
-	on.launch(&plainKernels[7], n, 1)
+	on.launch(&plainKernels[8], n, 1)
 }
 
 // Fill sets out to one value.
@@ -292,14 +303,14 @@ func (on *Stream) Fill(n int, out Tensor, value float32) {
 	put(on, int32(n))
 	putValues(on, out, writes)
 	put(on, value)
-	on.launch(&plainKernels[8], n, 1)
+	on.launch(&plainKernels[9], n, 1)
 }
 
 // ZeroNonFinite replaces NaNs and infinities by zeros.
 func (on *Stream) ZeroNonFinite(n int, x Tensor) {
 	put(on, int32(n))
 	putValues(on, x, updates)
-	on.launch(&plainKernels[9], n, 1)
+	on.launch(&plainKernels[10], n, 1)
 }
 
 // Finish adds a bias for each column and an addend to x, applies ReLU, and zeroes it where mask is not positive. Each may be absent.
@@ -312,7 +323,7 @@ func (on *Stream) Finish(n int, out Tensor, x Tensor, bias Tensor, cols int, add
 	putValues(on, addend, reads)
 	put(on, relu)
 	putValues(on, mask, reads)
-	on.launch(&plainKernels[10], n, 1)
+	on.launch(&plainKernels[11], n, 1)
 }
 
 // Convert copies x, which may be of any type of weight, to float32, bf16 or fp16.
@@ -320,7 +331,7 @@ func (on *Stream) Convert(n int, out Tensor, x Tensor) {
 	put(on, int32(n))
 	putValues(on, out, writes)
 	putValues(on, x, reads)
-	on.launch(&plainKernels[11], n, 1)
+	on.launch(&plainKernels[12], n, 1)
 }
 
 // Gather reads x through a view that starts at first.
@@ -330,7 +341,7 @@ func (on *Stream) Gather(n int, out Tensor, x Tensor, first int, view View) {
 	putValues(on, x, reads)
 	put(on, int32(first))
 	put(on, view)
-	on.launch(&plainKernels[12], n, 1)
+	on.launch(&plainKernels[13], n, 1)
 }
 
 // Scatter combines with the places of to the count values of x that lie along over, from each place of from: by sum, or by maximum.
@@ -343,7 +354,7 @@ func (on *Stream) Scatter(n int, out Tensor, x Tensor, to View, from View, over 
 	put(on, over)
 	put(on, int32(count))
 	put(on, largest)
-	on.launch(&plainKernels[13], n, 1)
+	on.launch(&plainKernels[14], n, 1)
 }
 
 // Dropout zeroes the values that the CPU's dropout does, and scales the others. With tokens, each of those has cols values.
@@ -357,7 +368,7 @@ func (on *Stream) Dropout(n int, out Tensor, x Tensor, cols int, key uint64, thr
 	put(on, scale)
 	putSpan(on, tokens, reads)
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[14], n, 1)
+	on.launch(&plainKernels[15], n, 1)
 }
 
 // Noise sets out to values from low to high that depend only on the seed.
@@ -367,7 +378,7 @@ func (on *Stream) Noise(n int, out Tensor, seed uint64, low float32, high float3
 	put(on, seed)
 	put(on, low)
 	put(on, high)
-	on.launch(&plainKernels[15], n, 1)
+	on.launch(&plainKernels[16], n, 1)
 }
 
 // SpreadRows puts this rank's rows of x in their place among the global batch's, and zeros around them. back is for the gradient,
@@ -379,7 +390,7 @@ func (on *Stream) SpreadRows(n int, all Span[float64], x Tensor, width int, back
 	put(on, int32(width))
 	put(on, back)
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[16], n, 1)
+	on.launch(&plainKernels[17], n, 1)
 }
 
 // CollectRows takes the global batch's rows, and repeats the last. back takes this rank's, and then zeros.
@@ -390,7 +401,7 @@ func (on *Stream) CollectRows(n int, out Tensor, all Span[float64], width int, b
 	put(on, int32(width))
 	put(on, back)
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[17], n, 1)
+	on.launch(&plainKernels[18], n, 1)
 }
 
 // ChildMeans gives the mean of each parent's children, in trees whose node i has the children fanout*i+1 to fanout*i+fanout.
@@ -401,7 +412,7 @@ func (on *Stream) ChildMeans(n int, out Tensor, x Tensor, parents int, fanout in
 	put(on, int32(parents))
 	put(on, int32(fanout))
 	put(on, int32(width))
-	on.launch(&plainKernels[18], n, 1)
+	on.launch(&plainKernels[19], n, 1)
 }
 
 // ChildMeansGrad is the gradient of ChildMeans.
@@ -412,7 +423,7 @@ func (on *Stream) ChildMeansGrad(n int, dx Tensor, dy Tensor, parents int, fanou
 	put(on, int32(parents))
 	put(on, int32(fanout))
 	put(on, int32(width))
-	on.launch(&plainKernels[19], n, 1)
+	on.launch(&plainKernels[20], n, 1)
 }
 
 // Unfold copies every window of some images to a row of its own, with a matrix for each group of channels.
@@ -422,7 +433,7 @@ func (on *Stream) Unfold(n int, windows Tensor, x Tensor, w Window, groups int) 
 	putValues(on, x, reads)
 	put(on, w)
 	put(on, int32(groups))
-	on.launch(&plainKernels[20], n, 1)
+	on.launch(&plainKernels[21], n, 1)
 }
 
 // Fold is the gradient of Unfold, whose matrices have each values apiece.
@@ -433,7 +444,7 @@ func (on *Stream) Fold(n int, dx Tensor, windows Tensor, w Window, groups int, e
 	put(on, w)
 	put(on, int32(groups))
 	put(on, int32(each))
-	on.launch(&plainKernels[21], n, 1)
+	on.launch(&plainKernels[22], n, 1)
 }
 
 // Pool takes the mean of each window, or its largest value.
@@ -443,7 +454,7 @@ func (on *Stream) Pool(n int, out Tensor, x Tensor, w Window, mean bool) {
 	putValues(on, x, reads)
 	put(on, w)
 	put(on, mean)
-	on.launch(&plainKernels[22], n, 1)
+	on.launch(&plainKernels[23], n, 1)
 }
 
 // PoolGrad is the gradient of Pool. A largest value's goes to the first place that has it. For a mean, x and y are absent.
@@ -454,7 +465,7 @@ func (on *Stream) PoolGrad(n int, dx Tensor, dy Tensor, x Tensor, y Tensor, w Wi
 	putValues(on, x, reads)
 	putValues(on, y, reads)
 	put(on, w)
-	on.launch(&plainKernels[23], n, 1)
+	on.launch(&plainKernels[24], n, 1)
 }
 
 // Upstream gives the gradient of the scaled objective with respect to each of the losses whose mean it is.
@@ -462,7 +473,7 @@ func (on *Stream) Upstream(n int, out Tensor, pass Span[Pass]) {
 	put(on, int32(n))
 	putTensor(on, out, dtype.Float32, writes)
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[24], n, 1)
+	on.launch(&plainKernels[25], n, 1)
 }
 
 // Exponentials gives exp(logit - largest) for each run of logits, and in totals each run's largest logit and the sum of those.
@@ -472,7 +483,7 @@ func (on *Stream) Exponentials(n int, out Tensor, totals Tensor, logits Tensor, 
 	putTensor(on, totals, dtype.Float32, writes)
 	putTensor(on, logits, dtype.Float32, reads)
 	put(on, int32(classes))
-	on.launch(&plainKernels[25], n, 1)
+	on.launch(&plainKernels[26], n, 1)
 }
 
 // CrossEntropy gives each target's loss, and in hits whether its class is the first with the largest logit. A negative target is ignored.
@@ -486,7 +497,7 @@ func (on *Stream) CrossEntropy(n int, losses Tensor, hits Tensor, logits Tensor,
 	putTensor(on, weights, dtype.Float32, reads)
 	put(on, int32(classes))
 	put(on, smoothing)
-	on.launch(&plainKernels[26], n, 1)
+	on.launch(&plainKernels[27], n, 1)
 }
 
 // CrossEntropyGrad is the gradient of CrossEntropy, given that of each row's sum.
@@ -501,7 +512,7 @@ func (on *Stream) CrossEntropyGrad(n int, out Tensor, dy Tensor, targets Tensor,
 	put(on, int32(perRow))
 	put(on, smoothing)
 	put(on, allWeights)
-	on.launch(&plainKernels[27], n, 1)
+	on.launch(&plainKernels[28], n, 1)
 }
 
 // ScoreLogits is Exponentials, CrossEntropy and CrossEntropyGrad for rows of logits that lie stride apart, and lack a bias that may be
@@ -520,7 +531,7 @@ func (on *Stream) ScoreLogits(n int, losses Tensor, hits Tensor, grad Tensor, lo
 	put(on, int32(stride))
 	put(on, smoothing)
 	put(on, allWeights)
-	on.launch(&plainKernels[28], n, 1)
+	on.launch(&plainKernels[29], n, 1)
 }
 
 // CountTargets adds up the hits of the rows of data, of which there are at most count. If there are weights, it also adds up the
@@ -534,7 +545,7 @@ func (on *Stream) CountTargets(n int, totals Span[Totals], hits Tensor, targets 
 	put(on, int32(count))
 	put(on, int32(perRow))
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[29], n, 1)
+	on.launch(&plainKernels[30], n, 1)
 }
 
 // HeadLoss adds a head's loss to each row's or, given dy, sets its part of the gradient. constants are its quantiles, or the weights
@@ -550,7 +561,7 @@ func (on *Stream) HeadLoss(n int, losses Tensor, grad Tensor, hits Tensor, weigh
 	putTensor(on, targets, dtype.Float32, reads)
 	putTensor(on, constants, dtype.Float32, reads)
 	put(on, h)
-	on.launch(&plainKernels[30], n, 1)
+	on.launch(&plainKernels[31], n, 1)
 }
 
 // RowLosses gives each row's sum or, with y, its mean squared difference from that.
@@ -560,7 +571,7 @@ func (on *Stream) RowLosses(n int, out Tensor, x Tensor, y Tensor, cols int) {
 	putTensor(on, x, dtype.Float32, reads)
 	putTensor(on, y, dtype.Float32, reads)
 	put(on, int32(cols))
-	on.launch(&plainKernels[31], n, 1)
+	on.launch(&plainKernels[32], n, 1)
 }
 
 // SquaredErrorGrad is the gradient of the mean squared difference.
@@ -571,7 +582,7 @@ func (on *Stream) SquaredErrorGrad(n int, out Tensor, dy Tensor, x Tensor, y Ten
 	putTensor(on, x, dtype.Float32, reads)
 	putTensor(on, y, dtype.Float32, reads)
 	put(on, int32(cols))
-	on.launch(&plainKernels[32], n, 1)
+	on.launch(&plainKernels[33], n, 1)
 }
 
 // BinaryCrossEntropy gives the loss of each logit against a probability, and whether they are on one side.
@@ -581,7 +592,7 @@ func (on *Stream) BinaryCrossEntropy(n int, out Tensor, hits Tensor, z Tensor, y
 	putTensor(on, hits, dtype.Float32, writes)
 	putTensor(on, z, dtype.Float32, reads)
 	putTensor(on, y, dtype.Float32, reads)
-	on.launch(&plainKernels[33], n, 1)
+	on.launch(&plainKernels[34], n, 1)
 }
 
 // BinaryCrossEntropyGrad is the gradient of BinaryCrossEntropy.
@@ -591,7 +602,7 @@ func (on *Stream) BinaryCrossEntropyGrad(n int, out Tensor, dy Tensor, z Tensor,
 	putTensor(on, dy, dtype.Float32, reads)
 	putTensor(on, z, dtype.Float32, reads)
 	putTensor(on, y, dtype.Float32, reads)
-	on.launch(&plainKernels[34], n, 1)
+	on.launch(&plainKernels[35], n, 1)
 }
 
 // Softmax normalizes runs of count values that lie stride apart, and may give the logarithm.
@@ -602,7 +613,7 @@ func (on *Stream) Softmax(n int, out Tensor, x Tensor, count int, stride int, lo
 	put(on, int32(count))
 	put(on, int32(stride))
 	put(on, log)
-	on.launch(&plainKernels[35], n, 1)
+	on.launch(&plainKernels[36], n, 1)
 }
 
 // SoftmaxGrad is the gradient of Softmax.
@@ -614,7 +625,7 @@ func (on *Stream) SoftmaxGrad(n int, out Tensor, dy Tensor, y Tensor, count int,
 	put(on, int32(count))
 	put(on, int32(stride))
 	put(on, log)
-	on.launch(&plainKernels[36], n, 1)
+	on.launch(&plainKernels[37], n, 1)
 }
 
 // ColumnParts begins two sums of each column: of u, and of u times v. u is a less its centre, and v is b less its own, or standardized
@@ -630,7 +641,7 @@ func (on *Stream) ColumnParts(n int, parts Span[float64], a Tensor, centreA Tens
 	put(on, int32(rows))
 	put(on, int32(cols))
 	put(on, int32(count))
-	on.launch(&plainKernels[37], n, 1)
+	on.launch(&plainKernels[38], n, 1)
 }
 
 // ColumnTotals adds up count parts for each column of one or more sets, into out, exact or both.
@@ -641,7 +652,7 @@ func (on *Stream) ColumnTotals(n int, out Tensor, exact Span[float64], parts Spa
 	putSpan(on, parts, reads)
 	put(on, int32(count))
 	put(on, int32(cols))
-	on.launch(&plainKernels[38], n, 1)
+	on.launch(&plainKernels[39], n, 1)
 }
 
 // LayerNorm standardizes each row, and scales and perhaps shifts each column. It saves each row's shift and factor.
@@ -655,7 +666,7 @@ func (on *Stream) LayerNorm(n int, out Tensor, moments Tensor, x Tensor, scale T
 	put(on, int32(cols))
 	put(on, epsilon)
 	put(on, rms)
-	on.launch(&plainKernels[39], n, 1)
+	on.launch(&plainKernels[40], n, 1)
 }
 
 // LayerNormGrad is the gradient of LayerNorm's input, plus an addend that may be absent.
@@ -669,7 +680,7 @@ func (on *Stream) LayerNormGrad(n int, dx Tensor, dy Tensor, x Tensor, addend Te
 	putTensor(on, scale, dtype.Float32, reads)
 	put(on, int32(cols))
 	put(on, rms)
-	on.launch(&plainKernels[40], n, 1)
+	on.launch(&plainKernels[41], n, 1)
 }
 
 // Uncentre turns each channel's sums about a centre, over count values of a graph of so many rows, into this rank's plain sums and count.
@@ -680,7 +691,7 @@ func (on *Stream) Uncentre(n int, sums Span[float64], centre Tensor, count int, 
 	put(on, int32(count))
 	put(on, int32(rows))
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[41], n, 1)
+	on.launch(&plainKernels[42], n, 1)
 }
 
 // BatchMoments gives the means, the variances, the unbiased ones and the count. For one value the running variance stands in.
@@ -689,7 +700,7 @@ func (on *Stream) BatchMoments(n int, out Tensor, sums Span[float64], running Te
 	putTensor(on, out, dtype.Float32, writes)
 	putSpan(on, sums, reads)
 	putTensor(on, running, dtype.Float32, reads)
-	on.launch(&plainKernels[42], n, 1)
+	on.launch(&plainKernels[43], n, 1)
 }
 
 // BatchNorm standardizes, scales and shifts each channel, and then goes on as Finish does.
@@ -705,7 +716,7 @@ func (on *Stream) BatchNorm(n int, out Tensor, x Tensor, scale Tensor, shift Ten
 	putValues(on, addend, reads)
 	put(on, relu)
 	putValues(on, mask, reads)
-	on.launch(&plainKernels[43], n, 1)
+	on.launch(&plainKernels[44], n, 1)
 }
 
 // BatchNormSums gives the gradients of BatchNorm's shift and scale, from the sums of dy and of dy times the centred input.
@@ -714,7 +725,7 @@ func (on *Stream) BatchNormSums(n int, out Tensor, sums Span[float64], variance 
 	putTensor(on, out, dtype.Float32, writes)
 	putSpan(on, sums, reads)
 	putTensor(on, variance, dtype.Float32, reads)
-	on.launch(&plainKernels[44], n, 1)
+	on.launch(&plainKernels[45], n, 1)
 }
 
 // Widen copies x exactly.
@@ -722,7 +733,7 @@ func (on *Stream) Widen(n int, out Span[float64], x Tensor) {
 	put(on, int32(n))
 	putSpan(on, out, writes)
 	putTensor(on, x, dtype.Float32, reads)
-	on.launch(&plainKernels[45], n, 1)
+	on.launch(&plainKernels[46], n, 1)
 }
 
 // BatchNormSlopes gives each channel's factor of dy, then that of the centred input, and then the constant, in the gradient of BatchNorm's input.
@@ -736,7 +747,7 @@ func (on *Stream) BatchNormSlopes(n int, out Tensor, scale Tensor, variance Tens
 	putTensor(on, count, dtype.Float32, reads)
 	put(on, int32(rows))
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[46], n, 1)
+	on.launch(&plainKernels[47], n, 1)
 }
 
 // BatchNormGrad is the gradient of BatchNorm's input, given BatchNormSlopes.
@@ -748,7 +759,7 @@ func (on *Stream) BatchNormGrad(n int, dx Tensor, dy Tensor, x Tensor, mean Tens
 	putTensor(on, mean, dtype.Float32, reads)
 	putTensor(on, slopes, dtype.Float32, reads)
 	put(on, int32(channels))
-	on.launch(&plainKernels[47], n, 1)
+	on.launch(&plainKernels[48], n, 1)
 }
 
 // Adam updates the weights and their two moments. With lazy, it skips those that are untouched.
@@ -760,7 +771,7 @@ func (on *Stream) Adam(n int, w Tensor, g Tensor, m Tensor, v Tensor, s AdamStep
 	putTensor(on, v, dtype.Float32, updates)
 	put(on, s)
 	put(on, lazy)
-	on.launch(&plainKernels[48], n, 1)
+	on.launch(&plainKernels[49], n, 1)
 }
 
 // Descend updates the weights, and their velocity if they have one. With lazy, it skips those that are untouched.
@@ -774,7 +785,7 @@ func (on *Stream) Descend(n int, w Tensor, g Tensor, velocity Tensor, gradScale 
 	put(on, momentum)
 	put(on, rate)
 	put(on, lazy)
-	on.launch(&plainKernels[49], n, 1)
+	on.launch(&plainKernels[50], n, 1)
 }
 
 // Blend moves running statistics a share of the way to a batch's.
@@ -783,7 +794,7 @@ func (on *Stream) Blend(n int, running Tensor, batch Tensor, share float32) {
 	putTensor(on, running, dtype.Float32, updates)
 	putTensor(on, batch, dtype.Float32, reads)
 	put(on, share)
-	on.launch(&plainKernels[50], n, 1)
+	on.launch(&plainKernels[51], n, 1)
 }
 
 // Stage puts, or adds, this pass's share of a statistic where its gradient would be.
@@ -793,7 +804,7 @@ func (on *Stream) Stage(n int, out Tensor, x Tensor, accumulate bool, pass Span[
 	putTensor(on, x, dtype.Float32, reads)
 	put(on, accumulate)
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[51], n, 1)
+	on.launch(&plainKernels[52], n, 1)
 }
 
 // SquareParts begins the sum of the squares of count values, for ColumnTotals to end. Each item takes every n-th stretch of 32 runs.
@@ -802,7 +813,7 @@ func (on *Stream) SquareParts(n int, parts Span[float64], x Tensor, count int) {
 	putSpan(on, parts, writes)
 	putTensor(on, x, dtype.Float32, reads)
 	put(on, int32(count))
-	on.launch(&plainKernels[52], n, 1)
+	on.launch(&plainKernels[53], n, 1)
 }
 
 // CellStep takes one step. The step's gates come as the product of the previous state, and leave as they are saved.
@@ -818,7 +829,7 @@ func (on *Stream) CellStep(n int, states Tensor, gates Tensor, inner Tensor, pre
 	put(on, int32(hidden))
 	put(on, int32(step))
 	put(on, int32(steps))
-	on.launch(&plainKernels[53], n, 1)
+	on.launch(&plainKernels[54], n, 1)
 }
 
 // CellStepGrad is the gradient of CellStep, for both projections. The next step's comes through the weight, and past it.
@@ -836,7 +847,7 @@ func (on *Stream) CellStepGrad(n int, dx Tensor, dState Tensor, past Tensor, thr
 	put(on, int32(hidden))
 	put(on, int32(step))
 	put(on, int32(steps))
-	on.launch(&plainKernels[54], n, 1)
+	on.launch(&plainKernels[55], n, 1)
 }
 
 // Embed looks up each id's row of a table, which may be of any type of weight. One that is not there gives NaN, so that all
@@ -850,7 +861,7 @@ func (on *Stream) Embed(n int, out Tensor, ids Tensor, table Tensor, count int, 
 	put(on, int32(width))
 	put(on, int32(perRow))
 	putSpan(on, totals, writes)
-	on.launch(&plainKernels[55], n, 1)
+	on.launch(&plainKernels[56], n, 1)
 }
 
 // EmbedGrad sets the rows of the table's gradient that tokens use. An item is 32 runs of one token. That of an id's first
@@ -864,7 +875,7 @@ func (on *Stream) EmbedGrad(n int, out Tensor, dy Tensor, ids Tensor, tokens int
 	put(on, int32(count))
 	put(on, int32(width))
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[56], n, 1)
+	on.launch(&plainKernels[57], n, 1)
 }
 
 // PositionIDs numbers the tokens of each sequence from first on, after those of its cache. Padding gets 0.
@@ -873,7 +884,7 @@ func (on *Stream) PositionIDs(n int, out Tensor, tokens Span[Token], first int) 
 	putTensor(on, out, dtype.Float32, writes)
 	putSpan(on, tokens, reads)
 	put(on, int32(first))
-	on.launch(&plainKernels[57], n, 1)
+	on.launch(&plainKernels[58], n, 1)
 }
 
 // SequencePool is ops.SequencePool. Without starts, all sequences have one length.
@@ -886,7 +897,7 @@ func (on *Stream) SequencePool(n int, out Tensor, x Tensor, starts Span[int32], 
 	put(on, int32(width))
 	put(on, int32(pooling))
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[58], n, 1)
+	on.launch(&plainKernels[59], n, 1)
 }
 
 // SequencePoolGrad is the gradient of SequencePool, which has so many rows.
@@ -900,7 +911,7 @@ func (on *Stream) SequencePoolGrad(n int, dx Tensor, dy Tensor, tokens Span[Toke
 	put(on, int32(width))
 	put(on, int32(pooling))
 	putSpan(on, pass, reads)
-	on.launch(&plainKernels[59], n, 1)
+	on.launch(&plainKernels[60], n, 1)
 }
 
 var plainKernels = [...]kernel{
@@ -908,6 +919,7 @@ var plainKernels = [...]kernel{
 	{name: "angles", threads: 256, items: 256},
 	{name: "turn", threads: 256, items: 256},
 	{name: "plainAttend", threads: 256, items: 8},
+	{name: "attendToCache", threads: 1024, items: 1},
 	{name: "plainQueryGrad", threads: 256, items: 8},
 	{name: "plainKeyGrad", threads: 256, items: 8},
 	{name: "extendCaches", threads: 256, items: 256},

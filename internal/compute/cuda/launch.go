@@ -15,8 +15,10 @@ type kernel struct {
 	name           string
 	threads, items int // of a block
 
-	// These are for a variant. size is the widest row or head that it takes.
-	entry            string
+	// These are for a variant. Its family has it with its gradients, which are checked together. size is the widest row
+	// or head that it takes, and others is how many tokens attention's items meet at a time.
+	entry, family    string
+	others           int
 	dtype            dtype.Type
 	size, capability int
 	dropout          bool

@@ -32,6 +32,7 @@ var (
 	ncclGetUniqueID       = nccl.function("ncclGetUniqueId")
 	ncclCommInitRank      = nccl.function("ncclCommInitRankConfig")
 	ncclCommGetAsyncError = nccl.function("ncclCommGetAsyncError")
+	ncclCommCount         = nccl.function("ncclCommCount")
 	ncclCommAbort         = nccl.function("ncclCommAbort")
 	ncclAllReduce         = nccl.function("ncclAllReduce")
 	ncclAllGather         = nccl.function("ncclAllGather")
@@ -100,14 +101,16 @@ func NCCL() (int, error) {
 	return int(version), nil
 }
 
-// forbidBlocking sets the variables without which a call would wait for the other ranks, even in non-blocking mode.
-// NCCL reads them when it forms its first communicator.
-func forbidBlocking() error {
+// configureNCCL sets the variables without which a call would wait for the other ranks even in non-blocking mode, or a sum
+// would not repeat. NCCL reads them when it forms its first communicator.
+func configureNCCL() error {
 	version, err := NCCL()
+	const inSwitch = "NCCL_NVLS_ENABLE" // an NVSwitch adds in no fixed order
+	err = cmp.Or(err, os.Setenv(inSwitch, cmp.Or(os.Getenv(inSwitch), "0")))
 	// From 2.22 on, ranks connect in their first collective. But only from 2.23 on does a collective not block. Earlier
 	// versions connect as they join, which never blocks.
 	if version/100 == 222 {
-		err = os.Setenv("NCCL_RUNTIME_CONNECT", "0")
+		err = cmp.Or(err, os.Setenv("NCCL_RUNTIME_CONNECT", "0"))
 	}
 	return cmp.Or(err, os.Setenv("NCCL_COMM_BLOCKING", "0")) // which overrides a communicator's own setting
 }
@@ -138,7 +141,7 @@ func (d *Device) Join(ctx context.Context, id GroupID, rank, size int, timeout t
 	const unset = math.MinInt32
 	g := &Group{Timeout: timeout, ctx: ctx, device: d}
 	config := ncclConfig{uint64(unsafe.Sizeof(ncclConfig{})), ncclMagic, leastNCCL, 0, unset, unset, unset, 0, unset}
-	if err := forbidBlocking(); err != nil {
+	if err := configureNCCL(); err != nil {
 		return nil, err
 	}
 	// NCCL may write the handle from a thread of its own, so that is not Go's memory.
@@ -155,7 +158,7 @@ func (d *Device) Join(ctx context.Context, id GroupID, rank, size int, timeout t
 		handle[0] = 0
 		err = initRank(&handle[0], size, &id, rank, &config)
 		g.handle = handle[0]
-		return Groups{g}.settle(err, nil)
+		return Groups{g}.finish(g, err)
 	})
 }
 
@@ -221,12 +224,23 @@ func (all Groups) settle(err error, q *Stream) error {
 	return err
 }
 
+// finish waits for a call on g that did not block. Before 2.26, NCCL keeps the state of such a call in the thread until
+// the next one on that communicator, and a call on another communicator would crash on it. So it makes one at once.
+func (all Groups) finish(g *Group, err error) error {
+	if err = all.settle(err, nil); err == nil {
+		if err = ncclCommCount.call(g.handle, uintptr(unsafe.Pointer(new(int32)))); err != nil {
+			return all.settle(err, nil)
+		}
+	}
+	return err
+}
+
 // collective launches one, given the arguments that come before the communicator and the stream.
 func (all Groups) collective(g *Group, q *Stream, f *function, args ...uintptr) error {
 	if err := cmp.Or(g.err, q.err); err != nil {
 		return err
 	}
-	return all.settle(f.call(append(args, g.handle, q.handle)...), nil)
+	return all.finish(g, f.call(append(args, g.handle, q.handle)...))
 }
 
 // Sum has a stream set out to the sums of in over the ranks of g, which is one of all. The two may be one span.

@@ -1,6 +1,10 @@
 package cuda
 
-import "github.com/gyre/gyre/internal/compute/dtype"
+import (
+	"cmp"
+
+	"github.com/gyre/gyre/internal/compute/dtype"
+)
 
 // random returns values from low to high, which differ with the seed.
 func (q *Stream) random(t dtype.Type, n int, seed uint64, low, high float32) Tensor {
@@ -16,28 +20,40 @@ func toleranceOf(t dtype.Type) float64 {
 	return 1e-4
 }
 
-// trial is the variant's, on sizes that fill no tile exactly.
+// trial is that of the variant's family, on sizes that fill no tile exactly.
 func (k *kernel) trial() trial {
-	t := trial{load: k.load, tolerance: toleranceOf(k.dtype)}
-	switch k.entry {
-	case "norm", "norm_grad":
+	var family []*kernel
+	tokens := 0
+	for i := range fusedKernels {
+		if member := &fusedKernels[i]; member.family == k.family {
+			// The tiles that need no mask have a loop of their own, which must run longer than its pipeline.
+			family, tokens = append(family, member), max(tokens, member.items+4*member.others+5)
+		}
+	}
+	t := trial{tolerance: toleranceOf(k.dtype), launches: family[0].name, load: func() (err error) {
+		for _, member := range family {
+			err = cmp.Or(err, member.load())
+		}
+		return err
+	}}
+	switch family[0].entry {
+	case "norm":
 		t.work = k.tryNorm
-	case "swiglu", "swiglu_grad":
+	case "swiglu":
 		t.work = k.trySwiGLU
 	case "rope":
 		t.work = k.tryRoPE
 	case "adamw":
 		t.work, t.tolerance = tryAdamW, 0
 	default:
-		t.work = k.tryAttention
+		t.work = func(q *Stream) []Tensor { return k.tryAttention(q, tokens) }
 	}
 	return t
 }
 
-// tryAttention has two causal sequences, each longer than a tile, and two heads that share their keys.
-func (k *kernel) tryAttention(q *Stream) []Tensor {
-	length := k.items + 5
-	a := Attention{Tokens: 2 * length, Heads: 2, KeyHeads: 1, Size: k.size - 8, Boost: 1}
+// tryAttention has a causal sequence, and two heads that share their keys.
+func (k *kernel) tryAttention(q *Stream, length int) []Tensor {
+	a := Attention{Tokens: length, Heads: 2, KeyHeads: 1, Size: k.size - 8, Boost: 1}
 	if a.Ranges = Borrow[int32](q, RangeRows*a.Tokens); k.dropout {
 		a.Streams = As[uint64](q.random(dtype.Float32, 2*a.Tokens, 1, 0, 1).Bytes())
 		a.FirstHead, a.Threshold, a.Boost = 3, 1<<13, 4.0/3
@@ -49,12 +65,10 @@ func (k *kernel) tryAttention(q *Stream) []Tensor {
 	}
 	x, dy := q.random(k.dtype, 4*a.Tokens*a.Size, 2, -2, 2), q.random(k.dtype, 2*a.Tokens*a.Size, 3, -1, 1)
 	y, saved := q.Borrow(k.dtype, dy.Len), q.Borrow(dtype.Float32, 2*a.Tokens)
-	if q.Attend(a, y, saved, parts(x)); k.entry == "attend" {
-		return []Tensor{y, saved}
-	}
 	dx := q.Borrow(k.dtype, x.Len)
+	q.Attend(a, y, saved, parts(x))
 	q.AttendGrad(a, parts(dx), dy, y, saved, parts(x))
-	return []Tensor{dx}
+	return []Tensor{y, saved, dx}
 }
 
 func (k *kernel) tryRoPE(q *Stream) []Tensor {
@@ -104,14 +118,20 @@ func tryAdamW(q *Stream) []Tensor {
 // convolutionTrial has cuDNN's three operations, with a stride, padding and groups.
 func (p Precision) convolutionTrial() trial {
 	t := p.Storage()
-	return trial{load: cudnn.load, precision: p, tolerance: toleranceOf(t), work: func(q *Stream) []Tensor {
-		c := Convolution{Window{9, 7, 16, 3, 3, 2, 1, 5, 4}, 2, 32, 2}
-		x, dy := q.random(t, c.Images*c.inputs(), 1, -1, 1), q.random(t, c.Images*c.pixels()*c.Out, 2, -1, 1)
-		filters := q.random(dtype.Float32, c.depth()*c.Out, 3, -1, 1)
-		y, dx, dFilters := q.Borrow(t, dy.Len), q.Borrow(t, x.Len), q.Borrow(dtype.Float32, filters.Len)
-		q.Convolve(c, y, x, filters)
-		q.ConvolveInputGrad(c, dx, dy, filters)
-		q.ConvolveFilterGrad(c, dFilters, dy, x)
-		return []Tensor{y, dx, dFilters}
-	}}
+	return trial{
+		load:      cudnn.load,
+		launches:  "cuDNN",
+		precision: p,
+		tolerance: toleranceOf(t),
+		work: func(q *Stream) []Tensor {
+			c := Convolution{Window{9, 7, 16, 3, 3, 2, 1, 5, 4}, 2, 32, 2}
+			x, dy := q.random(t, c.Images*c.inputs(), 1, -1, 1), q.random(t, c.Images*c.pixels()*c.Out, 2, -1, 1)
+			filters := q.random(dtype.Float32, c.depth()*c.Out, 3, -1, 1)
+			y, dx, dFilters := q.Borrow(t, dy.Len), q.Borrow(t, x.Len), q.Borrow(dtype.Float32, filters.Len)
+			q.Convolve(c, y, x, filters)
+			q.ConvolveInputGrad(c, dx, dy, filters)
+			q.ConvolveFilterGrad(c, dFilters, dy, x)
+			return []Tensor{y, dx, dFilters}
+		},
+	}
 }

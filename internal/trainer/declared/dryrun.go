@@ -11,6 +11,7 @@ import (
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/cluster/resource"
 	"github.com/gyre/gyre/internal/cluster/rules"
+	"github.com/gyre/gyre/internal/compute/cuda"
 	"github.com/gyre/gyre/internal/compute/gpus"
 	"github.com/gyre/gyre/internal/jobspec"
 	"github.com/gyre/gyre/internal/sys/sysmem"
@@ -32,7 +33,9 @@ type Forecast struct {
 	Stages []StageForecast `json:"stages"`
 	// Limit is the memory that a worker has, its GPU's if it has one, or 0 if that is not known.
 	Limit int64 `json:"limit"`
-	Fits  bool  `json:"fits"`
+	// HostLimit is that of the host, for a worker that has a GPU.
+	HostLimit int64 `json:"host_limit,omitempty"`
+	Fits      bool  `json:"fits"`
 	// Suggestion, if the job does not fit, is the lightest change found that does.
 	Suggestion *Forecast `json:"suggestion,omitempty"`
 }
@@ -54,10 +57,16 @@ type Workers struct {
 	Resources map[string]float64 // of each
 	// Local says that all share this machine.
 	Local bool
+	// Card, unless it is empty, names their GPUs, and they are not taken to be on this machine.
+	Card string
 }
 
 // DryRun is gyre.DryRun, for a job that has been checked.
 func DryRun(ctx context.Context, job jobspec.Job, workers Workers) (Forecast, error) {
+	if _, known := cuda.Cards[workers.Card]; workers.Card != "" && !known {
+		return Forecast{}, fault.Inputf("there are no figures for the card %q; the cards are %s", workers.Card,
+			cuda.CardNames())
+	}
 	var last *checkpoint.Checkpoint
 	if stored, err := checkpoint.Inspect(ctx, job.StoragePath); job.Resume && err == nil {
 		last = &stored.Checkpoint
@@ -115,21 +124,26 @@ type forecaster struct {
 
 func (f forecaster) onGPU() bool { return f.Resources[resource.GPU] > 0 }
 
-func (f forecaster) limit(workers int) (limit int64) {
-	switch asked := f.Resources[resource.Memory]; {
-	case f.onGPU():
-		cards, _ := gpus.Find()
-		for _, card := range cards.List() {
-			limit = min(cmp.Or(limit, math.MaxInt64), int64(float64(card.GetMemoryTotal())*f.Resources[resource.GPU]))
-		}
-		return limit
-	case asked > 0:
-		return int64(asked)
-	case f.Local:
-		return sysmem.Free(0) / int64(workers)
+// gpuLimit and hostLimit return a worker's memory, or 0 if that is not known.
+func (f forecaster) gpuLimit() (limit int64) {
+	if f.Card != "" {
+		return int64(float64(cuda.Cards[f.Card].Memory<<20) * f.Resources[resource.GPU])
 	}
-	return 0
+	cards, _ := gpus.Find()
+	for _, card := range cards.List() {
+		limit = min(cmp.Or(limit, math.MaxInt64), int64(float64(card.GetMemoryTotal())*f.Resources[resource.GPU]))
+	}
+	return limit
 }
+
+func (f forecaster) hostLimit(workers int) int64 {
+	if asked := f.Resources[resource.Memory]; asked > 0 || !f.Local || f.Card != "" {
+		return int64(asked)
+	}
+	return sysmem.Free(0) / int64(workers)
+}
+
+func within(size, limit int64) bool { return limit == 0 || size <= limit }
 
 func (f forecaster) forecast(workers int, l model.Layout, microBatches int) (Forecast, error) {
 	d, s, stages := f.Description, f.Strategy, max(l.PipelineParallel, 1)
@@ -138,7 +152,10 @@ func (f forecaster) forecast(workers int, l model.Layout, microBatches int) (For
 	if f.Local {
 		sharing = workers
 	}
-	all := Forecast{Workers: workers, Layout: l, Limit: f.limit(workers), Fits: true}
+	all := Forecast{Workers: workers, Layout: l, Limit: f.hostLimit(workers), Fits: true}
+	if f.onGPU() {
+		all.Limit, all.HostLimit = f.gpuLimit(), all.Limit
+	}
 	for first := 0; first < workers; first += workers / stages {
 		place := model.Place{Layout: l, Rank: first, Ranks: workers}
 		_, replicas := place.Replica()
@@ -173,7 +190,7 @@ func (f forecaster) forecast(workers int, l model.Layout, microBatches int) (For
 			stage.GPU = gpuOverhead + e.Scratch + e.Mapped + state
 		}
 		all.Stages, all.Fits = append(all.Stages, stage), all.Fits &&
-			(all.Limit == 0 || cmp.Or(stage.GPU, stage.Host) <= all.Limit)
+			within(cmp.Or(stage.GPU, stage.Host), all.Limit) && within(stage.Host, all.HostLimit) && !e.OverLimit
 	}
 	return all, nil
 }

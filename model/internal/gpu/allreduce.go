@@ -13,8 +13,8 @@ import (
 // that is lost or late.
 type allReduce struct {
 	reducer ir.Reducer
-	group   *cuda.Group
-	agreed  [1]float32
+	channel
+	agreed [1]float32
 
 	hostGradients cuda.Pinned[float32]
 	// The first leaving buckets are on their way to the host.
@@ -36,7 +36,7 @@ func (e *allReduce) close() {
 
 func (u *updater) chooseTransport() error {
 	if offering, ok := u.reducer.(interface{ NCCL() *cuda.Group }); ok {
-		u.group = offering.NCCL()
+		u.channel = u.open(offering.NCCL())
 	}
 	if u.reducer == nil || u.group != nil {
 		return nil
@@ -44,29 +44,21 @@ func (u *updater) chooseTransport() error {
 	return growPinned(&u.hostGradients, u.gradients.Len+ir.TotalsSize)
 }
 
-func (u *updater) groups() cuda.Groups {
-	if u.group == nil {
-		return u.nccl
-	}
-	return cuda.Groups{u.group}
-}
-
-// wait returns when the main stream is idle.
-func (u *updater) wait() error { return u.groups().Wait(u.main) }
-
 // sum is for a pass that needs the result at once.
 func (b *Backend) sum(values cuda.Span[float64]) error {
-	all, c := b.nccl, b.channelOf(ops.GradientGroup)
+	c := b.channelOf(ops.GradientGroup)
 	if b.active != nil && b.active.group != nil {
-		all, c = b.active.groups(), channel{b.active.group, b.side}
+		c = b.active.channel
 	}
 	if c.group != nil {
 		c.stream.After(b.main)
 		defer b.main.After(c.stream)
-		return cuda.Sum(all, c.group, c.stream, values, values)
+		return cuda.Sum(b.nccl, c.group, c.stream, values, values)
 	}
 	if len(b.sums) < values.Len {
-		if err := cmp.Or(b.settle(), growPinned(&b.sums, values.Len)); err != nil {
+		if err := b.settle(); err != nil {
+			return err
+		} else if err := growPinned(&b.sums, values.Len); err != nil {
 			return err
 		}
 	}
@@ -82,9 +74,11 @@ func (b *Backend) sum(values cuda.Span[float64]) error {
 
 // start sends a bucket on its way, once the main stream has finished it.
 func (u *updater) start(lo, hi int) error {
-	if u.side.After(u.main); u.group != nil {
-		return cuda.Sum(u.groups(), u.group, u.side, u.gradients.Slice(lo, hi), u.gradients.Slice(lo, hi))
+	if values := u.gradients.Slice(lo, hi); u.group != nil {
+		u.stream.After(u.main)
+		return cuda.Sum(u.nccl, u.group, u.stream, values, values)
 	}
+	u.side.After(u.main)
 	if u.leaving == len(u.buckets) {
 		u.buckets = append(u.buckets, new(bucket))
 	}
@@ -103,7 +97,7 @@ func (u *updater) endPass(err error) error {
 		}
 	}
 	if u.leaving = 0; err != nil {
-		u.groups().Abort()
+		u.nccl.Abort()
 	}
 	return cmp.Or(err, u.wait())
 }
@@ -126,15 +120,15 @@ func (u *updater) Reduce(totals []float32, failure error) error {
 			failure = u.reducer.Wait()
 		}
 		// A rank that aborts lets its peers' sums end with wrong values. So none trusts its own until all have theirs.
-		if u.main.After(u.side); failure == nil {
-			if failure = u.wait(); failure == nil {
+		if failure == nil {
+			if failure = u.settle(); failure == nil {
 				u.reducer.Start(u.agreed[:])
 				failure = u.reducer.Wait()
 			}
 		}
-		if failure != nil && u.group != nil {
-			u.groups().Abort()
-			_ = u.main.Wait()
+		if failure != nil {
+			u.nccl.Abort()
+			_ = u.settle()
 		}
 		return failure
 	})

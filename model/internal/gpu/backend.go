@@ -87,7 +87,7 @@ func (b *Backend) Close() {
 		_, _, _ = b.settle(), b.main.Wait(), b.side.Wait()
 		b.forgetPrograms()
 		b.disconnect()
-		b.dropCaches(0)
+		b.dropCaches(nil)
 		freeAll(b.base)
 		new(b.rounded.Bytes()).Free()
 		for _, l := range b.updaters {
@@ -125,7 +125,11 @@ func (b *Backend) Run(p *ir.Plan, f *ops.Frame, x, y []float32) (result []float3
 		b.scratch = append(b.scratch, cuda.Floats{})
 	}
 	err = b.device.Do(func() error {
-		program, err := b.prepare(keyOf(p, f, len(x), len(y), b.active))
+		var program *program
+		err := b.makingRoom(func() (err error) {
+			program, err = b.prepare(keyOf(p, f, len(x), len(y), b.active))
+			return err
+		})
 		if err := cmp.Or(err, b.refreshDevice()); err != nil {
 			return err
 		}
@@ -140,10 +144,11 @@ func (b *Backend) Run(p *ir.Plan, f *ops.Frame, x, y []float32) (result []float3
 		}
 
 		err = b.execute(program)
+		b.isRounded = b.isRounded && !program.writesWeights
 		b.result, result = program.result, b.hostResult[:p.Result.Size-f.Unread]
 		cuda.Download(b.main, result, b.result)
 		cuda.Download(b.main, b.hostTotals, b.totals)
-		if b.active != nil && (program.summing || program.reducing) {
+		if b.active != nil && program.reducing {
 			err = b.active.endPass(err)
 		}
 		if err != nil {
@@ -184,6 +189,8 @@ func (b *Backend) growBuffers(p *program) (err error) {
 	advice := "lower the batch (--batch), and raise --accumulate to keep the step's size"
 	if !p.training { // the batch does not decide the rows of such a pass
 		advice = "to validate or predict, free some of the GPU's memory, or use a smaller model"
+	} else if b.frame.Rows <= 2 {
+		advice = "use shorter rows, --activation-checkpointing or a smaller model, or free some of the GPU's memory"
 	}
 	what := fmt.Sprintf("a pass over %d rows, which takes %s in all; %s", b.frame.Rows,
 		resource.Size(float64(4*(scratch+p.inputs())+p.workspace)), advice)

@@ -30,11 +30,26 @@ func (b *Backend) Holds(c *ops.Cache) bool {
 	return i >= 0
 }
 
-// dropCaches frees all but the most recently used.
-func (b *Backend) dropCaches(keep int) {
-	for ; len(b.caches) > keep; b.caches = b.caches[1:] {
-		b.caches[0].rows.Free()
+// dropCaches frees all but some, and reports whether there were any.
+func (b *Backend) dropCaches(keep []*ops.Cache) bool {
+	before := len(b.caches)
+	b.caches = slices.DeleteFunc(b.caches, func(k *kvCache) bool {
+		dropped := !slices.ContainsFunc(keep, func(c *ops.Cache) bool { return c.Ticket == k.ticket })
+		if dropped {
+			k.rows.Free()
+		}
+		return dropped
+	})
+	return len(b.caches) < before
+}
+
+// makingRoom allocates. If that fails, it tries again without the caches that the pass does not use.
+func (b *Backend) makingRoom(allocate func() error) error {
+	err := allocate()
+	if err != nil && b.dropCaches(b.frame.Caches) {
+		return allocate()
 	}
+	return err
 }
 
 // placeCaches gives each of the frame's caches room for its new tokens, and tells the pass where they are.
@@ -67,14 +82,12 @@ func (b *Backend) placeCaches(p *program, pass *cuda.Pass) error {
 	return nil
 }
 
-// growCache keeps the first values of a cache. If memory is short, the caches that no step can be using go first.
+// growCache keeps the first values of a cache.
 func (b *Backend) growCache(k *kvCache, kept, size int) error {
-	const what = "a KV cache; generate for fewer or shorter texts at once"
-	rows, err := cuda.Allocate[float32](size, what)
-	if inUse := len(cuda.Pass{}.Caches); err != nil && len(b.caches) > inUse {
-		b.dropCaches(inUse)
-		rows, err = cuda.Allocate[float32](size, what)
-	}
+	var rows cuda.Floats
+	err := b.makingRoom(
+		func() error { return grow(&rows, size, "a KV cache; generate for fewer or shorter texts at once") },
+	)
 	if err != nil {
 		return err
 	}

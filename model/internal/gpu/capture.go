@@ -6,16 +6,17 @@ import (
 	"github.com/gyre/gyre/internal/compute/cuda"
 )
 
-const maxPrograms = 128
+// mostQueued is how many graphs the host may be ahead of a GPU that waits for other ranks.
+const maxPrograms, mostQueued = 128, 64
 
 // A program is a plan as the GPU runs it: kernel by kernel the first time, which also lets the libraries load theirs,
 // and from then on as CUDA graphs. There is one graph, unless the pass must talk to other ranks on its way.
 type program struct {
 	programKey
 	// Launching it sets these. A staged program has instructions that run on the CPU, and is never captured.
-	result               cuda.Floats
-	staged, readsRounded bool
-	cacheRow             int
+	result                              cuda.Floats
+	staged, readsRounded, writesWeights bool
+	cacheRow                            int
 
 	workspace int
 	warm      bool
@@ -84,9 +85,7 @@ func (b *Backend) execute(p *program) (err error) {
 				err = then()
 			}
 			// Loading a kernel waits for all streams, where nothing could abort a collective whose peer has died.
-			if err == nil && cold && p.updater != nil && p.updater.group != nil {
-				err = p.updater.groups().Wait(b.side)
-			} else if err == nil && cold && b.nccl != nil {
+			if err == nil && cold && b.nccl != nil {
 				err = b.settle()
 			}
 		})
@@ -100,9 +99,13 @@ func (b *Backend) execute(p *program) (err error) {
 		})
 		p.parts = append(p.parts, part{b.main.EndCapture(), b.main.Err})
 	}
-	for _, part := range p.parts {
+	for i, part := range p.parts {
 		b.main.Replay(part.graph)
-		if err := part.then(); err != nil {
+		// Behind a collective whose peer has died, the driver's queue would fill and then block where nothing can abort.
+		if err = part.then(); err == nil && b.nccl != nil && i%mostQueued == mostQueued-1 {
+			err = b.wait()
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -2,12 +2,13 @@ package gpu
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/gyre/gyre/internal/compute/cuda"
 	"github.com/gyre/gyre/model/internal/ops"
 )
 
-// A channel is an NCCL communicator of a split model, with a stream of its own. So its collectives overlap the main
+// A channel is an NCCL communicator, with a stream of its own. So its collectives overlap the main
 // stream's work. The zero channel is none, and its group's values go through the host.
 type channel struct {
 	group  *cuda.Group
@@ -39,22 +40,25 @@ type channels struct {
 
 // Connect gives a split model its communicators: one for each ops.GroupID, and one for each Side. Any may be nil.
 func (b *Backend) Connect(groups []*cuda.Group, stages [2]*cuda.Group) error {
-	return b.device.Do(func() (err error) {
-		open := func(group *cuda.Group) (c channel) {
-			if group != nil {
-				c = channel{group, b.device.NewStream()}
-				b.nccl, b.streams, err = append(b.nccl, group), append(b.streams, c.stream), cmp.Or(err, c.stream.Err())
-			}
-			return c
-		}
+	return b.device.Do(func() error {
 		for _, group := range groups {
-			b.byGroup = append(b.byGroup, open(group))
+			b.byGroup = append(b.byGroup, b.open(group))
 		}
 		for side, group := range stages {
-			b.links[side].channel = open(group)
+			b.links[side].channel = b.open(group)
 		}
-		return err
+		return nil
 	})
+}
+
+// open returns the channel of a group, which may be nil. If it has no stream, its first use says why.
+func (b *Backend) open(group *cuda.Group) channel {
+	if group == nil {
+		return channel{}
+	} else if !slices.Contains(b.nccl, group) {
+		b.nccl, b.streams = append(b.nccl, group), append(b.streams, b.device.NewStream())
+	}
+	return channel{group, b.streams[slices.Index(b.nccl, group)]}
 }
 
 func (b *Backend) disconnect() {
@@ -115,8 +119,10 @@ func (b *Backend) Linked(side Side) bool { return b != nil && b.links[side].grou
 func (b *Backend) growLink(buffer *cuda.Floats, n int) error {
 	if buffer.Len >= n {
 		return nil
+	} else if err := b.beforeMoving(); err != nil {
+		return err
 	}
-	return cmp.Or(b.beforeMoving(), grow(buffer, n, "the values between pipeline stages; lower the batch (--batch)"))
+	return grow(buffer, n, "the values between pipeline stages; lower the batch (--batch)")
 }
 
 // Receive starts to take n values for the passes of a slot: their features from the previous stage, or from the next

@@ -134,6 +134,7 @@ func (l *launcher) instruction(c ir.Instruction) {
 			l.onHost(func() error { return l.program.updater.start(c.Out[0].Offset, c.Out[0].Offset+c.Out[0].Size) })
 		}
 	case ops.Begin:
+		l.program.writesWeights = l.program.writesWeights || c.Out[0].Space == ir.Weights
 		if l.isLocal(o.Group) {
 			l.main.Write(l.tensors(c.Out)[0], l.tensors(c.In)[0])
 		} else {

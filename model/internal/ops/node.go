@@ -54,7 +54,13 @@ func Call(o Shaped, in ...*gorgonia.Node) *gorgonia.Node {
 		size *= float64(length)
 	}
 	if size > maxResult {
-		panic(fmt.Errorf("its result, %v, is over the limit of %d values; use a smaller batch", shape, maxResult))
+		panic(
+			fmt.Errorf(
+				"its result, %v, is over the limit of %d values; use a smaller batch, or more micro-batches (--micro-batches)",
+				shape,
+				maxResult,
+			),
+		)
 	}
 	return Apply(o, shape, in...)
 }

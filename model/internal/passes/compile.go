@@ -73,7 +73,8 @@ func Compile(g *ir.Graph, l *ir.Layout, o Options) (*ir.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.BF16 && l.Zero == 0 { // ZeRO's all-gathers write to the weights, and it is there to save memory
+	// ZeRO is there to save memory, which a GPU trades for speed as long as it has all the weights.
+	if o.BF16 && (l.Zero == 0 || o.GPU && l.Zero < int(ir.OfWeights)) {
 		PackWeights(p)
 	}
 	FuseLoss(p)

@@ -18,8 +18,8 @@ type built struct {
 		Parameters [][2]string // the name and the kind of each
 	}
 	Variants []struct {
-		Name, Kernel, Dtype                                     string
-		Capability, Threads, Shared, Hidden, Size, Own, Dropout int
+		Name, Kernel, Dtype                                            string
+		Capability, Threads, Shared, Hidden, Size, Own, Other, Dropout int
 	}
 }
 
@@ -61,10 +61,23 @@ func declareFused(b built, sources string) string {
 	}
 	out.WriteString("var fusedKernels = [...]kernel{\n")
 	for _, v := range b.Variants {
-		fmt.Fprintf(&out, "{name: %q, threads: %d, items: %d, entry: %q, dtype: dtype.%s, size: %d, dropout: %t, "+
-			"capability: %d, shared: %d, hidden: %d},\n", v.Name, v.Threads, max(v.Own, 1), v.Kernel,
-			map[string]string{"bf16": "BF16", "fp32": "Float32"}[v.Dtype], v.Size, v.Dropout != 0, v.Capability,
-			v.Shared, v.Hidden)
+		fmt.Fprintf(
+			&out,
+			"{name: %q, threads: %d, items: %d, others: %d, entry: %q, family: %q, dtype: dtype.%s, size: %d, dropout: %t, "+
+				"capability: %d, shared: %d, hidden: %d},\n",
+			v.Name,
+			v.Threads,
+			max(v.Own, 1),
+			v.Other,
+			v.Kernel,
+			strings.Replace(v.Name, v.Kernel, strings.Split(v.Kernel, "_")[0], 1),
+			map[string]string{"bf16": "BF16", "fp32": "Float32"}[v.Dtype],
+			v.Size,
+			v.Dropout != 0,
+			v.Capability,
+			v.Shared,
+			v.Hidden,
+		)
 	}
 	return out.String() + "}\n"
 }

@@ -36,7 +36,7 @@ KERNEL(turn, int n, Out y, In x, const float *angles, int heads, int half, int y
 }
 
 // AttentionShape is that of queries and keys whose rows lie some strides apart. group heads of queries share one of
-// keys. Dropout is off if threshold is 0, and multiplies what it keeps by boost.
+// keys. Dropout is off without streams, and multiplies what it keeps by boost.
 struct AttentionShape {
   int tokens;
   int heads;
@@ -68,6 +68,7 @@ HELPER float dot(In a, int atA, In b, int atB, int size) {
 
 // addRows adds to sums count rows of x, each times the weight that one lane has.
 HELPER void addRows(float *sums, float weight, In x, int at, int stride, int count, int col, const AttentionShape &s) {
+#pragma unroll 4
   for (int row = 0; row < min(count, 32); row++) {
     const float factor = __shfl_sync(allLanes, weight, row);
     COLUMNS(j) sums[j] += factor * load(x, at + row * stride + col + 32 * j);
@@ -76,33 +77,65 @@ HELPER void addRows(float *sums, float weight, In x, int at, int stride, int cou
 
 // dropoutFactor is that of one weight, as the CPU draws it: for blocks of 32 queries, a key at a time.
 HELPER float dropoutFactor(const AttentionShape &s, const int *ranges, const u64 *streams, int head, int query, int key) {
-  if (s.threshold == 0)
+  if (!streams)
     return 1;
   const int position = ranges[4 * s.tokens + query], block = position / 32 * 32;
   const int place = (key - query + position) * min(ranges[5 * s.tokens + query] - block, 32) + position - block;
   return keeps(draw(subkey(subkey(streams[query], s.firstHead + head), block), place / 4), place, s.threshold) ? s.boost : 0;
 }
 
-// is attention. With tokens, the keys of each sequence start at a place in its KV cache, and the values follow them.
-WARP_KERNEL(plainAttend, int n, Out y, float *saved, In q, In k, In v, const int *ranges, const u64 *streams, AttentionShape s, const Token *tokens, int place, const Pass *pass) {
-  EACH_HEAD(s.heads);
-  const int lo = ranges[own], hi = ranges[s.tokens + own], shared = head / s.group * s.size;
-  if (tokens && lo < hi) {
-    const float *cache = (const float *)pass->caches[tokens[own].sequence] + place;
-    k = floats(cache), v = floats(cache + s.heads / s.group * s.size);
-  }
-  float top = -INFINITY, total = 0, sums[laneColumns] = {};
-  for (int from = lo; from < hi; from += 32) {
+// Partial is attention to some of a query's keys: their largest score, and sums of weights that are relative to that.
+typedef struct {
+  float top, total, sums[laneColumns];
+} Partial;
+
+// attendTo has a warp take 32 keys at a time, from one on and step apart.
+HELPER Partial attendTo(int first, int step, In q, In k, In v, const int *ranges, const u64 *streams, const AttentionShape &s, int own, int head, int col, int lane) {
+  const int hi = ranges[s.tokens + own], shared = head / s.group * s.size;
+  Partial p = {-INFINITY};
+  for (int from = first; from < hi; from += step) {
     const int key = from + lane;
     const float score = key < hi ? s.scale * dot(q, own * s.queryStride + head * s.size, k, key * s.keyStride + shared, s.size) : -INFINITY;
-    const float higher = larger(top, warpMax(score)), weight = expf(score - higher), shrink = expf(top - higher);
-    top = higher, total = total * shrink + warpSum(weight);
-    COLUMNS(j) sums[j] *= shrink;
-    addRows(sums, key < hi ? weight * dropoutFactor(s, ranges, streams, head, own, key) : 0, v, from * s.keyStride + shared, s.keyStride, hi - from, col, s);
+    const float higher = larger(p.top, warpMax(score)), weight = expf(score - higher), shrink = expf(p.top - higher);
+    p.top = higher, p.total = p.total * shrink + warpSum(weight);
+    COLUMNS(j) p.sums[j] *= shrink;
+    addRows(p.sums, key < hi ? weight * dropoutFactor(s, ranges, streams, head, own, key) : 0, v, from * s.keyStride + shared, s.keyStride, hi - from, col, s);
   }
-  COLUMNS(j) store(y, (own * s.heads + head) * s.size + col + 32 * j, lo < hi ? sums[j] / total : 0);
-  if (saved && col == 0)
-    saved[head * s.tokens + own] = lo < hi ? -top - logf(total) : 0;
+  return p;
+}
+
+// is attention.
+WARP_KERNEL(plainAttend, int n, Out y, float *saved, In q, In k, In v, const int *ranges, const u64 *streams, AttentionShape s) {
+  EACH_HEAD(s.heads);
+  const bool sees = ranges[own] < ranges[s.tokens + own];
+  const Partial p = attendTo(ranges[own], 32, q, k, v, ranges, streams, s, own, head, col, lane);
+  COLUMNS(j) store(y, (own * s.heads + head) * s.size + col + 32 * j, sees ? p.sums[j] / p.total : 0);
+  if (col == 0)
+    saved[head * s.tokens + own] = sees ? -p.top - logf(p.total) : 0;
+}
+
+__shared__ float sumsOfWarps[32][32 * laneColumns];
+
+// is attention to the KV cache of each token's sequence, where the keys start at a place and the values follow them. There
+// are few tokens, so all warps of a block share the keys of one item.
+BLOCK_KERNEL(attendToCache, int n, Out y, In q, const int *ranges, AttentionShape s, const Token *tokens, int place, const Pass *pass) {
+  const int i = blockIdx.x, own = i % s.tokens, head = i / s.tokens % s.heads, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const int col = i / s.tokens / s.heads * 32 * laneColumns + lane, at = (own * s.heads + head) * s.size + col;
+  if (ranges[own] == ranges[s.tokens + own]) {
+    COLUMNS(j) if (warp == 0) store(y, at + 32 * j, 0);
+    return;
+  }
+  const float *keys = (const float *)pass->caches[tokens[own].sequence] + place, *values = keys + s.heads / s.group * s.size;
+  const Partial p = attendTo(ranges[own] + 32 * warp, 1024, q, floats(keys), floats(values), ranges, nullptr, s, own, head, col, lane);
+  const float shrink = expf(p.top - acrossBlock(p.top, warpMax));
+  COLUMNS(j) sumsOfWarps[warp][lane + 32 * j] = p.sums[j] * shrink;
+  const float total = blockSum(lane == 0 ? p.total * shrink : 0); // whose barriers also publish the sums
+  COLUMNS(j) if (warp == j) {
+    float sum = 0;
+    for (int other = 0; other < 32; other++)
+      sum += sumsOfWarps[other][lane + 32 * j];
+    store(y, at + 32 * j, sum / total);
+  }
 }
 
 // scoreGrad returns the gradient of one score, and sets used to its weight after dropout.

@@ -40,6 +40,13 @@ struct ncclComm {
   std::function<ncclResult_t()> pending;
 };
 
+// Before 2.26, a thread must come back to a communicator after each call, before it turns to another.
+static thread_local ncclComm_t unfinished;
+
+ncclResult_t ncclCommCount(const ncclComm_t comm, int *count) {
+  return REQUIRE(!comm->pending && unfinished == comm), unfinished = nullptr, *count = comm->state->size, ncclSuccess;
+}
+
 ncclResult_t ncclGetVersion(int *version) { return *version = NCCL_VERSION_CODE, ncclSuccess; }
 const char *ncclGetErrorString(ncclResult_t) { return "an error"; }
 
@@ -56,7 +63,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id,
   REQUIRE(config->cgaClusterSize == unset.cgaClusterSize && config->maxCTAs == unset.maxCTAs && !config->netName && config->splitShare == unset.splitShare);
   // Otherwise this call, or in this version the first sum, would wait for the other ranks.
   static_assert(NCCL_MINOR == 22);
-  REQUIRE(setting("NCCL_COMM_BLOCKING") != "1" && setting("NCCL_RUNTIME_CONNECT") == "0");
+  REQUIRE(setting("NCCL_COMM_BLOCKING") != "1" && setting("NCCL_RUNTIME_CONNECT") == "0" && setting("NCCL_NVLS_ENABLE") == "0");
   if (getenv("GYRE_DOUBLE_NO_NCCL"))
     return ncclSystemError;
   // The simulated machines' folders lie side by side.
@@ -67,7 +74,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int size, ncclUniqueId id,
                          REQUIRE(std::set(cards.begin(), cards.end()).size() == cards.size());
                          return cards.empty() ? ncclInProgress : ncclSuccess;
                        }};
-  return ncclInProgress;
+  return unfinished = *comm, ncclInProgress;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *result) {
@@ -108,7 +115,7 @@ static ncclResult_t collective(ncclComm_t comm, cudaStream_t stream, const void 
     return !all.empty();
   };
   comm->pending = [=] { return doubleEnqueue(stream, work), doubleRelease(stream), ncclSuccess; };
-  return ncclInProgress;
+  return REQUIRE(!unfinished), unfinished = comm, ncclInProgress;
 }
 
 ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {

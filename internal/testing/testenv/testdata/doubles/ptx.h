@@ -29,7 +29,7 @@ struct CUfunc_st {
 
   // These are set at its first launch.
   std::vector<std::pair<u32, u32>> params; // the offset and the size of each
-  u32 threads = 0;
+  u32 threads = 0, ownShared = 0;
   bool exactThreads = false;
   std::vector<Instruction> code;
   std::vector<char> initial; // registers, with the constants
@@ -129,6 +129,8 @@ struct CUfunc_st {
         if (w.empty()) {
         } else if (w[0] == ".reg") {
           widths[w[2].substr(0, w[2].find('<'))] = w[1] == ".pred" ? 1 : stoi(w[1].substr(2));
+        } else if (w[0] == ".shared") {
+          named[w[4]] = constant(sharedBase + module->staticShared + ownShared), ownShared += stoi(w[5]);
         } else if (w[0].back() == ':') {
           labels[w[0].substr(0, w[0].size() - 1)] = code.size();
         } else if (w[0][0] != '.') {
@@ -205,7 +207,7 @@ static void runGrid(CUfunc_st &kernel, Grid grid, const char *params, Traffic *t
   const Operand special[] = {kernel.named["%tid.x"], kernel.named["%ntid.x"], kernel.named["%ctaid.x"],
                              kernel.named["%ctaid.y"], kernel.named["%nctaid.x"], kernel.named["%nctaid.y"]};
   for (u32 at = grid.blocks * grid.layers; at-- > 0;) {
-    block.shared.assign(kernel.module->staticShared + grid.shared, -1);
+    block.shared.assign(kernel.module->staticShared + kernel.ownShared + grid.shared, -1);
     for (int waiting = count, round = 0; waiting > 0; round++) {
       waiting = 0;
       for (int i = count - 1; i >= 0; i--) {
