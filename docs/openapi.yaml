@@ -463,6 +463,36 @@ paths:
         "101": {description: "A websocket of text frames, which closes with 1000 once the job has ended"}
         "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Refused"}
+  /api/cluster_status:
+    get:
+      operationId: getRayStatus
+      tags: [ray]
+      summary: The nodes, resources and pending demands that `ray status` prints
+      parameters:
+        - {name: format, in: query, schema: {type: string, default: "0"}, description: "1 makes clusterStatus text."}
+      responses:
+        "200":
+          description: The status, as Ray's autoscaler reports it
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [result, msg, data]
+                properties:
+                  result: {type: boolean}
+                  msg: {type: string}
+                  data:
+                    type: object
+                    required: [clusterStatus]
+                    additionalProperties: false
+                    properties:
+                      autoscalingStatus: {type: string, description: The status as text}
+                      autoscalingError: {type: string, nullable: true, description: Always null}
+                      clusterStatus:
+                        oneOf:
+                          - {type: string}
+                          - {type: object, required: [time, loadMetricsReport, autoscalerReport]}
+        default: {$ref: "#/components/responses/Refused"}
   /api/v0/nodes:
     parameters:
       - {name: limit, in: query, schema: {type: integer, minimum: 0, default: 100}}

@@ -31,14 +31,18 @@ type nodeRow struct {
 	Labels    struct{}           `json:"labels"`
 }
 
+// rayNodeID returns an id that is as long as Ray's.
+func rayNodeID(info *proto.NodeInfo) string {
+	return fmt.Sprintf("%x", sha256.Sum224([]byte(info.GetId())))
+}
+
 func listNodeRows(c route.Call) error {
 	var rows []nodeRow
 	for _, n := range c.Status().GetNodes() {
 		info := n.GetInfo()
 		row := nodeRow{
-			ID: fmt.Sprintf("%x", sha256.Sum224([]byte(info.GetId()))), // as long as Ray's
-			IP: info.GetHost(), Name: info.GetName(), IsHead: info.GetId() == rules.HeadNode, State: "ALIVE",
-			Resources: map[string]float64{},
+			ID: rayNodeID(info), IP: info.GetHost(), Name: info.GetName(), IsHead: info.GetId() == rules.HeadNode,
+			State: "ALIVE", Resources: map[string]float64{},
 		}
 		for name, amount := range info.GetResources() {
 			if amount > 0 {
@@ -101,9 +105,14 @@ func replyRows[Row any](c route.Call, rows []Row, columns func(Row) map[string]s
 		})
 	}
 	list.Filtered, list.Rows = len(rows), append([]Row{}, rows[:min(limit, len(rows))]...)
+	return replyData(c, map[string]any{"result": list})
+}
+
+// replyData responds with data in the envelope of Ray's dashboard.
+func replyData(c route.Call, data map[string]any) error {
 	return route.Reply(c, struct {
-		Result  bool                    `json:"result"`
-		Message string                  `json:"msg"`
-		Data    map[string]rowList[Row] `json:"data"`
-	}{true, "", map[string]rowList[Row]{"result": list}})
+		Result  bool           `json:"result"`
+		Message string         `json:"msg"`
+		Data    map[string]any `json:"data"`
+	}{true, "", data})
 }

@@ -1,5 +1,6 @@
-// Package httpapi serves a head's HTTP port: Ray's Jobs and State APIs, Gyre's REST API, metrics and the dashboard. It
-// authenticates every request. Model serving is mounted beside these as a [route.Service].
+// Package httpapi serves a head's HTTP port: Ray's Jobs and State APIs, the gRPC calls of `ray status`, Gyre's REST
+// API, metrics and the dashboard. It authenticates every request. Model serving is mounted beside these as a
+// [route.Service].
 package httpapi
 
 import (
@@ -50,6 +51,8 @@ func (s *server) routes() map[string]route.Handler {
 		"GET /api/v0/nodes": listNodeRows,
 		"GET /api/v0/jobs":  listJobRows,
 
+		"GET /api/cluster_status": s.getRayStatus,
+
 		"POST /api/v1/ray/training":                s.train,
 		"GET /api/v1/ray/training/{id}":            getTraining,
 		"POST /api/v1/ray/training/{id}/cancel":    stopJob,
@@ -95,6 +98,10 @@ func newHandler(h *head.Head, mount route.Mount) http.Handler {
 		defer s.requests.Add(-1)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
+		if isGRPC(r) {
+			s.serveGRPC(w, r)
+			return
+		}
 		if s.service.Intercept(w, r) || s.Web().Refuses(w, r) {
 			return
 		}

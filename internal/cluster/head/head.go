@@ -121,7 +121,12 @@ func (h *Head) serveHTTP(ctx context.Context, listener net.Listener) error {
 	if h.Routes != nil {
 		routes = h.Routes(h)
 	}
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true) // for the gRPC calls of `ray status`
+	protocols.SetUnencryptedHTTP2(true)
 	server := &http.Server{
+		Protocols: &protocols, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 16},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if w.Header().Set("Server", protocol.ServerName); r.URL.Path == protocol.HealthPath &&
 				(r.Method == http.MethodGet || r.Method == http.MethodHead) {

@@ -2,11 +2,13 @@ package network
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -20,8 +22,8 @@ const (
 )
 
 // Split multiplexes one port by the TLS ClientHello. Connections that isRPC accepts go to rpc. All others go to web:
-// they may speak TLS or not, and may stop reading for as long as they like. Split stops listening when ctx ends, and
-// wait returns after that.
+// they may speak TLS or not, and may stop reading for as long as they like. In TLS they get HTTP/1, unless they offer
+// only HTTP/2, as gRPC clients do. Split stops listening when ctx ends, and wait returns after that.
 func Split(
 	ctx context.Context, listener net.Listener, isRPC func(*tls.ClientHelloInfo) bool, webTLS *tls.Config,
 ) (rpc, web net.Listener, wait func()) {
@@ -35,7 +37,7 @@ func Split(
 			toRPC, sorted := hello != nil && isRPC(hello), net.Conn(&peeked{conn, read})
 			if !toRPC {
 				if ClearUserTimeout(conn); hello != nil {
-					sorted = tls.Server(sorted, webTLS)
+					sorted = tls.Server(sorted, withProtocol(webTLS, hello))
 				}
 			}
 			select {
@@ -65,6 +67,23 @@ func Split(
 		}
 	})
 	return listeners[true], listeners[false], busy.Wait
+}
+
+// withProtocol returns config or, for a client that cannot speak HTTP/1, one like it that agrees to HTTP/2.
+func withProtocol(config *tls.Config, offer *tls.ClientHelloInfo) *tls.Config {
+	if !slices.Contains(offer.SupportedProtos, "h2") || slices.Contains(offer.SupportedProtos, "http/1.1") {
+		return config
+	}
+	return &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (chosen *tls.Config, err error) {
+		if config.GetConfigForClient != nil {
+			if chosen, err = config.GetConfigForClient(hello); err != nil {
+				return nil, err
+			}
+		}
+		chosen = cmp.Or(chosen, config).Clone()
+		chosen.NextProtos = []string{"h2"}
+		return chosen, nil
+	}}
 }
 
 // peek returns what it has read of a connection and, if that speaks TLS, its hello.
