@@ -168,7 +168,7 @@ class Sharding(InFolder):
 
 class Files(InFolder):
     def test_partitions_columns_and_filesystems(self) -> None:
-        pd.DataFrame({"x": [1, 2], "year": [2023, 2024]}, index=[7, 3]).to_parquet("t", partition_cols=["year"])
+        pd.DataFrame({"x": [1, 2], "year": [2023, 2024]}).to_parquet("t", partition_cols=["year"])
         Path("t/_SUCCESS").touch()
         want = [{"x": 1, "year": "2023"}, {"x": 2, "year": "2024"}]
         bucket = fs.SubTreeFileSystem(str(self.folder), fs.LocalFileSystem())
@@ -196,10 +196,28 @@ class Files(InFolder):
         os.mkdir("nothing")
         self.assertRaisesRegex(ValueError, "no files.*nothing", data.read_csv, "nothing")
         self.assertRaisesRegex(FileNotFoundError, "gone.parquet", data.read_parquet, "gone.parquet")
-        for name, text in {"empty.csv": "", "ragged.csv": "a,b\n1\n", "empty.parquet": "", "text.parquet": "a"}.items():
+        texts = {
+            "empty.csv": "",
+            "ragged.csv": "a,b\n1\n",
+            "twice.csv": "a,a\n1,2\n",
+            "0.parquet": "",
+            "1.parquet": "a",
+        }
+        for name, text in texts.items():
             Path(name).write_text(text)
             dataset = data.read_csv(name) if name.endswith("csv") else data.read_parquet(name)
             self.assertRaisesRegex(ValueError, name, dataset.count)
+
+    def test_a_saved_index_is_not_a_feature(self) -> None:
+        pd.DataFrame({"x": [1, 2, 3]}, index=[5, 1, 9]).to_parquet("t.parquet")
+        self.assertEqual(list(data.read_parquet("t.parquet").to_pandas()), ["x"])
+
+    def test_tensors_that_ray_wrote(self) -> None:
+        for shape in (b"[2, 300]", pickle.dumps((2, 300))):
+            metadata = {"ARROW:extension:name": b"ray.data.arrow_tensor_v2", "ARROW:extension:metadata": shape}
+            schema = pa.schema([pa.field("x", pa.large_list(pa.int64()), metadata=metadata)])
+            parquet.write_table(pa.table({"x": [list(range(600))]}, schema), "t.parquet")
+            self.assertEqual(data.read_parquet("t.parquet").take_batch()["x"].shape, (1, 2, 300))
 
     def test_files_that_differ(self) -> None:
         for name, text in {"0.csv": "a,b\n", "1.csv": "a,b\n1,x\n", "2.csv": "a\n2.5\n"}.items():
@@ -260,6 +278,7 @@ class Batches(unittest.TestCase):
         self.assertRaisesRegex(TypeError, "'item'.*collate_fn", list, data.from_items(["a"]).iter_torch_batches())
         pairs = data.from_torch(torch.utils.data.TensorDataset(torch.ones(3, 2), torch.arange(3)))
         self.assertEqual([int(row["item"][1]) for row in pairs.iter_rows()], [0, 1, 2])
+        self.assertEqual(pairs.schema(), data.Schema(["item"], [object]))
 
     def test_bad_functions(self) -> None:
         three = data.range(3)
@@ -286,9 +305,9 @@ class Batches(unittest.TestCase):
 
     def test_numpy_data_imports_nothing_heavy(self) -> None:
         code = (
-            "import sys; from gyre_ray import data; list(data.range(9).map(lambda row: row).random_shuffle().iter_batches());"
+            "import sys; from gyre_ray import data;"
+            "list(data.range(9).map(lambda row: row).random_shuffle().iter_batches());"
             "assert not {'pandas', 'pyarrow', 'torch'} & set(sys.modules)"
         )
-        subprocess.run(
-            [sys.executable, "-c", code], check=True, env={"PYTHONPATH": str(Path(data.__file__).parents[2])}
-        )
+        env = {"PYTHONPATH": str(Path(data.__file__).parents[2]), "PYTHONDONTWRITEBYTECODE": "1"}
+        subprocess.run([sys.executable, "-c", code], check=True, env=env)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .. import _lacking
+from .. import _imports
 from ._files import read_csv, read_parquet
 from ._hints import ActorPoolStrategy, DataContext, ExecutionOptions, TaskPoolStrategy
 from ._memory import from_arrow, from_huggingface, from_items, from_numpy, from_pandas, from_torch, range
@@ -41,4 +41,4 @@ _INSTEAD = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        _lacking.name("ray.data", name, _INSTEAD)
+        return _imports.attribute(__name__, name, _INSTEAD)

@@ -70,10 +70,14 @@ def to_rows(block: Block) -> Iterator[dict[str, Any]]:
 
 def from_batch(batch: Any) -> Block:
     if _column.is_a(batch, "pyarrow", "Table") or _column.is_a(batch, "pyarrow", "RecordBatch"):
-        batch = dict(zip(batch.schema.names, batch.columns, strict=True))
-    elif not isinstance(batch, Mapping) and not _column.is_a(batch, "pandas", "DataFrame"):
+        columns = list(zip(batch.schema.names, batch.columns, strict=True))
+    elif isinstance(batch, Mapping) or _column.is_a(batch, "pandas", "DataFrame"):
+        columns = list(batch.items())
+    else:
         raise ValueError(f"a batch must be a dict of arrays, a DataFrame or a pyarrow Table, not {batch!r:.80}")
-    block = {name: _column.from_any(name, values) for name, values in batch.items()}
+    block = {name: _column.from_any(name, values) for name, values in columns}
+    if len(block) != len(columns):
+        raise ValueError(f"two columns have one name: {[name for name, _ in columns]}")
     lengths = {name: len(column) for name, column in block.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the columns of a batch must have one length, not {lengths}")
@@ -91,7 +95,9 @@ def to_batch(block: Block, batch_format: str | None) -> Any:
     if batch_format == "pandas":
         import pandas as pd
 
-        return pd.DataFrame({name: _column.to_pandas(column) for name, column in block.items()})
+        # These hold the index of a DataFrame that was saved as Parquet, which a model must not take for a feature.
+        names = [name for name in block if not str(name).startswith("__index_level_")]
+        return pd.DataFrame({name: _column.to_pandas(block[name]) for name in names})
     if batch_format in ("pyarrow", None):
         import pyarrow as pa
 

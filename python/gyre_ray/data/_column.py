@@ -106,6 +106,14 @@ def to_arrow(column: Column) -> Any:
     return array if is_arrow(array) else pa.chunked_array([array])
 
 
+def arrow_type(column: Column) -> Any:
+    """Returns object for values that Arrow cannot hold."""
+    try:
+        return to_arrow(column).type
+    except (ValueError, TypeError, NotImplementedError):
+        return object
+
+
 def concat(columns: Sequence[Column]) -> Column:
     first = columns[0]
     if all(isinstance(c, np.ndarray) for c in columns):

@@ -1,7 +1,7 @@
 """Datasets of Parquet and CSV files, read a block at a time."""
 
 import json
-import re
+import pickletools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,10 +57,10 @@ class _Parquet(_plan.Plan):
 
     def read(self, rows: Rows, epoch: int) -> Iterator[Block]:
         with self.open() as reader:
-            stored = [name for name in reader.schema_arrow.names if not re.fullmatch(r"__index_level_\d+__", name)]
+            stored = reader.schema_arrow.names
             names = self.columns or list(dict.fromkeys([*stored, *self.labels]))
-            _block.require(dict.fromkeys([*reader.schema_arrow.names, *self.labels]), names)
-            wanted = [name for name in reader.schema_arrow.names if name in names] or stored[:1]
+            _block.require(dict.fromkeys([*stored, *self.labels]), names)
+            wanted = [name for name in stored if name in names] or stored[:1]
             start = 0
             for index in range(reader.num_row_groups):
                 group = reader.metadata.row_group(index)
@@ -78,9 +78,15 @@ def _decode(batch: Any) -> Block:
     for field in batch.schema:
         metadata = field.metadata or {}
         if metadata.get(b"ARROW:extension:name") in (b"ray.data.arrow_tensor", b"ray.data.arrow_tensor_v2"):
-            shape = json.loads(metadata[b"ARROW:extension:metadata"])
-            block[field.name] = _column.unflatten(batch[field.name], shape)
+            block[field.name] = _column.unflatten(batch[field.name], _shape(metadata[b"ARROW:extension:metadata"]))
     return block
+
+
+def _shape(encoded: bytes) -> list[int]:
+    """Reads JSON, or the numbers of a pickle. To load a pickle would run code from a data file."""
+    if encoded.startswith(b"["):
+        return list(json.loads(encoded))
+    return [int(value or 0) for code, value, _ in pickletools.genops(encoded) if code.name.startswith("BININT")]
 
 
 def _csv_blocks(file: _paths.File, labels: dict[str, str], stream: Any, options: Any) -> Iterator[Block]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .. import _lacking
-from . import _block, _hints, _shard, _tensors
+from . import _block, _column, _hints, _shard, _tensors
 from ._block import Block
 from ._plan import ALL, UNSTEADY, Plan
 
@@ -26,15 +26,14 @@ class Epochs:
 
 @dataclass(repr=False)
 class Schema:
-    base_schema: Any
+    names: list[str]
+    types: list[Any]
 
     @property
-    def names(self) -> list[str]:
-        return list(self.base_schema.names)
+    def base_schema(self) -> Any:
+        import pyarrow as pa
 
-    @property
-    def types(self) -> list[Any]:
-        return list(self.base_schema.types)
+        return pa.schema(zip(self.names, self.types, strict=True))
 
     def __repr__(self) -> str:
         lines = [("Column", "Type"), ("------", "----"), *zip(self.names, self.types, strict=True)]
@@ -79,7 +78,7 @@ class Reader:
     def schema(self, fetch_if_missing: bool = True) -> Schema | None:
         """Returns the types of the first row, or None if there are no rows."""
         sample = self._sample()
-        return Schema(_block.to_batch(sample, "pyarrow").schema) if sample else None
+        return Schema(list(map(str, sample)), list(map(_column.arrow_type, sample.values()))) if sample else None
 
     def materialize(self) -> "Dataset":
         from .dataset import held
