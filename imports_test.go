@@ -11,15 +11,15 @@ import (
 
 // mayReach has the public packages that each public one may import, directly or through others.
 var mayReach = map[string]string{
-	"model": "", "data": "", "checkpoint": "", "proto": "", "jobs": "proto checkpoint",
+	"model": "", "data": "", "checkpoint": "", "proto": "", "python": "", "jobs": "proto checkpoint",
 	"bucket/s3": "", "bucket/gs": "", "bucket/azblob": "",
 	"predict":     "model data checkpoint",
 	"allreduce":   "proto",
 	"coordinator": "proto checkpoint",
-	"worker":      "proto allreduce model data checkpoint",
-	".":           "proto allreduce model data checkpoint coordinator worker predict",
-	"tune":        "proto allreduce model data checkpoint coordinator worker jobs predict .",
-	"serve":       "proto allreduce model data checkpoint coordinator worker jobs predict .",
+	"worker":      "proto python allreduce model data checkpoint",
+	".":           "proto python allreduce model data checkpoint coordinator worker predict",
+	"tune":        "proto python allreduce model data checkpoint coordinator worker jobs predict .",
+	"serve":       "proto python allreduce model data checkpoint coordinator worker jobs predict .",
 }
 
 // The rules below name a package with all that is under it.

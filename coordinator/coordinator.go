@@ -77,6 +77,7 @@ type Server struct {
 	cursors     map[string]*eventCursor        // by job
 	folders     map[string]*artifacts.Folder   // by job
 	profiles    map[uint64]chan *proto.Profile // the requests that workers have yet to answer
+	attendants  map[string]*attendant          // by job
 	followers   int
 }
 
@@ -102,6 +103,7 @@ func Open(cfg Config) (*Server, error) {
 		nodes:        map[string]*link[*proto.NodeCommand]{},
 		workers:      map[uint64]*link[*proto.WorkerCommand]{},
 		cursors:      map[string]*eventCursor{},
+		attendants:   map[string]*attendant{},
 		folders:      map[string]*artifacts.Folder{},
 		profiles:     map[uint64]chan *proto.Profile{},
 	}

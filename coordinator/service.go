@@ -26,6 +26,7 @@ var tenantMethods = map[string]bool{
 	proto.Control_Fetch_FullMethodName:   false,
 	proto.Control_Copied_FullMethodName:  false,
 	proto.Control_Submit_FullMethodName:  true,
+	proto.Control_Attend_FullMethodName:  true,
 	proto.Control_Sees_FullMethodName:    true,
 	proto.Control_Has_FullMethodName:     true,
 	proto.Control_Upload_FullMethodName:  true,

@@ -47,17 +47,32 @@ type Request struct {
 
 	// Workers starts this many copies, as ranks with torchrun's variables and by default one CPU each.
 	Workers int `json:"num_workers,omitempty"`
+	// MinWorkers lets the ranks start with as few as this. They are started again whenever their number can grow.
+	MinWorkers int `json:"min_workers,omitempty"`
 	// MaxRestarts is how often all copies are started again after one fails. It is by default 3 with Workers, and else
 	// 0.
 	MaxRestarts *int `json:"max_restarts,omitempty"`
 	// TFConfig gives the ranks TensorFlow's TF_CONFIG.
 	TFConfig bool `json:"tf_config,omitempty"`
-	// Placement is "pack" (the default) or "spread".
+	// Placement is "pack" (the default) or "spread", or "strict_pack" or "strict_spread" to wait until all ranks can be
+	// on one node, or each on its own.
 	Placement string `json:"placement,omitempty"`
 	// ResumeFrom is an ended job, whose last checkpoint this one begins with.
 	ResumeFrom string `json:"resume_from,omitempty"`
 	TenantID   string `json:"tenant_id,omitempty"`
 	Namespace  string `json:"namespace,omitempty"`
+	// Attended is set by Gyre's Python package, for the workers of a Ray Train script.
+	Attended *Attended `json:"attended,omitempty"`
+}
+
+// Attended describes a job that runs only while its client stays attached, to answer its questions.
+type Attended struct {
+	Title string `json:"title"`
+	// Parent is the job that the client runs in, if any. The new job shares its working folder and its runtime_env.
+	Parent string `json:"parent_id,omitempty"`
+	// These name uploads by their SHA-256: a file for the job's processes, and a zip of a checkpoint to begin with.
+	Payload    string `json:"payload"`
+	Checkpoint string `json:"checkpoint,omitempty"`
 }
 
 // A RuntimeEnv is Ray's runtime_env: the files, variables and packages that a command has.

@@ -608,6 +608,160 @@ func (x *OutputsMessage) GetData() []byte {
 	return nil
 }
 
+// A Question is from a command's process to the client that attends its job.
+type Question struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Worker     uint64                 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Number     uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"` // among the worker's questions, from 1; it is the same when one is sent again
+	Data       []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`      // opaque
+	// The head fills these in.
+	Rank          int32  `protobuf:"varint,5,opt,name=rank,proto3" json:"rank,omitempty"`
+	Checkpoint    string `protobuf:"bytes,6,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"` // the path of the job's last one
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Question) Reset() {
+	*x = Question{}
+	mi := &file_control_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Question) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Question) ProtoMessage() {}
+
+func (x *Question) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Question.ProtoReflect.Descriptor instead.
+func (*Question) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Question) GetWorker() uint64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *Question) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Question) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Question) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Question) GetRank() int32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Question) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+type Reply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Worker        uint64                 `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"` // with the number, of the question
+	Number        uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
+	Data          []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"` // opaque
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reply) Reset() {
+	*x = Reply{}
+	mi := &file_control_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reply) ProtoMessage() {}
+
+func (x *Reply) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reply.ProtoReflect.Descriptor instead.
+func (*Reply) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Reply) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Reply) GetWorker() uint64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *Reply) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Reply) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
@@ -655,13 +809,30 @@ const file_control_proto_rawDesc = "" +
 	"\x04data\x18\x03 \x01(\fR\x04data\"N\n" +
 	"\x0eOutputsMessage\x12(\n" +
 	"\x04part\x18\x01 \x01(\v2\x14.gyre.v1.OutputsPartR\x04part\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data2\xe1\x06\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xa2\x01\n" +
+	"\bQuestion\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x12\x16\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x12\n" +
+	"\x04rank\x18\x05 \x01(\x05R\x04rank\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x06 \x01(\tR\n" +
+	"checkpoint\"]\n" +
+	"\x05Reply\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x16\n" +
+	"\x06worker\x18\x02 \x01(\x04R\x06worker\x12\x16\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data2\xbc\a\n" +
 	"\aControl\x12*\n" +
 	"\x06Submit\x12\x10.gyre.v1.JobSpec\x1a\x0e.gyre.v1.Empty\x125\n" +
 	"\x06Follow\x12\x16.gyre.v1.FollowRequest\x1a\x11.gyre.v1.JobEvent0\x01\x12(\n" +
 	"\aStopJob\x12\r.gyre.v1.Name\x1a\x0e.gyre.v1.Empty\x120\n" +
 	"\x05Fetch\x12\x15.gyre.v1.FetchRequest\x1a\x0e.gyre.v1.Chunk0\x01\x12'\n" +
-	"\x06Copied\x12\r.gyre.v1.Name\x1a\x0e.gyre.v1.Empty\x12&\n" +
+	"\x06Copied\x12\r.gyre.v1.Name\x1a\x0e.gyre.v1.Empty\x12/\n" +
+	"\x06Attend\x12\x0e.gyre.v1.Reply\x1a\x11.gyre.v1.Question(\x010\x01\x12&\n" +
 	"\x04Sees\x12\r.gyre.v1.Name\x1a\x0f.gyre.v1.Answer\x12%\n" +
 	"\x03Has\x12\r.gyre.v1.Name\x1a\x0f.gyre.v1.Answer\x12)\n" +
 	"\x06Upload\x12\x0e.gyre.v1.Chunk\x1a\r.gyre.v1.Name(\x01\x12+\n" +
@@ -673,7 +844,8 @@ const file_control_proto_rawDesc = "" +
 	"\x04Work\x12\x16.gyre.v1.WorkerMessage\x1a\x16.gyre.v1.WorkerCommand(\x010\x01\x124\n" +
 	"\aPublish\x12\x17.gyre.v1.PublishMessage\x1a\x0e.gyre.v1.Empty(\x01\x121\n" +
 	"\x05Stage\x12\x17.gyre.v1.PublishMessage\x1a\r.gyre.v1.Name(\x01\x12(\n" +
-	"\x03Log\x12\x11.gyre.v1.LogPiece\x1a\x0e.gyre.v1.Empty\x128\n" +
+	"\x03Log\x12\x11.gyre.v1.LogPiece\x1a\x0e.gyre.v1.Empty\x12(\n" +
+	"\x03Ask\x12\x11.gyre.v1.Question\x1a\x0e.gyre.v1.Reply\x128\n" +
 	"\vKeepOutputs\x12\x17.gyre.v1.OutputsMessage\x1a\x0e.gyre.v1.Empty(\x01B%Z#github.com/gyre/gyre/protob\x06proto3"
 
 var (
@@ -688,7 +860,7 @@ func file_control_proto_rawDescGZIP() []byte {
 	return file_control_proto_rawDescData
 }
 
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_control_proto_goTypes = []any{
 	(*Empty)(nil),          // 0: gyre.v1.Empty
 	(*Name)(nil),           // 1: gyre.v1.Name
@@ -700,58 +872,64 @@ var file_control_proto_goTypes = []any{
 	(*PublishRequest)(nil), // 7: gyre.v1.PublishRequest
 	(*LogPiece)(nil),       // 8: gyre.v1.LogPiece
 	(*OutputsMessage)(nil), // 9: gyre.v1.OutputsMessage
-	(*Report)(nil),         // 10: gyre.v1.Report
-	(*OutputsPart)(nil),    // 11: gyre.v1.OutputsPart
-	(*JobSpec)(nil),        // 12: gyre.v1.JobSpec
-	(*NodeMessage)(nil),    // 13: gyre.v1.NodeMessage
-	(*WorkerMessage)(nil),  // 14: gyre.v1.WorkerMessage
-	(*JobEvent)(nil),       // 15: gyre.v1.JobEvent
-	(*ClusterStatus)(nil),  // 16: gyre.v1.ClusterStatus
-	(*NodeCommand)(nil),    // 17: gyre.v1.NodeCommand
-	(*WorkerCommand)(nil),  // 18: gyre.v1.WorkerCommand
+	(*Question)(nil),       // 10: gyre.v1.Question
+	(*Reply)(nil),          // 11: gyre.v1.Reply
+	(*Report)(nil),         // 12: gyre.v1.Report
+	(*OutputsPart)(nil),    // 13: gyre.v1.OutputsPart
+	(*JobSpec)(nil),        // 14: gyre.v1.JobSpec
+	(*NodeMessage)(nil),    // 15: gyre.v1.NodeMessage
+	(*WorkerMessage)(nil),  // 16: gyre.v1.WorkerMessage
+	(*JobEvent)(nil),       // 17: gyre.v1.JobEvent
+	(*ClusterStatus)(nil),  // 18: gyre.v1.ClusterStatus
+	(*NodeCommand)(nil),    // 19: gyre.v1.NodeCommand
+	(*WorkerCommand)(nil),  // 20: gyre.v1.WorkerCommand
 }
 var file_control_proto_depIdxs = []int32{
 	7,  // 0: gyre.v1.PublishMessage.request:type_name -> gyre.v1.PublishRequest
-	10, // 1: gyre.v1.PublishRequest.after:type_name -> gyre.v1.Report
-	11, // 2: gyre.v1.OutputsMessage.part:type_name -> gyre.v1.OutputsPart
-	12, // 3: gyre.v1.Control.Submit:input_type -> gyre.v1.JobSpec
+	12, // 1: gyre.v1.PublishRequest.after:type_name -> gyre.v1.Report
+	13, // 2: gyre.v1.OutputsMessage.part:type_name -> gyre.v1.OutputsPart
+	14, // 3: gyre.v1.Control.Submit:input_type -> gyre.v1.JobSpec
 	4,  // 4: gyre.v1.Control.Follow:input_type -> gyre.v1.FollowRequest
 	1,  // 5: gyre.v1.Control.StopJob:input_type -> gyre.v1.Name
 	5,  // 6: gyre.v1.Control.Fetch:input_type -> gyre.v1.FetchRequest
 	1,  // 7: gyre.v1.Control.Copied:input_type -> gyre.v1.Name
-	1,  // 8: gyre.v1.Control.Sees:input_type -> gyre.v1.Name
-	1,  // 9: gyre.v1.Control.Has:input_type -> gyre.v1.Name
-	3,  // 10: gyre.v1.Control.Upload:input_type -> gyre.v1.Chunk
-	1,  // 11: gyre.v1.Control.Download:input_type -> gyre.v1.Name
-	0,  // 12: gyre.v1.Control.Status:input_type -> gyre.v1.Empty
-	1,  // 13: gyre.v1.Control.Drain:input_type -> gyre.v1.Name
-	0,  // 14: gyre.v1.Control.Shutdown:input_type -> gyre.v1.Empty
-	13, // 15: gyre.v1.Control.Attach:input_type -> gyre.v1.NodeMessage
-	14, // 16: gyre.v1.Control.Work:input_type -> gyre.v1.WorkerMessage
-	6,  // 17: gyre.v1.Control.Publish:input_type -> gyre.v1.PublishMessage
-	6,  // 18: gyre.v1.Control.Stage:input_type -> gyre.v1.PublishMessage
-	8,  // 19: gyre.v1.Control.Log:input_type -> gyre.v1.LogPiece
-	9,  // 20: gyre.v1.Control.KeepOutputs:input_type -> gyre.v1.OutputsMessage
-	0,  // 21: gyre.v1.Control.Submit:output_type -> gyre.v1.Empty
-	15, // 22: gyre.v1.Control.Follow:output_type -> gyre.v1.JobEvent
-	0,  // 23: gyre.v1.Control.StopJob:output_type -> gyre.v1.Empty
-	3,  // 24: gyre.v1.Control.Fetch:output_type -> gyre.v1.Chunk
-	0,  // 25: gyre.v1.Control.Copied:output_type -> gyre.v1.Empty
-	2,  // 26: gyre.v1.Control.Sees:output_type -> gyre.v1.Answer
-	2,  // 27: gyre.v1.Control.Has:output_type -> gyre.v1.Answer
-	1,  // 28: gyre.v1.Control.Upload:output_type -> gyre.v1.Name
-	3,  // 29: gyre.v1.Control.Download:output_type -> gyre.v1.Chunk
-	16, // 30: gyre.v1.Control.Status:output_type -> gyre.v1.ClusterStatus
-	0,  // 31: gyre.v1.Control.Drain:output_type -> gyre.v1.Empty
-	0,  // 32: gyre.v1.Control.Shutdown:output_type -> gyre.v1.Empty
-	17, // 33: gyre.v1.Control.Attach:output_type -> gyre.v1.NodeCommand
-	18, // 34: gyre.v1.Control.Work:output_type -> gyre.v1.WorkerCommand
-	0,  // 35: gyre.v1.Control.Publish:output_type -> gyre.v1.Empty
-	1,  // 36: gyre.v1.Control.Stage:output_type -> gyre.v1.Name
-	0,  // 37: gyre.v1.Control.Log:output_type -> gyre.v1.Empty
-	0,  // 38: gyre.v1.Control.KeepOutputs:output_type -> gyre.v1.Empty
-	21, // [21:39] is the sub-list for method output_type
-	3,  // [3:21] is the sub-list for method input_type
+	11, // 8: gyre.v1.Control.Attend:input_type -> gyre.v1.Reply
+	1,  // 9: gyre.v1.Control.Sees:input_type -> gyre.v1.Name
+	1,  // 10: gyre.v1.Control.Has:input_type -> gyre.v1.Name
+	3,  // 11: gyre.v1.Control.Upload:input_type -> gyre.v1.Chunk
+	1,  // 12: gyre.v1.Control.Download:input_type -> gyre.v1.Name
+	0,  // 13: gyre.v1.Control.Status:input_type -> gyre.v1.Empty
+	1,  // 14: gyre.v1.Control.Drain:input_type -> gyre.v1.Name
+	0,  // 15: gyre.v1.Control.Shutdown:input_type -> gyre.v1.Empty
+	15, // 16: gyre.v1.Control.Attach:input_type -> gyre.v1.NodeMessage
+	16, // 17: gyre.v1.Control.Work:input_type -> gyre.v1.WorkerMessage
+	6,  // 18: gyre.v1.Control.Publish:input_type -> gyre.v1.PublishMessage
+	6,  // 19: gyre.v1.Control.Stage:input_type -> gyre.v1.PublishMessage
+	8,  // 20: gyre.v1.Control.Log:input_type -> gyre.v1.LogPiece
+	10, // 21: gyre.v1.Control.Ask:input_type -> gyre.v1.Question
+	9,  // 22: gyre.v1.Control.KeepOutputs:input_type -> gyre.v1.OutputsMessage
+	0,  // 23: gyre.v1.Control.Submit:output_type -> gyre.v1.Empty
+	17, // 24: gyre.v1.Control.Follow:output_type -> gyre.v1.JobEvent
+	0,  // 25: gyre.v1.Control.StopJob:output_type -> gyre.v1.Empty
+	3,  // 26: gyre.v1.Control.Fetch:output_type -> gyre.v1.Chunk
+	0,  // 27: gyre.v1.Control.Copied:output_type -> gyre.v1.Empty
+	10, // 28: gyre.v1.Control.Attend:output_type -> gyre.v1.Question
+	2,  // 29: gyre.v1.Control.Sees:output_type -> gyre.v1.Answer
+	2,  // 30: gyre.v1.Control.Has:output_type -> gyre.v1.Answer
+	1,  // 31: gyre.v1.Control.Upload:output_type -> gyre.v1.Name
+	3,  // 32: gyre.v1.Control.Download:output_type -> gyre.v1.Chunk
+	18, // 33: gyre.v1.Control.Status:output_type -> gyre.v1.ClusterStatus
+	0,  // 34: gyre.v1.Control.Drain:output_type -> gyre.v1.Empty
+	0,  // 35: gyre.v1.Control.Shutdown:output_type -> gyre.v1.Empty
+	19, // 36: gyre.v1.Control.Attach:output_type -> gyre.v1.NodeCommand
+	20, // 37: gyre.v1.Control.Work:output_type -> gyre.v1.WorkerCommand
+	0,  // 38: gyre.v1.Control.Publish:output_type -> gyre.v1.Empty
+	1,  // 39: gyre.v1.Control.Stage:output_type -> gyre.v1.Name
+	0,  // 40: gyre.v1.Control.Log:output_type -> gyre.v1.Empty
+	11, // 41: gyre.v1.Control.Ask:output_type -> gyre.v1.Reply
+	0,  // 42: gyre.v1.Control.KeepOutputs:output_type -> gyre.v1.Empty
+	23, // [23:43] is the sub-list for method output_type
+	3,  // [3:23] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -771,7 +949,7 @@ func file_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

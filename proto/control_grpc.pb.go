@@ -24,6 +24,7 @@ const (
 	Control_StopJob_FullMethodName     = "/gyre.v1.Control/StopJob"
 	Control_Fetch_FullMethodName       = "/gyre.v1.Control/Fetch"
 	Control_Copied_FullMethodName      = "/gyre.v1.Control/Copied"
+	Control_Attend_FullMethodName      = "/gyre.v1.Control/Attend"
 	Control_Sees_FullMethodName        = "/gyre.v1.Control/Sees"
 	Control_Has_FullMethodName         = "/gyre.v1.Control/Has"
 	Control_Upload_FullMethodName      = "/gyre.v1.Control/Upload"
@@ -36,6 +37,7 @@ const (
 	Control_Publish_FullMethodName     = "/gyre.v1.Control/Publish"
 	Control_Stage_FullMethodName       = "/gyre.v1.Control/Stage"
 	Control_Log_FullMethodName         = "/gyre.v1.Control/Log"
+	Control_Ask_FullMethodName         = "/gyre.v1.Control/Ask"
 	Control_KeepOutputs_FullMethodName = "/gyre.v1.Control/KeepOutputs"
 )
 
@@ -55,6 +57,8 @@ type ControlClient interface {
 	Fetch(ctx context.Context, in *FetchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	// Copied says that the caller has stored an ended job's checkpoints, so the head may delete its own when they are old.
 	Copied(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Empty, error)
+	// Attend passes the questions of an attended command to its client. The first message names the job.
+	Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Reply, Question], error)
 	// Sees says whether the head finds a file at this path, and may write beside it.
 	Sees(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Answer, error)
 	// These move files, such as programs, which are named by their SHA-256.
@@ -77,6 +81,8 @@ type ControlClient interface {
 	Stage(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Name], error)
 	// Log adds a command's output to its job's log. Sending the last piece again does no harm.
 	Log(ctx context.Context, in *LogPiece, opts ...grpc.CallOption) (*Empty, error)
+	// Ask returns the reply of the client that attends the worker's job. It is unavailable while there is none.
+	Ask(ctx context.Context, in *Question, opts ...grpc.CallOption) (*Reply, error)
 	// KeepOutputs stores what a command's job wrote in one node's working folder, or records where that was left.
 	// Sending it again does no harm.
 	KeepOutputs(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[OutputsMessage, Empty], error)
@@ -158,6 +164,19 @@ func (c *controlClient) Copied(ctx context.Context, in *Name, opts ...grpc.CallO
 	return out, nil
 }
 
+func (c *controlClient) Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Reply, Question], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[2], Control_Attend_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Reply, Question]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_AttendClient = grpc.BidiStreamingClient[Reply, Question]
+
 func (c *controlClient) Sees(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Answer, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Answer)
@@ -180,7 +199,7 @@ func (c *controlClient) Has(ctx context.Context, in *Name, opts ...grpc.CallOpti
 
 func (c *controlClient) Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Name], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[2], Control_Upload_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[3], Control_Upload_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +212,7 @@ type Control_UploadClient = grpc.ClientStreamingClient[Chunk, Name]
 
 func (c *controlClient) Download(ctx context.Context, in *Name, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[3], Control_Download_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[4], Control_Download_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -242,7 +261,7 @@ func (c *controlClient) Shutdown(ctx context.Context, in *Empty, opts ...grpc.Ca
 
 func (c *controlClient) Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[NodeMessage, NodeCommand], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[4], Control_Attach_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[5], Control_Attach_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -255,7 +274,7 @@ type Control_AttachClient = grpc.BidiStreamingClient[NodeMessage, NodeCommand]
 
 func (c *controlClient) Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkerMessage, WorkerCommand], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[5], Control_Work_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[6], Control_Work_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -268,7 +287,7 @@ type Control_WorkClient = grpc.BidiStreamingClient[WorkerMessage, WorkerCommand]
 
 func (c *controlClient) Publish(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Empty], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[6], Control_Publish_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[7], Control_Publish_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -281,7 +300,7 @@ type Control_PublishClient = grpc.ClientStreamingClient[PublishMessage, Empty]
 
 func (c *controlClient) Stage(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PublishMessage, Name], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[7], Control_Stage_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[8], Control_Stage_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -302,9 +321,19 @@ func (c *controlClient) Log(ctx context.Context, in *LogPiece, opts ...grpc.Call
 	return out, nil
 }
 
+func (c *controlClient) Ask(ctx context.Context, in *Question, opts ...grpc.CallOption) (*Reply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Reply)
+	err := c.cc.Invoke(ctx, Control_Ask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *controlClient) KeepOutputs(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[OutputsMessage, Empty], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[8], Control_KeepOutputs_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Control_ServiceDesc.Streams[9], Control_KeepOutputs_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -331,6 +360,8 @@ type ControlServer interface {
 	Fetch(*FetchRequest, grpc.ServerStreamingServer[Chunk]) error
 	// Copied says that the caller has stored an ended job's checkpoints, so the head may delete its own when they are old.
 	Copied(context.Context, *Name) (*Empty, error)
+	// Attend passes the questions of an attended command to its client. The first message names the job.
+	Attend(grpc.BidiStreamingServer[Reply, Question]) error
 	// Sees says whether the head finds a file at this path, and may write beside it.
 	Sees(context.Context, *Name) (*Answer, error)
 	// These move files, such as programs, which are named by their SHA-256.
@@ -353,6 +384,8 @@ type ControlServer interface {
 	Stage(grpc.ClientStreamingServer[PublishMessage, Name]) error
 	// Log adds a command's output to its job's log. Sending the last piece again does no harm.
 	Log(context.Context, *LogPiece) (*Empty, error)
+	// Ask returns the reply of the client that attends the worker's job. It is unavailable while there is none.
+	Ask(context.Context, *Question) (*Reply, error)
 	// KeepOutputs stores what a command's job wrote in one node's working folder, or records where that was left.
 	// Sending it again does no harm.
 	KeepOutputs(grpc.ClientStreamingServer[OutputsMessage, Empty]) error
@@ -380,6 +413,9 @@ func (UnimplementedControlServer) Fetch(*FetchRequest, grpc.ServerStreamingServe
 }
 func (UnimplementedControlServer) Copied(context.Context, *Name) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Copied not implemented")
+}
+func (UnimplementedControlServer) Attend(grpc.BidiStreamingServer[Reply, Question]) error {
+	return status.Error(codes.Unimplemented, "method Attend not implemented")
 }
 func (UnimplementedControlServer) Sees(context.Context, *Name) (*Answer, error) {
 	return nil, status.Error(codes.Unimplemented, "method Sees not implemented")
@@ -416,6 +452,9 @@ func (UnimplementedControlServer) Stage(grpc.ClientStreamingServer[PublishMessag
 }
 func (UnimplementedControlServer) Log(context.Context, *LogPiece) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Log not implemented")
+}
+func (UnimplementedControlServer) Ask(context.Context, *Question) (*Reply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Ask not implemented")
 }
 func (UnimplementedControlServer) KeepOutputs(grpc.ClientStreamingServer[OutputsMessage, Empty]) error {
 	return status.Error(codes.Unimplemented, "method KeepOutputs not implemented")
@@ -516,6 +555,13 @@ func _Control_Copied_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _Control_Attend_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(ControlServer).Attend(&grpc.GenericServerStream[Reply, Question]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Control_AttendServer = grpc.BidiStreamingServer[Reply, Question]
 
 func _Control_Sees_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Name)
@@ -671,6 +717,24 @@ func _Control_Log_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Control_Ask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Question)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Ask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Ask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Ask(ctx, req.(*Question))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Control_KeepOutputs_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(ControlServer).KeepOutputs(&grpc.GenericServerStream[OutputsMessage, Empty]{ServerStream: stream})
 }
@@ -721,6 +785,10 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Log",
 			Handler:    _Control_Log_Handler,
 		},
+		{
+			MethodName: "Ask",
+			Handler:    _Control_Ask_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -732,6 +800,12 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Fetch",
 			Handler:       _Control_Fetch_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Attend",
+			Handler:       _Control_Attend_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 		{
 			StreamName:    "Upload",

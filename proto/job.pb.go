@@ -107,7 +107,7 @@ type JobSpec struct {
 	// These name files by their SHA-256. With no program, a node runs its own.
 	Program       string            `protobuf:"bytes,19,opt,name=program,proto3" json:"program,omitempty"`
 	Files         []string          `protobuf:"bytes,20,rep,name=files,proto3" json:"files,omitempty"`                       // uploads that each node downloads
-	Seed          string            `protobuf:"bytes,21,opt,name=seed,proto3" json:"seed,omitempty"`                         // a checkpoint for the head's own folder to begin with
+	Seed          string            `protobuf:"bytes,21,opt,name=seed,proto3" json:"seed,omitempty"`                         // a checkpoint for the head's own folder to begin with; a command's is a zip
 	Platform      string            `protobuf:"bytes,22,opt,name=platform,proto3" json:"platform,omitempty"`                 // of the program, such as linux/amd64
 	Inputs        []string          `protobuf:"bytes,23,rep,name=inputs,proto3" json:"inputs,omitempty"`                     // paths, globs or URLs that each worker must find
 	CopyPath      string            `protobuf:"bytes,24,opt,name=copy_path,json=copyPath,proto3" json:"copy_path,omitempty"` // where the client keeps a copy of the head's own folder
@@ -122,6 +122,7 @@ type JobSpec struct {
 	Params        map[string]string `protobuf:"bytes,33,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // a declared job's settings, for people
 	Trace         bool              `protobuf:"varint,34,opt,name=trace,proto3" json:"trace,omitempty"`                                                                            // each rank sends a Trace
 	TcpOnly       bool              `protobuf:"varint,35,opt,name=tcp_only,json=tcpOnly,proto3" json:"tcp_only,omitempty"`                                                         // workers of one host also use TCP, not shared memory
+	Strict        bool              `protobuf:"varint,36,opt,name=strict,proto3" json:"strict,omitempty"`                                                                          // its workers must all be on one node or, with spread, each on a node of its own
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +402,13 @@ func (x *JobSpec) GetTcpOnly() bool {
 	return false
 }
 
+func (x *JobSpec) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
+}
+
 // A Command is a job that runs a shell's command line. Each of its workers supervises one process of it.
 type Command struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -419,8 +427,10 @@ type Command struct {
 	Pip            *Pip                   `protobuf:"bytes,13,opt,name=pip,proto3" json:"pip,omitempty"`
 	SetupTimeoutMs int64                  `protobuf:"varint,14,opt,name=setup_timeout_ms,json=setupTimeoutMs,proto3" json:"setup_timeout_ms,omitempty"` // 0 for none
 	ResumeFrom     string                 `protobuf:"bytes,15,opt,name=resume_from,json=resumeFrom,proto3" json:"resume_from,omitempty"`                // a job, and once it is admitted the path of that job's last checkpoint
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// A client answers its processes' questions, and the job stops without that client. Its one file is their payload.
+	Attended      bool `protobuf:"varint,16,opt,name=attended,proto3" json:"attended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
@@ -556,6 +566,13 @@ func (x *Command) GetResumeFrom() string {
 		return x.ResumeFrom
 	}
 	return ""
+}
+
+func (x *Command) GetAttended() bool {
+	if x != nil {
+		return x.Attended
+	}
+	return false
 }
 
 type Replica struct {
@@ -908,6 +925,7 @@ type Parent struct {
 	// The head fills these in, since the parent may end first.
 	Workspace     *Workspace        `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	EnvVars       map[string]string `protobuf:"bytes,4,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Order         uint64            `protobuf:"varint,5,opt,name=order,proto3" json:"order,omitempty"` // the parent's, if the workspace is not the parent's own
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -968,6 +986,13 @@ func (x *Parent) GetEnvVars() map[string]string {
 		return x.EnvVars
 	}
 	return nil
+}
+
+func (x *Parent) GetOrder() uint64 {
+	if x != nil {
+		return x.Order
+	}
+	return 0
 }
 
 type JobEvent struct {
@@ -2120,7 +2145,7 @@ var File_job_proto protoreflect.FileDescriptor
 
 const file_job_proto_rawDesc = "" +
 	"\n" +
-	"\tjob.proto\x12\agyre.v1\"\x9e\t\n" +
+	"\tjob.proto\x12\agyre.v1\"\xb6\t\n" +
 	"\aJobSpec\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
@@ -2161,13 +2186,14 @@ const file_job_proto_rawDesc = "" +
 	"\tkeep_data\x18  \x01(\bR\bkeepData\x124\n" +
 	"\x06params\x18! \x03(\v2\x1c.gyre.v1.JobSpec.ParamsEntryR\x06params\x12\x14\n" +
 	"\x05trace\x18\" \x01(\bR\x05trace\x12\x19\n" +
-	"\btcp_only\x18# \x01(\bR\atcpOnly\x1a<\n" +
+	"\btcp_only\x18# \x01(\bR\atcpOnly\x12\x16\n" +
+	"\x06strict\x18$ \x01(\bR\x06strict\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a9\n" +
 	"\vParamsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc9\x05\n" +
 	"\aCommand\x12\x1e\n" +
 	"\n" +
 	"entrypoint\x18\x01 \x01(\tR\n" +
@@ -2189,7 +2215,8 @@ const file_job_proto_rawDesc = "" +
 	"\x03pip\x18\r \x01(\v2\f.gyre.v1.PipR\x03pip\x12(\n" +
 	"\x10setup_timeout_ms\x18\x0e \x01(\x03R\x0esetupTimeoutMs\x12\x1f\n" +
 	"\vresume_from\x18\x0f \x01(\tR\n" +
-	"resumeFrom\x1a;\n" +
+	"resumeFrom\x12\x1a\n" +
+	"\battended\x18\x10 \x01(\bR\battended\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -2224,12 +2251,13 @@ const file_job_proto_rawDesc = "" +
 	"\x04left\x18\x04 \x01(\tR\x04left\x12\x12\n" +
 	"\x04rank\x18\x05 \x01(\x05R\x04rank\x12\x14\n" +
 	"\x05final\x18\x06 \x01(\bR\x05final\x12\x16\n" +
-	"\x06keeper\x18\a \x01(\tR\x06keeper\"\xd9\x01\n" +
+	"\x06keeper\x18\a \x01(\tR\x06keeper\"\xef\x01\n" +
 	"\x06Parent\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x120\n" +
 	"\tworkspace\x18\x03 \x01(\v2\x12.gyre.v1.WorkspaceR\tworkspace\x127\n" +
-	"\benv_vars\x18\x04 \x03(\v2\x1c.gyre.v1.Parent.EnvVarsEntryR\aenvVars\x1a:\n" +
+	"\benv_vars\x18\x04 \x03(\v2\x1c.gyre.v1.Parent.EnvVarsEntryR\aenvVars\x12\x14\n" +
+	"\x05order\x18\x05 \x01(\x04R\x05order\x1a:\n" +
 	"\fEnvVarsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xae\x04\n" +

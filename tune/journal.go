@@ -42,6 +42,8 @@ func (s *search) fixedSettings(target json.RawMessage) (settings map[string]json
 	switch scheduler := s.scheduler.(type) {
 	case asha:
 		own["grace"], own["reduction"] = fmt.Sprint(scheduler.grace), fmt.Sprint(scheduler.reduction)
+	case stoppingASHA:
+		own["grace"], own["reduction"] = fmt.Sprint(scheduler.grace), fmt.Sprint(scheduler.reduction)
 	case pbt:
 		own["interval"], own["samples"] = fmt.Sprint(scheduler.interval), fmt.Sprint(s.Samples)
 	}

@@ -95,14 +95,40 @@ func (a asha) advance(trials []*trial, idle bool) []promotion {
 	return fallback
 }
 
+// stoppingASHA is the variant of ASHA that never pauses a trial, as in Ray Tune.
+type stoppingASHA struct {
+	fifo
+	grace, reduction int
+}
+
+// shouldPrune stops a trial that has just passed a rung, unless it is in the top 1/reduction of those that had before.
+func (a stoppingASHA) shouldPrune(t *trial, trials []*trial) bool {
+	rung := a.grace
+	for rung*a.reduction <= t.Reports {
+		rung *= a.reduction
+	}
+	var scores []float64
+	for _, other := range trials {
+		if other != t && len(other.scores) >= rung {
+			scores = append(scores, other.scores[rung-1])
+		}
+	}
+	if slices.Sort(scores); t.Reports < rung || t.before >= rung || len(scores) == 0 {
+		return false
+	}
+	place, between := math.Modf(float64(len(scores)-1) / float64(a.reduction))
+	cutoff := scores[int(place)]
+	if between > 0 {
+		cutoff += between * (scores[int(place)+1] - cutoff)
+	}
+	return t.scores[rung-1] > cutoff
+}
+
 // median is the median stopping rule of Golovin et al. (2017).
 type median struct {
 	fifo
-	grace int
+	grace, minPeers int
 }
-
-// minPeers is how many other trials must have come as far, for their median to count.
-const minPeers = 3
 
 // shouldPrune compares a trial's best score so far with the median of the others' means up to the same report.
 func (m median) shouldPrune(t *trial, trials []*trial) bool {
@@ -113,7 +139,7 @@ func (m median) shouldPrune(t *trial, trials []*trial) bool {
 			means = append(means, other.sums[n-1]/float64(n))
 		}
 	}
-	if slices.Sort(means); len(means) < minPeers {
+	if slices.Sort(means); len(means) < m.minPeers {
 		return false
 	}
 	return slices.Min(t.scores) > (means[len(means)/2]+means[(len(means)-1)/2])/2
@@ -124,20 +150,20 @@ func (m median) shouldPrune(t *trial, trials []*trial) bool {
 type pbt struct {
 	fifo
 	interval int
+	quantile float64
 	sampler
 	// mayChange reports whether a checkpoint can go on with another value.
 	mayChange func(key string) bool
 }
 
 const (
-	replacedShare = 0.25
-	resampleOdds  = 0.25
-	shrink, grow  = 0.8, 1.2
+	resampleOdds = 0.25
+	shrink, grow = 0.8, 1.2
 )
 
 func (p pbt) firstLimit() int { return p.interval }
 
-// advance gives each trial of the worst quarter the checkpoint of one of the best quarter, and a perturbation of its
+// advance gives each trial of the worst quantile the checkpoint of one of the best quantile, and a perturbation of its
 // parameters.
 func (p pbt) advance(trials []*trial, idle bool) (promotions []promotion) {
 	if !idle {
@@ -145,7 +171,7 @@ func (p pbt) advance(trials []*trial, idle bool) (promotions []promotion) {
 	}
 	ranked := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.State != Paused })
 	slices.SortFunc(ranked, compare)
-	n := min(int(math.Ceil(replacedShare*float64(len(ranked)))), len(ranked)/2)
+	n := min(int(math.Ceil(p.quantile*float64(len(ranked)))), len(ranked)/2)
 	for place, t := range ranked {
 		m := promotion{trial: t, limit: t.Limit + p.interval}
 		if r := p.random(t.ID, m.limit); place >= len(ranked)-n {

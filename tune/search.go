@@ -27,6 +27,14 @@ const (
 
 var errTimeUp = errors.New("the time is up")
 
+// ErrTrialsFailed matches the error of a search in which too many trials failed, or none had the time to report.
+var ErrTrialsFailed = errors.New("the trials failed")
+
+type trialsError struct{ error }
+
+func (e trialsError) Unwrap() error      { return e.error }
+func (trialsError) Is(target error) bool { return target == ErrTrialsFailed }
+
 // A search is the state of a running search. Only the goroutine of Run touches it.
 type search struct {
 	Config
@@ -73,9 +81,10 @@ func newSearch(target Target, cfg Config) (s *search, err error) {
 			s.Samples, maxTrials)
 	}
 	s.scheduler = map[string]scheduler{
-		"fifo": fifo{}, "median": median{grace: s.Grace},
-		"asha": asha{grace: s.Grace, reduction: s.Reduction, last: target.info().reports},
-		"pbt":  pbt{interval: s.Interval, sampler: s.sampler, mayChange: target.mayChange},
+		"fifo": fifo{}, "median": median{grace: s.Grace, minPeers: s.MinPeers},
+		"asha-stop": stoppingASHA{grace: s.Grace, reduction: s.Reduction},
+		"asha":      asha{grace: s.Grace, reduction: s.Reduction, last: target.info().reports},
+		"pbt":       pbt{interval: s.Interval, quantile: s.Quantile, sampler: s.sampler, mayChange: target.mayChange},
 	}[s.Scheduler]
 	if s.Scheduler == "pbt" && s.Samples < 2 {
 		return nil, fault.Inputf("pbt needs a population of 2 or more (--samples)")
@@ -117,7 +126,7 @@ func (s *search) apply(e entry) error {
 	t, metrics := s.trials[e.Trial-1], map[string]float64{}
 	maps.Copy(metrics, t.Metrics)
 	maps.Copy(metrics, e.Metrics)
-	t.Reports, t.Metrics = e.Report, metrics
+	t.before, t.Reports, t.Metrics = t.Reports, e.Report, metrics
 	s.scoreReport(t)
 	return nil
 }
@@ -169,7 +178,8 @@ func (s *search) run(parent context.Context) error {
 		defer time.AfterFunc(s.TimeLimit, func() { end(errTimeUp) }).Stop()
 	}
 	for _, t := range s.trials {
-		if t.State == Failed && fault.TellsOfFullDisk(t.Error) { // the last release journaled a full disk as a failure
+		// The last release journaled a full disk as a failure.
+		if t.State == Failed && (s.RetryFailed || fault.TellsOfFullDisk(t.Error)) {
 			t.State, t.Error = Running, ""
 		}
 		s.notify(t.ID, Progress{Earlier: true})
@@ -217,8 +227,8 @@ func (s *search) noResultError() error {
 	if slices.ContainsFunc(s.trials, func(t *trial) bool { return t.score() < math.Inf(1) }) {
 		return nil
 	} else if !s.complete {
-		return fmt.Errorf(
-			"the search ran out of time, or its trials were stopped, before any had reported %s; resume it", s.Metric)
+		return trialsError{fmt.Errorf(
+			"the search ran out of time, or its trials were stopped, before any had reported %s; resume it", s.Metric)}
 	}
 	first := errors.New(s.trials[0].Error)
 	if len(s.errs) > 0 && !s.trained {
@@ -227,7 +237,7 @@ func (s *search) noResultError() error {
 	if _, err := os.Stat(s.logPath(1)); err == nil && !s.unusable {
 		first = fmt.Errorf("%w; see %s", first, s.logPath(1))
 	}
-	return fmt.Errorf("every trial failed; the first: %w", first)
+	return trialsError{fmt.Errorf("every trial failed; the first: %w", first)}
 }
 
 // startNext launches a trial, or resumes paused ones. It reports whether there was anything to do.
@@ -303,6 +313,7 @@ func (s *search) launch(ctx context.Context, t trial) error {
 	l.report = func(number int, metrics map[string]float64) {
 		s.events <- func() error { return s.reported(s.trials[t.ID-1], number, metrics) }
 	}
+	l.settle = func() { s.events <- func() error { return nil } }
 	l.waits = func(why string) {
 		s.events <- func() error {
 			s.notify(t.ID, Progress{Waiting: why})
@@ -399,8 +410,8 @@ func (s *search) afterFailure(id int, err error) error {
 		s.unusable = s.journal.fresh
 		return err
 	} else if s.MaxFailures != 0 && len(s.errs) > max(s.MaxFailures, 0) {
-		return fmt.Errorf("more trials have failed than the limit of %d; trial %d: %s", max(s.MaxFailures, 0), id,
-			err.Error())
+		return trialsError{fmt.Errorf("more trials have failed than the limit of %d; trial %d: %s",
+			max(s.MaxFailures, 0), id, err.Error())}
 	}
 	return nil
 }

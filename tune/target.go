@@ -15,7 +15,7 @@ import (
 	"github.com/gyre/gyre/proto"
 )
 
-// A Target is what a search tunes. [Job], [Function] and [Command] make one.
+// A Target is what a search tunes. [Job], [Function], [Command] and [Callback] make one.
 type Target interface {
 	info() targetInfo
 	// check returns an error if no trial can have these values.
@@ -75,6 +75,7 @@ type launch struct {
 	leftover  []string
 	log       io.Writer
 	report    func(number int, metrics map[string]float64)
+	settle    func() // returns once the search has acted on the reports so far
 	waits     func(why string)
 	downloads func(gyre.Download)
 	pins      map[string]string

@@ -71,6 +71,7 @@ type trial struct {
 	// running totals.
 	scores, sums []float64
 	reached      int // its reports when it last paused
+	before       int // the number of the report before its last
 }
 
 // observe records the score of a report. One that was missed, or lacks the metric, counts as the last that had it.

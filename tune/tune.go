@@ -2,12 +2,8 @@
 // stopping and PBT schedulers.
 //
 // [Run] tries values of some parameters on a [Target], which is a declared [Job], a registered [Function] or a
-// [Command]. Each trial is an ordinary job. A search keeps a journal in its folder, so it can be killed at any moment
-// and resumed.
-//
-// [Run] tries values of some parameters on a [Target], which is a declared [Job], a registered [Function] or a
-// [Command]. Each trial is a job like any other. A search keeps its state in its folder, so it can be killed at any
-// moment and resumed.
+// [Command]. Each trial is an ordinary job, unless a [Callback] runs it. A search keeps a journal in its folder, so it
+// can be killed at any moment and resumed.
 package tune
 
 import (
@@ -52,7 +48,9 @@ type Config struct {
 	// Mode is "min" or "max". It is needed unless the metric is a known one, such as val_loss, accuracy or mean_reward.
 	Mode string
 
-	// Scheduler is "fifo" (the default), "asha", "median" or "pbt". Its lengths count reports.
+	// Scheduler is "fifo" (the default), "asha", "asha-stop", "median" or "pbt". Its lengths count reports. Where
+	// "asha" pauses every trial at a rung and resumes the best, "asha-stop" lets a trial go on or stops it for good, and
+	// so needs no checkpoints.
 	Scheduler string
 	// Grace is the grace period of "asha" or "median": every trial trains at least this long. The default is a ninth of
 	// a declared job's epochs, or 1.
@@ -62,6 +60,10 @@ type Config struct {
 	Reduction int
 	// Interval is the perturbation interval of "pbt". The default is a tenth of a declared job's epochs, or 1.
 	Interval int
+	// Quantile is the share of the population that "pbt" replaces at each interval, up to 0.5. The default is 0.25.
+	Quantile float64
+	// MinPeers is how many other trials must have come as far, for "median" to stop a trial. The default is 3.
+	MinPeers int
 
 	// MaxConcurrent limits the trials that run at once. By default they fill the machine or the cluster.
 	MaxConcurrent int
@@ -77,6 +79,8 @@ type Config struct {
 	// Resume continues the search in that folder, if there is one. Only the three limits above may change, and Samples
 	// may grow.
 	Resume bool
+	// RetryFailed makes a resumed search go on with its failed trials too.
+	RetryFailed bool
 	// Token is the cluster's token, as for gyre.WithToken.
 	Token string
 
@@ -160,6 +164,7 @@ func (c Config) withDefaults(target targetInfo) (Config, error) {
 			"use fifo, or validation data in place of folds", c.Metric, c.Scheduler)
 	}
 	c.Reduction, c.Interval = cmp.Or(c.Reduction, 3), cmp.Or(c.Interval, max(1, target.reports/10))
+	c.Quantile, c.MinPeers = cmp.Or(c.Quantile, 0.25), cmp.Or(c.MinPeers, 3)
 	c.Grace = cmp.Or(c.Grace, max(1, int(float64(target.reports)/math.Pow(float64(c.Reduction), 2))))
 	return c, nil
 }
@@ -180,6 +185,8 @@ func (c Config) check() error {
 		return fault.Inputf("time_limit is %v; it must be positive", c.TimeLimit)
 	case c.Reduction == 1:
 		return fault.Inputf("reduction is 1; it must be 2 or more")
+	case !(c.Quantile >= 0 && c.Quantile <= 0.5):
+		return fault.Inputf("the quantile is %v; it must be up to 0.5", c.Quantile)
 	case c.Search == "tpe" && c.Scheduler == "pbt":
 		return fault.Inputf(
 			"pbt draws its whole population at the start, so tpe has nothing to learn from; use search random")
@@ -201,12 +208,13 @@ func (c Config) check() error {
 	}
 	return cmp.Or(
 		oneOf("search", c.Search, "random", "grid", "tpe"),
-		oneOf("scheduler", c.Scheduler, "fifo", "asha", "median", "pbt"),
+		oneOf("scheduler", c.Scheduler, "fifo", "asha", "asha-stop", "median", "pbt"),
 		oneOf("mode", c.Mode, "min", "max"),
 		count("samples", c.Samples, maxTrials),
 		count("max_concurrent", c.MaxConcurrent, maxTrials),
-		count("grace", c.Grace, maxCount, "asha", "median"),
-		count("reduction", c.Reduction, 1000, "asha"),
+		count("grace", c.Grace, maxCount, "asha", "asha-stop", "median"),
+		count("min_peers", c.MinPeers, maxTrials, "median"),
+		count("reduction", c.Reduction, 1000, "asha", "asha-stop"),
 		count("interval", c.Interval, maxCount, "pbt"),
 	)
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/base/yamlfile"
 	"github.com/gyre/gyre/internal/cluster/resource"
-	"github.com/gyre/gyre/internal/sys/shell"
 	"github.com/gyre/gyre/jobs"
 )
 
@@ -41,12 +40,7 @@ func submitCommand() *cobra.Command {
 			"Several words are run as they are; a single one is a line for the shell.",
 		Example: "  gyre job submit --working-dir . " +
 			"-- python train.py\n  gyre job submit --workers 4 --resources GPU=1 -- python ddp.py",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New("there is no command to run; put it after --")
-			}
-			return nil
-		},
+		Args: needsCommand,
 	}
 	f := &submitFlags{FlagSet: command.Flags()}
 	r := &f.request
@@ -55,10 +49,12 @@ func submitCommand() *cobra.Command {
 	f.StringVar(&f.workingDir, "working-dir", "",
 		"a `folder` to upload and run in (default: with --workers, this one if the command names a file in it)")
 	f.IntVar(&r.Workers, "workers", 0, "run `N` ranks, with torchrun's variables")
+	f.IntVar(&r.MinWorkers, "min-workers", 0, "start with as few as `N` ranks, and again whenever there can be more")
 	f.IntVar(&f.maxRestarts, "max-restarts", 0,
 		"how often to start all ranks again after one fails (default 3 with --workers)")
 	f.BoolVar(&r.TFConfig, "tf-config", false, "give the ranks TensorFlow's TF_CONFIG")
-	f.StringVar(&r.Placement, "placement", "", "pack, for as few nodes as possible, or spread")
+	f.StringVar(&r.Placement, "placement", "",
+		"pack, for as few nodes as possible, or spread; strict_pack and strict_spread wait until they can")
 	f.StringVar(&r.ResumeFrom, "resume-from", "", "begin with the last checkpoint of the job of this `ID`")
 	f.StringVar(&f.resources, "resources", "", "what each rank needs, as a `list` such as CPU=4,GPU=1,memory=8GiB")
 	f.Float64Var(&r.CPUs, "entrypoint-num-cpus", 0, "the CPUs among them")
@@ -74,6 +70,13 @@ func submitCommand() *cobra.Command {
 	f.StringVar(&r.Namespace, "namespace", "", "a `label` that groups jobs")
 	f.BoolVar(&f.noWait, "no-wait", false, "print the job's id, and leave it running")
 	return clientCommand(command, f.run)
+}
+
+func needsCommand(_ *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return errors.New("there is no command to run; put it after --")
+	}
+	return nil
 }
 
 func (f *submitFlags) run(ctx context.Context, c *jobs.Client, args []string) error {
@@ -99,6 +102,12 @@ func (f *submitFlags) run(ctx context.Context, c *jobs.Client, args []string) er
 	if job.Status == jobs.Failed && job.ExitCode != nil && f.lacksFiles(args) {
 		fmt.Fprintln(os.Stderr, "it ran in its node's own folder; `--working-dir .` uploads this one")
 	}
+	return concludeJob(job, err)
+}
+
+// concludeJob says how to fetch what a job that was followed has left, and returns the command's error.
+func concludeJob(job jobs.Job, err error) error {
+	id := job.ID
 	if job.Checkpoint != "" {
 		fmt.Fprintf(os.Stderr, "to fetch its last checkpoint: %s job checkpoint %s FOLDER\n", invocation(),
 			printable(shellWord(id)))
@@ -121,9 +130,7 @@ func (f *submitFlags) run(ctx context.Context, c *jobs.Client, args []string) er
 // complete fills in the request from the flags that are not a part of it.
 func (f *submitFlags) complete(args []string) (err error) {
 	r := &f.request
-	if r.Entrypoint = args[0]; len(args) > 1 {
-		r.Entrypoint = shell.Words(args...)
-	}
+	r.Entrypoint = entrypointOf(args)
 	if f.Changed("workers") && r.Workers < 1 {
 		return fault.Inputf("--workers must be more than 0")
 	} else if f.Changed("max-restarts") {

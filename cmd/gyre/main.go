@@ -47,9 +47,9 @@ func rootCommand() *cobra.Command {
 		trainCommand(), uiCommand(),
 		tuneCommand(), evaluateCommand(), exportCommand(),
 		predictCommand(), serveCommand(), generateCommand(), treesCommand(), dataCommand())
-	group("Cluster", startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(), upCommand(),
-		downCommand())
-	root.AddCommand(benchCommand(), doctorCommand(), versionCommand())
+	group("Cluster", runCommand(), startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(),
+		upCommand(), downCommand())
+	root.AddCommand(benchCommand(), doctorCommand(), versionCommand(), bridgeCommand())
 	completeChoices(root)
 	return root
 }

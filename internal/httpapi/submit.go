@@ -64,8 +64,11 @@ func parseSubmission(text []byte) (s submission, err error) {
 		return s, fault.Inputf("max_restarts is %d; it must be from 0 to %d", *s.MaxRestarts, maxRestarts)
 	case s.TFConfig && s.Workers == 0:
 		return s, fault.Inputf("tf_config needs num_workers (--workers)")
-	case s.Placement != "" && s.Placement != "pack" && s.Placement != "spread":
-		return s, fault.Inputf("placement is %.100q; it must be pack or spread", s.Placement)
+	case s.MinWorkers < 0 || s.MinWorkers > s.Workers:
+		return s, fault.Inputf("min_workers is %d; it must be from 1 to num_workers", s.MinWorkers)
+	case !slices.Contains([]string{"", "pack", "spread", "strict_pack", "strict_spread"}, s.Placement):
+		return s, fault.Inputf("placement is %.100q; it must be pack or spread, with or without strict_ before it",
+			s.Placement)
 	}
 	return s, fault.Input(checkText("the entrypoint", s.Entrypoint))
 }
@@ -125,10 +128,17 @@ func (s *server) specOf(r submission, tenant string) *proto.JobSpec {
 	}
 	spec := &proto.JobSpec{
 		Id: cmp.Or(r.ID, r.OldID, "raysubmit_"+rand.Text()[:16]), Command: command, Detached: true,
-		Workers: int32(max(r.Workers, 1)), MinWorkers: int32(max(r.Workers, 1)), Spread: r.Placement == "spread",
+		Workers: int32(max(r.Workers, 1)), MinWorkers: int32(cmp.Or(r.MinWorkers, r.Workers, 1)),
+		Spread: strings.HasSuffix(r.Placement, "spread"), Strict: strings.HasPrefix(r.Placement, "strict_"),
 		// Ray's own clients can send only metadata.
 		Tenant:    cmp.Or(r.TenantID, tenant, r.Metadata["tenant_id"]),
 		Namespace: cmp.Or(r.Namespace, r.Metadata["namespace"]),
+	}
+	if a := r.Attended; a != nil {
+		command.Attended, spec.Detached, spec.Title = true, false, a.Title
+		if spec.Files, spec.Seed = []string{a.Payload}, a.Checkpoint; a.Parent != "" {
+			spec.Parent = &proto.Parent{Job: a.Parent}
+		}
 	}
 	if r.MaxRestarts != nil {
 		spec.MaxRestarts = int32(*r.MaxRestarts)
@@ -141,7 +151,7 @@ func (s *server) specOf(r submission, tenant string) *proto.JobSpec {
 			err = fmt.Errorf("runtime_env: %w", err)
 		}
 	}
-	if err == nil && !command.Ranks && command.GetWorkingDir() != "" {
+	if err == nil && !command.Ranks && !command.Attended && command.GetWorkingDir() != "" {
 		err = readTorchX(spec, s.Files.Path(command.GetWorkingDir()))
 	}
 	if err != nil {

@@ -94,14 +94,13 @@ func (f *Folder) Open(done func(resumed string, err error)) {
 	var err error
 	switch command := f.cfg.Spec.GetCommand(); {
 	case command == nil && f.path != "":
-		err = f.openStore()
+		if err = f.openStore(); err == nil && f.cfg.Seed != "" && !f.reopened() {
+			err = f.saveSeed()
+		}
 	case command != nil && !f.reopened():
 		if err = f.dir.moveAsideLeftovers(f.cfg.Spec.GetId()); err == nil {
-			resumed, err = f.linkResumed(command.GetResumeFrom())
+			resumed, err = f.takeResumed(command.GetResumeFrom())
 		}
-	}
-	if err == nil && f.cfg.Seed != "" && !f.reopened() {
-		err = f.saveSeed()
 	}
 	done(resumed, err)
 }

@@ -168,13 +168,19 @@ func linkTree(to, from, conflicts string) error {
 	})
 }
 
-// linkResumed links the checkpoint to resume from, if there is one, into the folder, and returns its new path.
-func (f *Folder) linkResumed(from string) (string, error) {
-	if from == "" {
+// takeResumed puts the checkpoint to resume from, if there is one, into the folder, and returns its new path. It is the
+// job's seed, or another job's checkpoint.
+func (f *Folder) takeResumed(from string) (_ string, err error) {
+	staged, final := filepath.Join(f.path, stagingFolder, resumedName), filepath.Join(f.path, resumedName)
+	switch {
+	case f.cfg.Seed != "":
+		err = archive.Unpack(f.ctx, f.cfg.Seed, staged, archive.Checkpoint)
+	case from != "":
+		err = linkTree(staged, from, "")
+	default:
 		return "", nil
 	}
-	staged, final := filepath.Join(f.path, stagingFolder, resumedName), filepath.Join(f.path, resumedName)
-	if err := linkTree(staged, from, ""); err != nil {
+	if err != nil {
 		return "", fmt.Errorf("taking the checkpoint to resume from: %w", err)
 	}
 	return final, renameDurably(staged, final)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -10,8 +11,9 @@ import (
 
 // linkToParent links a job to the command that submitted it, if that is still live.
 func (c *Core) linkToParent(j *job) {
-	if parent := c.jobs[j.spec.GetParent().GetJob()]; parent != nil &&
-		parent.Order == j.spec.GetParent().GetWorkspace().GetJob() {
+	link := j.spec.GetParent()
+	if parent := c.jobs[link.GetJob()]; parent != nil &&
+		parent.Order == cmp.Or(link.GetOrder(), link.GetWorkspace().GetJob()) {
 		j.parent, parent.children = parent, append(parent.children, j)
 	}
 }

@@ -26,12 +26,19 @@ func (j *job) isGroup() bool { return rules.IsGroup(j.spec.GetCommand()) }
 
 // workspaceOf returns the workspace of a job with some order, or nil if it has none.
 func workspaceOf(spec *proto.JobSpec, order uint64) *proto.Workspace {
-	if command := spec.GetCommand(); command != nil {
+	if command := spec.GetCommand(); ownsWorkspace(spec) {
 		return &proto.Workspace{
 			Job: order, Id: spec.GetId(), WorkingDir: command.GetWorkingDir(), Modules: command.GetModules(),
 		}
 	}
 	return spec.GetParent().GetWorkspace()
+}
+
+// ownsWorkspace reports whether a job is a command that has no parent, or other files than its parent.
+func ownsWorkspace(spec *proto.JobSpec) bool {
+	command, shared := spec.GetCommand(), spec.GetParent().GetWorkspace()
+	return command != nil && (shared == nil || command.GetWorkingDir() != shared.GetWorkingDir() ||
+		len(command.GetModules()) != len(shared.GetModules()))
 }
 
 // A headSlots is the node for commands that ask for no resources, and how many more of them it can start now.
@@ -106,6 +113,9 @@ func (j *job) rankInfo(w *worker) *proto.Seat {
 // sendCommand tells some supervisors to run the command.
 func (c *Core) sendCommand(j *job, to []*worker) {
 	peers := make([]string, j.spec.GetWorkers())
+	if j.spec.GetCommand().GetRanks() { // replicas, in contrast, may be placed late
+		peers = peers[:j.Size]
+	}
 	for _, w := range j.activeWorkers() {
 		if int(w.Rank) < len(peers) {
 			peers[w.Rank] = w.Ring
@@ -119,7 +129,8 @@ func (c *Core) sendCommand(j *job, to []*worker) {
 	}
 }
 
-// resizeCommand starts the replicas that were placed late, and ends the generation if a worker has to leave.
+// resizeCommand starts the replicas that were placed late, and ends the generation if a worker has to leave, or if
+// more ranks are ready.
 func (c *Core) resizeCommand(j *job) {
 	for _, w := range j.workersWhere(func(w *worker) bool { return w.Finished && w.leaving() }) {
 		c.release(w, false)
@@ -132,7 +143,14 @@ func (c *Core) resizeCommand(j *job) {
 		c.pause(j, c.whyLeaving(leavers[0]))
 		return
 	}
-	for _, w := range j.workersWhere(func(w *worker) bool { return !w.Began && w.State == idle && !j.Finishing }) {
+	ready := j.workersWhere(func(w *worker) bool { return !w.Began && w.State == idle && !j.Finishing })
+	if j.spec.GetCommand().GetRanks() {
+		if len(ready) > 0 && len(j.inState(starting)) == 0 {
+			c.pause(j, moreRoom)
+		}
+		return
+	}
+	for _, w := range ready {
 		w.State, w.Began = busy, true
 		c.storeJob(j.id, j)
 		c.sendCommand(j, []*worker{w})

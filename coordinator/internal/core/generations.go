@@ -177,6 +177,8 @@ func (c *Core) signalWorker(w *worker) {
 	}
 }
 
+const moreRoom = "there is room for more workers"
+
 // resize stops the running generation at its next step, if one of its workers has to leave or new ones are ready.
 func (c *Core) resize(j *job) {
 	for _, w := range j.workersWhere(func(w *worker) bool { return !w.Began && w.leaving() }) {
@@ -193,7 +195,7 @@ func (c *Core) resize(j *job) {
 	case len(leavers) > 0:
 		c.pause(j, c.whyLeaving(leavers[0]))
 	case len(newcomers) > 0 && len(j.inState(starting)) == 0:
-		c.pause(j, "there is room for more workers")
+		c.pause(j, moreRoom)
 	}
 }
 

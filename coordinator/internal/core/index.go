@@ -28,6 +28,7 @@ type schedulingClass struct {
 	demand, unfit    string
 	minWorkers       int
 	onHead, detached bool
+	strict, apart    bool
 	parent           *job
 }
 
@@ -78,7 +79,7 @@ func (x *jobIndex) update(j *job) {
 		tenant: j.spec.GetTenant(), platform: j.spec.GetPlatform(), demand: fmt.Sprint(j.demand),
 		unfit:      fmt.Sprint(j.Unfit),
 		minWorkers: j.minWorkers(), onHead: j.spec.GetCommand().GetOnHead(), detached: j.spec.GetDetached(),
-		parent: j.parent,
+		parent: j.parent, strict: j.spec.GetStrict(), apart: j.spec.GetStrict() && j.spec.GetSpread(),
 	}
 	if x.queues[key] == nil {
 		x.queues[key] = &jobQueue{class: key}

@@ -17,7 +17,7 @@ func (c *Core) workspaceOwner(workerID uint64) *job {
 	w := c.workers[workerID]
 	if w == nil {
 		return nil
-	} else if w.job.isCommand() {
+	} else if ownsWorkspace(w.job.spec) {
 		return w.job
 	}
 	return c.parentWorkspaceOwner(w.job)
@@ -82,7 +82,7 @@ func comparePrecedence(a, b *proto.OutputsPart) int {
 func (c *Core) recordLostOutputs(w *worker) {
 	j := w.job
 	sent := slices.ContainsFunc(j.Outputs, func(part *proto.OutputsPart) bool { return part.GetWorker() == w.Id })
-	if j.spec.GetCommand().GetWorkingDir() != "" && w.Began &&
+	if j.spec.GetCommand().GetWorkingDir() != "" && ownsWorkspace(j.spec) && w.Began &&
 		(j.Phase == ending || w.Finished || j.Restarts >= j.spec.GetMaxRestarts()) && !sent {
 		c.addOutputs(&proto.OutputsPart{
 			Worker: w.Id, Left: "outputs/" + j.id +
@@ -149,7 +149,7 @@ func (c *Core) Outputs(viewer, id string) ([]*proto.OutputsPart, error) {
 // childInWorkspace returns a job that has workers in the workspace of a command, or nil.
 func (c *Core) childInWorkspace(owner *job) *job {
 	for _, j := range c.jobs {
-		if !j.isCommand() && len(j.workers) > 0 && c.parentWorkspaceOwner(j) == owner {
+		if !ownsWorkspace(j.spec) && len(j.workers) > 0 && c.parentWorkspaceOwner(j) == owner {
 			return j
 		}
 	}

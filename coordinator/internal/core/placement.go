@@ -64,7 +64,18 @@ func (j *job) slotsIfIdle(n *node) int {
 		return 0
 	}
 	above := func(w *worker) bool { return w.job == j.parent && !j.spec.GetDetached() }
-	return min(slots(j.demand, n.total, j.heldByParent(n)), n.gpuSlots(j.demand[resource.GPU], above))
+	return j.usable(min(slots(j.demand, n.total, j.heldByParent(n)), n.gpuSlots(j.demand[resource.GPU], above)), 0)
+}
+
+// usable returns how many free slots a job's placement lets it take on a node where it has some workers already.
+func (j *job) usable(free, mine int) int {
+	switch {
+	case j.spec.GetStrict() && j.spec.GetSpread():
+		return max(0, min(free, 1-mine))
+	case j.spec.GetStrict() && free+mine < j.minWorkers():
+		return 0
+	}
+	return free
 }
 
 // An offer is a node's free capacity for one job.
@@ -85,10 +96,8 @@ func (c *Core) offers(j *job, nodes []*node, reserved map[*node]*job) (offers []
 		if reserved[n] != nil && j.parent == nil || !c.schedulable(n) || j.slotsIfIdle(n) == 0 {
 			continue
 		}
-		o := &offer{
-			node: n, slots: min(slots(j.demand, n.total, n.used), n.gpuSlots(j.demand[resource.GPU], anyWorker)),
-			mine: mine[n],
-		}
+		free := min(slots(j.demand, n.total, n.used), n.gpuSlots(j.demand[resource.GPU], anyWorker))
+		o := &offer{node: n, slots: j.usable(free, mine[n]), mine: mine[n]}
 		for name := range n.total {
 			if j.demand[name] == 0 && name != resource.CPU && name != resource.Memory && name != resource.Head {
 				o.wasted++
@@ -97,6 +106,15 @@ func (c *Core) offers(j *job, nodes []*node, reserved map[*node]*job) (offers []
 		if o.slots > 0 {
 			offers, sum = append(offers, o), sum+o.slots
 		}
+	}
+	if j.spec.GetStrict() && !j.spec.GetSpread() && len(offers) > 0 {
+		only := slices.MaxFunc(offers, func(a, b *offer) int {
+			return cmp.Or(cmp.Compare(a.mine, b.mine), cmp.Compare(a.slots, b.slots))
+		})
+		if only.mine < len(j.activeWorkers()) {
+			return nil, 0
+		}
+		return []*offer{only}, only.slots
 	}
 	return offers, sum
 }

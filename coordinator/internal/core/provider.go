@@ -23,7 +23,7 @@ func (c *Core) providerSlots(j *job, nodes []*node) int {
 			more--
 		}
 	}
-	return max(more, 0) * slots(j.demand, amountsOf(c.provider.Resources), nil)
+	return max(more, 0) * j.usable(slots(j.demand, amountsOf(c.provider.Resources), nil), 0)
 }
 
 func (j *job) wantsNodes() bool { return j.wait >= forRoom && !j.spec.GetCommand().GetOnHead() }
@@ -36,7 +36,7 @@ func (c *Core) wantedNodes() int {
 	shape := amountsOf(c.provider.Resources)
 	nodes, reserved, wanted := byKey(c.nodes), map[*node]*job{}, 0.0
 	for _, j := range byOrder(c.jobs) {
-		each := slots(j.demand, shape, nil)
+		each := j.usable(slots(j.demand, shape, nil), 0)
 		// A wait of a moment, as while a node joins, is not worth a machine.
 		if each == 0 || !j.wantsNodes() || j.waitFor < waitNoteDelay {
 			continue

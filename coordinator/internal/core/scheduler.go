@@ -135,7 +135,8 @@ func (c *Core) admit(j *job, nodes []*node) {
 			fmt.Sprintf(
 				"another run is writing to %s: wait for %s, end it with `gyre job stop`, or choose another folder",
 				j.spec.GetStoragePath(), c.nameFor(j, c.folderWriter(j))))
-	case room >= j.minWorkers() || j.isCommand(): // as on Ray, a command waits for the cluster to grow
+	case room >= j.minWorkers() || j.isCommand() && j.spec.GetDetached():
+		// As on Ray, a command waits for the cluster to grow, unless a client is waiting for it.
 		j.opening = true
 		j.setWait(notWaiting, "")
 		c.addAction(Action{Job: j.id, Open: &OpenFolder{Spec: j.spec}})
@@ -214,10 +215,14 @@ func (j *job) capacity(nodes []*node) (room int) {
 }
 
 func (j *job) describeDemand() string {
-	if len(j.demand) == 0 {
-		return countWorkers(j.minWorkers())
+	text := countWorkers(j.minWorkers())
+	if len(j.demand) > 0 {
+		text += fmt.Sprintf(" with %v each", j.demand.set())
 	}
-	return fmt.Sprintf("%s with %v each", countWorkers(j.minWorkers()), j.demand.set())
+	if j.spec.GetStrict() {
+		text += map[bool]string{false: ", all on one node", true: ", no two on one node"}[j.spec.GetSpread()]
+	}
+	return text
 }
 
 // describeShortage explains why the nodes, which have room for so many of a job's workers, are not enough.

@@ -61,7 +61,7 @@ func (c *Core) jobStatus(j *job) *proto.JobStatus {
 }
 
 func (j *job) title() string {
-	title := cmp.Or(j.spec.GetCommand().GetEntrypoint(), j.spec.GetTitle())
+	title := cmp.Or(j.spec.GetTitle(), j.spec.GetCommand().GetEntrypoint())
 	return strings.ToValidUTF8(title[:min(len(title), shownBytes)], "")
 }
 

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/gyre/gyre/internal/cluster/rules"
@@ -19,11 +20,28 @@ func (c *Core) Resolve(viewer string, spec *proto.JobSpec) error {
 		if err != nil {
 			return err
 		}
-		link.Workspace, link.EnvVars = workspaceOf(parent.spec, parent.Order), parent.spec.GetCommand().GetEnvVars()
+		if link.Workspace = workspaceOf(parent.spec, parent.Order); !ownsWorkspace(parent.spec) {
+			link.Order = parent.Order
+		}
+		if spec.GetCommand() != nil {
+			inheritRuntimeEnv(spec.GetCommand(), parent.spec.GetCommand())
+		} else {
+			link.EnvVars = parent.spec.GetCommand().GetEnvVars()
+		}
 		spec.Tenant = cmp.Or(spec.GetTenant(), parent.spec.GetTenant())
 		spec.Namespace = cmp.Or(spec.GetNamespace(), parent.spec.GetNamespace())
 	}
 	return c.resolveResume(viewer, spec.GetCommand())
+}
+
+// inheritRuntimeEnv gives a command whatever its parent's runtime_env has and its own lacks.
+func inheritRuntimeEnv(command, parent *proto.Command) {
+	variables := map[string]string{}
+	maps.Copy(variables, parent.GetEnvVars())
+	maps.Copy(variables, command.GetEnvVars())
+	command.EnvVars, command.Modules = variables, slices.Concat(command.GetModules(), parent.GetModules())
+	command.WorkingDir = cmp.Or(command.GetWorkingDir(), parent.GetWorkingDir())
+	command.Pip = cmp.Or(command.GetPip(), parent.GetPip())
 }
 
 func (c *Core) resolveResume(viewer string, command *proto.Command) error {

@@ -147,14 +147,15 @@ func (c *Client) SendFile(ctx context.Context, path, name string) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	got, err := c.send(ctx, file)
+	got, err := c.Send(ctx, file)
 	if err == nil && got != name {
 		err = fmt.Errorf("%s changed while it was being sent", path)
 	}
 	return err
 }
 
-func (c *Client) send(ctx context.Context, r io.Reader) (string, error) {
+// Send uploads a file, and returns its name in the head's file store.
+func (c *Client) Send(ctx context.Context, r io.Reader) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := c.Upload(ctx)

@@ -82,7 +82,7 @@ func (c *Client) Place(ctx context.Context, spec *proto.JobSpec) (*Copy, error) 
 	if err == nil && last != nil {
 		content, _, packErr := protocol.Pack(last)
 		if err = packErr; err == nil {
-			spec.Seed, err = c.send(ctx, content)
+			spec.Seed, err = c.Send(ctx, content)
 		}
 	}
 	if err != nil {

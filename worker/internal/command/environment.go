@@ -15,17 +15,21 @@ import (
 	"time"
 
 	"github.com/gyre/gyre/internal/cluster/auth"
+	"github.com/gyre/gyre/internal/cluster/filestore"
 	"github.com/gyre/gyre/internal/cluster/protocol"
 	"github.com/gyre/gyre/internal/cluster/rules"
 	"github.com/gyre/gyre/internal/cluster/workerenv"
 	"github.com/gyre/gyre/internal/compute/gpus"
 	"github.com/gyre/gyre/internal/sys/network"
+	"github.com/gyre/gyre/python"
 	"github.com/gyre/gyre/worker/internal/command/venv"
 )
 
 const (
 	reportVar     = "GYRE_REPORT"
 	checkpointVar = "GYRE_CHECKPOINT"
+	payloadVar    = "GYRE_PAYLOAD"
+	hostVar       = "GYRE_HOST"
 
 	defaultGrace, maxGrace = 3 * time.Second, 5 * time.Minute
 )
@@ -33,7 +37,7 @@ const (
 // notInherited lists the variables of the node's own environment that would be wrong for a command.
 var notInherited = []string{
 	protocol.FilesVar, protocol.WorkingDirVar, checkpointVar, auth.FileVar, "RANK", "WORLD_SIZE", "SLURM_PROCID",
-	"TF_CONFIG",
+	"TF_CONFIG", payloadVar, python.BinaryVar,
 	"RAY_API_SERVER_ADDRESS", "RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "TORCHELASTIC_USE_AGENT_STORE",
 	"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PET_NNODES", "PET_NODE_RANK", "PET_NPROC_PER_NODE", "PET_MASTER_ADDR",
 	"PET_MASTER_PORT",
@@ -98,6 +102,13 @@ func (e *execution) environment() (workerenv.Vars, error) {
 	if replicas := e.command.GetReplicas(); len(replicas) > 0 {
 		maps.Copy(env, replicas[e.begin.GetRank()].GetEnv())
 	}
+	if env[python.OptOutVar] != "0" {
+		dir, err := python.Install(filepath.Dir(os.Getenv(protocol.FilesVar)))
+		if err != nil {
+			return env, err
+		}
+		env.Prepend("PYTHONPATH", dir)
+	}
 	if e.command.GetWorkingDir() != "" {
 		env.Prepend("PYTHONPATH", e.workspace.WorkingDir())
 	}
@@ -118,6 +129,10 @@ func (e *execution) describeJob(env workerenv.Vars) {
 	env[protocol.JobVar], env[reportVar] = id, e.reportPath()
 	if dir := e.workspace.WorkingDir(); e.command.GetWorkingDir() != "" {
 		env[protocol.WorkingDirVar], env[venv.DirVar], env["PWD"] = dir, dir, dir
+	}
+	if e.command.GetAttended() {
+		env[payloadVar] = filestore.Store(os.Getenv(protocol.FilesVar)).Path(e.begin.GetJob().GetFiles()[0])
+		env[hostVar] = e.boot.GetAdvertise()
 	}
 	config := struct {
 		RuntimeEnv json.RawMessage   `json:"runtime_env"`

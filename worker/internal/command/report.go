@@ -17,6 +17,7 @@ type scriptReport struct {
 	metrics     map[string]float64
 	checkpoint  string
 	sharded     bool
+	question    string // the name of a file in the same folder, which the reply of the job's client replaces
 	reply       string // the name of a second pipe in the same folder, on which the script waits for the result
 }
 
@@ -55,6 +56,8 @@ func parseReport(line []byte) (r scriptReport, err error) {
 			err = json.Unmarshal(value, &r.sharded)
 		case name == scriptreport.ReplyKey:
 			_ = json.Unmarshal(value, &r.reply)
+		case name == questionKey:
+			_ = json.Unmarshal(value, &r.question)
 		case name == "step" && isNumber:
 			r.step = whole
 		case name == "epoch" && isNumber:

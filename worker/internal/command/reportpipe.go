@@ -136,7 +136,10 @@ func (p *reportPipe) handle(r scriptReport) {
 			Progress: &proto.Progress{Step: last.GetProgress().GetStep(), UnixNanos: time.Now().UnixNano()},
 		}}})
 	}
-	if r.checkpoint == "" {
+	if r.question != "" {
+		p.tasks.Go(func() { p.sendReply(r.reply, p.ask(r.question)) })
+		return
+	} else if r.checkpoint == "" {
 		p.sendReply(r.reply, nil)
 		return
 	} else if !first && !r.sharded {

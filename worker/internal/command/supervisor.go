@@ -39,6 +39,7 @@ type supervisor struct {
 	port      *os.File            // reserves a port for the command, until the command first starts
 	relay     string              // a plain HTTP proxy to the head, once a command has needed one
 	log       *logSender
+	questions atomic.Uint64 // counts those that its commands have asked
 }
 
 // NewSupervisor returns the function that starts the command, and the port that is reserved for the command's
@@ -127,7 +128,7 @@ func (e *execution) prepare(ctx context.Context) (c proctree.Command, release fu
 	if e.command.GetWorkingDir() != "" {
 		c.Dir = e.workspace.WorkingDir()
 	}
-	if e.boot.GetMayPin() {
+	if e.boot.GetMayPin() && !e.command.GetAttended() { // Ray's scripts count on more cores for their data loaders
 		c.CPUs = e.begin.GetSeat().GetCpus()
 	}
 	env, err := e.environment()
@@ -185,12 +186,12 @@ func (e *execution) install(
 
 // fetchCheckpoint downloads the job's last checkpoint into a folder that this node's ranks share, and returns its path.
 func (e *execution) fetchCheckpoint(ctx context.Context) (string, error) {
-	lock, err := pidfile.Await(ctx, e.workspace.Join("checkpoint.lock"), 0)
+	all := workerenv.Workspace(e.workspace.Join("checkpoints-" + e.begin.GetJob().GetId()))
+	lock, err := pidfile.Await(ctx, string(all)+".lock", 0)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = lock.Close() }()
-	all := workerenv.Workspace(e.workspace.Join("checkpoints"))
 	dir, staged := all.Join("generation-"+strconv.FormatUint(e.generation, 10)), all.Join("staged")
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil

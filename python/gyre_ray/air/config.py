@@ -1,0 +1,3 @@
+from ..train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
+
+__all__ = ["CheckpointConfig", "FailureConfig", "RunConfig", "ScalingConfig"]

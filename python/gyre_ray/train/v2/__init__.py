@@ -1,0 +1,1 @@
+"""The path by which Ray's guides import DataParallelTrainer."""

@@ -1,0 +1,3 @@
+from ...data_parallel_trainer import DataParallelTrainer
+
+__all__ = ["DataParallelTrainer"]
