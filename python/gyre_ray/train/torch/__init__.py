@@ -1,8 +1,8 @@
 """PyTorch. Nothing here imports torch before a worker needs it, so that the driver starts quickly."""
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any
 
-from ... import _lacking
+from ... import _imports
 from .config import TorchConfig
 from .torch_trainer import TorchTrainer
 from .train_loop_utils import enable_reproducibility, get_device, get_devices, prepare_data_loader, prepare_model
@@ -28,6 +28,7 @@ _INSTEAD = {
     "prepare_optimizer": _AMP,
 }
 
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> NoReturn:
-    _lacking.name("ray.train.torch", name, _INSTEAD)
+    def __getattr__(name: str) -> Any:
+        return _imports.attribute(__name__, name, _INSTEAD)

@@ -40,7 +40,6 @@ class TorchConfig(BackendConfig):
             world_size=worker.world_size,
             timeout=timedelta(seconds=self.timeout_s),
         )
-        worker.all_gather(None)  # rank 0 must not end, and take the store with it, while the others still connect
         worker.device = get_device
         worker.collectives = _collectives
         yield

@@ -13,6 +13,6 @@ class TorchTrainer(DataParallelTrainer):
         train_loop_per_worker: Callable[..., Any],
         *,
         torch_config: TorchConfig | None = None,
-        **options: Any,  # noqa: ANN401
+        **options: Any,
     ) -> None:
         super().__init__(train_loop_per_worker, backend_config=torch_config or TorchConfig(), **options)
