@@ -94,6 +94,7 @@ var benchmarks = []benchmark{
 	{"start", needsLinux, (*bench).start},
 	{"head", needsLinux, (*bench).head},
 	{"ray", needsBaselines, (*bench).rayTrain},
+	{"ray-scripts", needsBaselines, (*bench).rayScripts},
 	{"jobs", needsBaselines, (*bench).jobs},
 	{"queue", 0, (*bench).queue},
 	{"read", needsBaselines, (*bench).read},

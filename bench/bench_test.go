@@ -63,7 +63,7 @@ func try(t *testing.T, only ...string) *Results {
 // anyway.
 var slow = []string{
 	"ray", "jobs", "wide", "resnet", "gpt", "bf16", "cap", "recompute", "fsdp", "link", "trees", "tune", "serve",
-	"clicks",
+	"clicks", "ray-scripts",
 }
 
 // onPublishedModels are the benchmarks that download a model, which only the tag heavy does.

@@ -25,6 +25,9 @@ type event struct {
 	// FirstStep is when a baseline finished its first step, in Unix seconds.
 	FirstStep float64 `json:"first_step"`
 	Hash      string  `json:"weights_sha256"`
+	// Recovery and Report are the seconds that a script took to train again after a fault, and to make a report.
+	Recovery float64 `json:"recovery_s"`
+	Report   float64 `json:"report_s"`
 	// Way is how Transformers was run. TokensPerRow is the mean length of its timed rows, and Text what it generated.
 	Way          string  `json:"way"`
 	TokensPerRow float64 `json:"tokens_per_row"`

@@ -96,7 +96,7 @@ func TestCommandsRun(t *testing.T) {
 	}
 	clone, bin := t.TempDir(), t.TempDir()
 	for _, path := range files(t,
-		`\.(go|s|ptx|mod|sum)$|^examples/|^bench/peers/|^internal/observe/dashboard/assets/`) {
+		`\.(go|s|ptx|mod|sum)$|^examples/|^python/gyre_ray/|^bench/peers/|^internal/observe/dashboard/assets/`) {
 		target := filepath.Join(clone, path)
 		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
 			t.Fatal(err)

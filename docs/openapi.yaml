@@ -956,7 +956,9 @@ components:
         num_workers: {type: integer, minimum: 0, maximum: 1024, description: "Ranks with torchrun's variables, each with those resources."}
         max_restarts: {type: integer, minimum: 0, description: "By default 3 with num_workers, and else 0."}
         tf_config: {type: boolean}
-        placement: {type: string, enum: [pack, spread]}
+        min_workers: {type: integer, minimum: 0, description: "The ranks start with as few as this, and again whenever there can be more."}
+        placement: {type: string, enum: [pack, spread, strict_pack, strict_spread]}
+        attended: {type: object, description: "Only for Gyre's Python package, which stays attached to the job."}
         resume_from: {type: string, description: "An ended job, whose last checkpoint this one begins with."}
         tenant_id: {type: string}
         namespace: {type: string}

@@ -11,8 +11,15 @@ import (
 // choices are what a shell offers for a flag, whichever command has it.
 func choices() map[string][]string {
 	all := map[string][]string{
-		"mode": {"min", "max"}, "scheduler": {"fifo", "asha", "median", "pbt"}, "search": {"random", "grid", "tpe"},
-		"only": bench.Names(), "zero": {"1", "2", "3"}, "model": {"trees"},
+		"mode": {
+			"min",
+			"max",
+		},
+		"scheduler": {"fifo", "asha", "asha-stop", "median", "pbt"},
+		"search":    {"random", "grid", "tpe"},
+		"only":      bench.Names(),
+		"zero":      {"1", "2", "3"},
+		"model":     {"trees"},
 	}
 	for _, a := range model.Architectures() {
 		all["model"] = append(all["model"], a.Name)

@@ -78,7 +78,7 @@ func (s *searchSettings) flags() *pflag.FlagSet {
 		"the `name` of what to compare trials by (default val_loss, or loss with no validation)")
 	f.StringVar(&s.Mode, "mode", s.Mode,
 		"min or max (needed unless the metric is a known one, such as loss or accuracy)")
-	f.StringVar(&s.Scheduler, "scheduler", s.Scheduler, "fifo, asha, median or pbt (default fifo)")
+	f.StringVar(&s.Scheduler, "scheduler", s.Scheduler, "fifo, asha, asha-stop, median or pbt (default fifo)")
 	count(&s.Grace, "grace",
 		"`epochs` that every trial trains under asha or median (default: a ninth of --epochs, or 1)")
 	count(&s.Reduction, "reduction", "asha promotes one in this `number` of trials (default 3)")

@@ -26,7 +26,7 @@ func detailsOf(j coordinator.Job) details {
 	command, progress := j.Spec.GetCommand(), j.GetProgress()
 	d := details{Type: "SUBMISSION", Job: jobs.Job{
 		ID: j.GetId(), Status: jobs.Status(j.GetState()),
-		Entrypoint: cmp.Or(command.GetEntrypoint(), j.Spec.GetTitle(), "function "+j.GetFunction()),
+		Entrypoint: cmp.Or(j.Spec.GetTitle(), command.GetEntrypoint(), "function "+j.GetFunction()),
 		Message:    message(j), StartTime: j.GetSubmittedMs(),
 		Metadata: command.GetMetadata(), RuntimeEnv: json.RawMessage(cmp.Or(command.GetRuntimeEnv(), "{}")),
 		TenantID: j.GetTenant(), Namespace: j.GetNamespace(), ParentID: j.GetParent(),

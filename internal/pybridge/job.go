@@ -20,8 +20,14 @@ import (
 	"github.com/gyre/gyre/proto"
 )
 
-// queueNotice is how long a job waits before its driver says why.
-const queueNotice = 2 * time.Second
+const (
+	// queueNotice is how long a job waits before its driver says why.
+	queueNotice = 2 * time.Second
+	// lingering is how long the job has to stop once the driver has gone. After that, the head sees to it.
+	lingering = 5 * time.Second
+)
+
+var errDriverGone = errors.New("the script has ended")
 
 // A jobOrder is the driver's first message about a job.
 type jobOrder struct {
@@ -29,6 +35,8 @@ type jobOrder struct {
 	Staging string       `json:"staging"` // a folder for the job's checkpoints, as they come
 	// Prefix goes before each line of the log. A job that has one is among many, and says nothing of its wait.
 	Prefix string `json:"prefix"`
+	// Private says that the head is the driver's own, which nobody will restart.
+	Private bool `json:"private"`
 }
 
 // A jobEvent is a question or the job's end. The driver answers each before it gets the next.
@@ -76,12 +84,24 @@ func (d *Driver) RunJob(log io.Writer) (err error) {
 			a.answers <- m.Answer
 		}
 	})
-	context.AfterFunc(a.present, stop)
+	life, giveUp := context.WithCancelCause(context.Background())
+	defer giveUp(nil)
+	context.AfterFunc(a.present, func() {
+		stop()
+		time.AfterFunc(lingering, func() { giveUp(errDriverGone) })
+	})
+	lostHead := func(text string) {
+		if order.Private {
+			giveUp(errors.New("the script's own head has ended"))
+		} else if order.Prefix == "" {
+			fmt.Fprintln(os.Stderr, "gyre:", text)
+		}
+	}
 	if a.cluster, err = client.Connect(wanted, "", ""); err != nil {
 		return err
 	}
 	defer a.cluster.Close()
-	if a.jobs, err = jobs.Connect(wanted, jobs.Config{}); err != nil {
+	if a.jobs, err = jobs.Connect(wanted, jobs.Config{Notify: lostHead}); err != nil {
 		return err
 	}
 	defer a.jobs.Close()
@@ -89,7 +109,8 @@ func (d *Driver) RunJob(log io.Writer) (err error) {
 		return err
 	}
 	a.copies = checkpointCopies{client: a.jobs, job: a.id, dir: order.Staging}
-	return a.follow(wanted, &prefixed{to: log, prefix: order.Prefix})
+	err = a.follow(life, wanted, &prefixed{to: log, prefix: order.Prefix})
+	return cmp.Or(context.Cause(life), err)
 }
 
 func (a *attendance) submit(ctx context.Context, r jobs.Request) (err error) {
@@ -124,8 +145,7 @@ func (a *attendance) sendCheckpoint(ctx context.Context, dir string) (string, er
 }
 
 // follow attends the job to its end. It stops the job when wanted ends, or if a checkpoint cannot be copied.
-func (a *attendance) follow(wanted context.Context, log *prefixed) error {
-	life := context.WithoutCancel(wanted)
+func (a *attendance) follow(life, wanted context.Context, log *prefixed) error {
 	wanted, stop := context.WithCancel(wanted)
 	defer stop()
 	running, ended := context.WithCancel(life)
@@ -207,6 +227,6 @@ func (a *attendance) tell(e jobEvent, checkpoint string) (_ []byte, err error) {
 	case answer := <-a.answers:
 		return answer, nil
 	case <-a.present.Done():
-		return nil, errors.New("the script has ended")
+		return nil, errDriverGone
 	}
 }

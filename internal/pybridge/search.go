@@ -31,6 +31,8 @@ type trialMessage struct {
 	Finished   bool    `json:"finished"`
 	Error      string  `json:"error"`
 	Checkpoint string  `json:"checkpoint"`
+	// Abort ends the search, and leaves the trials that are running for a resume.
+	Abort bool `json:"abort"`
 }
 
 // RunSearch runs the search that the driver orders. The driver runs the trials.
@@ -41,17 +43,24 @@ func (d *Driver) RunSearch() error {
 	}
 	cfg.Metric, cfg.Mode = scoreName, "min"
 	var inboxes sync.Map // of a chan trialMessage, by trial
-	present := listen(d, func(m trialMessage) {
-		if inbox, running := inboxes.Load(m.Trial); running {
-			inbox.(chan trialMessage) <- m
+	present, abort := context.WithCancel(context.Background())
+	defer abort()
+	context.AfterFunc(listen(d, func(m trialMessage) {
+		if m.Abort {
+			abort()
+		} else if inbox, running := inboxes.Load(m.Trial); running {
+			select {
+			case inbox.(chan trialMessage) <- m:
+			case <-present.Done():
+			}
 		}
-	})
+	}), abort)
 	_, err := tune.Run(present, tune.Callback(func(ctx context.Context, a *tune.Attempt) (bool, error) {
 		inbox := make(chan trialMessage, 1)
 		inboxes.Store(a.ID, inbox)
 		return d.runTrial(ctx, present, a, inbox)
 	}), cfg)
-	if err != nil && !errors.Is(err, tune.ErrTrialsFailed) { // the driver has the trials' own errors
+	if err != nil && present.Err() == nil && !errors.Is(err, tune.ErrTrialsFailed) { // the driver has their errors
 		return err
 	}
 	send(d, trialEvent{Do: "end"})

@@ -102,6 +102,12 @@ class Kept:
     """The checkpoints that a run has, from the worst to the best."""
 
     all: list[Saved] = field(default_factory=list)
+    _limit: int = 0
+
+    @property
+    def best(self) -> list[Saved]:
+        """Leaves out the latest, if it is kept only for being that."""
+        return self.all[-self._limit :]
 
     @property
     def latest(self) -> Saved | None:
@@ -116,9 +122,10 @@ class Kept:
             return -math.inf if math.isnan(score) else score, saved.index
 
         ranked = sorted([saved for saved in self.all if saved.name != new.name] + [new], key=standing)
-        worst = [saved.name for saved in ranked[: -(config.num_to_keep or len(ranked))] if saved is not new]
+        self._limit = config.num_to_keep or 0
+        worst = [saved.name for saved in ranked[: -self._limit] if saved is not new]
         self.all = [saved for saved in ranked if saved.name not in worst]
         return worst
 
     def inside(self, folder: Folder) -> list[tuple[Checkpoint, dict[str, Any]]]:
-        return [(checkpoint_in(folder / saved.name), saved.metrics) for saved in self.all]
+        return [(checkpoint_in(folder / saved.name), saved.metrics) for saved in self.best]

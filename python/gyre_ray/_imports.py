@@ -20,7 +20,7 @@ _CLIENTS = ("scripts", "job_submission", "dashboard", "autoscaler", "util.state"
 _NO_CORE = "tasks and actors are out of scope; run parallel work with ray.train, ray.tune or concurrent.futures"
 _NO_STORE = "there is no object store; pass the value itself, in train_loop_config or with tune.with_parameters"
 _NO_SEARCHER = 'give TuneConfig search_alg="tpe" for a Bayesian search'
-_NO_LOGGER = "call the tracker's own client from the training function"
+_NO_LOGGER = "call a tracker's own client from the function; Keras's callback is in ray.train.tensorflow.keras"
 _INSTEAD = {
     **dict.fromkeys(["remote", "wait", "kill", "cancel", "get_actor", "actor", "method"], _NO_CORE),
     **dict.fromkeys(["util.queue", "util.placement_group", "util.ActorPool", "util.multiprocessing"], _NO_CORE),
@@ -42,6 +42,7 @@ _INSTEAD = {
         [f"tune.integration.{name}" for name in ("keras", "pytorch_lightning", "xgboost", "lightgbm")],
         "call tune.report from a callback of your own, or tune a trainer",
     ),
+    "data.preprocessors": "compute the statistics with pandas or scikit-learn, and apply them in map_batches",
     "train.lightgbm": "call LightGBM from the function of a DataParallelTrainer",
 }
 

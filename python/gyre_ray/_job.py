@@ -88,7 +88,7 @@ class Job(ABC):
                 "max_restarts": _MAX_RESTARTS if max_failures < 0 else min(max_failures, _MAX_RESTARTS),
                 "attended": attended,
             }
-            bridge.send(request=request, staging=staging, prefix=prefix)
+            bridge.send(request=request, staging=staging, prefix=prefix, private=cluster.private is not None)
             self._bridge = bridge
             if self._stopped:
                 self.stop()

@@ -22,12 +22,14 @@ class Session(ABC):
     def __init__(self, experiment: str, reports: int) -> None:
         self.experiment = experiment
         self.reports = reports
-        path = os.environ.get("GYRE_CHECKPOINT")
-        self.checkpoint = Checkpoint(path) if path else None
         self.scratch = link().folder
 
     def get_experiment_name(self) -> str:
         return self.experiment
+
+    def latest_checkpoint(self) -> Checkpoint | None:
+        path = os.environ.get("GYRE_CHECKPOINT")
+        return Checkpoint(path) if path else None
 
     @abstractmethod
     def report(self, metrics: dict[str, Any], checkpoint: Checkpoint | None, name: str | None) -> None: ...
@@ -78,4 +80,4 @@ def report(metrics: Mapping[str, Any], checkpoint: Checkpoint | None, name: str 
 
 def get_checkpoint() -> Checkpoint | None:
     """Returns the checkpoint to go on from, after a restart or a resume."""
-    return session().checkpoint
+    return session().latest_checkpoint()

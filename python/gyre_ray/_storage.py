@@ -38,13 +38,16 @@ class Folder:
     @staticmethod
     def at(path: StrPath, filesystem: Any = None) -> "Folder":
         text = os.fspath(path)
-        if filesystem is None and "://" in text:
-            import pyarrow.fs
+        if filesystem is not None or "://" in text:
+            import pyarrow.fs  # which also closes S3's client at exit
 
-            filesystem, text = pyarrow.fs.FileSystem.from_uri(text)
+            filesystem, text = (filesystem, text) if filesystem else pyarrow.fs.FileSystem.from_uri(text)
         if filesystem is None or filesystem.type_name == "local":
             return Folder(os.path.abspath(os.path.expanduser(text)))
         return Folder(text.rstrip("/"), filesystem)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folder.at, (self.path, self.remote)
 
     @property
     def filesystem(self) -> Any:

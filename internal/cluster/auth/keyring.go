@@ -73,7 +73,7 @@ func (k *Keyring) WebConfig(others *tls.Config) *tls.Config {
 		}}
 }
 
-// IsRPC reports whether a hello is that of [NewClient]. The HTTP routes speak only HTTP/1.
+// IsRPC reports whether a hello is that of [NewClient].
 func IsRPC(hello *tls.ClientHelloInfo) bool {
 	return strings.HasSuffix(hello.ServerName, domain) && slices.Contains(hello.SupportedProtos, "h2")
 }

@@ -73,7 +73,7 @@ func enter(t *testing.T, tools ...string) *lab {
 	if probe.Env = []string{"PATH=" + path}; os.Geteuid() != 0 || probe.Run() != nil {
 		testenv.Missing(t, fmt.Sprintf("root, network namespaces, ip, nft and %q", tools))
 	}
-	if t.Name() != startsRay {
+	if t.Name() != startsRay && !strings.HasPrefix(t.Name(), "TestOnBoth") {
 		t.Parallel()
 	}
 	if out, err := build(); err != nil {

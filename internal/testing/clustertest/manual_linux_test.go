@@ -55,7 +55,8 @@ func TestThePageOnCommands(t *testing.T) {
 
 func TestThePageOnRay(t *testing.T) {
 	if l, said := runPage(t, "ray.md"); l != nil {
-		l.match(said, "training on 2 workers", "ALIVE", "Job finished: SUCCEEDED")
+		l.match(said, "'epoch': 3", "line resumes from", "'epoch': 5", "training on 2 workers", "2.0 CPU", "ALIVE",
+			"Job finished: SUCCEEDED")
 	}
 }
 

@@ -69,7 +69,7 @@ def _read(folder: Folder) -> tuple[Kept, int]:
 
 def _result(folder: Folder, kept: Kept, bare: list[dict[str, Any]]) -> Result:
     if latest := kept.latest:
-        return Result(latest.metrics, None, folder, kept, [saved.metrics for saved in kept.all])
+        return Result(latest.metrics, None, folder, kept, [saved.metrics for saved in kept.best])
     return Result(bare[-1] if bare else None, None, folder, kept, bare)
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _lacking, _session
 from .._checkpoint import Checkpoint
 from .._link import Report, link
+from .._storage import Folder
 from . import backend
 from ._config import DataConfig
 from ._ranks import END, Ranks
@@ -47,6 +48,7 @@ class TrainContext(_session.Session):
         super().__init__(start.experiment, start.reports)
         self._datasets, self._data_config = datasets, data_config
         self._shards: dict[str, DataIterator] = {}
+        self._has_saved = False
         self._made = 0  # reports by this process
         place = [
             int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK")
@@ -54,7 +56,7 @@ class TrainContext(_session.Session):
         rank, size, local_rank, local_size, node_rank = place
         self.worker = worker = backend.Worker(
             rank, size, local_rank, local_size, node_rank, os.environ["GYRE_HOST"], start.gpus > 0, start.gpus,
-            lambda value: self.ranks.gather("the start of its framework", value),
+            lambda value: self.ranks.gather("a meeting of its framework", value),
         )  # fmt: skip
         self.ranks = Ranks(rank, size, start.secret, lambda: worker.collectives() if worker.collectives else None)
 
@@ -88,6 +90,8 @@ class TrainContext(_session.Session):
         return self._shards[name]
 
     def report(self, metrics: dict[str, Any], checkpoint: Checkpoint | None, name: str | None) -> None:
+        if name:
+            _ = Folder("the run's folder") / name  # so that the rank that gave a bad one is the one to fail
         self._made += 1
         place, first = f"its report {self._made}", self.worker.rank == 0
         with checkpoint.as_directory() if checkpoint else nullcontext() as files:
@@ -103,7 +107,14 @@ class TrainContext(_session.Session):
             if any(filled):
                 self.store(files)
         self.ranks.gather(place)
-        self.checkpoint = self.ranks.gather(place, link().ask("saved") and link().ask("latest") if first else None)[0]
+        if first:
+            link().ask("saved")
+        self.ranks.gather(place)
+        self._has_saved = True
+
+    def latest_checkpoint(self) -> Checkpoint | None:
+        latest: Checkpoint | None = link().ask("latest") if self._has_saved else super().latest_checkpoint()
+        return latest
 
 
 def work(

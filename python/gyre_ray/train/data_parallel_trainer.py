@@ -34,7 +34,9 @@ class DataParallelTrainer:
         dataset_config: DataConfig | None = None,
         resume_from_checkpoint: Checkpoint | None = None,
         metadata: dict[str, Any] | None = None,
+        validation_config: Any = None,
     ) -> None:
+        _lacking.arguments("a trainer", "validate in the training function", validation_config=validation_config)
         _lacking.arguments("a trainer", "pass it in train_loop_config", metadata=metadata)
         if not callable(train_loop_per_worker):
             raise TypeError(f"train_loop_per_worker must be a function, not a {type(train_loop_per_worker).__name__}")

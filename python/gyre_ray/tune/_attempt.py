@@ -1,10 +1,10 @@
-"""One job of a trial: from its start, or its last checkpoint, to its end or its next pause."""
+"""A part of a trial: from its start, or its last checkpoint, to its end or its next pause."""
 
 import math
 import queue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .._job import Job
+from .._job import Outcome
 from .._link import Report
 from .._metrics import flatten, number, sign
 from ._session import Start
@@ -17,26 +17,27 @@ if TYPE_CHECKING:
 _WORST = 1e300  # the score of a metric that is not finite
 
 
-class Attempt(Job):
+class Attempt:
     def __init__(self, search: "Search", index: int, trial: Trial, limit: int) -> None:
-        super().__init__(str(trial), trial.folder)
-        self._search, self._index, self._trial = search, index, trial
+        self._search, self._index, self.trial = search, index, trial
         self._limit = limit  # the time from which a checkpoint pauses the trial, or 0
-        self._needs = search.trainable.needs(trial.config)
+        self.needs = search.trainable.needs(trial.config)
         self._since_start: Row = {}
+        self._dismissed = False
         self._told = False  # the search has had a score
         self._ending = ""  # why the function was told to stop: "done", "pause" or "search"
         self.verdicts: queue.SimpleQueue[bool] = queue.SimpleQueue()  # the search's, on each score
 
-    def answer(self, question: str) -> Start:
-        trial, latest = self._trial, self._trial.kept.latest
+    def start(self) -> Start:
+        """Is called again if the trial's process is."""
+        trial, latest = self.trial, self.trial.kept.latest
         trial.position = latest.metrics if latest else {}
         self._since_start = {"time_since_restore": 0.0, "iterations_since_restore": 0}
         folder, reports = None if trial.folder.remote else trial.path, trial.position.get("training_iteration", 0)
-        return Start(self._search.name, trial.trial_id, str(trial), folder, reports, self._needs, trial.config)
+        return Start(self._search.name, trial.trial_id, str(trial), folder, reports, self.needs, trial.config)
 
     def reported(self, report: Report, files: str | None) -> bool:
-        search, trial = self._search, self._trial
+        search, trial = self._search, self.trial
         row = trial.add_row(report.metrics[0], self._since_start)
         if files:
             (checkpoint := trial.next_checkpoint()).take(files)
@@ -59,7 +60,7 @@ class Attempt(Job):
 
     def _needed(self, row: Row, name: str) -> float:
         if name not in flatten(row):
-            raise ValueError(f"{self._trial} reported no {name!r}, which the search needs; it has {list(flatten(row))}")
+            raise ValueError(f"{self.trial} reported no {name!r}, which the search needs; it has {list(flatten(row))}")
         return number(row, name)
 
     def _tell(self, time: int, row: Row) -> bool:
@@ -68,43 +69,43 @@ class Attempt(Job):
         score = -sign(mode) * self._needed(row, metric) if metric and mode and row else 0.0
         self._search.bridge.send(trial=self._index, report=time, score=score if math.isfinite(score) else _WORST)
         self._told = True
-        return self.verdicts.get()
+        return not self._dismissed and self.verdicts.get()
 
-    def complete(self, payload: str) -> dict[str, Any]:
-        """Runs the job unless the trial has ended before, and returns what the search is to hear of it."""
-        search, trial = self._search, self._trial
-        if trial.status != "TERMINATED" and not search.skips(trial):
-            self._run(payload)
-        if trial.status == "ERROR":
-            return {"error": "see its error.txt"}
-        if trial.status == "PAUSED":
-            return {"checkpoint": f"{self._index} {len(trial.pauses) - 1}"}
-        finished = trial.status == "TERMINATED" or search.skips(trial)
-        if finished and not self._told:
-            self._tell(1, trial.last_result)
-        return {"finished": finished}
+    def dismiss(self) -> None:
+        """Is called when no more verdicts will come."""
+        self._dismissed = True
+        self.verdicts.put(False)
 
-    def _run(self, payload: str) -> None:
-        search, trial = self._search, self._trial
-        trial.status, trial.error, latest = "RUNNING", None, trial.kept.latest
-        trial.save()
-        search.notify("on_trial_start", trial)
-        outcome = self.run(
-            payload,
-            {"entrypoint_resources": self._needs},
-            max_failures=search.failure_config.max_failures,
-            checkpoint=trial.folder / latest.name if latest else None,
-            prefix=f"({trial}) ",
-        )
+    @property
+    def is_needless(self) -> bool:
+        return self.trial.status == "TERMINATED" or self._search.skips(self.trial)
+
+    def begin(self) -> None:
+        self.trial.status, self.trial.error = "RUNNING", None
+        self.trial.save()
+        self._search.notify("on_trial_start", self.trial)
+
+    def end(self, outcome: Outcome) -> None:
+        search, trial = self._search, self.trial
+        stopped = self._ending == "search" or not self._ending and outcome.status == "STOPPED"
         if outcome.status == "FAILED" or outcome.failures and outcome.status != "SUCCEEDED":
             first = next(iter(outcome.failures.values()), None)
             trial.fail(first.exception() if first else TuneError(outcome.describe()), outcome.describe())
         elif self._ending == "pause":
             trial.pause()
-        elif self._ending in ("", "search") and search.interrupted and (self._ending or outcome.status == "STOPPED"):
-            trial.status = "PENDING"
         else:
-            trial.status = "TERMINATED"
+            trial.status = "PENDING" if stopped and search.interrupted else "TERMINATED"
         trial.save()
         trial.drop_pauses(needed=2)
         search.ended(trial)
+
+    def conclude(self) -> None:
+        """Tells the search how the trial stands."""
+        if self.is_needless and not self._told:
+            self._tell(1, self.trial.last_result)
+        self._search.bridge.send(
+            trial=self._index,
+            finished=self.is_needless,
+            error="see its error.txt" if self.trial.status == "ERROR" else "",
+            checkpoint=f"{self._index} {len(self.trial.pauses) - 1}" if self.trial.status == "PAUSED" else "",
+        )

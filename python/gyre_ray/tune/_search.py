@@ -20,6 +20,7 @@ from .._storage import Folder
 from . import _trial
 from ._attempt import Attempt
 from ._session import work
+from ._slot import Slot
 from ._spaces import Space
 from ._trainable import Trainable
 from ._trial import Row, Trial
@@ -85,6 +86,8 @@ class Search:
         self._stopper, self._callbacks = _stopper(run.stop), list(run.callbacks or ())
         self._skipped = {t for t in self.trials.values() if not resume.unfinished and t.status != "ERROR"}
         self._attempts: dict[int, Attempt] = {}
+        self._slots: dict[Slot, threading.Thread] = {}
+        self._reuse = config.reuse_actors and not self.failure_config.max_failures  # a job's restarts are one trial's
         self._lock = threading.RLock()  # for the script's callbacks
         self._calls = 0
         self._error: BaseException | None = None
@@ -100,18 +103,13 @@ class Search:
             settings = self._settings(journal.path)
             self.bridge = stack.enter_context(closing(_bridge.Bridge("search", env={})))
             self.bridge.send(**settings)
-            threads: list[threading.Thread] = []
             try:
-                self._follow(payload, journal, threads)
+                self._follow(payload, journal)
             except BaseException:
                 self.interrupted = True
                 raise
             finally:
-                for attempt in self._attempts.values():
-                    attempt.verdicts.put(False)
-                    attempt.stop()
-                for thread in threads:
-                    thread.join()
+                self._wind_down()
                 self._copy_journal(journal)
         if self._error:
             raise self._error
@@ -140,40 +138,57 @@ class Search:
         }
 
     def _room(self) -> int:
-        """Returns how many trials like the first fit, and one more, to be ready in the queue."""
+        """Returns how many trials like the first fit. Unless they share processes, one more stays ready."""
         first = self._space.resolve(dict.fromkeys(self._space.for_search(), 0))[0]
         count, each = self.trainable.occupies(first)
         fits = [
             min([node["Resources"].get(name, 0) / amount for name, amount in each.items() if amount > 0] or [64])
             for node in _cluster.nodes()
         ]
-        return sum(int(fit + 1e-9) for fit in fits) // count + 1
+        return max(1, sum(int(fit + 1e-9) for fit in fits) // count + (not self._reuse))
 
-    def _follow(self, payload: str, journal: Folder, threads: list[threading.Thread]) -> None:
+    def _follow(self, payload: str, journal: Folder) -> None:
         while (event := self.bridge.receive())["do"] != "end" and not self._error and not self._stopping:
             index = event["trial"]
             if event["do"] == "start":
                 self._copy_journal(journal)
                 self._attempts[index] = Attempt(self, index, self._prepare(index, event), event["limit"])
-                threads[:] = filter(threading.Thread.is_alive, threads)
-                threads.append(threading.Thread(target=self._attend, args=[index, payload]))
-                threads[-1].start()
+                self._place(self._attempts[index], payload)
             elif event["do"] == "kill":
-                self._attempts[index].stop()
+                for slot in self._slots:
+                    if slot.attempt is self._attempts[index]:
+                        slot.stop()
             else:
                 self._attempts[index].verdicts.put(event["do"] == "go")
+
+    def _place(self, attempt: Attempt, payload: str) -> None:
+        self._slots = {slot: thread for slot, thread in self._slots.items() if thread.is_alive()}
+        if not any(slot.offer(attempt) for slot in self._slots):
+            slot = Slot(attempt, self._folder, self._reuse)
+            self._slots[slot] = threading.Thread(target=self._serve, args=[slot, payload])
+            self._slots[slot].start()
+
+    def _serve(self, slot: Slot, payload: str) -> None:
+        try:
+            slot.serve(payload, self.failure_config.max_failures)
+        except BaseException as error:
+            self._error, self.interrupted = self._error or error, True
+            self.bridge.send(abort=True)
+
+    def _wind_down(self) -> None:
+        self.bridge.send(abort=True)
+        for attempt in self._attempts.values():
+            attempt.dismiss()
+        for slot in self._slots:
+            slot.offer(None)
+            if slot.attempt:
+                slot.stop()
+        for thread in self._slots.values():
+            thread.join()
 
     def _copy_journal(self, journal: Folder) -> None:
         if journal is not self._own:
             self._own.write(_JOURNAL, journal.read(_JOURNAL) or b"")
-
-    def _attend(self, index: int, payload: str) -> None:
-        try:
-            ending = self._attempts[index].complete(payload)
-            self.bridge.send(trial=index, **ending)
-        except BaseException as error:  # the search wakes _follow by its next event
-            self._error, self.interrupted = self._error or error, True
-            self.bridge.send(trial=index)
 
     def _prepare(self, index: int, event: Mapping[str, Any]) -> Trial:
         if index not in self.trials:
@@ -195,12 +210,14 @@ class Search:
 
     def _create(self, index: int, picks: Mapping[str, float]) -> Trial:
         config, chosen = self._space.resolve(picks)
-        values = ",".join(f"{k}={f'{v:.4f}' if isinstance(v, float) else v}" for k, v in sorted(chosen.items()))
+        values = ",".join(
+            f"{k}={v:.4f}" if isinstance(v, float) else f"{k}={str(v)[:40]}" for k, v in sorted(chosen.items())
+        )
         tag = re.sub(r"[^\w.,=-]+", "_", f"{index - 1}_{values}".rstrip("_"), flags=re.ASCII)
         trial = Trial(f"{self._plan.id}_{index - 1:05d}", self.trainable.__name__, config, tag, self._folder)
         if self.config.trial_name_creator:
             trial.name = self.config.trial_name_creator(trial)
-        name = re.sub(r"[^\w.,=-]+", "_", f"{trial}_{tag}")[:130] + f"_{timestamp()}"
+        name = re.sub(r"[^\w.,=-]+", "_", f"{trial}_{tag}", flags=re.ASCII)[:130] + f"_{timestamp()}"
         if self.config.trial_dirname_creator:
             name = self.config.trial_dirname_creator(trial)
         while (self._folder / name).exists():

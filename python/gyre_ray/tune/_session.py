@@ -73,9 +73,15 @@ class TuneContext(_session.Session):
 
 def work(function: Callable[[dict[str, Any]], Any]) -> None:
     """Is what each trial runs."""
-    start = link().ask("start")
+    start, os.environ["TUNE_ORIG_WORKING_DIR"] = link().ask("start"), os.getcwd()
+    while start:
+        _run(function, start)
+        os.environ.pop("GYRE_CHECKPOINT", None)
+        start = link().ask("next")
+
+
+def _run(function: Callable[[dict[str, Any]], Any], start: Start) -> None:
     _session.current = context = TuneContext(start)
-    os.environ["TUNE_ORIG_WORKING_DIR"] = os.getcwd()
     if os.environ.get("RAY_CHDIR_TO_TRIAL_DIR") != "0":  # so that trials do not overwrite each other's files
         os.chdir(context.get_trial_dir())
     with suppress(_Stopped):

@@ -160,8 +160,9 @@ class _View(dict[Any, Any]):
 class Space:
     def __init__(self, param_space: Mapping[str, Any]) -> None:
         self._template = dict(param_space)
-        # The search varies its last name fastest, and Ray its first grid.
+        # The search varies its last name fastest, and Ray the first of its grids by name.
         found = [(path, space) for path, space in _spaces(self._template) if not isinstance(space, _Dependent)]
+        found.sort(key=lambda axis: [str(key) for key in axis[0]])
         self._axes = {f"{99_999 - i:05d}": axis for i, axis in enumerate(found)}
         grids = [space["grid_search"] for _, space in found if _is_grid(space)]
         if any(_is_grid(inner) for grid in grids for _, inner in _spaces(list(grid))):

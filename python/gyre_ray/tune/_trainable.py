@@ -106,7 +106,7 @@ class _Training:
 
     def __call__(self, config: Config) -> None:
         trainer, trial = self.configured(config), _session.session()
-        trainer.resume_from_checkpoint = trial.checkpoint or trainer.resume_from_checkpoint
+        trainer.resume_from_checkpoint = trial.latest_checkpoint() or trainer.resume_from_checkpoint
         with tempfile.TemporaryDirectory(dir=trial.scratch) as folder:
             trainer.run_config = RunConfig(
                 name=trial.experiment,

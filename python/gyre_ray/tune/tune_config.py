@@ -20,7 +20,7 @@ class TuneConfig:
     num_samples: int = 1  # -1 for as many as the time allows
     max_concurrent_trials: int | None = None
     time_budget_s: float | timedelta | None = None
-    reuse_actors: bool = False  # each trial has a new process all the same
+    reuse_actors: bool = False
     trial_name_creator: Callable[[Any], str] | None = None
     trial_dirname_creator: Callable[[Any], str] | None = None
 
