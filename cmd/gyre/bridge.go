@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"log/slog"
 	"math"
 	"os"
@@ -22,6 +23,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/workerenv"
 	"github.com/gyre/gyre/internal/httpapi"
 	"github.com/gyre/gyre/internal/pybridge"
+	"github.com/gyre/gyre/internal/sys/filelock"
 	"github.com/gyre/gyre/serve"
 )
 
@@ -61,18 +63,11 @@ func (s *startFlags) runPrivateHead(driver *pybridge.Driver) error {
 	if err != nil {
 		return err
 	}
-	// The cache is more likely than the temporary folder to share a disk with the script's checkpoints.
-	cache, err := ownCache()
-	if err == nil {
-		err = os.MkdirAll(cache, 0o700)
-	}
-	if err == nil {
-		s.state, err = os.MkdirTemp(cache, "head-")
-	}
+	release, err := s.makePrivateState()
 	if err != nil {
 		return err
 	}
-	defer workerenv.RemoveAll(s.state)
+	defer release()
 	token, err := auth.Ensure(s.state)
 	if err != nil {
 		return err
@@ -99,4 +94,36 @@ func (s *startFlags) runPrivateHead(driver *pybridge.Driver) error {
 		_ = h.Shutdown(stopping)
 	}
 	return cmp.Or(h.Close(), err)
+}
+
+// makePrivateState makes a state folder that lasts until release is called, and deletes those of heads that were
+// killed. It is in the cache, which is more likely than the temporary folder to share a disk with the checkpoints.
+func (s *startFlags) makePrivateState() (release func(), err error) {
+	const prefix, abandonedAfter = "head-", time.Minute // so that a new one has been locked
+	cache, err := ownCache()
+	if err == nil {
+		err = os.MkdirAll(cache, 0o700)
+	}
+	hostname, _ := os.Hostname() // machines may share the cache, and not its locks
+	earlier, _ := fs.Glob(os.DirFS(cache), prefix+hostname+"-*")
+	for _, name := range earlier {
+		dir := filepath.Join(cache, name)
+		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > abandonedAfter && !filelock.IsLocked(dir) {
+			workerenv.RemoveAll(dir)
+		}
+	}
+	if err == nil {
+		s.state, err = os.MkdirTemp(cache, prefix+hostname+"-")
+	}
+	if err != nil {
+		return nil, err
+	}
+	lock, err := os.Open(s.state)
+	if err == nil {
+		_ = filelock.Lock(lock)
+	}
+	return func() {
+		workerenv.RemoveAll(s.state)
+		_ = lock.Close()
+	}, err
 }

@@ -112,10 +112,12 @@ class Job(ABC):
                     self.failed(event["rank"], failure)
                     if failure.final:
                         self.stop()
-                case Report(checkpoint=None) as report:
-                    answer = self.reported(report, None)
-                case Report() as report:
-                    self._unsaved = report
+                case list() as reports:
+                    for report in map(pickle.loads, reports):
+                        if report.checkpoint is None:
+                            answer = self.reported(report, None)
+                        else:
+                            self._unsaved = report
                 case "saved":
                     if self._unsaved:  # no rank had a file for the head to store
                         os.mkdir(empty := os.path.join(staging, "empty"))

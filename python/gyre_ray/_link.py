@@ -73,11 +73,11 @@ class Link:
             if refusal := json.loads(self._replies.readline()):
                 raise RuntimeError(f"{what}: {refusal}")
 
-    def ask(self, question: Report | Failure | str) -> Any:
-        """Returns the driver's answer."""
+    def ask(self, question: list[bytes] | Failure | str) -> Any:
+        """Returns the driver's answer. A list has pickled reports."""
         with self._lock, open(os.path.join(self.folder, "python-question"), "x+b", buffering=0) as file:
             try:
-                file.write(_payload.dumps(question) if isinstance(question, Report) else pickle.dumps(question))
+                file.write(pickle.dumps(question))
                 self.call("a report did not reach the driver", {"gyre_question": "python-question"})
                 file.seek(0)
                 return pickle.loads(file.readall())

@@ -1,5 +1,6 @@
 """The program of each worker and trial."""
 
+import gc
 import os
 import sys
 import traceback
@@ -12,7 +13,10 @@ from ._link import Failure, FinalError, link
 def main() -> None:
     run = None
     try:
+        gc.disable()  # importing a framework makes little garbage, and a fifth of its time would go to looking for it
         run = _payload.load(os.environ["GYRE_PAYLOAD"])
+        gc.freeze()
+        gc.enable()
         run()
     except BaseException as error:
         traceback.print_exc()

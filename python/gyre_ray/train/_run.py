@@ -93,7 +93,8 @@ class Run(Job):
     def answer(self, question: str) -> Any:
         if question == "start":
             self._reports, self._bare = latest.index + 1 if (latest := self._kept.latest) else 0, []
-            return Start(self.title, self._secret, self._reports, self._context.scaling_config.resources["GPU"])
+            gpus = self._context.scaling_config.resources["GPU"]
+            return Start(self.title, self._secret, self._reports, gpus, bool(self._callbacks))
         return self.result.checkpoint if question == "latest" else self.result.best_checkpoints
 
     def reported(self, report: Report, files: str | None) -> bool:

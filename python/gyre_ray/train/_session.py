@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
-from .. import _lacking, _session
+from .. import _lacking, _payload, _session
 from .._checkpoint import Checkpoint
 from .._link import Report, link
 from .._storage import Folder
@@ -20,6 +20,8 @@ from ._ranks import END, Ranks
 if TYPE_CHECKING:
     from ..data import DataIterator, Dataset
 
+_BATCH_BYTES = 256 << 10
+
 
 @dataclass
 class Start:
@@ -29,6 +31,7 @@ class Start:
     secret: bytes
     reports: int
     gpus: float
+    has_callbacks: bool
 
 
 @dataclass
@@ -48,7 +51,9 @@ class TrainContext(_session.Session):
         super().__init__(start.experiment, start.reports)
         self._datasets, self._data_config = datasets, data_config
         self._shards: dict[str, DataIterator] = {}
-        self._has_saved = False
+        self._has_saved, self._has_callbacks = False, start.has_callbacks
+        self._unsent: list[bytes] = []
+        self._unsent_bytes = 0
         self._made = 0  # reports by this process
         place = [
             int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK")
@@ -100,7 +105,7 @@ class TrainContext(_session.Session):
             given = [each for each in names if each is not None]
             if first:
                 self.plot(metrics)
-                link().ask(Report(list(by_rank), next(filter(None, given), "") if given else None))
+                self._pass_on(Report(list(by_rank), next(filter(None, given), "") if given else None))
             if not given:
                 return
             self.ranks.gather(place)  # the driver now expects the checkpoint
@@ -111,6 +116,21 @@ class TrainContext(_session.Session):
             link().ask("saved")
         self.ranks.gather(place)
         self._has_saved = True
+
+    def _pass_on(self, report: Report) -> None:
+        """Saves the trip to the driver for a report that nothing there is waiting for."""
+        pickled = _payload.dumps(report)
+        if self._unsent_bytes + len(pickled) > _BATCH_BYTES:
+            self.flush()
+        self._unsent.append(pickled)
+        self._unsent_bytes += len(pickled)
+        if report.checkpoint is not None or self._has_callbacks or self._unsent_bytes > _BATCH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        unsent, self._unsent, self._unsent_bytes = self._unsent, [], 0
+        if unsent:
+            link().ask(unsent)
 
     def latest_checkpoint(self) -> Checkpoint | None:
         latest: Checkpoint | None = link().ask("latest") if self._has_saved else super().latest_checkpoint()
@@ -133,6 +153,7 @@ def work(
         except SystemExit as exit:
             if exit.code:
                 raise
+        context.flush()
         context.ranks.gather(END)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
-from .. import _lacking, _session
+from .. import _lacking, _payload, _session
 from .._checkpoint import Checkpoint
 from .._link import Report, link
 
@@ -61,7 +61,7 @@ class TuneContext(_session.Session):
         self.plot(metrics)
         with checkpoint.as_directory() if checkpoint else nullcontext() as files:
             report = Report([{**own, "node_ip": os.environ["GYRE_HOST"], **metrics}], "" if checkpoint else None)
-            goes_on = link().ask(report)
+            goes_on = link().ask([_payload.dumps(report)])
             if files is not None:
                 if _session.has_files(files):
                     self.store(files)
