@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -36,11 +37,14 @@ func runCommand() *cobra.Command {
 			Entrypoint: entrypointOf(args), RuntimeEnv: jobs.RuntimeEnv{WorkingDir: *dir},
 		})
 	}).RunE
-	flags.Lookup("address").Usage = "the head's `URL` (default: GYRE_ADDRESS, or else no cluster)"
+	flags.Lookup("address").Usage = "the head's `URL` (default: GYRE_ADDRESS or RAY_ADDRESS, or else no cluster)"
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		inJob := os.Getenv(protocol.JobVar) != ""
+		hasCluster := os.Getenv(protocol.AddressVar) != "" || strings.HasPrefix(os.Getenv("RAY_ADDRESS"), "http")
 		switch address, _ := flags.GetString("address"); {
-		case address != "local" && (address != "" || !inJob && os.Getenv(protocol.AddressVar) != ""):
+		case strings.HasSuffix(args[0], ".py") && !strings.ContainsAny(args[0], " /"):
+			return fault.Inputf("name the Python to run it with: gyre run -- python %s", shell.Words(args...))
+		case address != "local" && (address != "" || !inJob && hasCluster):
 			return onCluster(command, args)
 		case flags.Changed("working-dir"):
 			return fault.Inputf("--working-dir is what to upload to a cluster, so it needs --address")

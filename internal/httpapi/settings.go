@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -22,7 +23,8 @@ func settingsOf(spec *proto.JobSpec) map[string]string {
 		return leaderboard.Unfold(spec.GetParams(), spec.GetParams()[leaderboard.LabelKey])
 	}
 	all := map[string]string{
-		"command": command.GetEntrypoint(), "num_workers": fmt.Sprint(spec.GetWorkers()),
+		"command": cmp.Or(spec.GetTitle(), command.GetEntrypoint()), "num_workers": fmt.Sprint(spec.GetWorkers()),
+		"parent":             spec.GetParent().GetJob(),
 		"working_dir_sha256": command.GetWorkingDir(), "pip": strings.Join(command.GetPip().GetPackages(), " "),
 	}
 	for _, replica := range command.GetReplicas() {

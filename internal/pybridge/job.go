@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"sync"
 	"time"
@@ -31,7 +32,8 @@ var errDriverGone = errors.New("the script has ended")
 
 // A jobOrder is the driver's first message about a job.
 type jobOrder struct {
-	Request jobs.Request `json:"request"` // its payload and checkpoint are paths on this machine
+	Request jobs.Request `json:"request"` // its checkpoint is a path on this machine
+	Payload uintptr      `json:"payload"` // the descriptor of that file, which other bridges read too
 	Staging string       `json:"staging"` // a folder for the job's checkpoints, as they come
 	// Prefix goes before each line of the log. A job that has one is among many, and says nothing of its wait.
 	Prefix string `json:"prefix"`
@@ -97,15 +99,12 @@ func (d *Driver) RunJob(log io.Writer) (err error) {
 			fmt.Fprintln(os.Stderr, "gyre:", text)
 		}
 	}
-	if a.cluster, err = client.Connect(wanted, "", ""); err != nil {
+	defer a.close()
+	defer func() { _ = os.Remove(order.Staging) }() // if it is empty, in case the driver cannot
+	if err = a.submit(wanted, order, lostHead); err != nil && wanted.Err() != nil {
+		_, err = a.tell(jobEvent{End: &jobs.Job{Status: jobs.Stopped}}, "")
 		return err
-	}
-	defer a.cluster.Close()
-	if a.jobs, err = jobs.Connect(wanted, jobs.Config{Notify: lostHead}); err != nil {
-		return err
-	}
-	defer a.jobs.Close()
-	if err := a.submit(wanted, order.Request); err != nil {
+	} else if err != nil {
 		return err
 	}
 	a.copies = checkpointCopies{client: a.jobs, job: a.id, dir: order.Staging}
@@ -113,24 +112,42 @@ func (d *Driver) RunJob(log io.Writer) (err error) {
 	return cmp.Or(context.Cause(life), err)
 }
 
-func (a *attendance) submit(ctx context.Context, r jobs.Request) (err error) {
-	files := r.Attended
-	if files.Payload, err = a.sendPayload(ctx, files.Payload); err == nil && files.Checkpoint != "" {
+func (a *attendance) close() {
+	if a.jobs != nil {
+		a.jobs.Close()
+	}
+	if a.cluster != nil {
+		a.cluster.Close()
+	}
+}
+
+func (a *attendance) submit(ctx context.Context, order jobOrder, lostHead func(string)) (err error) {
+	if a.jobs, err = jobs.Connect(ctx, jobs.Config{Notify: lostHead}); err != nil {
+		return err
+	}
+	cluster, err := client.Connect(ctx, "", "")
+	if err != nil {
+		return err
+	}
+	a.cluster = cluster
+	files := order.Request.Attended
+	if err = a.sendPayload(ctx, os.NewFile(order.Payload, files.Payload)); err == nil && files.Checkpoint != "" {
 		files.Checkpoint, err = a.sendCheckpoint(ctx, files.Checkpoint)
 	}
 	if err == nil {
-		a.id, err = a.jobs.Submit(context.WithoutCancel(ctx), r)
+		a.id, err = a.jobs.Submit(context.WithoutCancel(ctx), order.Request)
 	}
 	return err
 }
 
-// sendPayload uploads a file, whose name is its SHA-256, and returns that name.
-func (a *attendance) sendPayload(ctx context.Context, path string) (string, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "", err
+// sendPayload uploads a file, whose name is its SHA-256, unless the head has it.
+func (a *attendance) sendPayload(ctx context.Context, file *os.File) error {
+	defer func() { _ = file.Close() }()
+	if has, err := a.cluster.Has(ctx, &proto.Name{Name: file.Name()}); err != nil || has.GetYes() {
+		return a.cluster.Explain(err)
 	}
-	return info.Name(), a.cluster.SendFile(ctx, path, info.Name())
+	_, err := a.cluster.Send(ctx, io.NewSectionReader(file, 0, math.MaxInt64))
+	return err
 }
 
 func (a *attendance) sendCheckpoint(ctx context.Context, dir string) (string, error) {

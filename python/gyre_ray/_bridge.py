@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -20,10 +20,10 @@ def start(*arguments: str, env: Mapping[str, str], **options: Any) -> "subproces
 
 
 class Bridge:
-    def __init__(self, *arguments: str, env: Mapping[str, str]) -> None:
+    def __init__(self, *arguments: str, env: Mapping[str, str], files: Sequence[int] = ()) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self._process = start("bridge", *arguments, env=env, stdin=theirs)
+            self._process = start("bridge", *arguments, env=env, stdin=theirs, pass_fds=files)
         self._lines = self._socket.makefile("rb")
         self._sending = threading.Lock()
 

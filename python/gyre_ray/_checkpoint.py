@@ -4,12 +4,13 @@ import json
 import math
 import os
 import tempfile
+import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import _lacking
-from ._metrics import number, sign
+from ._metrics import flatten, number, sign
 from ._storage import Folder, StrPath
 
 _METADATA = ".metadata.json"
@@ -115,17 +116,21 @@ class Kept:
 
     def add(self, new: Saved, config: CheckpointConfig) -> list[str]:
         """Returns the names of those to delete. The latest is always kept."""
+        name = config.checkpoint_score_attribute
 
         def standing(saved: Saved) -> tuple[float, int]:
-            name = config.checkpoint_score_attribute
             score = sign(config.checkpoint_score_order) * number(saved.metrics, name) if name else 0
             return -math.inf if math.isnan(score) else score, saved.index
 
         ranked = sorted([saved for saved in self.all if saved.name != new.name] + [new], key=standing)
         self._limit = config.num_to_keep or 0
+        if name and not any(name in flatten(saved.metrics) for saved in ranked):
+            self._limit = 0
+            warnings.warn(f"no checkpoint has the metric {name!r} to be ranked by, so all are kept", stacklevel=1)
         worst = [saved.name for saved in ranked[: -self._limit] if saved is not new]
         self.all = [saved for saved in ranked if saved.name not in worst]
-        return worst
+        kept = [saved.name + "/" for saved in self.all]  # a script may nest its names
+        return [old for old in worst if not any(k.startswith(old + "/") or old.startswith(k) for k in kept)]
 
     def inside(self, folder: Folder) -> list[tuple[Checkpoint, dict[str, Any]]]:
         return [(checkpoint_in(folder / saved.name), saved.metrics) for saved in self.best]

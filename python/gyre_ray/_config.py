@@ -1,6 +1,8 @@
 """The settings that a trainer and a tuner share."""
 
+import os
 import secrets
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,6 +47,12 @@ class RunConfig:
         name = self.name or f"{stem}{timestamp()}_{secrets.token_hex(2)}"
         folder = (Folder.at(self.storage_path or "~/ray_results", self.storage_filesystem) / name).make()
         folder.write(".validate_storage_marker", b"")
+        if (upload := os.environ.get("GYRE_WORKING_DIR")) and folder.path.startswith(upload + "/"):
+            print(
+                f"gyre: {name} is stored in this job's own copy of its folder, where no later job can resume it; "
+                "`gyre job outputs` fetches it once the job has ended",
+                file=sys.stderr,
+            )
         return name, folder
 
 

@@ -39,7 +39,7 @@ _INSTEAD = {
     "tune.schedulers.HyperBandScheduler": "use ASHAScheduler",
     "tune.schedulers.pb2": "use PopulationBasedTraining",
     **dict.fromkeys(
-        [f"tune.integration.{name}" for name in ("keras", "pytorch_lightning", "xgboost", "lightgbm")],
+        [f"tune.integration.{name}" for name in ("keras", "pytorch_lightning", "lightgbm")],
         "call tune.report from a callback of your own, or tune a trainer",
     ),
     "data.preprocessors": "compute the statistics with pandas or scikit-learn, and apply them in map_batches",

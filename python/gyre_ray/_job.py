@@ -3,6 +3,7 @@
 import base64
 import os
 import pickle
+import re
 import shlex
 import shutil
 import sys
@@ -17,7 +18,7 @@ from ._link import Failure, Report
 from ._storage import Folder
 
 _MAX_RESTARTS = 1_000_000
-_CONFLICTS = "gyre-conflicts-"
+_CONFLICTS = re.compile(r"gyre-conflicts-\d+")
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Job(ABC):
 
     def run(
         self,
-        payload: str,
+        payload: _payload.Payload,
         request: Mapping[str, Any],
         *,
         max_failures: int,
@@ -76,11 +77,11 @@ class Job(ABC):
         python = f'p=${{PYTHON_EXEC:-{shlex.quote(sys.executable)}}}; [ -x "$p" ] || p=python3'
         with ExitStack() as stack:
             staging = stack.enter_context(self.folder.staging())
-            attended = {"title": self.title, "parent_id": cluster.job, "payload": payload}
+            attended = {"title": self.title, "parent_id": cluster.job, "payload": payload.sha256}
             if checkpoint:
                 attended["checkpoint"] = stack.enter_context(checkpoint.local())
             sys.stdout.flush()
-            bridge = stack.enter_context(closing(_bridge.Bridge("job", env=cluster.env)))
+            bridge = stack.enter_context(closing(_bridge.Bridge("job", env=cluster.env, files=[payload.descriptor])))
             request = {
                 **request,
                 "entrypoint": f'{python}; exec "$p" -m {_imports.ROOT}._worker',
@@ -88,11 +89,15 @@ class Job(ABC):
                 "max_restarts": _MAX_RESTARTS if max_failures < 0 else min(max_failures, _MAX_RESTARTS),
                 "attended": attended,
             }
-            bridge.send(request=request, staging=staging, prefix=prefix, private=cluster.private is not None)
+            private = cluster.private is not None
+            bridge.send(request=request, payload=payload.descriptor, staging=staging, prefix=prefix, private=private)
             self._bridge = bridge
             if self._stopped:
                 self.stop()
-            return self._attend(bridge, staging)
+            outcome = self._attend(bridge, staging)
+        if private and "can never fit" in outcome.message:
+            outcome.message += "; ray.init(num_cpus=N) offers more CPUs than this machine has"
+        return outcome
 
     def _attend(self, bridge: _bridge.Bridge, staging: str) -> Outcome:
         generation = 0
@@ -131,6 +136,6 @@ class Job(ABC):
         report, self._unsaved = self._unsaved, None
         assert report
         for name in os.listdir(files):
-            if name.startswith(_CONFLICTS):  # as on Ray, one rank's file of each name remains
+            if _CONFLICTS.fullmatch(name):  # as on Ray, one rank's file of each name remains
                 shutil.rmtree(os.path.join(files, name))
         self._verdict = self.reported(report, files)

@@ -21,6 +21,12 @@ def number(metrics: Mapping[str, Any], name: str) -> float:
     return math.nan if value is None else float(value)
 
 
+def numbers_as_text(config: Mapping[str, Any] | None) -> dict[str, str]:
+    """Returns what the dashboard shows of a config. Its text may be secret."""
+    flat = flatten(config) if isinstance(config, Mapping) else {}
+    return dict([(name[:200], str(value)) for name, value in flat.items() if isinstance(value, int | float)][:200])
+
+
 def sign(mode: str | None) -> int:
     """Returns the factor that makes a higher score the better one."""
     if mode not in ("min", "max"):

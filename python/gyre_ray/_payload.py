@@ -1,19 +1,26 @@
 """The function that a job's processes run, as a file: first how to import what it needs, and then its pickle."""
 
 import hashlib
+import json
 import os
 import pickle
+import re
 import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 # A worker has values of its own for these.
-_PER_WORKER = ("CUDA_VISIBLE_DEVICES", "RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+_PER_WORKER = re.compile(r"CUDA_VISIBLE_DEVICES|TF_CONFIG|(GYRE|MASTER|TORCHELASTIC)_.*|(\w+_)?(RANK|WORLD_SIZE)")
 _UPLOAD = "\0"  # stands for the job's working folder, whose path differs between nodes
+
+
+class Payload(NamedTuple):
+    descriptor: int  # the file has no name, so nothing is left of it if the driver is killed
+    sha256: str
 
 
 def dumps(value: Any) -> bytes:
@@ -56,12 +63,12 @@ def _own_variables() -> dict[str, str]:
             first = set(os.fsdecode(file.read()).split("\0"))
     except OSError:
         return {}
-    return {k: v for k, v in os.environ.items() if f"{k}={v}" not in first and k not in _PER_WORKER}
+    return {k: v for k, v in os.environ.items() if f"{k}={v}" not in first and not _PER_WORKER.fullmatch(k)}
 
 
 @contextmanager
-def written(main: Callable[..., None], parts: dict[str, Any]) -> Iterator[str]:
-    """Gives the path of a file, named by its SHA-256, that makes a worker call main with the parts as arguments."""
+def written(main: Callable[..., None], parts: dict[str, Any]) -> Iterator[Payload]:
+    """Gives a file that makes a worker call main with the parts as arguments."""
     installed = tuple({sys.prefix + "/", sys.base_prefix + "/"})
     setting = {
         "python": sys.version_info[:2],
@@ -78,13 +85,12 @@ def written(main: Callable[..., None], parts: dict[str, Any]) -> Iterator[str]:
             f"cannot pickle {culprit} to send it to the workers ({error}); create it inside the function"
         ) from error
     digest = hashlib.sha256()
-    with tempfile.TemporaryDirectory(prefix="gyre-") as folder:
-        with open(f"{folder}/payload", "wb") as file:
-            while pieces:
-                digest.update(pieces[0])
-                file.write(pieces.pop(0))
-        os.rename(f"{folder}/payload", path := f"{folder}/{digest.hexdigest()}")
-        yield path
+    with tempfile.TemporaryFile() as file:
+        while pieces:
+            digest.update(pieces[0])
+            file.write(pieces.pop(0))
+        file.flush()
+        yield Payload(file.fileno(), digest.hexdigest())
 
 
 def load(path: str) -> Callable[[], None]:
@@ -98,7 +104,9 @@ def load(path: str) -> Callable[[], None]:
         if setting["python"] != sys.version_info[:2]:
             theirs = ".".join(map(str, setting["python"]))
             raise RuntimeError(f"the script runs on Python {theirs}, and {host} has {sys.version} in {sys.executable}")
-        os.environ.update(setting["variables"])
+        job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+        given = job.get("runtime_env", {}).get("env_vars", {})
+        os.environ.update({name: value for name, value in setting["variables"].items() if name not in given})
         entries = [entry for entry in map(local, setting["path"]) if os.path.exists(entry)]
         sys.path[:] = dict.fromkeys(entries + sys.path)
         with suppress(OSError):

@@ -2,9 +2,12 @@
 
 import numbers
 import os
+import signal
 import sys
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from ._checkpoint import Checkpoint
@@ -66,6 +69,27 @@ def _holds_tensor(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+class Terminated(BaseException):
+    """Gyre has stopped the process."""
+
+
+@contextmanager
+def _unwinding_if_stopped() -> Iterator[None]:
+    """Lets a script delete the temporary folder of its checkpoint. A scheduler stops a run just there."""
+
+    def stop(*_: object) -> None:
+        raise Terminated
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_ours := is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        if is_ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def report(metrics: Mapping[str, Any], checkpoint: Checkpoint | None, name: str | None = None) -> None:
     if not isinstance(metrics, Mapping):
         raise TypeError(f"report takes a dict of metrics, not a {type(metrics).__name__}")
@@ -75,7 +99,8 @@ def report(metrics: Mapping[str, Any], checkpoint: Checkpoint | None, name: str 
         raise FileNotFoundError(f"the checkpoint {checkpoint.path} is not a folder")
     if tensors := [key for key, value in metrics.items() if _holds_tensor(value)]:
         raise ValueError(f"the metric {tensors[0]!r} holds a tensor; report its .item(), or put it in a checkpoint")
-    session().report(dict(metrics), checkpoint, name)
+    with _unwinding_if_stopped() if checkpoint else nullcontext():
+        session().report(dict(metrics), checkpoint, name)
 
 
 def get_checkpoint() -> Checkpoint | None:

@@ -12,14 +12,22 @@ from typing import Any
 
 StrPath = str | os.PathLike[str]
 
+_REPLACED = ".replaced"
+
 
 def _plain(value: Any) -> Any:
     """Turns what JSON lacks, such as numpy's numbers, into what it has."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
+def _keyed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _keyed(inner) for key, inner in value.items()}
+    return [_keyed(inner) for inner in value] if isinstance(value, list | tuple) else value
+
+
 def to_json(value: Any, indent: int | None = None) -> bytes:
-    return json.dumps(value, default=_plain, skipkeys=True, indent=indent).encode()
+    return json.dumps(_keyed(value), default=_plain, indent=indent).encode()
 
 
 def _sync(path: str) -> None:
@@ -28,6 +36,11 @@ def _sync(path: str) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _copy_if_missing(source: str, target: str) -> None:
+    if not os.path.lexists(target):
+        shutil.copy2(source, target)
 
 
 @dataclass(frozen=True)
@@ -98,6 +111,11 @@ class Folder:
         with open((self / name).path, "ab") as file:
             file.write(content)
 
+    def delete(self, *names: str) -> None:
+        for name in names:
+            with suppress(FileNotFoundError):
+                (self.remote.delete_file if self.remote else os.remove)((self / name).path)
+
     def remove(self) -> None:
         with suppress(FileNotFoundError):
             (self.remote.delete_dir if self.remote else shutil.rmtree)(self.path)
@@ -111,11 +129,20 @@ class Folder:
             for inner, _, _ in os.walk(source):
                 self.remote.create_dir(posixpath.normpath(posixpath.join(self.path, os.path.relpath(inner, source))))
             pyarrow.fs.copy_files(source, self.path, destination_filesystem=self.remote)
-        elif os.listdir(self.path):
-            shutil.copytree(source, self.path, copy_function=os.replace, dirs_exist_ok=True)
-        else:
-            os.replace(source, self.path)
-        shutil.rmtree(source, ignore_errors=True)
+            shutil.rmtree(source)
+            return
+        if os.listdir(self.path):  # as on Ray, its other files stay
+            shutil.copytree(self.path, source, copy_function=_copy_if_missing, dirs_exist_ok=True)
+            Folder(self.path + _REPLACED).remove()
+            os.rename(self.path, self.path + _REPLACED)
+        os.replace(source, self.path)
+        _sync(os.path.dirname(self.path))
+        Folder(self.path + _REPLACED).remove()
+
+    def recover(self) -> None:
+        """Puts back what take was replacing when its process was killed."""
+        if not self.remote and not self.exists() and os.path.isdir(self.path + _REPLACED):
+            os.rename(self.path + _REPLACED, self.path)
 
     def copy_to(self, target: str) -> None:
         if not self.exists():

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 import types
+from unittest import mock
 
 import ray
 from ray import train
@@ -182,23 +183,45 @@ class Training(Case):
             def after_report(self, run_context, metrics, checkpoint):
                 raise KeyboardInterrupt
 
-        def function():
+        def function(config):
+            tempfile.tempdir = config["temporary"]
             save({}, model="")
             time.sleep(1000)
 
         with self.assertRaises(KeyboardInterrupt):
-            DataParallelTrainer(function, run_config=RunConfig("run", self.folder, callbacks=[Impatient()])).fit()
+            run = RunConfig("run", self.folder, callbacks=[Impatient()])
+            DataParallelTrainer(function, train_loop_config={"temporary": self.folder}, run_config=run).fit()
+        self.assertEqual(["run"], os.listdir(self.folder))
         self.assertEqual(4, ray.available_resources()["CPU"])
         self.assertEqual(1, len(glob.glob(f"{self.folder}/run/checkpoint_*/model")))
 
     def test_workers_get_the_variables_of_the_script_and_of_the_runtime_env(self):
-        os.environ["SET_LATE"] = "$HOME"
-        self.addCleanup(os.environ.pop, "SET_LATE")
+        self.enterContext(mock.patch.dict(os.environ, SET_LATE="$HOME", GIVEN="0", LOCAL_WORLD_SIZE="7"))
         result = DataParallelTrainer(
-            lambda: train.report({name: os.environ[name] for name in ("SET_LATE", "GIVEN")}),
+            lambda: train.report({name: os.environ[name] for name in ("SET_LATE", "GIVEN", "LOCAL_WORLD_SIZE")}),
             run_config=RunConfig(storage_path=self.folder, worker_runtime_env={"env_vars": {"GIVEN": "1"}}),
         ).fit()
-        self.assertEqual({"SET_LATE": "$HOME", "GIVEN": "1"}, result.metrics)
+        self.assertEqual({"SET_LATE": "$HOME", "GIVEN": "1", "LOCAL_WORLD_SIZE": "1"}, result.metrics)
+
+    def test_a_mistyped_score_deletes_nothing(self):
+        run = RunConfig("run", self.folder, checkpoint_config=train.CheckpointConfig(1, "accuracy"))
+        with self.assertWarnsRegex(UserWarning, "no checkpoint has the metric 'accuracy'"):
+            result = DataParallelTrainer(lambda: [save({"acc": n}, model="") for n in (9, 1)], run_config=run).fit()
+        self.assertEqual(2, len(result.best_checkpoints))
+
+    def test_a_thread_that_is_left_running(self):
+        self.assertIsNone(self.fit(lambda: threading.Thread(target=time.sleep, args=[1000]).start()).error)
+
+    def test_names_that_repeat_or_nest(self):
+        def function():
+            for number, name in enumerate(["last", "last/", "last/inner"]):
+                with tempfile.TemporaryDirectory() as folder:
+                    open(f"{folder}/{number}", "w").close()
+                    train.report({}, Checkpoint(folder), name)
+
+        run = RunConfig("run", self.folder, checkpoint_config=train.CheckpointConfig(1))
+        self.assertEqual(["2"], os.listdir(DataParallelTrainer(function, run_config=run).fit().checkpoint.path))
+        self.assertEqual(["0", "1", "inner"], sorted(os.listdir(f"{self.folder}/run/last")))
 
     def test_a_damaged_snapshot_is_left_alone(self):
         path = self.fit(lambda: save({}, model="")).path + "/checkpoint_manager_snapshot.json"

@@ -8,6 +8,7 @@ import time
 
 from ray import train, tune
 from ray.train.data_parallel_trainer import DataParallelTrainer
+from ray.tune.integration.ray_train import TuneReportCallback
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 from ray.tune.search import BasicVariantGenerator
 from support import Case
@@ -44,6 +45,15 @@ class Tuning(Case):
         self.assertEqual([[2, 4, 6]] * 2, [list(result.metrics_dataframe["total"]) for result in results])
         self.assertEqual({"total": 6}, results[1].checkpoint.get_metadata())
         self.assertEqual(6, train.Result.from_path(results[1].path).metrics["total"])
+
+    def test_a_trial_counts_on_from_where_its_trainer_resumes(self):
+        def function(config):
+            run = train.RunConfig("inner", config["storage"], callbacks=[TuneReportCallback()])
+            DataParallelTrainer(count, train_loop_config={"x": 1}, run_config=run).fit()
+
+        for last, want in (2, [1, 2]), (4, [3, 4]):
+            (result,) = self.fit(function, {"storage": self.folder}, {"stop": {"total": last}})
+            self.assertEqual(want, list(result.metrics_dataframe["training_iteration"]))
 
     def test_a_seed_repeats_the_draws(self):
         space = {"a": tune.randn(), "b": [tune.lograndint(1, 100)], "c": tune.choice([{"d": tune.uniform(0, 0)}])}
@@ -109,8 +119,9 @@ class Tuning(Case):
         self.assertEqual(([10, -1, 11, 12], [1, 2, 2, 3]), (list(frame["total"]), list(frame["training_iteration"])))
 
     def test_the_time_runs_out(self):
-        results = self.fit(lambda config: time.sleep(1000), num_samples=-1, time_budget_s=0.2)
-        self.assertEqual((0, len(results)), (results.num_errors, results.num_terminated))
+        for seconds in 0.01, 0.03, 0.2:  # so that it finds trials at different stages
+            results = self.fit(lambda config: time.sleep(1000), num_samples=-1, time_budget_s=seconds)
+            self.assertEqual((0, len(results)), (results.num_errors, results.num_terminated))
 
     def test_a_stopper_ends_the_search(self):
         class Enough(tune.Stopper):
@@ -133,6 +144,25 @@ class Tuning(Case):
         self.assertEqual([33, 33], [result.metrics["total"] for result in results])
         for result in results:
             self.assertEqual(1, sum(name.startswith("checkpoint_") for name in os.listdir(result.path)))
+
+    def test_pbt_ends_with_what_each_trial_has_trained(self):
+        def two_steps(config):
+            for step in () if tune.get_checkpoint() else (1, 2):
+                (checkpoint := tune.Checkpoint(tempfile.mkdtemp(dir="."))).set_metadata(config)
+                tune.report({"total": step * config["x"]}, checkpoint=checkpoint)
+
+        scheduler = PopulationBasedTraining("training_iteration", "total", "max", 2, hyperparam_mutations={"x": [9]})
+        results = self.fit(two_steps, grid(3, 1), {"checkpoint_config": tune.CheckpointConfig(1)}, scheduler=scheduler)
+        self.assertEqual([({"x": 3},) * 2, ({"x": 1},) * 2], [(r.config, r.checkpoint.get_metadata()) for r in results])
+
+    def test_asha_on_a_count_of_tokens(self):
+        def function(config):
+            for step in range(1, 9):
+                tune.report({"tokens": step * 10**9, "loss": config["x"]})
+
+        scheduler = ASHAScheduler("tokens", "loss", "min", max_t=8e9, grace_period=2e9)
+        results = self.fit(function, grid(1, 2), scheduler=scheduler, max_concurrent_trials=1)
+        self.assertEqual([8, 2], [result.metrics["training_iteration"] for result in results])
 
     def test_a_killed_search_repeats_no_finished_trial(self):
         code = """

@@ -147,15 +147,17 @@ func (p *player) play(verb string, args []string) {
 		p.core = New(Config{Persistent: true, Provider: c.provider, Tenants: c.tenants, LastID: c.lastID})
 		p.core.Restore(p.disk.load(p.t))
 	case "submit":
-		// ID WORKERS MAX_RESTARTS RESOURCES min:N spread tenant:NAME platform:PLATFORM await:N attached command:|ranks|replicas parent:ID
+		// ID WORKERS MAX_RESTARTS RESOURCES min:N spread strict tenant:NAME platform:PLATFORM await:N attached command:|ranks|replicas parent:ID
 		o, resources := p.options(args[3:])
 		least, _ := strconv.Atoi(cmp.Or(o["min"], args[1]))
 		await, _ := strconv.Atoi(o["await"])
 		_, spread := o["spread"]
+		_, strict := o["strict"]
 		_, attached := o["attached"]
 		spec := &proto.JobSpec{
 			Id: args[0], Workers: int32(n(1)), MinWorkers: int32(least), MaxRestarts: int32(n(2)),
 			StepTimeoutMs: 20_000, Resources: resources,
+			Strict: strict,
 			Spread: spread, Tenant: o["tenant"], Platform: o["platform"], AwaitNodes: int32(await), Detached: !attached,
 		}
 		if kind, ok := o["command"]; ok {

@@ -9,7 +9,7 @@ import (
 
 const (
 	// Version changes whenever an older node, worker or client would misunderstand a newer head.
-	Version = "6"
+	Version = "5"
 	// Platform is what a program needs of a node.
 	Platform = runtime.GOOS + "/" + runtime.GOARCH
 	// DefaultPort is the one port of a persistent head.

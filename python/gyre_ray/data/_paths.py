@@ -53,7 +53,7 @@ def _expand(given: str, filesystem: Any, ignore_missing: bool) -> Iterator[File]
     if top.type == fs.FileType.NotFound:
         if ignore_missing:
             return
-        raise FileNotFoundError(f"cannot find {given}")
+        raise FileNotFoundError(f"cannot find {given}" + (f" in {os.getcwd()}" if local and is_relative else ""))
     for info in [top] if top.is_file else filesystem.get_file_info(fs.FileSelector(top.path, recursive=True)):
         hidden = any(name.startswith((".", "_")) and "=" not in name for name in info.path[len(top.path) :].split("/"))
         if info.is_file and not hidden:

@@ -19,6 +19,7 @@ from ._session import (
     report,
 )
 from .backend import BackendConfig
+from .data_parallel_trainer import DataParallelTrainer
 
 TRAIN_DATASET_KEY = "train"
 
@@ -29,6 +30,7 @@ __all__ = [
     "CheckpointConfig",
     "CheckpointUploadMode",
     "DataConfig",
+    "DataParallelTrainer",
     "FailureConfig",
     "ReportedCheckpoint",
     "Result",

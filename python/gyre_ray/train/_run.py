@@ -1,6 +1,7 @@
 """The driver's side of a training run, which keeps its folder as Ray does."""
 
 import json
+import posixpath
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
@@ -37,6 +38,7 @@ class TrainRunContext:
     run_config: RunConfig
     train_loop_config: dict[str, Any] | None
     scaling_config: ScalingConfig
+    resumed_reports: int = 0  # that earlier runs made, up to the checkpoint that this one began with
 
     def get_run_config(self) -> RunConfig:
         return self.run_config
@@ -84,6 +86,9 @@ class Run(Job):
         self._context, self._secret = context, secrets.token_bytes(32)
         self._callbacks: list[UserCallback] = list(context.run_config.callbacks or ())
         self._kept, self._reports = _read(folder)
+        context.resumed_reports = self._reports
+        for saved in self._kept.all:
+            (folder / saved.name).recover()
         self._bare: list[dict[str, Any]] = []  # the reports of a run that has no checkpoint
 
     @property
@@ -112,7 +117,7 @@ class Run(Job):
 
     def _keep(self, report: Report, files: str) -> Checkpoint:
         """Stores a checkpoint, and only then records it and deletes those that it outdates."""
-        name = report.checkpoint or f"checkpoint_{datetime.now():%Y-%m-%d_%H-%M-%S.%f}"
+        name = posixpath.normpath(report.checkpoint or f"checkpoint_{datetime.now():%Y-%m-%d_%H-%M-%S.%f}")
         (self.folder / name).take(files)
         saved = Saved(name, report.metrics[0], self._reports - 1)
         outdated = self._kept.add(saved, self._context.run_config.checkpoint_config or CheckpointConfig())

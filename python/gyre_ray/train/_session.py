@@ -106,8 +106,12 @@ class TrainContext(_session.Session):
             if first:
                 self.plot(metrics)
                 self._pass_on(Report(list(by_rank), next(filter(None, given), "") if given else None))
+            else:
+                self.reports += 1
             if not given:
                 return
+            if not first:
+                link().tell({"step": self.reports})
             self.ranks.gather(place)  # the driver now expects the checkpoint
             if any(filled):
                 self.store(files)

@@ -1,6 +1,7 @@
 """The trainer that the others extend."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from .. import _lacking, _payload
 from .._checkpoint import Checkpoint
 from .._config import FailureConfig, RunConfig
 from .._lock import locked
+from .._metrics import numbers_as_text
 from .._result import Result
 from ._config import DataConfig, ScalingConfig
 from ._run import Run, TrainingFailedError, TrainRunContext, UserCallback, WorkerGroupError
@@ -85,7 +87,7 @@ class DataParallelTrainer:
                     print(f"gyre: {name} resumes from {checkpoint.path}", file=sys.stderr)
                 outcome = run.run(
                     payload,
-                    request,
+                    {**request, "metadata": numbers_as_text(self.train_loop_config)},
                     max_failures=(config.failure_config or FailureConfig()).max_failures,
                     checkpoint=checkpoint.folder if checkpoint else None,
                     runtime_env=config.worker_runtime_env,
@@ -95,4 +97,6 @@ class DataParallelTrainer:
         if outcome.status == "STOPPED" and not outcome.failures:
             raise TrainingFailedError(f"{name} was stopped: {outcome.message}")
         failures = {rank: failure.exception() for rank, failure in outcome.failures.items()}
+        if crashed := re.match(r"rank (\d+) ", outcome.message):
+            failures.setdefault(int(crashed[1]), RuntimeError(outcome.message))
         raise WorkerGroupError(f"{name} failed: {outcome.describe()}", failures)

@@ -11,7 +11,7 @@ import xgboost
 from xgboost.callback import TrainingCallback
 
 from .. import _imports, _lacking
-from . import Checkpoint, get_context, report
+from . import Checkpoint, report
 from ._callback_metrics import Selection, select
 from .backend import BackendConfig, Worker
 from .data_parallel_trainer import DataParallelTrainer
@@ -116,7 +116,7 @@ class RayTrainReportCallback(TrainingCallback):
 
     def _report(self, model: xgboost.Booster, save: bool) -> None:
         self._saved = save
-        if not save or get_context().get_world_rank() != 0:
+        if not save or xgboost.collective.get_rank() != 0:
             report(self._latest)
             return
         with tempfile.TemporaryDirectory() as folder:

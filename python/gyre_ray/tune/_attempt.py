@@ -14,17 +14,18 @@ from .schedulers import ASHAScheduler
 if TYPE_CHECKING:
     from ._search import Search
 
+_MAX_POSITION = 10_000_000
 _WORST = 1e300  # the score of a metric that is not finite
 
 
 class Attempt:
     def __init__(self, search: "Search", index: int, trial: Trial, limit: int) -> None:
         self._search, self._index, self.trial = search, index, trial
-        self._limit = limit  # the time from which a checkpoint pauses the trial, or 0
+        self._limit = limit  # the position from which a checkpoint pauses the trial, or 0
         self.needs = search.trainable.needs(trial.config)
         self._since_start: Row = {}
         self._dismissed = False
-        self._told = False  # the search has had a score
+        self._told = 0  # the position of the last score that the search has had
         self._ending = ""  # why the function was told to stop: "done", "pause" or "search"
         self.verdicts: queue.SimpleQueue[bool] = queue.SimpleQueue()  # the search's, on each score
 
@@ -42,19 +43,18 @@ class Attempt:
         if files:
             (checkpoint := trial.next_checkpoint()).take(files)
             row.update(should_checkpoint=True, checkpoint_dir_name=checkpoint.path.rpartition("/")[2])
+            trial.keep(checkpoint, row, search.checkpoint_config)
         schedule = search.config.schedule
         time = self._needed(row, schedule.time_attr)
         ends = isinstance(schedule, ASHAScheduler) and schedule.stop_last_trials and time >= schedule.max_t
-        row["done"] = bool(search.should_stop(trial, row) or row["done"] or ends)
-        if files:
-            trial.keep(checkpoint, row, search.checkpoint_config)
-        else:
-            trial.flush_soon()
-        if row["done"]:
-            self._ending = "done"
-        if time >= 1 and not self._tell(int(time), row) and not row["done"]:
+        if search.should_stop(trial, row) or row["done"] or ends:
+            row["done"], self._ending = True, "done"
+        trial.flush_soon()
+        if (position := schedule.position(time, self._told)) > _MAX_POSITION:
+            raise ValueError(f"{schedule.time_attr} is {time:g}; make the scheduler's grace period or interval longer")
+        if position > 0 and not self._tell(position, row) and not row["done"]:
             self._ending = "search"
-        elif files and 0 < self._limit <= time and not row["done"]:
+        elif files and 0 < self._limit <= position and not row["done"]:
             self._ending = "pause"
         return not self._ending
 
@@ -63,12 +63,12 @@ class Attempt:
             raise ValueError(f"{self.trial} reported no {name!r}, which the search needs; it has {list(flatten(row))}")
         return number(row, name)
 
-    def _tell(self, time: int, row: Row) -> bool:
+    def _tell(self, position: int, row: Row) -> bool:
         """Gives the search a score, and returns whether its scheduler lets the trial go on."""
         metric, mode = self._search.config.objective
         score = -sign(mode) * self._needed(row, metric) if metric and mode and row else 0.0
-        self._search.bridge.send(trial=self._index, report=time, score=score if math.isfinite(score) else _WORST)
-        self._told = True
+        self._search.bridge.send(trial=self._index, report=position, score=score if math.isfinite(score) else _WORST)
+        self._told = position
         return not self._dismissed and self.verdicts.get()
 
     def dismiss(self) -> None:
@@ -81,7 +81,8 @@ class Attempt:
         return self.trial.status == "TERMINATED" or self._search.skips(self.trial)
 
     def begin(self) -> None:
-        self.trial.status, self.trial.error = "RUNNING", None
+        self.trial.status = "RUNNING"
+        self.trial.forget_error()
         self.trial.save()
         self._search.notify("on_trial_start", self.trial)
 
@@ -95,17 +96,20 @@ class Attempt:
             trial.pause()
         else:
             trial.status = "PENDING" if stopped and search.interrupted else "TERMINATED"
+        if trial.status == "TERMINATED":
+            trial.undo_unused_copy(search.checkpoint_config)
         trial.save()
         trial.drop_pauses(needed=2)
         search.ended(trial)
 
     def conclude(self) -> None:
         """Tells the search how the trial stands."""
-        if self.is_needless and not self._told:
+        finished = self.trial.status == "TERMINATED"
+        if finished and not self._told:
             self._tell(1, self.trial.last_result)
         self._search.bridge.send(
             trial=self._index,
-            finished=self.is_needless,
+            finished=finished,
             error="see its error.txt" if self.trial.status == "ERROR" else "",
             checkpoint=f"{self._index} {len(self.trial.pauses) - 1}" if self.trial.status == "PAUSED" else "",
         )

@@ -16,6 +16,7 @@ from typing import Any
 from .. import _bridge, _cluster, _payload
 from .._checkpoint import CheckpointConfig
 from .._config import FailureConfig, RunConfig, timestamp
+from .._payload import Payload
 from .._storage import Folder
 from . import _trial
 from ._attempt import Attempt
@@ -147,7 +148,7 @@ class Search:
         ]
         return max(1, sum(int(fit + 1e-9) for fit in fits) // count + (not self._reuse))
 
-    def _follow(self, payload: str, journal: Folder) -> None:
+    def _follow(self, payload: Payload, journal: Folder) -> None:
         while (event := self.bridge.receive())["do"] != "end" and not self._error and not self._stopping:
             index = event["trial"]
             if event["do"] == "start":
@@ -161,14 +162,14 @@ class Search:
             else:
                 self._attempts[index].verdicts.put(event["do"] == "go")
 
-    def _place(self, attempt: Attempt, payload: str) -> None:
+    def _place(self, attempt: Attempt, payload: Payload) -> None:
         self._slots = {slot: thread for slot, thread in self._slots.items() if thread.is_alive()}
         if not any(slot.offer(attempt) for slot in self._slots):
             slot = Slot(attempt, self._folder, self._reuse)
             self._slots[slot] = threading.Thread(target=self._serve, args=[slot, payload])
             self._slots[slot].start()
 
-    def _serve(self, slot: Slot, payload: str) -> None:
+    def _serve(self, slot: Slot, payload: Payload) -> None:
         try:
             slot.serve(payload, self.failure_config.max_failures)
         except BaseException as error:
@@ -195,7 +196,7 @@ class Search:
             self.trials[index] = self._create(index, event["params"])
         trial = self.trials[index]
         if trial.status == "ERROR" and self._resume.from_start:
-            trial.kept.all = []
+            trial.start_over()
         if self._pbt and event["copies"] > trial.copies:
             source, number = map(int, event["checkpoint"].split())
             pause, copy = self.trials[source].pauses[number], trial.next_checkpoint()

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from .._job import Job, Outcome
 from .._link import Report
+from .._payload import Payload
 from .._storage import Folder
 from ._attempt import Attempt
 from ._session import Start
@@ -21,7 +22,7 @@ class Slot(Job):
         self._lock, self._idle = threading.Lock(), False
         self._next: queue.SimpleQueue[Attempt | None] = queue.SimpleQueue()
 
-    def serve(self, payload: str, max_failures: int) -> None:
+    def serve(self, payload: Payload, max_failures: int) -> None:
         assert self.attempt
         if not self.attempt.is_needless:
             trial = self.attempt.trial

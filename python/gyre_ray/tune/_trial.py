@@ -152,6 +152,29 @@ class Trial:
         self.pauses.append(Pause(self.kept.latest, encode(self.config)))
         self.status = "PAUSED"
 
+    def undo_unused_copy(self, config: CheckpointConfig) -> None:
+        """Goes back to its own config and checkpoint, if it has ended before it trained with another's."""
+        own, copy = self.pauses[-1] if self.pauses else None, self.kept.latest
+        if own and copy and copy != own.checkpoint and self.last_result["checkpoint_dir_name"] == own.checkpoint.name:
+            self.config = decode(own.config)
+            self.kept.all.remove(copy)
+            self.write_config()
+            self.keep(self.folder / own.checkpoint.name, own.checkpoint.metrics, config)
+            (self.folder / copy.name).remove()
+
+    def start_over(self) -> None:
+        old, self.kept = self.kept.all, Kept()
+        self.rows, self._written = [], 0
+        self.save()
+        for saved in old:
+            (self.folder / saved.name).remove()
+        self.folder.delete("result.json", "progress.csv")
+
+    def forget_error(self) -> None:
+        if self.error:
+            self.error = None
+            self.folder.delete("error.txt", "error.pkl")
+
     def drop_pauses(self, needed: int) -> None:
         """Deletes the checkpoints that were kept only for the pauses before the last few."""
         wanted = {saved.name for saved in self.kept.all + [p.checkpoint for p in self.pauses[::-1][:needed]]}

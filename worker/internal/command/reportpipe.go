@@ -139,7 +139,8 @@ func (p *reportPipe) handle(r scriptReport) {
 	if r.question != "" {
 		p.tasks.Go(func() { p.sendReply(r.reply, p.ask(r.question)) })
 		return
-	} else if r.checkpoint == "" {
+	}
+	if r.checkpoint == "" {
 		p.sendReply(r.reply, nil)
 		return
 	} else if !first && !r.sharded {

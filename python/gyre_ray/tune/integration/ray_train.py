@@ -16,4 +16,10 @@ class TuneReportCallback(UserCallback):
     def after_report(
         self, run_context: TrainRunContext, metrics: list[dict[str, Any]], checkpoint: Checkpoint | None
     ) -> None:
-        _session.report({**metrics[0], **({CHECKPOINT_PATH_KEY: checkpoint.path} if checkpoint else {})}, None)
+        row, trial = dict(metrics[0]), _session.session()
+        if trial.reports < run_context.resumed_reports:  # so that a scheduler compares like with like after a restore
+            trial.reports = run_context.resumed_reports
+            row.setdefault("training_iteration", trial.reports + 1)
+        if checkpoint:
+            row[CHECKPOINT_PATH_KEY] = checkpoint.path
+        _session.report(row, None)

@@ -18,8 +18,12 @@ class FIFOScheduler:
     mode: str | None = None
 
     def settings(self) -> dict[str, Any]:
-        """Returns fields of Go's tune.Config. Its lengths count whole units of time_attr."""
+        """Returns fields of Go's tune.Config."""
         return {}
+
+    def position(self, time: float, last: int) -> int:
+        """Returns the number that the search knows a report by, or 0 to leave it out. last is the one before."""
+        return int(time)
 
 
 TrialScheduler = FIFOScheduler
@@ -43,9 +47,16 @@ class ASHAScheduler(FIFOScheduler):
     def settings(self) -> dict[str, Any]:
         return {
             "Scheduler": "asha-stop",
-            "Grace": math.ceil(self.grace_period),
+            "Grace": 1,
             "Reduction": int(self.reduction_factor),
         }
+
+    def position(self, time: float, last: int) -> int:
+        """Gives only the first report at each rung."""
+        rung, factor = 1, int(self.reduction_factor)
+        while rung * factor * self.grace_period <= time:
+            rung *= factor
+        return rung if time >= self.grace_period and rung > last else 0
 
 
 AsyncHyperBandScheduler = ASHAScheduler
@@ -63,8 +74,15 @@ class MedianStoppingRule(FIFOScheduler):
         _lacking.arguments("MedianStoppingRule", min_time_slice=self.min_time_slice > 0, hard_stop=not self.hard_stop)
 
     def settings(self) -> dict[str, Any]:
-        grace, peers = max(1, math.ceil(self.grace_period)), max(1, self.min_samples_required)
-        return {"Scheduler": "median", "Grace": grace, "MinPeers": peers}
+        grace = max(1, math.ceil(self.grace_period / self._unit))
+        return {"Scheduler": "median", "Grace": grace, "MinPeers": max(1, self.min_samples_required)}
+
+    @property
+    def _unit(self) -> float:
+        return max(min(self.grace_period, 1), self.grace_period / 100) or 1
+
+    def position(self, time: float, last: int) -> int:
+        return int(time / self._unit)
 
 
 @dataclass
@@ -92,11 +110,10 @@ class PopulationBasedTraining(FIFOScheduler):
         self.completed({})
 
     def settings(self) -> dict[str, Any]:
-        return {
-            "Scheduler": "pbt",
-            "Interval": math.ceil(self.perturbation_interval),
-            "Quantile": self.quantile_fraction,
-        }
+        return {"Scheduler": "pbt", "Interval": 1, "Quantile": self.quantile_fraction}
+
+    def position(self, time: float, last: int) -> int:
+        return int(time / self.perturbation_interval)
 
     def completed(self, space: Mapping[str, Any], mutations: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Returns a search space that also has each key that is only among the mutations."""

@@ -1,0 +1,3 @@
+from ...train.xgboost import RayTrainReportCallback as TuneReportCheckpointCallback
+
+__all__ = ["TuneReportCheckpointCallback"]
