@@ -15,12 +15,10 @@ func TestACallbackUnderTheStoppingASHA(t *testing.T) {
 		if a.Params["x"] == "0" && broken {
 			return false, errors.New("broken")
 		}
-		for report := 1; report <= 5; report++ {
-			if a.Report(report, map[string]float64{"loss": a.Params["x"].Float()}); ctx.Err() != nil {
-				return false, nil
-			}
+		for report := 1; report <= 5 && ctx.Err() == nil; report++ {
+			a.Report(report, map[string]float64{"loss": a.Params["x"].Float()})
 		}
-		return true, nil
+		return ctx.Err() == nil, nil
 	})
 	cfg := tune.Config{
 		Params: map[string]tune.Space{"x": tune.Grid(2, 6, 3, 1, 0)}, Metric: "loss", StoragePath: t.TempDir(),
