@@ -96,7 +96,7 @@ func TestCommandsRun(t *testing.T) {
 	}
 	clone, bin := t.TempDir(), t.TempDir()
 	for _, path := range files(t,
-		`\.(go|s|ptx|mod|sum)$|^examples/|^python/gyre_ray/|^bench/peers/|^internal/observe/dashboard/assets/`) {
+		`\.(go|s|ptx|zip|mod|sum)$|^examples/|^python/gyre_ray/|^bench/peers/|^internal/observe/dashboard/assets/`) {
 		target := filepath.Join(clone, path)
 		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
 			t.Fatal(err)
@@ -190,7 +190,7 @@ func TestCodeIsFromTestsAndExamples(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	asAnchor := strings.NewReplacer(" ", "-", "'", "")
+	asAnchor := strings.NewReplacer(" ", "-", "'", "", ",", "", "`", "")
 	for _, page := range pages(t) {
 		prose := fenced.ReplaceAllString(read(t, page), "")
 		for _, link := range regexp.MustCompile(`\]\(([^)#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(prose, -1) {

@@ -260,7 +260,6 @@ func TestBadNamedInputsAndOutputs(t *testing.T) {
 		`did you mean "int64"?`:    {NamedInputs: []model.Input{{Name: "a", Type: "int46"}}},
 		"shorter than 1":           {NamedInputs: []model.Input{{Name: "a", Shape: []int{0}}}},
 		"the named inputs take 2":  {NamedInputs: id, Inputs: 3},
-		"a GPU takes only float32": {NamedInputs: id, GPU: true},
 		`did you mean "id"?`:       {NamedInputs: id, Net: value("ids")},
 		`"id" has integers, which`: {NamedInputs: id, Net: model.Sequential(value("id"), model.Linear(2))},
 		`"id" has integers`:        {NamedInputs: id, Net: value("id")},

@@ -68,7 +68,7 @@ func TestTheMedianRule(t *testing.T) {
 		{of(99), false}, {of(4, 8), false}, {of(5, 4.1), true}, {of(math.Inf(1), math.Inf(1)), true},
 		{of(99, 99, 99), false},
 	} {
-		if got := (median{grace: 2}).shouldPrune(c.trial, append(others, c.trial)); got != c.want {
+		if got := (median{grace: 2, minPeers: 3}).shouldPrune(c.trial, append(others, c.trial)); got != c.want {
 			t.Errorf("case %d: got %v", i, got)
 		}
 	}

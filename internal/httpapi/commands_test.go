@@ -30,7 +30,7 @@ func TestACommandsSurroundings(t *testing.T) {
 	for range 2 { // the second does not see what the first wrote
 		job, log := c.run(request, jobs.Succeeded)
 		c.match(log, `^\./\.gitignore \./run\.sh \./sub/é b\.txt\n`,
-			"\nA=from the node, from the node, , \\$UNSET, `id`\n", `PYTHONPATH=\S+/module-0:\S+/dir\n`,
+			"\nA=from the node, from the node, , \\$UNSET, `id`\n", `PYTHONPATH=\S+/module-0:\S+/dir:\S+/python/\w+\n`,
 			"PYTHONUNBUFFERED=1\n", "OMP_NUM_THREADS=1\n", "GYRE_ADDRESS="+c.head.URL(), "\nsub\n$",
 			`RAY_JOB_CONFIG_JSON_ENV_VAR={"runtime_env":{.*},"metadata":{"job_name":"`+job.ID+`","job_submission_id":"`+
 				job.ID+`","k":"v"}}`)

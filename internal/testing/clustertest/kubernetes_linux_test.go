@@ -90,6 +90,7 @@ func TestKubernetes(t *testing.T) {
 		kubectl apply --validate=strict --warnings-as-errors -f deploy/kubernetes`)
 	var pods struct{ Items []pod }
 	l.until("the controllers have made the pods", func() bool {
+		pods.Items = nil // or each would keep fields of the pod that was in its place before
 		l.must(json.Unmarshal([]byte(control.run(0, "kubectl", "get", "--raw", "/api/v1/namespaces/default/pods")),
 			&pods))
 		return len(pods.Items) == 6
