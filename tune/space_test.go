@@ -150,7 +150,7 @@ func TestBadSearchesStartNothing(t *testing.T) {
 		},
 		"a grid cannot try every value of learning_rate": func(c *Config) { c.Search = "grid" },
 		`did you mean "asha"`:                            func(c *Config) { c.Scheduler = "ash" },
-		"grace is for the scheduler asha or median":      func(c *Config) { c.Grace = 2 },
+		"grace is for the scheduler asha or asha-stop or median":      func(c *Config) { c.Grace = 2 },
 		"the limit is 10000": func(c *Config) {
 			c.Samples, c.Params["seed"] = 6000, Grid(1, 2)
 		},
