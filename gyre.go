@@ -22,7 +22,7 @@ var (
 	// file or a damaged checkpoint. A training function may wrap it too.
 	ErrBadInput = fault.ErrInput
 	// ErrStopped is wrapped, along with the context's error, by the error of a run whose context
-	// ended. The result that comes with it names the checkpoint to resume from.
+	// ended, or whose time was up. The result that comes with it names the checkpoint to resume from.
 	ErrStopped = errors.New("stopped")
 )
 

@@ -77,6 +77,10 @@ type RunConfig struct {
 	Resources map[string]float64
 	// Placement is "pack" (the default), for as few nodes as possible, or "spread".
 	Placement string
+	// Priority, from -100 to 100, lets the job go before others on a cluster, and take workers from them.
+	Priority int
+	// TimeLimit, unless it is 0, makes the job save and stop once it has had workers for this long.
+	TimeLimit time.Duration
 	// Tenant names whose job it is. A cluster's queue serves first the tenant that has the fewest workers.
 	Tenant string
 	// Namespace is a label that groups a cluster's jobs.
@@ -128,8 +132,8 @@ func (c RunConfig) submission() (s launch.Submission, err error) {
 	count := func(n, otherwise int) int32 { return int32(min(max(cmp.Or(n, otherwise), 0), maxCount)) }
 	s.Spec = &proto.JobSpec{
 		Id: "job-" + strings.ToLower(rand.Text()[:10]), Tenant: c.Tenant, Namespace: c.Namespace, Parent: s.Parent(dir),
-		Detached: c.Detach,
-		Workers:  int32(c.NumWorkers), MinWorkers: count(c.MinWorkers, c.NumWorkers), Threads: int32(c.Threads),
+		Detached: c.Detach, Priority: int32(c.Priority), TimeLimitMs: rules.CeilMs(c.TimeLimit),
+		Workers: int32(c.NumWorkers), MinWorkers: count(c.MinWorkers, c.NumWorkers), Threads: int32(c.Threads),
 		Resources: resources, Spread: c.Placement == "spread", Plaintext: c.Plaintext,
 		GrpcOnly: c.Transport == "grpc", TcpOnly: c.Transport == "tcp",
 		WorkingDir: dir, Inputs: c.Inputs, StoragePath: c.StoragePath, Resume: c.Resume,
@@ -149,6 +153,10 @@ func (c RunConfig) check(v launch.Target) error {
 	switch {
 	case c.StepTimeout < 0:
 		return fault.Inputf("step_timeout is %v; it must be positive", c.StepTimeout)
+	case c.TimeLimit < 0:
+		return fault.Inputf("time_limit is %v; it must be positive", c.TimeLimit)
+	case c.Priority < -rules.MaxPriority || c.Priority > rules.MaxPriority:
+		return fault.Inputf("priority is %d; it must be from -%d to %[2]d", c.Priority, rules.MaxPriority)
 	case c.Resume && c.StoragePath == "":
 		return fault.Inputf("resume needs the run's folder: give storage_path (--out)")
 	case c.Detach && v.Address == "":

@@ -97,6 +97,7 @@ var benchmarks = []benchmark{
 	{"ray-scripts", needsBaselines, (*bench).rayScripts},
 	{"jobs", needsBaselines, (*bench).jobs},
 	{"queue", 0, (*bench).queue},
+	{"preempt", 0, (*bench).preempt},
 	{"read", needsBaselines, (*bench).read},
 	{"stream", needsBaselines, (*bench).stream},
 	{"scale", needsBaselines, (*bench).scale},

@@ -118,7 +118,9 @@ func Open(cfg Config) (*Server, error) {
 func newCore(cfg Config) *core.Core {
 	tenants := map[string]core.Tenant{}
 	for id, t := range cfg.Tenants {
-		tenants[id] = core.Tenant{Quota: t.Quota, MaxJobs: t.MaxJobs, HasToken: t.Token != ""}
+		tenants[id] = core.Tenant{
+			Quota: t.Quota, MaxJobs: t.MaxJobs, Weight: t.Weight, MaxPriority: t.MaxPriority, HasToken: t.Token != "",
+		}
 	}
 	// Ids start from the clock, since nodes may still have the workers of a coordinator whose state was deleted.
 	lastID := uint64(time.Now().UnixMicro())

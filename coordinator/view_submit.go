@@ -73,6 +73,11 @@ func (s *Server) validate(spec *proto.JobSpec) (err error) {
 				"also the marks .:@+=-", spec.GetId(), maxIDBytes)
 	case least < 1 || least > most || most > rules.MaxWorkers:
 		return fmt.Errorf("a job has 1 to %d workers, not %d to %d", rules.MaxWorkers, least, most)
+	case spec.GetPriority() > rules.MaxPriority || spec.GetPriority() < -rules.MaxPriority || spec.GetTimeLimitMs() < 0:
+		return fmt.Errorf(
+			"a job's priority is from -%d to %[1]d, and its time limit is not negative",
+			rules.MaxPriority,
+		)
 	case spec.GetSeed() != "" && (!s.persistent() || spec.GetStoragePath() != ""):
 		return errors.New("only a folder of the head's own can be seeded")
 	case spec.GetCommand() != nil && (!s.persistent() || spec.GetStoragePath() != ""):

@@ -919,6 +919,12 @@ components:
         placement:
           {type: string, enum: [pack, spread],
            description: "Packs the workers on as few nodes as possible, or spreads them: pack or spread."}
+        priority:
+          {type: integer, minimum: -100, maximum: 100,
+           description: "A number from -100 to 100. A job takes workers from jobs that have a lower one."}
+        time_limit:
+          {type: number, minimum: 0, maximum: 100000000,
+           description: "The time after which the job saves and stops, such as 2h, or in seconds. Waiting does not count."}
         tenant_id:
           {type: string,
            description: "The name of whose job it is. The queue is fair between tenants, and checkpoints record it."}
@@ -958,6 +964,8 @@ components:
         tf_config: {type: boolean}
         min_workers: {type: integer, minimum: 0, description: "The ranks start with as few as this, and again whenever there can be more."}
         placement: {type: string, enum: [pack, spread, strict_pack, strict_spread]}
+        priority: {type: integer, minimum: -100, maximum: 100, description: "It takes workers from jobs that have a lower one."}
+        time_limit: {type: number, minimum: 0, maximum: 100000000, description: "The seconds that it may run for."}
         attended: {type: object, description: "Only for Gyre's Python package, which stays attached to the job."}
         resume_from: {type: string, description: "An ended job, whose last checkpoint this one begins with."}
         tenant_id: {type: string}
@@ -984,6 +992,7 @@ components:
         driver_node_id: {type: string, nullable: true}
         tenant_id: {type: string}
         namespace: {type: string}
+        priority: {type: integer}
         parent_id: {type: string, description: The job whose command submitted this one.}
         nodes: {type: array, items: {type: string}, description: "Of each worker, while it runs."}
         progress:
@@ -1059,6 +1068,7 @@ components:
               entrypoint: {type: string}
               tenant_id: {type: string}
               namespace: {type: string}
+              priority: {type: integer}
               status: {$ref: "#/components/schemas/Status"}
               reason: {type: string}
               min_workers: {type: integer}
@@ -1070,6 +1080,16 @@ components:
               checkpoint: {type: string}
               submitted: {type: string, format: date-time}
               ended: {type: string, format: date-time}
+        usage:
+          type: array
+          items:
+            type: object
+            required: [tenant_id, cpu_hours, gpu_hours]
+            additionalProperties: false
+            properties:
+              tenant_id: {type: string}
+              cpu_hours: {type: number}
+              gpu_hours: {type: number}
     Deploy:
       type: object
       additionalProperties: false

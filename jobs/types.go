@@ -59,8 +59,12 @@ type Request struct {
 	Placement string `json:"placement,omitempty"`
 	// ResumeFrom is an ended job, whose last checkpoint this one begins with.
 	ResumeFrom string `json:"resume_from,omitempty"`
-	TenantID   string `json:"tenant_id,omitempty"`
-	Namespace  string `json:"namespace,omitempty"`
+	// Priority, from -100 to 100, lets the job go before others, and take workers from them.
+	Priority int `json:"priority,omitempty"`
+	// TimeLimit, unless it is 0, stops the job once it has run for so many seconds.
+	TimeLimit float64 `json:"time_limit,omitempty"`
+	TenantID  string  `json:"tenant_id,omitempty"`
+	Namespace string  `json:"namespace,omitempty"`
 	// Attended is set by Gyre's Python package, for the workers of a Ray Train script.
 	Attended *Attended `json:"attended,omitempty"`
 }
@@ -186,6 +190,7 @@ type Job struct {
 
 	TenantID  string `json:"tenant_id"`
 	Namespace string `json:"namespace"`
+	Priority  int    `json:"priority,omitempty"`
 	// ParentID is the job whose command submitted this one.
 	ParentID string `json:"parent_id,omitempty"`
 	// Nodes has the name of each worker's node, while the job runs.

@@ -1055,6 +1055,7 @@ type ClusterStatus struct {
 	Jobs          []*JobStatus           `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	WantedNodes   int32                  `protobuf:"varint,4,opt,name=wanted_nodes,json=wantedNodes,proto3" json:"wanted_nodes,omitempty"` // how many nodes the provider must add for the waiting jobs
 	Https         bool                   `protobuf:"varint,5,opt,name=https,proto3" json:"https,omitempty"`                                // the head's HTTP routes need TLS
+	Usage         []*Usage               `protobuf:"bytes,6,rep,name=usage,proto3" json:"usage,omitempty"`                                 // by tenant
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1124,6 +1125,74 @@ func (x *ClusterStatus) GetHttps() bool {
 	return false
 }
 
+func (x *ClusterStatus) GetUsage() []*Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// Usage is what a tenant's workers have reserved, over the life of the head's state.
+type Usage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	CpuSeconds    float64                `protobuf:"fixed64,2,opt,name=cpu_seconds,json=cpuSeconds,proto3" json:"cpu_seconds,omitempty"`
+	GpuSeconds    float64                `protobuf:"fixed64,3,opt,name=gpu_seconds,json=gpuSeconds,proto3" json:"gpu_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_cluster_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Usage) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Usage) GetCpuSeconds() float64 {
+	if x != nil {
+		return x.CpuSeconds
+	}
+	return 0
+}
+
+func (x *Usage) GetGpuSeconds() float64 {
+	if x != nil {
+		return x.GpuSeconds
+	}
+	return 0
+}
+
 type NodeStatus struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Info          *NodeInfo              `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
@@ -1139,7 +1208,7 @@ type NodeStatus struct {
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1220,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1233,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeStatus) GetInfo() *NodeInfo {
@@ -1234,13 +1303,14 @@ type JobStatus struct {
 	Namespace     string                 `protobuf:"bytes,14,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	Entrypoint    string                 `protobuf:"bytes,15,opt,name=entrypoint,proto3" json:"entrypoint,omitempty"` // or a function's title; it may be truncated
 	Parent        string                 `protobuf:"bytes,16,opt,name=parent,proto3" json:"parent,omitempty"`
+	Priority      int32                  `protobuf:"varint,17,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1322,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1265,7 +1335,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *JobStatus) GetId() string {
@@ -1380,6 +1450,13 @@ func (x *JobStatus) GetParent() string {
 	return ""
 }
 
+func (x *JobStatus) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
 var File_cluster_proto protoreflect.FileDescriptor
 
 const file_cluster_proto_rawDesc = "" +
@@ -1466,13 +1543,20 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"5\n" +
 	"\aRelease\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x12\n" +
-	"\x04kill\x18\x02 \x01(\bR\x04kill\"\xaf\x01\n" +
+	"\x04kill\x18\x02 \x01(\bR\x04kill\"\xd5\x01\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12)\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x13.gyre.v1.NodeStatusR\x05nodes\x12&\n" +
 	"\x04jobs\x18\x03 \x03(\v2\x12.gyre.v1.JobStatusR\x04jobs\x12!\n" +
 	"\fwanted_nodes\x18\x04 \x01(\x05R\vwantedNodes\x12\x14\n" +
-	"\x05https\x18\x05 \x01(\bR\x05https\"\xb9\x02\n" +
+	"\x05https\x18\x05 \x01(\bR\x05https\x12$\n" +
+	"\x05usage\x18\x06 \x03(\v2\x0e.gyre.v1.UsageR\x05usage\"a\n" +
+	"\x05Usage\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1f\n" +
+	"\vcpu_seconds\x18\x02 \x01(\x01R\n" +
+	"cpuSeconds\x12\x1f\n" +
+	"\vgpu_seconds\x18\x03 \x01(\x01R\n" +
+	"gpuSeconds\"\xb9\x02\n" +
 	"\n" +
 	"NodeStatus\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.gyre.v1.NodeInfoR\x04info\x12(\n" +
@@ -1484,7 +1568,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\rgpus_reserved\x18\a \x03(\x01R\fgpusReserved\x1a7\n" +
 	"\tUsedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xd8\x03\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xf4\x03\n" +
 	"\tJobStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bfunction\x18\x02 \x01(\tR\bfunction\x12\x16\n" +
@@ -1510,7 +1594,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"entrypoint\x18\x0f \x01(\tR\n" +
 	"entrypoint\x12\x16\n" +
-	"\x06parent\x18\x10 \x01(\tR\x06parent*\x80\x01\n" +
+	"\x06parent\x18\x10 \x01(\tR\x06parent\x12\x1a\n" +
+	"\bpriority\x18\x11 \x01(\x05R\bpriority*\x80\x01\n" +
 	"\tNodeState\x12\x1a\n" +
 	"\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10NODE_STATE_ALIVE\x10\x01\x12\x17\n" +
@@ -1531,7 +1616,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),        // 0: gyre.v1.NodeState
 	(*NodeInfo)(nil),      // 1: gyre.v1.NodeInfo
@@ -1546,16 +1631,17 @@ var file_cluster_proto_goTypes = []any{
 	(*Launch)(nil),        // 10: gyre.v1.Launch
 	(*Release)(nil),       // 11: gyre.v1.Release
 	(*ClusterStatus)(nil), // 12: gyre.v1.ClusterStatus
-	(*NodeStatus)(nil),    // 13: gyre.v1.NodeStatus
-	(*JobStatus)(nil),     // 14: gyre.v1.JobStatus
-	nil,                   // 15: gyre.v1.NodeInfo.ResourcesEntry
-	nil,                   // 16: gyre.v1.Launch.EnvVarsEntry
-	nil,                   // 17: gyre.v1.NodeStatus.UsedEntry
-	(*Workspace)(nil),     // 18: gyre.v1.Workspace
-	(*Progress)(nil),      // 19: gyre.v1.Progress
+	(*Usage)(nil),         // 13: gyre.v1.Usage
+	(*NodeStatus)(nil),    // 14: gyre.v1.NodeStatus
+	(*JobStatus)(nil),     // 15: gyre.v1.JobStatus
+	nil,                   // 16: gyre.v1.NodeInfo.ResourcesEntry
+	nil,                   // 17: gyre.v1.Launch.EnvVarsEntry
+	nil,                   // 18: gyre.v1.NodeStatus.UsedEntry
+	(*Workspace)(nil),     // 19: gyre.v1.Workspace
+	(*Progress)(nil),      // 20: gyre.v1.Progress
 }
 var file_cluster_proto_depIdxs = []int32{
-	15, // 0: gyre.v1.NodeInfo.resources:type_name -> gyre.v1.NodeInfo.ResourcesEntry
+	16, // 0: gyre.v1.NodeInfo.resources:type_name -> gyre.v1.NodeInfo.ResourcesEntry
 	2,  // 1: gyre.v1.NodeInfo.gpus:type_name -> gyre.v1.GPU
 	2,  // 2: gyre.v1.GPUs.gpus:type_name -> gyre.v1.GPU
 	5,  // 3: gyre.v1.NodeMessage.hello:type_name -> gyre.v1.NodeHello
@@ -1567,19 +1653,20 @@ var file_cluster_proto_depIdxs = []int32{
 	10, // 9: gyre.v1.NodeCommand.launch:type_name -> gyre.v1.Launch
 	11, // 10: gyre.v1.NodeCommand.release:type_name -> gyre.v1.Release
 	9,  // 11: gyre.v1.NodeCommand.welcome:type_name -> gyre.v1.NodeWelcome
-	18, // 12: gyre.v1.Launch.workspace:type_name -> gyre.v1.Workspace
-	16, // 13: gyre.v1.Launch.env_vars:type_name -> gyre.v1.Launch.EnvVarsEntry
-	13, // 14: gyre.v1.ClusterStatus.nodes:type_name -> gyre.v1.NodeStatus
-	14, // 15: gyre.v1.ClusterStatus.jobs:type_name -> gyre.v1.JobStatus
-	1,  // 16: gyre.v1.NodeStatus.info:type_name -> gyre.v1.NodeInfo
-	0,  // 17: gyre.v1.NodeStatus.state:type_name -> gyre.v1.NodeState
-	17, // 18: gyre.v1.NodeStatus.used:type_name -> gyre.v1.NodeStatus.UsedEntry
-	19, // 19: gyre.v1.JobStatus.progress:type_name -> gyre.v1.Progress
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	19, // 12: gyre.v1.Launch.workspace:type_name -> gyre.v1.Workspace
+	17, // 13: gyre.v1.Launch.env_vars:type_name -> gyre.v1.Launch.EnvVarsEntry
+	14, // 14: gyre.v1.ClusterStatus.nodes:type_name -> gyre.v1.NodeStatus
+	15, // 15: gyre.v1.ClusterStatus.jobs:type_name -> gyre.v1.JobStatus
+	13, // 16: gyre.v1.ClusterStatus.usage:type_name -> gyre.v1.Usage
+	1,  // 17: gyre.v1.NodeStatus.info:type_name -> gyre.v1.NodeInfo
+	0,  // 18: gyre.v1.NodeStatus.state:type_name -> gyre.v1.NodeState
+	18, // 19: gyre.v1.NodeStatus.used:type_name -> gyre.v1.NodeStatus.UsedEntry
+	20, // 20: gyre.v1.JobStatus.progress:type_name -> gyre.v1.Progress
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1610,7 +1697,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

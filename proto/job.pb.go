@@ -123,6 +123,8 @@ type JobSpec struct {
 	Trace         bool              `protobuf:"varint,34,opt,name=trace,proto3" json:"trace,omitempty"`                                                                            // each rank sends a Trace
 	TcpOnly       bool              `protobuf:"varint,35,opt,name=tcp_only,json=tcpOnly,proto3" json:"tcp_only,omitempty"`                                                         // workers of one host also use TCP, not shared memory
 	Strict        bool              `protobuf:"varint,36,opt,name=strict,proto3" json:"strict,omitempty"`                                                                          // its workers must all be on one node or, with spread, each on a node of its own
+	Priority      int32             `protobuf:"varint,37,opt,name=priority,proto3" json:"priority,omitempty"`                                                                      // a job may take the workers of one that has a lower priority
+	TimeLimitMs   int64             `protobuf:"varint,38,opt,name=time_limit_ms,json=timeLimitMs,proto3" json:"time_limit_ms,omitempty"`                                           // it is stopped once it has had workers for this long; 0 for never
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -407,6 +409,20 @@ func (x *JobSpec) GetStrict() bool {
 		return x.Strict
 	}
 	return false
+}
+
+func (x *JobSpec) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *JobSpec) GetTimeLimitMs() int64 {
+	if x != nil {
+		return x.TimeLimitMs
+	}
+	return 0
 }
 
 // A Command is a job that runs a shell's command line. Each of its workers supervises one process of it.
@@ -2145,7 +2161,7 @@ var File_job_proto protoreflect.FileDescriptor
 
 const file_job_proto_rawDesc = "" +
 	"\n" +
-	"\tjob.proto\x12\agyre.v1\"\xb6\t\n" +
+	"\tjob.proto\x12\agyre.v1\"\xf6\t\n" +
 	"\aJobSpec\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
@@ -2187,7 +2203,9 @@ const file_job_proto_rawDesc = "" +
 	"\x06params\x18! \x03(\v2\x1c.gyre.v1.JobSpec.ParamsEntryR\x06params\x12\x14\n" +
 	"\x05trace\x18\" \x01(\bR\x05trace\x12\x19\n" +
 	"\btcp_only\x18# \x01(\bR\atcpOnly\x12\x16\n" +
-	"\x06strict\x18$ \x01(\bR\x06strict\x1a<\n" +
+	"\x06strict\x18$ \x01(\bR\x06strict\x12\x1a\n" +
+	"\bpriority\x18% \x01(\x05R\bpriority\x12\"\n" +
+	"\rtime_limit_ms\x18& \x01(\x03R\vtimeLimitMs\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a9\n" +

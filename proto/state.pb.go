@@ -238,8 +238,9 @@ type JobRecord struct {
 	LogLost        int64                  `protobuf:"varint,27,opt,name=log_lost,json=logLost,proto3" json:"log_lost,omitempty"` // bytes that could not be written, and that the log has no mark for yet
 	Outputs        []*OutputsPart         `protobuf:"bytes,28,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	// Someone has a copy of each, which was taken after the job's end.
-	OutputsFetched    bool `protobuf:"varint,29,opt,name=outputs_fetched,json=outputsFetched,proto3" json:"outputs_fetched,omitempty"`
-	CheckpointFetched bool `protobuf:"varint,30,opt,name=checkpoint_fetched,json=checkpointFetched,proto3" json:"checkpoint_fetched,omitempty"`
+	OutputsFetched    bool  `protobuf:"varint,29,opt,name=outputs_fetched,json=outputsFetched,proto3" json:"outputs_fetched,omitempty"`
+	CheckpointFetched bool  `protobuf:"varint,30,opt,name=checkpoint_fetched,json=checkpointFetched,proto3" json:"checkpoint_fetched,omitempty"`
+	RanMs             int64 `protobuf:"varint,42,opt,name=ran_ms,json=ranMs,proto3" json:"ran_ms,omitempty"` // for which it has had workers
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -498,6 +499,13 @@ func (x *JobRecord) GetCheckpointFetched() bool {
 	return false
 }
 
+func (x *JobRecord) GetRanMs() int64 {
+	if x != nil {
+		return x.RanMs
+	}
+	return 0
+}
+
 type WorkerRecord struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -511,7 +519,8 @@ type WorkerRecord struct {
 	// The CPUs and GPUs that it was assigned, as indexes into those that its node offers.
 	Cpus          []int32 `protobuf:"varint,9,rep,packed,name=cpus,proto3" json:"cpus,omitempty"`
 	Gpus          []int32 `protobuf:"varint,10,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
-	Finished      bool    `protobuf:"varint,11,opt,name=finished,proto3" json:"finished,omitempty"` // its command has succeeded in this generation
+	Finished      bool    `protobuf:"varint,11,opt,name=finished,proto3" json:"finished,omitempty"`   // its command has succeeded in this generation
+	Preempted     bool    `protobuf:"varint,12,opt,name=preempted,proto3" json:"preempted,omitempty"` // it is to make way for a job of higher priority
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -623,6 +632,13 @@ func (x *WorkerRecord) GetFinished() bool {
 	return false
 }
 
+func (x *WorkerRecord) GetPreempted() bool {
+	if x != nil {
+		return x.Preempted
+	}
+	return false
+}
+
 var File_state_proto protoreflect.FileDescriptor
 
 const file_state_proto_rawDesc = "" +
@@ -633,7 +649,7 @@ const file_state_proto_rawDesc = "" +
 	"\x04info\x18\x01 \x01(\v2\x11.gyre.v1.NodeInfoR\x04info\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.gyre.v1.NodeStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
-	"\x05order\x18\x04 \x01(\x04R\x05order\"\x8b\t\n" +
+	"\x05order\x18\x04 \x01(\x04R\x05order\"\xa2\t\n" +
 	"\tJobRecord\x12\x14\n" +
 	"\x05order\x18\x01 \x01(\x04R\x05order\x12$\n" +
 	"\x05phase\x18\x02 \x01(\x0e2\x0e.gyre.v1.PhaseR\x05phase\x12\x1e\n" +
@@ -675,11 +691,12 @@ const file_state_proto_rawDesc = "" +
 	"\blog_lost\x18\x1b \x01(\x03R\alogLost\x12.\n" +
 	"\aoutputs\x18\x1c \x03(\v2\x14.gyre.v1.OutputsPartR\aoutputs\x12'\n" +
 	"\x0foutputs_fetched\x18\x1d \x01(\bR\x0eoutputsFetched\x12-\n" +
-	"\x12checkpoint_fetched\x18\x1e \x01(\bR\x11checkpointFetched\x1a8\n" +
+	"\x12checkpoint_fetched\x18\x1e \x01(\bR\x11checkpointFetched\x12\x15\n" +
+	"\x06ran_ms\x18* \x01(\x03R\x05ranMs\x1a8\n" +
 	"\n" +
 	"UnfitEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xae\x02\n" +
 	"\fWorkerRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x12\n" +
@@ -692,7 +709,8 @@ const file_state_proto_rawDesc = "" +
 	"\x04cpus\x18\t \x03(\x05R\x04cpus\x12\x12\n" +
 	"\x04gpus\x18\n" +
 	" \x03(\x05R\x04gpus\x12\x1a\n" +
-	"\bfinished\x18\v \x01(\bR\bfinished*\x8d\x01\n" +
+	"\bfinished\x18\v \x01(\bR\bfinished\x12\x1c\n" +
+	"\tpreempted\x18\f \x01(\bR\tpreempted*\x8d\x01\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0ePHASE_CLAIMING\x10\x01\x12\x10\n" +

@@ -148,9 +148,9 @@ func TestBadSearchesStartNothing(t *testing.T) {
 		"cannot be a parameter": func(c *Config) {
 			c.Params["storage_path"] = Choice("a")
 		},
-		"a grid cannot try every value of learning_rate": func(c *Config) { c.Search = "grid" },
-		`did you mean "asha"`:                            func(c *Config) { c.Scheduler = "ash" },
-		"grace is for the scheduler asha or asha-stop or median":      func(c *Config) { c.Grace = 2 },
+		"a grid cannot try every value of learning_rate":         func(c *Config) { c.Search = "grid" },
+		`did you mean "asha"`:                                    func(c *Config) { c.Scheduler = "ash" },
+		"grace is for the scheduler asha or asha-stop or median": func(c *Config) { c.Grace = 2 },
 		"the limit is 10000": func(c *Config) {
 			c.Samples, c.Params["seed"] = 6000, Grid(1, 2)
 		},

@@ -52,6 +52,9 @@ func describeJob(job jobs.Job) string {
 	row("entrypoint", job.Entrypoint)
 	row("tenant", job.TenantID)
 	row("namespace", job.Namespace)
+	if job.Priority != 0 {
+		row("priority", fmt.Sprint(job.Priority))
+	}
 	row("submitted by", job.ParentID)
 	row("submitted at", submitted(job))
 	row("time", took(job))

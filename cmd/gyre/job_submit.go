@@ -66,10 +66,25 @@ func submitCommand() *cobra.Command {
 	f.StringVar(&f.envJSON, "runtime-env-json", "", "the same as `JSON` text")
 	f.StringVar(&f.metadata, "metadata-json", "", "names with text, as a `JSON` object")
 	f.StringVar(&r.ID, "submission-id", "", "the job's `ID` (default: a new one)")
+	addQueueFlags(f.FlagSet, r)
 	f.StringVar(&r.TenantID, "tenant", "", "the `tenant` whose job it is (default: the token's)")
 	f.StringVar(&r.Namespace, "namespace", "", "a `label` that groups jobs")
 	f.BoolVar(&f.noWait, "no-wait", false, "print the job's id, and leave it running")
 	return clientCommand(command, f.run)
+}
+
+// addQueueFlags adds the flags that say how a command shares the cluster.
+func addQueueFlags(f *pflag.FlagSet, r *jobs.Request) {
+	f.IntVar(
+		&r.Priority,
+		"priority",
+		0,
+		"a `number` from -100 to 100; it takes workers from jobs that have a lower one",
+	)
+	f.Func("time-limit", "stop it once it has run for this `time`, such as 90s or 2h", func(text string) (err error) {
+		r.TimeLimit, err = resource.ParseSeconds(text)
+		return err
+	})
 }
 
 func needsCommand(_ *cobra.Command, args []string) error {

@@ -31,11 +31,12 @@ func runCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.SetInterspersed(false)
-	dir := flags.String("working-dir", ".", "with an address, the `folder` to upload and run in")
+	var r jobs.Request
+	flags.StringVar(&r.RuntimeEnv.WorkingDir, "working-dir", ".", "with an address, the `folder` to upload and run in")
+	addQueueFlags(flags, &r)
 	onCluster := clientCommand(command, func(ctx context.Context, c *jobs.Client, args []string) error {
-		return runOnCluster(ctx, c, jobs.Request{
-			Entrypoint: entrypointOf(args), RuntimeEnv: jobs.RuntimeEnv{WorkingDir: *dir},
-		})
+		r.Entrypoint = entrypointOf(args)
+		return runOnCluster(ctx, c, r)
 	}).RunE
 	flags.Lookup("address").Usage = "the head's `URL` (default: GYRE_ADDRESS or RAY_ADDRESS, or else no cluster)"
 	command.RunE = func(_ *cobra.Command, args []string) error {
@@ -46,8 +47,8 @@ func runCommand() *cobra.Command {
 			return fault.Inputf("name the Python to run it with: gyre run -- python %s", shell.Words(args...))
 		case address != "local" && (address != "" || !inJob && hasCluster):
 			return onCluster(command, args)
-		case flags.Changed("working-dir"):
-			return fault.Inputf("--working-dir is what to upload to a cluster, so it needs --address")
+		case flags.Changed("working-dir") || r.Priority != 0 || r.TimeLimit != 0:
+			return fault.Inputf("--working-dir, --priority and --time-limit are for a cluster, so they need --address")
 		case address == "local":
 			_, _ = os.Unsetenv(protocol.AddressVar), os.Unsetenv(protocol.JobVar)
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/internal/cluster/auth"
+	"github.com/gyre/gyre/internal/cluster/resource"
 	"github.com/gyre/gyre/jobs"
 	"github.com/gyre/gyre/serve"
 )
@@ -40,7 +41,7 @@ func addChangeFlags(command *cobra.Command) *changeFlags {
 		"`requests`, waiting or running, for which a range has one replica (default 8)")
 	f.Func("downscale-delay", "the `time` for which fewer replicas must have been enough, such as 90s (default 30s)",
 		func(value string) (err error) {
-			c.DownscaleDelay, err = parseSeconds(value)
+			c.DownscaleDelay, err = resource.ParseSeconds(value)
 			return err
 		})
 	f.BoolVar(&c.noWait, "no-wait", false, "return before the replicas answer")

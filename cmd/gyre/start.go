@@ -74,6 +74,11 @@ func startCommand() *cobra.Command {
 	f.StringVar(&s.host, "host", "",
 		"the `address` to listen on, or 0.0.0.0 for all (default: loopback, or the one that leads to the head)")
 	f.StringVar(&s.advertise, "advertise", "", "the `address` at which other machines reach this one (default: --host)")
+	f.Func("ports", "the `range` for all other ports that it opens, such as 20000-20999 (default: any)",
+		func(text string) error {
+			_, _, err := network.ParsePorts(text)
+			return errors.Join(err, os.Setenv(network.PortsVar, text))
+		})
 	f.StringVar(&s.state, "state", "",
 		"the `folder` for a head's state and token (default ~/.gyre), or for a node's files")
 	f.StringVar(&s.tokenFile, "token-file", "", tokenFileUsage)

@@ -77,6 +77,7 @@ func statusText(s httpapi.ClusterStatus) string {
 	row(slices.Concat([]string{"total", "", ""}, usage(s.Used, s.Total), []string{""})...)
 	row()
 	gpuRows(&text, s.Nodes...)
+	usageRows(&text, s.Usage)
 
 	hidden := -shownEnded
 	for _, j := range s.Jobs {
@@ -97,6 +98,18 @@ func statusText(s httpapi.ClusterStatus) string {
 		row(jobCells(j)...)
 	}
 	return heading + text.String()
+}
+
+// usageRows adds a table of what the tenants have used, if any job has named one.
+func usageRows(text *table, usage []httpapi.Usage) {
+	if !slices.ContainsFunc(usage, func(u httpapi.Usage) bool { return u.Tenant != "" }) {
+		return
+	}
+	text.row("TENANT", "CPU HOURS", "GPU HOURS")
+	for _, u := range usage {
+		text.row(cmp.Or(u.Tenant, "(none)"), fmt.Sprintf("%.2f", u.CPUHours), fmt.Sprintf("%.2f", u.GPUHours))
+	}
+	text.row()
 }
 
 // gpuRows adds a table of the nodes' GPUs, if they have found any.

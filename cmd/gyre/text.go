@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -91,16 +90,4 @@ func formatDuration(d time.Duration) string {
 		return fmt.Sprintf("%.1fs", d.Seconds())
 	}
 	return d.Round(time.Second).String()
-}
-
-// parseSeconds reads a time that is more than 0. A bare number is seconds.
-func parseSeconds(value string) (float64, error) {
-	limit, err := time.ParseDuration(value)
-	if err != nil {
-		limit, err = time.ParseDuration(value + "s")
-	}
-	if err != nil || limit <= 0 {
-		return 0, errors.New("it must be a time such as 90s or 2h")
-	}
-	return limit.Seconds(), nil
 }

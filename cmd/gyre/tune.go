@@ -40,6 +40,7 @@ func tuneCommand() *cobra.Command {
 	given := addJobFlags(flags, allSettings)
 	flags.Lookup("out").Usage = "the search's `folder` (default: a new one under runs)"
 	flags.Lookup("resume").Usage = "go on with the search in --out"
+	flags.Lookup("time-limit").Usage = "end with the best so far after this `time`, such as 90s or 2h"
 	flags.Lookup("keep").Usage = "best checkpoints that a trial keeps besides its latest (default 0)"
 	flags.Lookup("detach").Usage = "run the search on the cluster's head, and print its job's id"
 	file := flags.StringP("file", "f", "",

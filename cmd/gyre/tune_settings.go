@@ -42,7 +42,6 @@ type searchSettings struct {
 	Interval      int                   `json:"interval,omitempty"`
 	MaxConcurrent int                   `json:"max_concurrent,omitempty"`
 	MaxFailures   *int                  `json:"max_failures,omitempty"`
-	TimeLimit     float64               `json:"time_limit,omitempty"` // in seconds
 	Command       string                `json:"command,omitempty"`
 	WorkingDir    string                `json:"working_dir,omitempty"`
 }
@@ -91,11 +90,6 @@ func (s *searchSettings) flags() *pflag.FlagSet {
 				return errors.New("it must be a whole number, 0 or more")
 			}
 			return nil
-		})
-	f.Func("time-limit", "end with the best so far after this `time`, such as 90s or 2h",
-		func(value string) (err error) {
-			s.TimeLimit, err = parseSeconds(value)
-			return err
 		})
 	f.StringVar(&s.Command, "command", s.Command, "a shell's `line` to tune, in place of one after --")
 	f.StringVar(&s.WorkingDir, "working-dir", s.WorkingDir, "a `folder` to upload, and run the command in")
@@ -200,7 +194,7 @@ func (s search) build() (tune.Target, tune.Config, error) {
 	if s.MaxFailures != nil {
 		cfg.MaxFailures = cmp.Or(*s.MaxFailures, -1)
 	}
-	if s.Detach = false; s.Command != "" {
+	if s.Detach, s.TimeLimit = false, 0; s.Command != "" {
 		request, err := s.request()
 		return tune.Command(jobs.Config{Address: s.Address}, request), cfg, err
 	} else if s.WorkingDir != "" {
@@ -212,7 +206,7 @@ func (s search) build() (tune.Target, tune.Config, error) {
 // commandKeys are those of a job that a command has too.
 var commandKeys = []string{
 	"num_workers", "resources_per_worker", "use_gpu", "gpus_per_worker", "max_restarts", "placement", "tenant_id",
-	"namespace",
+	"namespace", "priority",
 	"address", "storage_path", "resume", "seed",
 }
 
@@ -226,7 +220,7 @@ func (s search) request() (r jobs.Request, _ error) {
 	r = jobs.Request{
 		Entrypoint: s.Command, Workers: s.NumWorkers, Resources: maps.Clone(s.ResourcesPerWorker),
 		GPUs:      s.GPUsPerWorker,
-		Placement: s.Placement, TenantID: s.TenantID, Namespace: s.Namespace,
+		Placement: s.Placement, TenantID: s.TenantID, Namespace: s.Namespace, Priority: s.Priority,
 		RuntimeEnv: jobs.RuntimeEnv{WorkingDir: s.WorkingDir},
 	}
 	if s.UseGPU {

@@ -17,6 +17,14 @@ type ClusterStatus struct {
 	Used    resource.Set `json:"used"`
 	Nodes   []NodeStatus `json:"nodes"`
 	Jobs    []JobStatus  `json:"jobs"`
+	Usage   []Usage      `json:"usage"`
+}
+
+// Usage is what a tenant's workers have reserved so far.
+type Usage struct {
+	Tenant   string  `json:"tenant_id"`
+	CPUHours float64 `json:"cpu_hours"`
+	GPUHours float64 `json:"gpu_hours"`
 }
 
 // NodeStatus describes a node.
@@ -67,6 +75,7 @@ type JobStatus struct {
 	Entrypoint string    `json:"entrypoint,omitempty"`
 	Tenant     string    `json:"tenant_id,omitempty"`
 	Namespace  string    `json:"namespace,omitempty"`
+	Priority   int32     `json:"priority,omitempty"`
 	Status     string    `json:"status"`
 	Reason     string    `json:"reason,omitempty"`
 	MinWorkers int32     `json:"min_workers"`
@@ -85,7 +94,11 @@ func DescribeCluster(address string, reply *proto.ClusterStatus) ClusterStatus {
 	known := func() resource.Set { return resource.Set{resource.CPU: 0, resource.GPU: 0, resource.Memory: 0} }
 	s := ClusterStatus{
 		Address: protocol.URL(address, reply.GetHttps()), Total: known(), Used: known(), Nodes: []NodeStatus{},
-		Jobs: []JobStatus{},
+		Jobs: []JobStatus{}, Usage: []Usage{},
+	}
+	for _, u := range reply.GetUsage() {
+		hour := time.Hour.Seconds()
+		s.Usage = append(s.Usage, Usage{u.GetTenant(), u.GetCpuSeconds() / hour, u.GetGpuSeconds() / hour})
 	}
 	for _, n := range reply.GetNodes() {
 		info := n.GetInfo()
@@ -110,8 +123,8 @@ func DescribeCluster(address string, reply *proto.ClusterStatus) ClusterStatus {
 	for _, j := range reply.GetJobs() {
 		job := JobStatus{
 			ID: j.GetId(), Function: j.GetFunction(), Entrypoint: j.GetEntrypoint(), Tenant: j.GetTenant(),
-			Namespace: j.GetNamespace(),
-			Status:    j.GetState(), Reason: j.GetReason(),
+			Namespace: j.GetNamespace(), Priority: j.GetPriority(),
+			Status: j.GetState(), Reason: j.GetReason(),
 			MinWorkers: j.GetMinWorkers(), MaxWorkers: j.GetMaxWorkers(), Nodes: append([]string{}, j.GetNodes()...),
 			Generation: j.GetGeneration(),
 			Step:       j.GetProgress().GetStep(), TotalSteps: j.GetProgress().GetTotalSteps(),

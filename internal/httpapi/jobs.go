@@ -29,7 +29,7 @@ func detailsOf(j coordinator.Job) details {
 		Entrypoint: cmp.Or(j.Spec.GetTitle(), command.GetEntrypoint(), "function "+j.GetFunction()),
 		Message:    message(j), StartTime: j.GetSubmittedMs(),
 		Metadata: command.GetMetadata(), RuntimeEnv: json.RawMessage(cmp.Or(command.GetRuntimeEnv(), "{}")),
-		TenantID: j.GetTenant(), Namespace: j.GetNamespace(), ParentID: j.GetParent(),
+		TenantID: j.GetTenant(), Namespace: j.GetNamespace(), ParentID: j.GetParent(), Priority: int(j.GetPriority()),
 		Nodes:   append([]string{}, j.GetNodes()...),
 		Metrics: j.LastReport.GetMetrics(), Checkpoint: j.GetCheckpoint(), WeightsSHA256: j.End.GetWeightsSha256(),
 		Outputs: outputsOf(j),

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ import (
 
 const (
 	defaultRestarts, maxRestarts = 3, 1_000_000
+	maxTimeLimit                 = 100_000_000 // seconds
 	defaultSetupTimeout          = 10 * time.Minute
 )
 
@@ -53,9 +55,16 @@ func parseSubmission(text []byte) (s submission, err error) {
 		return s, fault.Inputf("%s has a JSON %s where there must be %s",
 			strings.TrimPrefix(mistyped.Field, "Request."), mistyped.Value, cmp.Or(want, "a whole number"))
 	}
+	if err == nil {
+		err = s.readMetadata()
+	}
 	switch {
 	case err != nil:
 		return s, fault.Inputf("%s", strings.TrimPrefix(err.Error(), "json: "))
+	case s.Priority < -rules.MaxPriority || s.Priority > rules.MaxPriority:
+		return s, fault.Inputf("priority is %d; it must be from -%d to %[2]d", s.Priority, rules.MaxPriority)
+	case s.TimeLimit < 0 || s.TimeLimit > maxTimeLimit:
+		return s, fault.Inputf("time_limit is %v; it must be from 0 to %v seconds", s.TimeLimit, maxTimeLimit)
 	case strings.TrimSpace(s.Entrypoint) == "":
 		return s, fault.Inputf("there is no entrypoint, which is the command to run")
 	case s.Workers < 0 || s.Workers > rules.MaxWorkers:
@@ -71,6 +80,21 @@ func parseSubmission(text []byte) (s submission, err error) {
 			s.Placement)
 	}
 	return s, fault.Input(checkText("the entrypoint", s.Entrypoint))
+}
+
+// readMetadata takes the settings that Ray's own clients can send only there.
+func (s *submission) readMetadata() (err error) {
+	if text := s.Metadata["gyre_priority"]; text != "" && s.Priority == 0 {
+		if s.Priority, err = strconv.Atoi(text); err != nil {
+			return errors.New("the metadata's gyre_priority must be a whole number")
+		}
+	}
+	if text := s.Metadata["gyre_time_limit"]; text != "" && s.TimeLimit == 0 {
+		if s.TimeLimit, err = resource.ParseSeconds(text); err != nil {
+			return fmt.Errorf("the metadata's gyre_time_limit: %w", err)
+		}
+	}
+	return nil
 }
 
 // checkText rejects text that cannot be passed to a process.
@@ -130,6 +154,7 @@ func (s *server) specOf(r submission, tenant string) *proto.JobSpec {
 		Id: cmp.Or(r.ID, r.OldID, "raysubmit_"+rand.Text()[:16]), Command: command, Detached: true,
 		Workers: int32(max(r.Workers, 1)), MinWorkers: int32(cmp.Or(r.MinWorkers, r.Workers, 1)),
 		Spread: strings.HasSuffix(r.Placement, "spread"), Strict: strings.HasPrefix(r.Placement, "strict_"),
+		Priority: int32(r.Priority), TimeLimitMs: rules.CeilMs(time.Duration(r.TimeLimit * float64(time.Second))),
 		// Ray's own clients can send only metadata.
 		Tenant:    cmp.Or(r.TenantID, tenant, r.Metadata["tenant_id"]),
 		Namespace: cmp.Or(r.Namespace, r.Metadata["namespace"]),

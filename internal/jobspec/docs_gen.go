@@ -123,6 +123,8 @@ var docs = map[string]Doc{
 	"Detach":                  {"On a cluster", "returns the job's id once the cluster has accepted it, and leaves it running", "", ""},
 	"ResourcesPerWorker":      {"On a cluster", "a `list` of what each worker needs: CPU=4,memory=8GiB,ssd=1, or in a file {CPU: 4}", "one CPU for each thread", ""},
 	"Placement":               {"On a cluster", "packs the workers on as few nodes as possible, or spreads them", "pack", ""},
+	"Priority":                {"On a cluster", "a `number` from -100 to 100. A job takes workers from jobs that have a lower one", "", "clusters.md#priorities-and-time-limits"},
+	"TimeLimit":               {"On a cluster", "the `time` after which the job saves and stops, such as 2h, or in seconds. Waiting does not count", "none", ""},
 	"TenantID":                {"On a cluster", "the `name` of whose job it is. The queue is fair between tenants, and checkpoints record it", "", ""},
 	"Namespace":               {"On a cluster", "a `label` that groups a cluster's jobs. Checkpoints record it", "", ""},
 	"StoragePath":             {"Checkpoints", "the run's `folder`. One that holds another run is refused", "a new one under runs", ""},

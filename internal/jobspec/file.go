@@ -86,7 +86,8 @@ func (s Setting) decode(j *Job, e yamlfile.Entry) error {
 	case s.field.Type == reflect.TypeFor[[]string]() && scalar && e.Value.Value != "":
 		s.Value(j).Set(reflect.ValueOf(strings.Split(e.Value.Value, ",")))
 		return nil
-	case s.Key == "num_workers" && strings.Contains(e.Value.Value, ":"), s.Kind() == reflect.Slice && scalar:
+	case s.Key == "num_workers" && strings.Contains(e.Value.Value, ":"), s.Kind() == reflect.Slice && scalar,
+		s.Key == "time_limit" && e.Value.ShortTag() == "!!str":
 		if err := s.Set(j, e.Value.Value); err != nil { // as on the command line
 			return e.Errorf("%s: %w", s.Key, err)
 		}

@@ -23,6 +23,10 @@ var flagForms = map[string]func(j *Job, text string) (err error){
 		j.ResourcesPerWorker, err = resource.Parse(text)
 		return err
 	},
+	"time_limit": func(j *Job, text string) (err error) {
+		j.TimeLimit, err = resource.ParseSeconds(text)
+		return err
+	},
 	"validation_path": setValidation,
 	"class_weights":   setClassWeights,
 	"quantiles":       setQuantiles,

@@ -388,6 +388,12 @@ type Job struct {
 	// Placement packs the workers on as few nodes as possible, or spreads them.
 	// Default: pack
 	Placement string `json:"placement,omitempty" choices:"pack spread" resume:"own"`
+	// Priority is a `number` from -100 to 100. A job takes workers from jobs that have a lower one.
+	// See clusters.md#priorities-and-time-limits
+	Priority int `json:"priority,omitempty" range:"[-100,100]" resume:"own"`
+	// TimeLimit is the `time` after which the job saves and stops, such as 2h, or in seconds. Waiting does not count.
+	// Default: none
+	TimeLimit float64 `json:"time_limit,omitempty" range:"[0,100000000]" resume:"own"`
 	// TenantID is the `name` of whose job it is. The queue is fair between tenants, and checkpoints record it.
 	TenantID string `json:"tenant_id,omitempty" flag:"tenant"`
 	// Namespace is a `label` that groups a cluster's jobs. Checkpoints record it.

@@ -7,6 +7,7 @@ import "github.com/gyre/gyre/proto"
 type Changes struct {
 	Jobs    map[string]*StoredJob        // by id; nil deletes the job
 	Nodes   map[string]*proto.NodeRecord // by id; nil deletes the node
+	Usage   []*proto.Usage               // of the tenants of those jobs
 	Actions []Action
 }
 
@@ -57,9 +58,13 @@ func (c *Core) Advance() bool {
 func (c *Core) Take() Changes {
 	c.Advance()
 	changes := Changes{Jobs: map[string]*StoredJob{}, Nodes: map[string]*proto.NodeRecord{}, Actions: c.pending.actions}
+	usage := map[string]*proto.Usage{}
 	for id, j := range c.pending.jobs {
-		changes.Jobs[id] = j.stored()
+		if changes.Jobs[id] = j.stored(); j != nil && c.usage[j.spec.GetTenant()] != nil {
+			usage[j.spec.GetTenant()] = c.usage[j.spec.GetTenant()]
+		}
 	}
+	changes.Usage = byKey(usage)
 	for id, n := range c.pending.nodes {
 		changes.Nodes[id] = n.stored()
 	}

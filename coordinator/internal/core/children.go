@@ -54,6 +54,10 @@ func (j *job) heldByParent(n *node) (held amounts) {
 	return held
 }
 
+func (j *job) ancestorHoldsResources() bool {
+	return j.parent != nil && (len(j.parent.demand) > 0 || j.parent.ancestorHoldsResources())
+}
+
 func (j *job) waitsUnderParent() bool {
 	return j.parent != nil && !j.spec.GetDetached() && j.wait >= forQuota
 }

@@ -136,8 +136,8 @@ func (c *Core) resizeCommand(j *job) {
 		c.release(w, false)
 	}
 	if leavers := j.workersWhere((*worker).leaving); len(leavers) > 0 {
-		// Draining a node does not count as a restart, unless the command may not run twice.
-		if j.spec.GetMaxRestarts() == 0 || leavers[0].node.State != draining {
+		// Neither a drain nor a preemption counts as a restart, unless the command may not run twice.
+		if j.spec.GetMaxRestarts() == 0 || leavers[0].node.State != draining && !leavers[0].Preempted {
 			j.Restarts++
 		}
 		c.pause(j, c.whyLeaving(leavers[0]))

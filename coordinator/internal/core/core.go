@@ -42,6 +42,8 @@ type Core struct {
 	index jobIndex
 	held  map[string]amounts // the resources in use, for each tenant that has a quota
 
+	usage map[string]*proto.Usage // by tenant; each is replaced, never modified
+
 	ended     []*job // the oldest first
 	endedByID map[string]*job
 	unfetched usage // of the ended jobs with results that nobody has fetched
@@ -151,6 +153,7 @@ func New(cfg Config) *Core {
 		workers:    map[uint64]*worker{},
 		index:      newJobIndex(),
 		held:       map[string]amounts{},
+		usage:      map[string]*proto.Usage{},
 		endedByID:  map[string]*job{},
 		changed:    map[string]*job{},
 	}

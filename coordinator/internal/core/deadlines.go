@@ -66,6 +66,7 @@ func (c *Core) Tick() {
 		}
 		j.queue.copyWaitReason(j)
 		c.tickWait(j)
+		c.tickRunTime(j)
 		c.tickStop(j)
 		if j.Phase == running {
 			c.detectStuckRank(j)

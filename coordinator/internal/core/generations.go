@@ -12,7 +12,9 @@ import (
 )
 
 // leaving reports whether a worker is about to go, so that its state must be saved first.
-func (w *worker) leaving() bool { return w.Signalled || w.node.State == draining && !w.pinned() }
+func (w *worker) leaving() bool {
+	return w.Signalled || w.Preempted || w.node.State == draining && !w.pinned()
+}
 
 // pinned reports whether a worker stays on the node of a head that is exiting, because its command may not be
 // restarted.
@@ -202,6 +204,8 @@ func (c *Core) resize(j *job) {
 func (c *Core) whyLeaving(w *worker) string {
 	if w.node.State == draining {
 		return fmt.Sprintf("node %s is leaving", w.node.name())
+	} else if w.Preempted {
+		return "it made way for a job of higher priority"
 	}
 	return c.describeWorker(w) + " got a signal"
 }

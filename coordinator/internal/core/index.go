@@ -30,6 +30,8 @@ type schedulingClass struct {
 	onHead, detached bool
 	strict, apart    bool
 	parent           *job
+	priority         int32
+	timeLimitMs      int64
 }
 
 // A jobQueue has the queued jobs of one scheduling class, by order. If one cannot be placed, none behind it can.
@@ -79,6 +81,7 @@ func (x *jobIndex) update(j *job) {
 		tenant: j.spec.GetTenant(), platform: j.spec.GetPlatform(), demand: fmt.Sprint(j.demand),
 		unfit:      fmt.Sprint(j.Unfit),
 		minWorkers: j.minWorkers(), onHead: j.spec.GetCommand().GetOnHead(), detached: j.spec.GetDetached(),
+		priority: j.priority(), timeLimitMs: j.spec.GetTimeLimitMs(),
 		parent: j.parent, strict: j.spec.GetStrict(), apart: j.spec.GetStrict() && j.spec.GetSpread(),
 	}
 	if x.queues[key] == nil {

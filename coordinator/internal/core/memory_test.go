@@ -13,11 +13,15 @@ import (
 type memory struct {
 	nodes, jobs map[string][]byte
 	specs       map[string]*proto.JobSpec
+	usage       map[string]*proto.Usage
 }
 
 func (m *memory) store(t testing.TB, changes Changes) {
 	if m.nodes == nil {
-		*m = memory{map[string][]byte{}, map[string][]byte{}, map[string]*proto.JobSpec{}}
+		*m = memory{map[string][]byte{}, map[string][]byte{}, map[string]*proto.JobSpec{}, map[string]*proto.Usage{}}
+	}
+	for _, usage := range changes.Usage {
+		m.usage[usage.GetTenant()] = usage
 	}
 	encode := func(record protobuf.Message) []byte {
 		encoded, err := protobuf.Marshal(record)
@@ -55,5 +59,6 @@ func (m *memory) load(t testing.TB) (state State) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	state.Usage = byKey(m.usage)
 	return state
 }

@@ -85,15 +85,23 @@ type offer struct {
 	wasted      int // kinds of resource that the job does not need, and others may
 }
 
-// offers returns the offers of the nodes that no other job has reserved, and the sum of their slots.
+// offers returns the offers of the nodes that no other job has reserved, or whose reservation the job may pass, and
+// the sum of their slots.
 func (c *Core) offers(j *job, nodes []*node, reserved map[*node]*job) (offers []*offer, sum int) {
 	mine := map[*node]int{}
 	for _, w := range j.activeWorkers() {
 		mine[w.node]++
 	}
+	passes := map[*job]bool{nil: true}
 	for _, n := range nodes {
-		// A job that has reserved a node may be waiting for the very command that waits for this one.
-		if reserved[n] != nil && j.parent == nil || !c.schedulable(n) || j.slotsIfIdle(n) == 0 {
+		if !c.schedulable(n) || j.slotsIfIdle(n) == 0 {
+			continue
+		}
+		if _, known := passes[reserved[n]]; !known {
+			// A job that has reserved a node may be waiting for the very command that waits for this one.
+			passes[reserved[n]] = j.ancestorHoldsResources() || c.mayBackfill(j, reserved[n], nodes)
+		}
+		if !passes[reserved[n]] {
 			continue
 		}
 		free := min(slots(j.demand, n.total, n.used), n.gpuSlots(j.demand[resource.GPU], anyWorker))

@@ -12,6 +12,7 @@ import (
 type State struct {
 	Nodes []*proto.NodeRecord
 	Jobs  []StoredJob
+	Usage []*proto.Usage
 }
 
 // A StoredJob is what is stored of one job.
@@ -43,6 +44,9 @@ func (n *node) stored() *proto.NodeRecord {
 // Restore loads a stored state into a new core, which keeps its records. The nodes and workers count as alive, and have
 // the usual time to reconnect.
 func (c *Core) Restore(state State) {
+	for _, usage := range state.Usage {
+		c.usage[usage.GetTenant()] = usage
+	}
 	for _, record := range state.Nodes {
 		n := newNode(record)
 		if n.id == rules.HeadNode && n.State == left { // it left with the last head, and comes back with this one

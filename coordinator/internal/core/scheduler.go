@@ -32,9 +32,9 @@ func (j *job) setWait(kind waitKind, why string) {
 	j.wait, j.why = kind, why
 }
 
-// schedule hands out the free resources: first to jobs that have lost workers, then to queued jobs, and then to elastic
-// jobs that can grow. It is a gang scheduler: a job gets its minimum number of workers, or none. A job that waits
-// reserves the nodes that it could use, so that a stream of small jobs cannot starve it.
+// schedule hands out the free resources by priority. At each priority, jobs that have lost workers come before queued
+// jobs. Last come elastic jobs that can grow. It is a gang scheduler: a job gets its minimum number of workers, or none.
+// A job that waits reserves the nodes that it could use, so that a stream of small jobs cannot starve it.
 func (c *Core) schedule() {
 	nodes := slices.DeleteFunc(slices.Collect(maps.Values(c.nodes)), (*node).gone)
 	slices.SortFunc(nodes, compareNames)
@@ -47,17 +47,31 @@ func (c *Core) schedule() {
 		}
 		return c.placeWorkers(j, int(want), nodes, reserved)
 	}
+	forms, queues := map[int32][]*job{}, map[int32][]*jobQueue{} // by priority
 	for _, j := range jobs {
 		switch {
 		case j.stopping():
 		case j.Phase == claiming:
 			c.admit(j, nodes)
 		case j.Phase == forming && !j.outOfRestarts() && (j.Generation > 0 || len(j.Unfit) == 0):
-			tryPlace(j, j.Size)
+			forms[j.priority()] = append(forms[j.priority()], j)
 		}
 		held[j.spec.GetTenant()] += len(j.activeWorkers())
 	}
-	c.scheduleQueues(held, tryPlace)
+	for class, q := range c.index.queues {
+		queues[class.priority] = append(queues[class.priority], q)
+	}
+	priorities := slices.AppendSeq(slices.Collect(maps.Keys(forms)), maps.Keys(queues))
+	slices.Sort(priorities)
+	for _, priority := range slices.Backward(slices.Compact(priorities)) {
+		for _, j := range forms[priority] {
+			before := len(j.activeWorkers())
+			tryPlace(j, j.Size)
+			held[j.spec.GetTenant()] += len(j.activeWorkers()) - before
+		}
+		c.scheduleQueues(queues[priority], held, tryPlace)
+	}
+	slices.SortStableFunc(jobs, func(a, b *job) int { return cmp.Compare(b.priority(), a.priority()) })
 	for _, j := range jobs {
 		if j.canGrow() && tryPlace(j, j.spec.GetWorkers()) {
 			j.Size = max(j.Size, int32(len(j.workersWhere((*worker).staying))))
@@ -66,11 +80,12 @@ func (c *Core) schedule() {
 }
 
 // scheduleQueues tries to place the queued jobs in fair-share order: next is the earliest job of the tenant that holds
-// the fewest workers. It skips the rest of a queue once two of its jobs have had to wait. The first may reserve nodes,
+// the fewest workers for its weight. It skips the rest of a queue once two of its jobs have had to wait. The first may reserve nodes,
 // and the second gives the reason for all jobs behind it.
-func (c *Core) scheduleQueues(held map[string]int, tryPlace func(*job, int32) bool) {
+func (c *Core) scheduleQueues(queues []*jobQueue, held map[string]int, tryPlace func(*job, int32) bool) {
 	fronts := map[string][]*job{} // the next job of each queue, by tenant and then by order
-	for _, q := range c.index.queues {
+	share := func(id string) float64 { return float64(held[id]) / cmp.Or(c.tenants[id].Weight, 1) }
+	for _, q := range queues {
 		q.lastTried = 0
 		fronts[q.class.tenant] = append(fronts[q.class.tenant], q.jobs[0])
 	}
@@ -79,7 +94,7 @@ func (c *Core) scheduleQueues(held map[string]int, tryPlace func(*job, int32) bo
 	}
 	for len(fronts) > 0 {
 		tenant := slices.MinFunc(slices.Collect(maps.Keys(fronts)), func(a, b string) int {
-			return cmp.Or(cmp.Compare(held[a], held[b]), cmp.Compare(fronts[a][0].Order, fronts[b][0].Order))
+			return cmp.Or(cmp.Compare(share(a), share(b)), cmp.Compare(fronts[a][0].Order, fronts[b][0].Order))
 		})
 		j, rest := fronts[tenant][0], fronts[tenant][1:]
 		q, more := j.queue, true
@@ -190,6 +205,7 @@ func (c *Core) placeWorkers(j *job, want int, nodes []*node, reserved map[*node]
 		j.setWait(forNodes, c.describeShortage(j, nodes, room))
 		return false
 	}
+	c.preemptFor(j, nodes, reserved)
 	j.setWait(forRoom, fmt.Sprintf("it needs %s, and there is room for %d now", j.describeDemand(), have+free))
 	if i := slices.IndexFunc(nodes, func(n *node) bool { return j.slotsIfIdle(n) > 0 && !c.schedulable(n) }); i >= 0 {
 		j.why += fmt.Sprintf("; node %s takes no work, since %s", nodes[i].name(), c.unschedulableReason(nodes[i]))

@@ -17,7 +17,7 @@ func (w *world) submitAs(command *proto.Command, least, most int, steps int64) *
 		Id: fmt.Sprint("j", len(w.jobs)), MinWorkers: int32(least), Workers: int32(most),
 		Resources: map[string]float64{"CPU": 1},
 		Spread:    w.chance(0.5), Tenant: fmt.Sprint(w.rand.IntN(2)), Detached: true, MaxRestarts: 1000,
-		StepTimeoutMs: 600_000, Command: command,
+		StepTimeoutMs: 600_000, Command: command, Priority: w.priority,
 	}
 	w.jobs[spec.GetId()] = &simJob{
 		spec: spec, steps: steps, groups: map[uint64][]string{}, succeeded: map[[2]uint64]bool{},
@@ -157,6 +157,23 @@ func TestCommandsEndWellUnderAnySchedule(t *testing.T) {
 		for range 60 {
 			if w.turn(); w.chance(0.2) {
 				w.injectFault()
+			}
+		}
+		w.finish()
+	})
+}
+
+func TestPreemptedJobsEndWellUnderAnySchedule(t *testing.T) {
+	t.Parallel()
+	eachSeed(t, 600, func(w *world) {
+		w.submitAs(&proto.Command{Ranks: true}, 2, 2, 10+w.rand.Int64N(10))
+		for range 60 {
+			if w.turn(); w.chance(0.1) {
+				w.injectFault()
+			} else if w.core != nil && w.chance(0.1) {
+				w.priority = w.rand.Int32N(4)
+				ranks := 1 + w.rand.IntN(2)
+				w.submitAs(&proto.Command{Ranks: true}, ranks, ranks, 3)
 			}
 		}
 		w.finish()

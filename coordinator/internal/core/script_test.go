@@ -148,16 +148,19 @@ func (p *player) play(verb string, args []string) {
 		p.core.Restore(p.disk.load(p.t))
 	case "submit":
 		// ID WORKERS MAX_RESTARTS RESOURCES min:N spread strict tenant:NAME platform:PLATFORM await:N attached command:|ranks|replicas parent:ID
+		// priority:N limit:SECONDS
 		o, resources := p.options(args[3:])
 		least, _ := strconv.Atoi(cmp.Or(o["min"], args[1]))
 		await, _ := strconv.Atoi(o["await"])
 		_, spread := o["spread"]
+		priority, _ := strconv.Atoi(o["priority"])
+		limit, _ := strconv.Atoi(o["limit"])
 		_, strict := o["strict"]
 		_, attached := o["attached"]
 		spec := &proto.JobSpec{
 			Id: args[0], Workers: int32(n(1)), MinWorkers: int32(least), MaxRestarts: int32(n(2)),
 			StepTimeoutMs: 20_000, Resources: resources,
-			Strict: strict,
+			Strict: strict, Priority: int32(priority), TimeLimitMs: int64(1000 * limit),
 			Spread: spread, Tenant: o["tenant"], Platform: o["platform"], AwaitNodes: int32(await), Detached: !attached,
 		}
 		if kind, ok := o["command"]; ok {
@@ -175,6 +178,19 @@ func (p *player) play(verb string, args []string) {
 	case "quota": // TENANT RESOURCES
 		_, quota := p.options(args[1:])
 		c.tenants = map[string]Tenant{args[0]: {HasToken: true, Quota: quota}}
+	case "weight": // TENANT WEIGHT
+		c.tenants = map[string]Tenant{args[0]: {HasToken: true, Weight: float64(n(1)), MaxPriority: 1}}
+	case "usage":
+		for _, u := range c.Status("").GetUsage() {
+			p.say(
+				fmt.Sprintf(
+					"%s has used %.0f CPU seconds and %.0f GPU seconds",
+					u.GetTenant(),
+					u.GetCpuSeconds(),
+					u.GetGpuSeconds(),
+				),
+			)
+		}
 	case "stop":
 		c.stop(args[0], "asked")
 	case "shutdown":

@@ -39,6 +39,9 @@ func (c *Core) Status(viewer string) *proto.ClusterStatus {
 	for _, j := range c.visible(viewer) {
 		s.Jobs = append(s.Jobs, c.jobStatus(j))
 	}
+	s.Usage = slices.DeleteFunc(byKey(c.usage), func(u *proto.Usage) bool {
+		return viewer != "" && u.GetTenant() != viewer
+	})
 	return s
 }
 
@@ -50,6 +53,7 @@ func (c *Core) jobStatus(j *job) *proto.JobStatus {
 		Progress: cmp.Or(j.End.GetProgress(), j.Paused.GetProgress(), j.Progress), SubmittedMs: j.SubmittedMs,
 		EndedMs: j.EndedMs, Checkpoint: j.Checkpoint,
 		Namespace: j.spec.GetNamespace(), Parent: j.spec.GetParent().GetJob(), Entrypoint: j.title(),
+		Priority: j.priority(),
 	}
 	if j.wait >= forRoom && c.providerFault != "" {
 		status.Reason += "; " + c.providerFault

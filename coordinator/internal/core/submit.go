@@ -12,8 +12,8 @@ import (
 
 const maxLiveJobs = 10_000
 
-// Resolve fills in what a new job takes from other jobs: its parent's workspace, environment, tenant and namespace, and
-// the path of the checkpoint to resume from.
+// Resolve fills in what a new job takes from other jobs: its parent's workspace, environment, tenant, priority and
+// namespace, and the path of the checkpoint to resume from.
 func (c *Core) Resolve(viewer string, spec *proto.JobSpec) error {
 	if link := spec.GetParent(); link != nil {
 		parent, err := c.lookUp(viewer, link.GetJob())
@@ -29,6 +29,7 @@ func (c *Core) Resolve(viewer string, spec *proto.JobSpec) error {
 			link.EnvVars = parent.spec.GetCommand().GetEnvVars()
 		}
 		spec.Tenant = cmp.Or(spec.GetTenant(), parent.spec.GetTenant())
+		spec.Priority = cmp.Or(spec.GetPriority(), parent.priority())
 		spec.Namespace = cmp.Or(spec.GetNamespace(), parent.spec.GetNamespace())
 	}
 	return c.resolveResume(viewer, spec.GetCommand())
@@ -95,6 +96,14 @@ func (c *Core) checkLimits(spec *proto.JobSpec, diskFull error) error {
 	switch most := c.tenants[tenant].MaxJobs; {
 	case c.find(id) != nil || deleting:
 		return errorf(AlreadyExists, "there is a job %s already", id)
+	case c.tenants[tenant].HasToken && spec.GetPriority() > c.tenants[tenant].MaxPriority:
+		return errorf(
+			Invalid,
+			"the priority is %d, and the max_priority of tenant %s is %d",
+			spec.GetPriority(),
+			tenant,
+			c.tenants[tenant].MaxPriority,
+		)
 	case c.closing:
 		return errorf(WrongState, "the cluster is stopping")
 	case len(c.jobs) >= maxLiveJobs:

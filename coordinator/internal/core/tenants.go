@@ -12,9 +12,11 @@ import (
 
 // A Tenant has the limits of one tenant. The zero value has none.
 type Tenant struct {
-	Quota    resource.Set // the most that its workers may hold at once, of each resource that it names
-	MaxJobs  int          // the most live jobs that it may have, unless this is 0
-	HasToken bool         // so its jobs' messages must not name the jobs of other tenants
+	Quota       resource.Set // the most that its workers may hold at once, of each resource that it names
+	MaxJobs     int          // the most live jobs that it may have, unless this is 0
+	Weight      float64      // its share of the cluster, beside other tenants; 0 means 1
+	MaxPriority int32        // of its jobs, if it has a token
+	HasToken    bool         // so its jobs' messages must not name the jobs of other tenants
 }
 
 // lookUp returns a live or ended job that a viewer may see.

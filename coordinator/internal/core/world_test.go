@@ -14,12 +14,13 @@ import (
 
 // A world is a model of nodes, workers and the streams to them, around the real core.
 type world struct {
-	t    *testing.T
-	rand *rand.Rand
-	core *Core // nil while the head is down
-	disk memory
-	lag  float64 // the chance that something waits for another turn
-	dupe float64 // the chance that a message comes twice
+	priority int32 // of the jobs that are submitted next
+	t        *testing.T
+	rand     *rand.Rand
+	core     *Core // nil while the head is down
+	disk     memory
+	lag      float64 // the chance that something waits for another turn
+	dupe     float64 // the chance that a message comes twice
 
 	nodes   []*simNode
 	byID    map[string]*simNode

@@ -26,6 +26,7 @@ import (
 //
 //	meta/version     "1"
 //	nodes/ID         NodeRecord
+//	usage/=TENANT    Usage; a file may lack this bucket
 //	jobs/ID/spec     JobSpec
 //	jobs/ID/record   JobRecord
 //	jobs/ID/events/N JobEvent, by its number in 8 big-endian bytes
@@ -48,6 +49,7 @@ var (
 	nodesKey, jobsKey   = []byte("nodes"), []byte("jobs")
 	specKey, recordKey  = []byte("spec"), []byte("record")
 	eventsKey           = []byte("events")
+	usageKey            = []byte("usage")
 	outputKey           = []byte("output")
 )
 
@@ -116,7 +118,8 @@ func load(tx *bbolt.Tx, state *core.State) error {
 	}
 	nodes, nodesErr := tx.CreateBucketIfNotExists(nodesKey)
 	jobs, jobsErr := tx.CreateBucketIfNotExists(jobsKey)
-	if err := errors.Join(nodesErr, jobsErr, meta.Put(versionKey, []byte(boltFormat))); err != nil {
+	usage, usageErr := tx.CreateBucketIfNotExists(usageKey)
+	if err := errors.Join(nodesErr, jobsErr, usageErr, meta.Put(versionKey, []byte(boltFormat))); err != nil {
 		return err
 	}
 	return errors.Join(
@@ -124,6 +127,10 @@ func load(tx *bbolt.Tx, state *core.State) error {
 			record := new(proto.NodeRecord)
 			state.Nodes = append(state.Nodes, record)
 			return protobuf.Unmarshal(value, record)
+		}),
+		usage.ForEach(func(_, value []byte) error {
+			state.Usage = append(state.Usage, new(proto.Usage))
+			return protobuf.Unmarshal(value, state.Usage[len(state.Usage)-1])
 		}),
 		jobs.ForEachBucket(func(id []byte) error {
 			bucket, j := jobs.Bucket(id), core.StoredJob{Spec: new(proto.JobSpec), Record: new(proto.JobRecord)}
@@ -148,6 +155,10 @@ func (s *boltStore) Write(b Batch) error {
 		}
 		for id, j := range b.Jobs {
 			err = errors.Join(err, putJob(jobs, []byte(id), j))
+		}
+		for _, usage := range b.Usage {
+			encoded, encodeErr := protobuf.Marshal(usage)
+			err = errors.Join(err, encodeErr, tx.Bucket(usageKey).Put([]byte("="+usage.GetTenant()), encoded))
 		}
 		for _, a := range b.Actions {
 			if a.Event.GetNumber() > 0 && b.Jobs[a.Job] != nil && err == nil {

@@ -27,6 +27,7 @@ type Store interface {
 type Batch struct {
 	Nodes   map[string][]byte // NodeRecords by id; nil deletes the node
 	Jobs    map[string]*Job   // by id; nil deletes the job and its events
+	Usage   []*proto.Usage    // each replaces its tenant's, and is never modified
 	Actions []core.Action     // a store keeps the events among these that have a number
 }
 
@@ -38,7 +39,7 @@ type Job struct {
 
 // Encode returns the batch for some changes. The core must get no event until it returns.
 func Encode(changes core.Changes) (Batch, error) {
-	b := Batch{Nodes: map[string][]byte{}, Jobs: map[string]*Job{}, Actions: changes.Actions}
+	b := Batch{Nodes: map[string][]byte{}, Jobs: map[string]*Job{}, Usage: changes.Usage, Actions: changes.Actions}
 	for id, record := range changes.Nodes {
 		b.Nodes[id] = nil
 		if record != nil {

@@ -45,11 +45,14 @@ func Start(cfg Config) (*Pool, error) {
 	}
 	c := memberlist.DefaultLANConfig()
 	c.Name, c.SecretKey, c.TCPTimeout = p.name, auth.Key(cfg.Token, "gossip"), network.DialLimit
-	c.BindAddr, c.BindPort, c.AdvertiseAddr = cfg.Host, 0, cfg.Advertise
+	c.BindAddr, c.AdvertiseAddr = cfg.Host, cfg.Advertise
 	c.Logger = slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug)
 	c.Events = delegate{p}
-	var err error
-	if p.list, err = memberlist.Create(c); err != nil {
+	if err := network.OnFreePort(func(port int) (err error) {
+		c.BindPort, c.AdvertisePort = port, port
+		p.list, err = memberlist.Create(c)
+		return err
+	}); err != nil {
 		return nil, fmt.Errorf("starting gossip on %s: %w", cfg.Host, err)
 	}
 	p.address = p.list.LocalNode().Address()

@@ -136,7 +136,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 // findAddresses fills in Host and Advertise.
 func (n *node) findAddresses(ctx context.Context) error {
 	if n.Host == "" && n.Advertise != "" {
-		if listener, err := net.Listen("tcp", net.JoinHostPort(n.Advertise, "0")); err == nil {
+		if listener, err := network.Listen(net.JoinHostPort(n.Advertise, "0")); err == nil {
 			// otherwise a NAT gateway owns it
 			n.Host = n.Advertise
 			_ = listener.Close()

@@ -49,6 +49,14 @@ func After(a, b *proto.Report) bool {
 	return b == nil || cmp.Or(cmp.Compare(a.GetCommit(), b.GetCommit()), cmp.Compare(a.GetIndex(), b.GetIndex())) > 0
 }
 
+// MaxPriority bounds a job's priority, in both directions.
+const MaxPriority = 100
+
+// CeilMs returns a limit in milliseconds, rounded up so that a short one does not become none.
+func CeilMs(limit time.Duration) int64 {
+	return limit.Milliseconds() + int64(min(limit%time.Millisecond, 1))
+}
+
 // IsGroup reports whether a command runs as several processes that work together, as ranks or replicas.
 func IsGroup(c *proto.Command) bool { return c.GetRanks() || len(c.GetReplicas()) > 0 }
 

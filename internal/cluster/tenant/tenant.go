@@ -14,9 +14,10 @@ import (
 	"github.com/gyre/gyre/internal/base/yamlfile"
 	"github.com/gyre/gyre/internal/cluster/auth"
 	"github.com/gyre/gyre/internal/cluster/resource"
+	"github.com/gyre/gyre/internal/cluster/rules"
 )
 
-const maxNameBytes = 256
+const maxNameBytes, maxWeight = 256, 1000
 
 // A Tenant is one entry of the file.
 type Tenant struct {
@@ -27,6 +28,10 @@ type Tenant struct {
 	Quota resource.Set `json:"quota"`
 	// MaxJobs, unless it is 0, limits the tenant's queued and running jobs.
 	MaxJobs int `json:"max_jobs"`
+	// Weight is its share of a busy cluster, beside that of other tenants. 0 means 1.
+	Weight float64 `json:"weight"`
+	// MaxPriority is the highest priority of its jobs, if it has a token.
+	MaxPriority int32 `json:"max_priority"`
 	// DeclaredOnly limits the tenant to declared training jobs: it may not run commands or programs.
 	DeclaredOnly bool `json:"declared_only"`
 	// Paths are the folders, or bucket URLs, that the jobs of a DeclaredOnly tenant may name.
@@ -119,6 +124,10 @@ func (t *Tenant) complete(dir string) (err error) {
 		return errors.New("it needs a tenant_id")
 	case t.MaxJobs < 0:
 		return fmt.Errorf("max_jobs is %d; it cannot be negative", t.MaxJobs)
+	case !(t.Weight >= 0 && t.Weight <= maxWeight):
+		return fmt.Errorf("weight is %v; it must be more than 0, and at most %v", t.Weight, maxWeight)
+	case t.MaxPriority < 0 || t.MaxPriority > rules.MaxPriority:
+		return fmt.Errorf("max_priority is %d; it must be from 0 to %d", t.MaxPriority, rules.MaxPriority)
 	case t.DeclaredOnly != (len(t.Paths) > 0):
 		return errors.New("declared_only and paths, the folders that its jobs may name, go together")
 	case slices.ContainsFunc(t.Paths, func(path string) bool {

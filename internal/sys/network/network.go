@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"strconv"
-	"syscall"
 	"time"
 )
 
@@ -30,28 +29,25 @@ func Dial(ctx context.Context, address string) (net.Conn, error) {
 	return dialer.DialContext(ctx, "tcp", address)
 }
 
-// Listen listens at a host and port.
-func Listen(address string) (net.Listener, error) {
+// Listen listens at a host and port. Port 0 means any that is free, within [PortsVar].
+func Listen(address string) (listener net.Listener, err error) {
 	config := net.ListenConfig{KeepAliveConfig: keepAlive, Control: setUserTimeout}
 	config.SetMultipathTCP(false) // which lacks the option that setUserTimeout sets
-	return config.Listen(context.Background(), "tcp", address)
-}
-
-// Reserve holds a free port until the file is closed. Meanwhile nothing answers there.
-func Reserve() (held *os.File, port string, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, "", err
+	if Port(address) != "0" {
+		return config.Listen(context.Background(), "tcp", address)
 	}
-	syscall.CloseOnExec(fd)
-	held, err = os.NewFile(uintptr(fd), "a port"), syscall.Bind(fd, new(syscall.SockaddrInet4))
-	address, nameErr := syscall.Getsockname(fd)
-	if err := errors.Join(err, nameErr); err != nil {
-		return nil, "", errors.Join(err, held.Close())
-	}
-	return held, strconv.Itoa(address.(*syscall.SockaddrInet4).Port), nil
+	err = OnFreePort(func(port int) error {
+		if port != 0 {
+			claim, err := claimPort(port)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = claim.Close() }()
+		}
+		listener, err = config.Listen(context.Background(), "tcp", net.JoinHostPort(Host(address), strconv.Itoa(port)))
+		return err
+	})
+	return listener, err
 }
 
 // Reach connects to an address and hangs up. It returns the IP address that this machine used.

@@ -35,9 +35,9 @@ type supervisor struct {
 	head      *headconn.Stream
 	boot      *proto.Bootstrap
 	workspace workerenv.Workspace
-	ownDir    workerenv.Workspace // this worker's folder in the workspace
-	port      *os.File            // reserves a port for the command, until the command first starts
-	relay     string              // a plain HTTP proxy to the head, once a command has needed one
+	ownDir    workerenv.Workspace  // this worker's folder in the workspace
+	port      *network.Reservation // for the command
+	relay     string               // a plain HTTP proxy to the head, once a command has needed one
 	log       *logSender
 	questions atomic.Uint64 // counts those that its commands have asked
 }
@@ -50,8 +50,10 @@ func NewSupervisor(head *headconn.Stream, boot *proto.Bootstrap) (start headconn
 		log: newLogSender(head.Conn, boot.GetWorker()),
 	}
 	s.ownDir = workerenv.Workspace(s.workspace.Join("worker-" + strconv.FormatUint(boot.GetWorker(), 10)))
-	s.port, port, err = network.Reserve()
-	return s.start, port, err
+	if s.port, err = network.Reserve(); err != nil {
+		return nil, "", err
+	}
+	return s.start, s.port.Port, nil
 }
 
 // An execution is one run of the command: one generation of a supervisor.
@@ -97,7 +99,7 @@ func (e *execution) run(ctx context.Context) *proto.End {
 			Outcome: proto.Outcome_OUTCOME_FAILED, Error: "could not be set up: " + err.Error(), SetupFailed: true,
 		}
 	}
-	_ = e.port.Close()
+	e.port.HandOver()
 	e.head.Send(&proto.WorkerMessage{
 		Message: &proto.WorkerMessage_FirstStep{FirstStep: &proto.GroupStarted{Generation: e.generation}},
 	})
