@@ -49,7 +49,7 @@ func runConfig(j Job) (cfg RunConfig, err error) {
 		MaxRestarts: orNone(&j, &j.MaxRestarts),
 		StepTimeout: time.Duration(j.StepTimeout * float64(time.Second)),
 		Address:     j.Address, Detach: j.Detach, Resources: j.ResourcesPerWorker, Placement: j.Placement,
-		Priority: j.Priority, TimeLimit: time.Duration(j.TimeLimit * float64(time.Second)),
+		Priority: j.Priority, TimeLimit: time.Duration(j.TimeLimit * float64(time.Second)), Secrets: j.Secrets,
 		Tenant: j.TenantID, Namespace: j.Namespace, Inputs: slices.DeleteFunc(jobspec.Paths(j, true), hf.IsHub),
 	}
 	if cfg.Strategy, err = strategy(j); err != nil {

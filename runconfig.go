@@ -81,6 +81,8 @@ type RunConfig struct {
 	Priority int
 	// TimeLimit, unless it is 0, makes the job save and stop once it has had workers for this long.
 	TimeLimit time.Duration
+	// Secrets names some of the tenant's secrets on a cluster. Each worker gets them as variables of those names.
+	Secrets []string
 	// Tenant names whose job it is. A cluster's queue serves first the tenant that has the fewest workers.
 	Tenant string
 	// Namespace is a label that groups a cluster's jobs.
@@ -132,7 +134,7 @@ func (c RunConfig) submission() (s launch.Submission, err error) {
 	count := func(n, otherwise int) int32 { return int32(min(max(cmp.Or(n, otherwise), 0), maxCount)) }
 	s.Spec = &proto.JobSpec{
 		Id: "job-" + strings.ToLower(rand.Text()[:10]), Tenant: c.Tenant, Namespace: c.Namespace, Parent: s.Parent(dir),
-		Detached: c.Detach, Priority: int32(c.Priority), TimeLimitMs: rules.CeilMs(c.TimeLimit),
+		Detached: c.Detach, Priority: int32(c.Priority), TimeLimitMs: rules.CeilMs(c.TimeLimit), Secrets: c.Secrets,
 		Workers: int32(c.NumWorkers), MinWorkers: count(c.MinWorkers, c.NumWorkers), Threads: int32(c.Threads),
 		Resources: resources, Spread: c.Placement == "spread", Plaintext: c.Plaintext,
 		GrpcOnly: c.Transport == "grpc", TcpOnly: c.Transport == "tcp",
@@ -159,6 +161,8 @@ func (c RunConfig) check(v launch.Target) error {
 		return fault.Inputf("priority is %d; it must be from -%d to %[2]d", c.Priority, rules.MaxPriority)
 	case c.Resume && c.StoragePath == "":
 		return fault.Inputf("resume needs the run's folder: give storage_path (--out)")
+	case len(c.Secrets) > 0 && v.Address == "":
+		return fault.Inputf("secrets are kept by a cluster: give its address (--address)")
 	case c.Detach && v.Address == "":
 		return fault.Inputf("detach needs a cluster for the job to go on in: give its address (--address)")
 	}

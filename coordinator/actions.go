@@ -14,6 +14,9 @@ import (
 func (s *Server) carryOut(a core.Action) {
 	switch {
 	case a.ToNode != nil:
+		if secrets := a.ToNode.GetLaunch().GetSecrets(); secrets != nil {
+			s.completeSecrets(secrets)
+		}
 		s.nodes[a.Node].send(a.ToNode)
 	case a.Disconnect:
 		if !s.core.Attached(a.Node) {
@@ -48,6 +51,15 @@ func (s *Server) completeBegin(begin *proto.Begin) {
 	// Workers write to a bucket themselves. They do so to a disk only if they are sure to be on the head's machine.
 	path := spec.GetStoragePath()
 	begin.HeadStores = !storage.IsURL(path) && (s.persistent() || path != "" && spec.GetAwaitNodes() > 1)
+}
+
+// completeSecrets fills in the values of the secrets that the core has named. They go to the worker's node, and not in
+// its Begin, because it is the node that reads a training function's output and must mask them there.
+func (s *Server) completeSecrets(secrets *proto.Secrets) {
+	var err error
+	if secrets.Values, err = s.secrets.Values(secrets.GetTenant(), secrets.GetNames()); err != nil {
+		secrets.Error = err.Error()
+	}
 }
 
 // report is decide for the result of a task. Once the head is closing, the result may only reflect that, so it is

@@ -26,6 +26,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/gossip"
 	"github.com/gyre/gyre/internal/cluster/protocol"
 	"github.com/gyre/gyre/internal/cluster/rules"
+	"github.com/gyre/gyre/internal/cluster/secret"
 	"github.com/gyre/gyre/internal/cluster/tenant"
 	"github.com/gyre/gyre/proto"
 )
@@ -58,9 +59,10 @@ type Provider = core.Provider
 
 // A Server is a running coordinator. It is safe for concurrent use.
 type Server struct {
-	cfg   Config
-	store store.Store
-	dir   *artifacts.Dir
+	cfg     Config
+	store   store.Store
+	dir     *artifacts.Dir
+	secrets *secret.Store
 
 	life         context.Context // its cause is the error that callers get
 	end          context.CancelCauseFunc
@@ -92,10 +94,15 @@ func Open(cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	secrets, err := secret.Open(cfg.Dir)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	s := &Server{
 		cfg:          cfg,
 		store:        db,
 		dir:          dir,
+		secrets:      secrets,
 		wake:         make(chan struct{}, 1),
 		shutdownDone: make(chan struct{}, 1),
 		core:         newCore(cfg),

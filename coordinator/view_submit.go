@@ -31,7 +31,7 @@ func (v View) MayRun() error {
 func (v View) Owner(asked string) (string, error) {
 	if v.Tenant != "" && asked != "" && asked != v.Tenant {
 		return "", status.Errorf(codes.PermissionDenied,
-			"the token is that of tenant %s, so the job's tenant_id cannot be %q", v.Tenant, asked)
+			"the token is that of tenant %s, so the tenant_id cannot be %q", v.Tenant, asked)
 	}
 	return cmp.Or(v.Tenant, asked), nil
 }
@@ -90,5 +90,5 @@ func (s *Server) validate(spec *proto.JobSpec) (err error) {
 	}
 	spec.Resources, err = resource.Clean(spec.GetResources())
 	return cmp.Or(err, tenant.CheckName("tenant_id", spec.GetTenant()),
-		tenant.CheckName("namespace", spec.GetNamespace()))
+		tenant.CheckName("namespace", spec.GetNamespace()), s.checkSecrets(spec))
 }

@@ -12,6 +12,7 @@ tags:
   - {name: serving, description: Deployments}
   - {name: predicting, description: "Requests to a deployment, which also take its own key"}
   - {name: cluster, description: Nodes and resources}
+  - {name: secrets, description: "Named secrets, whose values no route returns"}
   - {name: ray, description: "Ray's job interface"}
 
 paths:
@@ -320,6 +321,39 @@ paths:
       responses:
         "200": {description: The sums, content: {application/json: {schema: {$ref: "#/components/schemas/ClusterResources"}}}}
         default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/secrets:
+    parameters: [{$ref: "#/components/parameters/Tenant"}]
+    get:
+      operationId: listSecrets
+      tags: [secrets]
+      summary: The secrets that the token may see
+      responses:
+        "200":
+          description: By tenant and name
+          content: {application/json: {schema: {type: object, required: [secrets], additionalProperties: false, properties: {secrets: {type: array, items: {$ref: "#/components/schemas/Secret"}}}}}}
+        default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/secrets/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string, maxLength: 128}}, {$ref: "#/components/parameters/Tenant"}]
+    put:
+      operationId: setSecret
+      tags: [secrets]
+      summary: Add or replace a secret
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [value], additionalProperties: false, properties: {value: {type: string, description: "From 4 bytes to 16 KiB."}}}}}
+      responses:
+        "200": {description: It is stored, content: {application/json: {schema: {type: object, additionalProperties: false}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        default: {$ref: "#/components/responses/Refused"}
+    delete:
+      operationId: deleteSecret
+      tags: [secrets]
+      summary: Delete a secret
+      responses:
+        "200": {description: It is gone, content: {application/json: {schema: {$ref: "#/components/schemas/Deleted"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Refused"}
   /metrics:
     get:
       operationId: getMetrics
@@ -528,7 +562,7 @@ components:
   parameters:
     JobID: {name: job_id, in: path, required: true, schema: {type: string}}
     Deployment: {name: name, in: path, required: true, schema: {type: string}}
-    Tenant: {name: tenant_id, in: query, schema: {type: string}, description: "Whose deployment the cluster's token means."}
+    Tenant: {name: tenant_id, in: query, schema: {type: string}, description: "Whose deployment or secret the cluster's token means."}
   responses:
     Unanswered:
       description: "400 for a bad row, 401, 403, 404, 413 past a limit, 500 for a function's error, and 503 with Retry-After for a full queue"
@@ -541,6 +575,14 @@ components:
     Refused: {description: "401 for no token; 403 for a wrong one, a tenant's overreach or another site's page; 405 for a browser; 429 past a limit of jobs or requests", content: {text/plain: {schema: {type: string}}}}
   schemas:
     Status: {type: string, enum: [PENDING, RUNNING, SUCCEEDED, FAILED, STOPPED]}
+    Secret:
+      type: object
+      required: [name, tenant_id, update_time]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        tenant_id: {type: string}
+        update_time: {type: integer, description: In Unix milliseconds.}
     Texts: {type: object, additionalProperties: {type: string}}
     Amounts: {type: object, additionalProperties: {type: number}, description: "By name: CPU, GPU, memory in bytes, and any other."}
     Accepted: {type: object, required: [job_id], additionalProperties: false, properties: {job_id: {type: string}}}
@@ -925,6 +967,9 @@ components:
         time_limit:
           {type: number, minimum: 0, maximum: 100000000,
            description: "The time after which the job saves and stops, such as 2h, or in seconds. Waiting does not count."}
+        secrets:
+          {type: array, items: {type: string},
+           description: "A list of the cluster's secrets that the workers get as variables, such as HF_TOKEN."}
         tenant_id:
           {type: string,
            description: "The name of whose job it is. The queue is fair between tenants, and checkpoints record it."}
@@ -966,6 +1011,7 @@ components:
         placement: {type: string, enum: [pack, spread, strict_pack, strict_spread]}
         priority: {type: integer, minimum: -100, maximum: 100, description: "It takes workers from jobs that have a lower one."}
         time_limit: {type: number, minimum: 0, maximum: 100000000, description: "The seconds that it may run for."}
+        secrets: {type: array, items: {type: string}, description: "The names of the tenant's secrets that its processes get as variables."}
         attended: {type: object, description: "Only for Gyre's Python package, which stays attached to the job."}
         resume_from: {type: string, description: "An ended job, whose last checkpoint this one begins with."}
         tenant_id: {type: string}

@@ -65,6 +65,8 @@ type Request struct {
 	TimeLimit float64 `json:"time_limit,omitempty"`
 	TenantID  string  `json:"tenant_id,omitempty"`
 	Namespace string  `json:"namespace,omitempty"`
+	// Secrets names some of the tenant's secrets. The job's processes get each as a variable of that name.
+	Secrets []string `json:"secrets,omitempty"`
 	// Attended is set by Gyre's Python package, for the workers of a Ray Train script.
 	Attended *Attended `json:"attended,omitempty"`
 }

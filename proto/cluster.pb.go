@@ -884,6 +884,7 @@ type Launch struct {
 	EnvVars       map[string]string      `protobuf:"bytes,8,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // of a function whose job a command submitted
 	Gpus          []int32                `protobuf:"varint,10,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`                                                                                       // as indexes into the node's GPUs
 	OwnCpus       bool                   `protobuf:"varint,11,opt,name=own_cpus,json=ownCpus,proto3" json:"own_cpus,omitempty"`                                                                         // its Seat will name CPUs to pin it to
+	Secrets       *Secrets               `protobuf:"bytes,13,opt,name=secrets,proto3" json:"secrets,omitempty"`                                                                                         // unset if its job names none
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -995,6 +996,83 @@ func (x *Launch) GetOwnCpus() bool {
 	return false
 }
 
+func (x *Launch) GetSecrets() *Secrets {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+// Secrets are those of a worker's job. They are never stored.
+type Secrets struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Names  []string               `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	// The head fills in one of these as it sends the message.
+	Values        map[string]string `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // by name
+	Error         string            `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`                                                                             // why the worker cannot have them
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Secrets) Reset() {
+	*x = Secrets{}
+	mi := &file_cluster_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Secrets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Secrets) ProtoMessage() {}
+
+func (x *Secrets) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Secrets.ProtoReflect.Descriptor instead.
+func (*Secrets) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Secrets) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Secrets) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *Secrets) GetValues() map[string]string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *Secrets) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 // Release ends a worker process.
 type Release struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1006,7 +1084,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1096,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1109,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Release) GetWorker() uint64 {
@@ -1062,7 +1140,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1152,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1165,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ClusterStatus) GetHost() string {
@@ -1144,7 +1222,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1234,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1247,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Usage) GetTenant() string {
@@ -1208,7 +1286,7 @@ type NodeStatus struct {
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1298,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1311,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeStatus) GetInfo() *NodeInfo {
@@ -1310,7 +1388,7 @@ type JobStatus struct {
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1400,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1413,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{14}
+	return file_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *JobStatus) GetId() string {
@@ -1521,7 +1599,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\acommand\"H\n" +
 	"\vNodeWelcome\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
-	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\x97\x03\n" +
+	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\xc3\x03\n" +
 	"\x06Launch\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1f\n" +
 	"\vworking_dir\x18\x02 \x01(\tR\n" +
@@ -1537,8 +1615,17 @@ const file_cluster_proto_rawDesc = "" +
 	"\benv_vars\x18\b \x03(\v2\x1c.gyre.v1.Launch.EnvVarsEntryR\aenvVars\x12\x12\n" +
 	"\x04gpus\x18\n" +
 	" \x03(\x05R\x04gpus\x12\x19\n" +
-	"\bown_cpus\x18\v \x01(\bR\aownCpus\x1a:\n" +
+	"\bown_cpus\x18\v \x01(\bR\aownCpus\x12*\n" +
+	"\asecrets\x18\r \x01(\v2\x10.gyre.v1.SecretsR\asecrets\x1a:\n" +
 	"\fEnvVarsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbe\x01\n" +
+	"\aSecrets\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\x124\n" +
+	"\x06values\x18\x03 \x03(\v2\x1c.gyre.v1.Secrets.ValuesEntryR\x06values\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"5\n" +
 	"\aRelease\x12\x16\n" +
@@ -1616,7 +1703,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),        // 0: gyre.v1.NodeState
 	(*NodeInfo)(nil),      // 1: gyre.v1.NodeInfo
@@ -1629,19 +1716,21 @@ var file_cluster_proto_goTypes = []any{
 	(*NodeCommand)(nil),   // 8: gyre.v1.NodeCommand
 	(*NodeWelcome)(nil),   // 9: gyre.v1.NodeWelcome
 	(*Launch)(nil),        // 10: gyre.v1.Launch
-	(*Release)(nil),       // 11: gyre.v1.Release
-	(*ClusterStatus)(nil), // 12: gyre.v1.ClusterStatus
-	(*Usage)(nil),         // 13: gyre.v1.Usage
-	(*NodeStatus)(nil),    // 14: gyre.v1.NodeStatus
-	(*JobStatus)(nil),     // 15: gyre.v1.JobStatus
-	nil,                   // 16: gyre.v1.NodeInfo.ResourcesEntry
-	nil,                   // 17: gyre.v1.Launch.EnvVarsEntry
-	nil,                   // 18: gyre.v1.NodeStatus.UsedEntry
-	(*Workspace)(nil),     // 19: gyre.v1.Workspace
-	(*Progress)(nil),      // 20: gyre.v1.Progress
+	(*Secrets)(nil),       // 11: gyre.v1.Secrets
+	(*Release)(nil),       // 12: gyre.v1.Release
+	(*ClusterStatus)(nil), // 13: gyre.v1.ClusterStatus
+	(*Usage)(nil),         // 14: gyre.v1.Usage
+	(*NodeStatus)(nil),    // 15: gyre.v1.NodeStatus
+	(*JobStatus)(nil),     // 16: gyre.v1.JobStatus
+	nil,                   // 17: gyre.v1.NodeInfo.ResourcesEntry
+	nil,                   // 18: gyre.v1.Launch.EnvVarsEntry
+	nil,                   // 19: gyre.v1.Secrets.ValuesEntry
+	nil,                   // 20: gyre.v1.NodeStatus.UsedEntry
+	(*Workspace)(nil),     // 21: gyre.v1.Workspace
+	(*Progress)(nil),      // 22: gyre.v1.Progress
 }
 var file_cluster_proto_depIdxs = []int32{
-	16, // 0: gyre.v1.NodeInfo.resources:type_name -> gyre.v1.NodeInfo.ResourcesEntry
+	17, // 0: gyre.v1.NodeInfo.resources:type_name -> gyre.v1.NodeInfo.ResourcesEntry
 	2,  // 1: gyre.v1.NodeInfo.gpus:type_name -> gyre.v1.GPU
 	2,  // 2: gyre.v1.GPUs.gpus:type_name -> gyre.v1.GPU
 	5,  // 3: gyre.v1.NodeMessage.hello:type_name -> gyre.v1.NodeHello
@@ -1651,22 +1740,24 @@ var file_cluster_proto_depIdxs = []int32{
 	1,  // 7: gyre.v1.NodeHello.info:type_name -> gyre.v1.NodeInfo
 	7,  // 8: gyre.v1.NodeHello.exits:type_name -> gyre.v1.WorkerExit
 	10, // 9: gyre.v1.NodeCommand.launch:type_name -> gyre.v1.Launch
-	11, // 10: gyre.v1.NodeCommand.release:type_name -> gyre.v1.Release
+	12, // 10: gyre.v1.NodeCommand.release:type_name -> gyre.v1.Release
 	9,  // 11: gyre.v1.NodeCommand.welcome:type_name -> gyre.v1.NodeWelcome
-	19, // 12: gyre.v1.Launch.workspace:type_name -> gyre.v1.Workspace
-	17, // 13: gyre.v1.Launch.env_vars:type_name -> gyre.v1.Launch.EnvVarsEntry
-	14, // 14: gyre.v1.ClusterStatus.nodes:type_name -> gyre.v1.NodeStatus
-	15, // 15: gyre.v1.ClusterStatus.jobs:type_name -> gyre.v1.JobStatus
-	13, // 16: gyre.v1.ClusterStatus.usage:type_name -> gyre.v1.Usage
-	1,  // 17: gyre.v1.NodeStatus.info:type_name -> gyre.v1.NodeInfo
-	0,  // 18: gyre.v1.NodeStatus.state:type_name -> gyre.v1.NodeState
-	18, // 19: gyre.v1.NodeStatus.used:type_name -> gyre.v1.NodeStatus.UsedEntry
-	20, // 20: gyre.v1.JobStatus.progress:type_name -> gyre.v1.Progress
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	21, // 12: gyre.v1.Launch.workspace:type_name -> gyre.v1.Workspace
+	18, // 13: gyre.v1.Launch.env_vars:type_name -> gyre.v1.Launch.EnvVarsEntry
+	11, // 14: gyre.v1.Launch.secrets:type_name -> gyre.v1.Secrets
+	19, // 15: gyre.v1.Secrets.values:type_name -> gyre.v1.Secrets.ValuesEntry
+	15, // 16: gyre.v1.ClusterStatus.nodes:type_name -> gyre.v1.NodeStatus
+	16, // 17: gyre.v1.ClusterStatus.jobs:type_name -> gyre.v1.JobStatus
+	14, // 18: gyre.v1.ClusterStatus.usage:type_name -> gyre.v1.Usage
+	1,  // 19: gyre.v1.NodeStatus.info:type_name -> gyre.v1.NodeInfo
+	0,  // 20: gyre.v1.NodeStatus.state:type_name -> gyre.v1.NodeState
+	20, // 21: gyre.v1.NodeStatus.used:type_name -> gyre.v1.NodeStatus.UsedEntry
+	22, // 22: gyre.v1.JobStatus.progress:type_name -> gyre.v1.Progress
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1697,7 +1788,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

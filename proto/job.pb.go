@@ -125,6 +125,7 @@ type JobSpec struct {
 	Strict        bool              `protobuf:"varint,36,opt,name=strict,proto3" json:"strict,omitempty"`                                                                          // its workers must all be on one node or, with spread, each on a node of its own
 	Priority      int32             `protobuf:"varint,37,opt,name=priority,proto3" json:"priority,omitempty"`                                                                      // a job may take the workers of one that has a lower priority
 	TimeLimitMs   int64             `protobuf:"varint,38,opt,name=time_limit_ms,json=timeLimitMs,proto3" json:"time_limit_ms,omitempty"`                                           // it is stopped once it has had workers for this long; 0 for never
+	Secrets       []string          `protobuf:"bytes,39,rep,name=secrets,proto3" json:"secrets,omitempty"`                                                                         // the names of those of its tenant that its processes get
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +424,13 @@ func (x *JobSpec) GetTimeLimitMs() int64 {
 		return x.TimeLimitMs
 	}
 	return 0
+}
+
+func (x *JobSpec) GetSecrets() []string {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
 }
 
 // A Command is a job that runs a shell's command line. Each of its workers supervises one process of it.
@@ -2161,7 +2169,8 @@ var File_job_proto protoreflect.FileDescriptor
 
 const file_job_proto_rawDesc = "" +
 	"\n" +
-	"\tjob.proto\x12\agyre.v1\"\xf6\t\n" +
+	"\tjob.proto\x12\agyre.v1\"\x90\n" +
+	"\n" +
 	"\aJobSpec\x12\x1a\n" +
 	"\bfunction\x18\x01 \x01(\tR\bfunction\x12\x1a\n" +
 	"\bsettings\x18\x02 \x01(\fR\bsettings\x12\x18\n" +
@@ -2205,7 +2214,8 @@ const file_job_proto_rawDesc = "" +
 	"\btcp_only\x18# \x01(\bR\atcpOnly\x12\x16\n" +
 	"\x06strict\x18$ \x01(\bR\x06strict\x12\x1a\n" +
 	"\bpriority\x18% \x01(\x05R\bpriority\x12\"\n" +
-	"\rtime_limit_ms\x18& \x01(\x03R\vtimeLimitMs\x1a<\n" +
+	"\rtime_limit_ms\x18& \x01(\x03R\vtimeLimitMs\x12\x18\n" +
+	"\asecrets\x18' \x03(\tR\asecrets\x1a<\n" +
 	"\x0eResourcesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\x1a9\n" +

@@ -30,9 +30,10 @@ type Bootstrap struct {
 	Host           string                 `protobuf:"bytes,4,opt,name=host,proto3" json:"host,omitempty"`           // where the worker listens for its peers
 	Advertise      string                 `protobuf:"bytes,5,opt,name=advertise,proto3" json:"advertise,omitempty"` // where they reach it
 	Inputs         []string               `protobuf:"bytes,6,rep,name=inputs,proto3" json:"inputs,omitempty"`
-	Supervisor     bool                   `protobuf:"varint,7,opt,name=supervisor,proto3" json:"supervisor,omitempty"`       // it supervises a command, and runs no function
-	Workspace      string                 `protobuf:"bytes,8,opt,name=workspace,proto3" json:"workspace,omitempty"`          // its path
-	MayPin         bool                   `protobuf:"varint,9,opt,name=may_pin,json=mayPin,proto3" json:"may_pin,omitempty"` // it may set its CPU affinity, since the node offers exactly the cores that it runs on
+	Supervisor     bool                   `protobuf:"varint,7,opt,name=supervisor,proto3" json:"supervisor,omitempty"`                                                                     // it supervises a command, and runs no function
+	Workspace      string                 `protobuf:"bytes,8,opt,name=workspace,proto3" json:"workspace,omitempty"`                                                                        // its path
+	MayPin         bool                   `protobuf:"varint,9,opt,name=may_pin,json=mayPin,proto3" json:"may_pin,omitempty"`                                                               // it may set its CPU affinity, since the node offers exactly the cores that it runs on
+	Secrets        map[string]string      `protobuf:"bytes,15,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // its job's, by name, which it must mask in all that it sends
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -128,6 +129,13 @@ func (x *Bootstrap) GetMayPin() bool {
 		return x.MayPin
 	}
 	return false
+}
+
+func (x *Bootstrap) GetSecrets() map[string]string {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
 }
 
 type WorkerMessage struct {
@@ -982,7 +990,7 @@ var File_worker_proto protoreflect.FileDescriptor
 
 const file_worker_proto_rawDesc = "" +
 	"\n" +
-	"\fworker.proto\x12\agyre.v1\x1a\tjob.proto\"\x83\x02\n" +
+	"\fworker.proto\x12\agyre.v1\x1a\tjob.proto\"\xfa\x02\n" +
 	"\tBootstrap\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12'\n" +
 	"\x0fcontrol_address\x18\x02 \x01(\tR\x0econtrolAddress\x12\x14\n" +
@@ -994,7 +1002,11 @@ const file_worker_proto_rawDesc = "" +
 	"supervisor\x18\a \x01(\bR\n" +
 	"supervisor\x12\x1c\n" +
 	"\tworkspace\x18\b \x01(\tR\tworkspace\x12\x17\n" +
-	"\amay_pin\x18\t \x01(\bR\x06mayPin\"\x8d\x03\n" +
+	"\amay_pin\x18\t \x01(\bR\x06mayPin\x129\n" +
+	"\asecrets\x18\x0f \x03(\v2\x1f.gyre.v1.Bootstrap.SecretsEntryR\asecrets\x1a:\n" +
+	"\fSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8d\x03\n" +
 	"\rWorkerMessage\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x14.gyre.v1.WorkerHelloH\x00R\x05hello\x122\n" +
 	"\theartbeat\x18\x02 \x01(\v2\x12.gyre.v1.HeartbeatH\x00R\theartbeat\x126\n" +
@@ -1079,7 +1091,7 @@ func file_worker_proto_rawDescGZIP() []byte {
 	return file_worker_proto_rawDescData
 }
 
-var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_worker_proto_goTypes = []any{
 	(*Bootstrap)(nil),     // 0: gyre.v1.Bootstrap
 	(*WorkerMessage)(nil), // 1: gyre.v1.WorkerMessage
@@ -1090,37 +1102,39 @@ var file_worker_proto_goTypes = []any{
 	(*WorkerWelcome)(nil), // 6: gyre.v1.WorkerWelcome
 	(*Begin)(nil),         // 7: gyre.v1.Begin
 	(*Seat)(nil),          // 8: gyre.v1.Seat
-	(*GroupStarted)(nil),  // 9: gyre.v1.GroupStarted
-	(*Report)(nil),        // 10: gyre.v1.Report
-	(*End)(nil),           // 11: gyre.v1.End
-	(*Trace)(nil),         // 12: gyre.v1.Trace
-	(*Progress)(nil),      // 13: gyre.v1.Progress
-	(*Split)(nil),         // 14: gyre.v1.Split
-	(*Download)(nil),      // 15: gyre.v1.Download
-	(*JobSpec)(nil),       // 16: gyre.v1.JobSpec
+	nil,                   // 9: gyre.v1.Bootstrap.SecretsEntry
+	(*GroupStarted)(nil),  // 10: gyre.v1.GroupStarted
+	(*Report)(nil),        // 11: gyre.v1.Report
+	(*End)(nil),           // 12: gyre.v1.End
+	(*Trace)(nil),         // 13: gyre.v1.Trace
+	(*Progress)(nil),      // 14: gyre.v1.Progress
+	(*Split)(nil),         // 15: gyre.v1.Split
+	(*Download)(nil),      // 16: gyre.v1.Download
+	(*JobSpec)(nil),       // 17: gyre.v1.JobSpec
 }
 var file_worker_proto_depIdxs = []int32{
-	2,  // 0: gyre.v1.WorkerMessage.hello:type_name -> gyre.v1.WorkerHello
-	3,  // 1: gyre.v1.WorkerMessage.heartbeat:type_name -> gyre.v1.Heartbeat
-	9,  // 2: gyre.v1.WorkerMessage.first_step:type_name -> gyre.v1.GroupStarted
-	10, // 3: gyre.v1.WorkerMessage.report:type_name -> gyre.v1.Report
-	11, // 4: gyre.v1.WorkerMessage.end:type_name -> gyre.v1.End
-	12, // 5: gyre.v1.WorkerMessage.trace:type_name -> gyre.v1.Trace
-	4,  // 6: gyre.v1.WorkerMessage.profile:type_name -> gyre.v1.Profile
-	13, // 7: gyre.v1.Heartbeat.progress:type_name -> gyre.v1.Progress
-	14, // 8: gyre.v1.Heartbeat.split:type_name -> gyre.v1.Split
-	15, // 9: gyre.v1.Heartbeat.download:type_name -> gyre.v1.Download
-	7,  // 10: gyre.v1.WorkerCommand.begin:type_name -> gyre.v1.Begin
-	6,  // 11: gyre.v1.WorkerCommand.welcome:type_name -> gyre.v1.WorkerWelcome
-	4,  // 12: gyre.v1.WorkerCommand.profile:type_name -> gyre.v1.Profile
-	10, // 13: gyre.v1.WorkerWelcome.last_report:type_name -> gyre.v1.Report
-	16, // 14: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
-	8,  // 15: gyre.v1.Begin.seat:type_name -> gyre.v1.Seat
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	9,  // 0: gyre.v1.Bootstrap.secrets:type_name -> gyre.v1.Bootstrap.SecretsEntry
+	2,  // 1: gyre.v1.WorkerMessage.hello:type_name -> gyre.v1.WorkerHello
+	3,  // 2: gyre.v1.WorkerMessage.heartbeat:type_name -> gyre.v1.Heartbeat
+	10, // 3: gyre.v1.WorkerMessage.first_step:type_name -> gyre.v1.GroupStarted
+	11, // 4: gyre.v1.WorkerMessage.report:type_name -> gyre.v1.Report
+	12, // 5: gyre.v1.WorkerMessage.end:type_name -> gyre.v1.End
+	13, // 6: gyre.v1.WorkerMessage.trace:type_name -> gyre.v1.Trace
+	4,  // 7: gyre.v1.WorkerMessage.profile:type_name -> gyre.v1.Profile
+	14, // 8: gyre.v1.Heartbeat.progress:type_name -> gyre.v1.Progress
+	15, // 9: gyre.v1.Heartbeat.split:type_name -> gyre.v1.Split
+	16, // 10: gyre.v1.Heartbeat.download:type_name -> gyre.v1.Download
+	7,  // 11: gyre.v1.WorkerCommand.begin:type_name -> gyre.v1.Begin
+	6,  // 12: gyre.v1.WorkerCommand.welcome:type_name -> gyre.v1.WorkerWelcome
+	4,  // 13: gyre.v1.WorkerCommand.profile:type_name -> gyre.v1.Profile
+	11, // 14: gyre.v1.WorkerWelcome.last_report:type_name -> gyre.v1.Report
+	17, // 15: gyre.v1.Begin.job:type_name -> gyre.v1.JobSpec
+	8,  // 16: gyre.v1.Begin.seat:type_name -> gyre.v1.Seat
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_worker_proto_init() }
@@ -1154,7 +1168,7 @@ func file_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_worker_proto_rawDesc), len(file_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

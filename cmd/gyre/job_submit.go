@@ -62,6 +62,7 @@ func submitCommand() *cobra.Command {
 	f.StringVar(&f.memory, "entrypoint-memory", "", "the memory, as a `size`")
 	f.StringVar(&f.resources, "entrypoint-resources", "", "the same as --resources, which takes `JSON` too")
 	f.StringArrayVarP(&f.variables, "env", "e", nil, "a variable, as `NAME=VALUE`; may be repeated")
+	addSecretFlag(f.FlagSet, r)
 	f.StringVar(&f.envFile, "runtime-env", "", "a YAML or JSON `file` with Ray's runtime_env")
 	f.StringVar(&f.envJSON, "runtime-env-json", "", "the same as `JSON` text")
 	f.StringVar(&f.metadata, "metadata-json", "", "names with text, as a `JSON` object")
@@ -85,6 +86,10 @@ func addQueueFlags(f *pflag.FlagSet, r *jobs.Request) {
 		r.TimeLimit, err = resource.ParseSeconds(text)
 		return err
 	})
+}
+
+func addSecretFlag(f *pflag.FlagSet, r *jobs.Request) {
+	f.StringSliceVar(&r.Secrets, "secret", nil, "give it the secret of this `NAME` as a variable; may be repeated")
 }
 
 func needsCommand(_ *cobra.Command, args []string) error {

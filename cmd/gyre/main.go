@@ -47,8 +47,8 @@ func rootCommand() *cobra.Command {
 		trainCommand(), uiCommand(),
 		tuneCommand(), evaluateCommand(), exportCommand(),
 		predictCommand(), serveCommand(), generateCommand(), treesCommand(), dataCommand())
-	group("Cluster", runCommand(), startCommand(), statusCommand(), jobCommand(), drainCommand(), stopCommand(),
-		upCommand(), downCommand())
+	group("Cluster", runCommand(), startCommand(), statusCommand(), jobCommand(), secretCommand(),
+		drainCommand(), stopCommand(), upCommand(), downCommand())
 	root.AddCommand(benchCommand(), doctorCommand(), versionCommand(), bridgeCommand())
 	completeChoices(root)
 	return root

@@ -34,6 +34,7 @@ func runCommand() *cobra.Command {
 	var r jobs.Request
 	flags.StringVar(&r.RuntimeEnv.WorkingDir, "working-dir", ".", "with an address, the `folder` to upload and run in")
 	addQueueFlags(flags, &r)
+	addSecretFlag(flags, &r)
 	onCluster := clientCommand(command, func(ctx context.Context, c *jobs.Client, args []string) error {
 		r.Entrypoint = entrypointOf(args)
 		return runOnCluster(ctx, c, r)
@@ -49,6 +50,8 @@ func runCommand() *cobra.Command {
 			return onCluster(command, args)
 		case flags.Changed("working-dir") || r.Priority != 0 || r.TimeLimit != 0:
 			return fault.Inputf("--working-dir, --priority and --time-limit are for a cluster, so they need --address")
+		case len(r.Secrets) > 0:
+			return fault.Inputf("--secret names a secret of a cluster, so it needs --address")
 		case address == "local":
 			_, _ = os.Unsetenv(protocol.AddressVar), os.Unsetenv(protocol.JobVar)
 		}

@@ -206,7 +206,7 @@ func (s search) build() (tune.Target, tune.Config, error) {
 // commandKeys are those of a job that a command has too.
 var commandKeys = []string{
 	"num_workers", "resources_per_worker", "use_gpu", "gpus_per_worker", "max_restarts", "placement", "tenant_id",
-	"namespace", "priority",
+	"namespace", "priority", "secrets",
 	"address", "storage_path", "resume", "seed",
 }
 
@@ -221,7 +221,7 @@ func (s search) request() (r jobs.Request, _ error) {
 		Entrypoint: s.Command, Workers: s.NumWorkers, Resources: maps.Clone(s.ResourcesPerWorker),
 		GPUs:      s.GPUsPerWorker,
 		Placement: s.Placement, TenantID: s.TenantID, Namespace: s.Namespace, Priority: s.Priority,
-		RuntimeEnv: jobs.RuntimeEnv{WorkingDir: s.WorkingDir},
+		RuntimeEnv: jobs.RuntimeEnv{WorkingDir: s.WorkingDir}, Secrets: s.Secrets,
 	}
 	if s.UseGPU {
 		r.GPUs = cmp.Or(r.GPUs, r.Resources[resource.GPU], 1)

@@ -65,6 +65,10 @@ func (s *server) routes() map[string]route.Handler {
 		"POST /api/v1/ray/training/{id}/outputs/fetched":    confirmDownload(coordinator.View.OutputsFetched),
 		"POST /api/v1/ray/training/{id}/checkpoint/fetched": confirmDownload(coordinator.View.CheckpointFetched),
 
+		"GET /api/v1/ray/secrets":           listSecrets,
+		"PUT /api/v1/ray/secrets/{name}":    setSecret,
+		"DELETE /api/v1/ray/secrets/{name}": deleteSecret,
+
 		"GET /metrics":            s.metrics,
 		"GET /debug/pprof/{name}": getProfile,
 	}

@@ -50,7 +50,7 @@ func parseSubmission(text []byte) (s submission, err error) {
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		want := map[reflect.Kind]string{
 			reflect.String: "text", reflect.Bool: "true or false", reflect.Float64: "a number",
-			reflect.Map: "an object",
+			reflect.Map: "an object", reflect.Slice: "a list",
 		}[mistyped.Type.Kind()]
 		return s, fault.Inputf("%s has a JSON %s where there must be %s",
 			strings.TrimPrefix(mistyped.Field, "Request."), mistyped.Value, cmp.Or(want, "a whole number"))
@@ -88,6 +88,9 @@ func (s *submission) readMetadata() (err error) {
 		if s.Priority, err = strconv.Atoi(text); err != nil {
 			return errors.New("the metadata's gyre_priority must be a whole number")
 		}
+	}
+	if len(s.Secrets) == 0 {
+		s.Secrets = strings.Fields(strings.ReplaceAll(s.Metadata["gyre_secrets"], ",", " "))
 	}
 	if text := s.Metadata["gyre_time_limit"]; text != "" && s.TimeLimit == 0 {
 		if s.TimeLimit, err = resource.ParseSeconds(text); err != nil {
@@ -155,6 +158,7 @@ func (s *server) specOf(r submission, tenant string) *proto.JobSpec {
 		Workers: int32(max(r.Workers, 1)), MinWorkers: int32(cmp.Or(r.MinWorkers, r.Workers, 1)),
 		Spread: strings.HasSuffix(r.Placement, "spread"), Strict: strings.HasPrefix(r.Placement, "strict_"),
 		Priority: int32(r.Priority), TimeLimitMs: rules.CeilMs(time.Duration(r.TimeLimit * float64(time.Second))),
+		Secrets: r.Secrets,
 		// Ray's own clients can send only metadata.
 		Tenant:    cmp.Or(r.TenantID, tenant, r.Metadata["tenant_id"]),
 		Namespace: cmp.Or(r.Namespace, r.Metadata["namespace"]),

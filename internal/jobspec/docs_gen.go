@@ -125,6 +125,7 @@ var docs = map[string]Doc{
 	"Placement":               {"On a cluster", "packs the workers on as few nodes as possible, or spreads them", "pack", ""},
 	"Priority":                {"On a cluster", "a `number` from -100 to 100. A job takes workers from jobs that have a lower one", "", "clusters.md#priorities-and-time-limits"},
 	"TimeLimit":               {"On a cluster", "the `time` after which the job saves and stops, such as 2h, or in seconds. Waiting does not count", "none", ""},
+	"Secrets":                 {"On a cluster", "a `list` of the cluster's secrets that the workers get as variables, such as HF_TOKEN", "", "secrets.md"},
 	"TenantID":                {"On a cluster", "the `name` of whose job it is. The queue is fair between tenants, and checkpoints record it", "", ""},
 	"Namespace":               {"On a cluster", "a `label` that groups a cluster's jobs. Checkpoints record it", "", ""},
 	"StoragePath":             {"Checkpoints", "the run's `folder`. One that holds another run is refused", "a new one under runs", ""},

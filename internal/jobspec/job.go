@@ -394,6 +394,9 @@ type Job struct {
 	// TimeLimit is the `time` after which the job saves and stops, such as 2h, or in seconds. Waiting does not count.
 	// Default: none
 	TimeLimit float64 `json:"time_limit,omitempty" range:"[0,100000000]" resume:"own"`
+	// Secrets is a `list` of the cluster's secrets that the workers get as variables, such as HF_TOKEN.
+	// See secrets.md
+	Secrets []string `json:"secrets,omitempty" resume:"own"`
 	// TenantID is the `name` of whose job it is. The queue is fair between tenants, and checkpoints record it.
 	TenantID string `json:"tenant_id,omitempty" flag:"tenant"`
 	// Namespace is a `label` that groups a cluster's jobs. Checkpoints record it.

@@ -12,8 +12,8 @@ import (
 
 const maxLiveJobs = 10_000
 
-// Resolve fills in what a new job takes from other jobs: its parent's workspace, environment, tenant, priority and
-// namespace, and the path of the checkpoint to resume from.
+// Resolve fills in what a new job takes from other jobs: its parent's workspace, environment, secrets, tenant,
+// priority and namespace, and the path of the checkpoint to resume from.
 func (c *Core) Resolve(viewer string, spec *proto.JobSpec) error {
 	if link := spec.GetParent(); link != nil {
 		parent, err := c.lookUp(viewer, link.GetJob())
@@ -29,6 +29,9 @@ func (c *Core) Resolve(viewer string, spec *proto.JobSpec) error {
 			link.EnvVars = parent.spec.GetCommand().GetEnvVars()
 		}
 		spec.Tenant = cmp.Or(spec.GetTenant(), parent.spec.GetTenant())
+		if spec.GetTenant() == parent.spec.GetTenant() { // another tenant's names would mean other secrets
+			spec.Secrets = slices.Concat(spec.GetSecrets(), parent.spec.GetSecrets())
+		}
 		spec.Priority = cmp.Or(spec.GetPriority(), parent.priority())
 		spec.Namespace = cmp.Or(spec.GetNamespace(), parent.spec.GetNamespace())
 	}

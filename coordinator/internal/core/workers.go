@@ -60,7 +60,16 @@ func (c *Core) sendLaunch(w *worker) {
 		Supervisor: w.job.isCommand(), Workspace: workspaceOf(spec, w.job.Order), Folder: spec.GetParent().GetFolder(),
 		EnvVars: spec.GetParent().GetEnvVars(),
 		Gpus:    w.Gpus, OwnCpus: len(w.Cpus) > 0,
+		Secrets: secretsOf(spec),
 	}}})
+}
+
+// secretsOf names a job's secrets. The core never has their values.
+func secretsOf(spec *proto.JobSpec) *proto.Secrets {
+	if len(spec.GetSecrets()) == 0 {
+		return nil
+	}
+	return &proto.Secrets{Tenant: spec.GetTenant(), Names: spec.GetSecrets()}
 }
 
 // freeResources takes a worker out of its job, and frees its share of its node.

@@ -14,6 +14,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/mailbox"
 	"github.com/gyre/gyre/internal/cluster/protocol"
 	"github.com/gyre/gyre/internal/cluster/rules"
+	"github.com/gyre/gyre/internal/cluster/secret"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -24,7 +25,8 @@ const maxReplayBytes = 4 << 20
 // training continues while the head is unreachable. Each new connection first replays what the last may have dropped.
 type Stream struct {
 	Conn   *protocol.Conn
-	Worker uint64 // the worker's id
+	Worker uint64      // the worker's id
+	Mask   secret.Mask // of its job's secrets
 
 	out *mailbox.Mailbox[*proto.WorkerMessage]
 
@@ -43,15 +45,20 @@ func Dial(boot *proto.Bootstrap) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Stream{Conn: conn, Worker: boot.GetWorker(), out: mailbox.New[*proto.WorkerMessage]()}, nil
+	return &Stream{
+		Conn: conn, Worker: boot.GetWorker(), Mask: secret.NewMask(boot.GetSecrets()),
+		out: mailbox.New[*proto.WorkerMessage](),
+	}, nil
 }
 
-// Send queues a message, and never blocks. Any goroutine may call it.
+// Send queues a message, and never blocks. It masks the secrets in notes and errors. Any goroutine may call it.
 func (s *Stream) Send(message *proto.WorkerMessage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	room := MaxBacklog
-	switch message.GetMessage().(type) {
+	switch m := message.GetMessage().(type) {
+	case *proto.WorkerMessage_Note:
+		m.Note = s.Mask.Apply(m.Note)
 	case *proto.WorkerMessage_Heartbeat:
 		room = 1
 	case *proto.WorkerMessage_Report:
@@ -68,6 +75,7 @@ func (s *Stream) Send(message *proto.WorkerMessage) {
 	case *proto.WorkerMessage_Signalled:
 		s.signalled, room = message, 0
 	case *proto.WorkerMessage_End:
+		m.End.Error, m.End.Stack = s.Mask.Apply(m.End.GetError()), s.Mask.Apply(m.End.GetStack())
 		s.end, room = message, 0
 	}
 	if room == 0 || s.out.Backlog() < room {

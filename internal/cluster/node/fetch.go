@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,10 +25,13 @@ func (s *workerSet) prepare(ctx context.Context, launch *proto.Launch, space *wo
 	p = process{dir: launch.GetWorkingDir(), files: string(n.Files), envVars: launch.GetEnvVars(),
 		boot: &proto.Bootstrap{
 			Worker: launch.GetWorker(), ControlAddress: n.Head, Token: n.Token, Host: n.Host, Advertise: n.Advertise,
-			Inputs: launch.GetInputs(),
+			Inputs: launch.GetInputs(), Secrets: launch.GetSecrets().GetValues(),
 			// A node that offers only some of the machine's cores does not know which ones, so it cannot pin workers.
 			Supervisor: launch.GetSupervisor(), MayPin: n.Resources[resource.CPU] == float64(runtime.NumCPU()),
 		}}
+	if why := launch.GetSecrets().GetError(); why != "" {
+		return p, errors.New(why)
+	}
 	n.pinToGPUs(&p, launch)
 	if info, err := os.Stat(p.dir); err != nil || !info.IsDir() {
 		p.dir = "" // the client's directory is on another machine, so use the node's

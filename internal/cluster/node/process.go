@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/gyre/gyre/internal/cluster/headconn"
 	"github.com/gyre/gyre/internal/cluster/protocol"
+	"github.com/gyre/gyre/internal/cluster/secret"
 	"github.com/gyre/gyre/internal/cluster/workerenv"
 	"github.com/gyre/gyre/internal/compute/gpus"
 	"github.com/gyre/gyre/internal/sys/proctree"
@@ -44,8 +47,9 @@ func (p process) run(ctx context.Context, release <-chan *proto.Release, output 
 	defer runtime.UnlockOSThread()
 
 	lines := &lineWriter{emit: output}
+	masked := secret.NewMask(p.boot.GetSecrets()).Writer(lines)
 	unpin := proctree.Pin(p.cpus) // for the process to inherit
-	cmd, pipe, err := p.start(lines)
+	cmd, pipe, err := p.start(masked)
 	unpin()
 	if err != nil {
 		return &proto.WorkerExit{Worker: p.boot.GetWorker(), Cause: "could not start: " + headconn.Text(err.Error())}
@@ -80,6 +84,7 @@ func (p process) run(ctx context.Context, release <-chan *proto.Release, output 
 		p.killCommand(cmd.Process.Pid)
 	}
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // anything that it left in its process group
+	_ = masked.Flush()                                  // lines takes all
 	lines.flush()
 	exit := describeExit(p.boot.GetWorker(), cmd.ProcessState, headconn.Text(string(lines.crash)))
 	if status := cmd.ProcessState.ExitCode(); p.gpus != nil && !p.boot.GetSupervisor() &&
@@ -96,7 +101,7 @@ func (p process) killCommand(supervisor int) {
 	}
 }
 
-func (p process) start(output *lineWriter) (*exec.Cmd, *os.File, error) {
+func (p process) start(output io.Writer) (*exec.Cmd, *os.File, error) {
 	theirs, ours, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
@@ -104,6 +109,9 @@ func (p process) start(output *lineWriter) (*exec.Cmd, *os.File, error) {
 	defer func() { _ = theirs.Close() }()
 	env := workerenv.Inherit()
 	env.Apply(p.envVars)
+	if !p.boot.GetSupervisor() { // a supervisor gives them only to its command
+		maps.Copy(env, p.boot.GetSecrets())
+	}
 	if p.gpus != nil {
 		env[gpus.VisibleVar] = *p.gpus
 	}

@@ -73,6 +73,12 @@ func TestThePageOnServing(t *testing.T) {
 	}
 }
 
+func TestThePageOnSecrets(t *testing.T) {
+	if l, said := runPage(t, "secrets.md"); l != nil {
+		l.match(said, `\nDB_PASSWORD +\d`, `the password is \*\*\*\n`)
+	}
+}
+
 func TestThePageOnREST(t *testing.T) {
 	if l, said := runPage(t, "rest.md"); l != nil {
 		l.match(said, "epoch 2", `"status":"SUCCEEDED"`, `"available"`)

@@ -102,6 +102,7 @@ func (e *execution) environment() (workerenv.Vars, error) {
 	if replicas := e.command.GetReplicas(); len(replicas) > 0 {
 		maps.Copy(env, replicas[e.begin.GetRank()].GetEnv())
 	}
+	maps.Copy(env, e.boot.GetSecrets())
 	if env[python.OptOutVar] != "0" {
 		dir, err := python.Install(filepath.Dir(os.Getenv(protocol.FilesVar)))
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/joblog"
 	"github.com/gyre/gyre/internal/cluster/protocol"
 	"github.com/gyre/gyre/internal/cluster/rules"
+	"github.com/gyre/gyre/internal/cluster/secret"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -96,6 +98,7 @@ func (t *tail) Write(b []byte) (int, error) {
 // output is one execution's stdout and stderr. In a group it is sent in whole lines, each prefixed with its rank.
 type output struct {
 	log     *logSender
+	mask    secret.Mask
 	byLines bool
 	prefix  string
 
@@ -103,10 +106,10 @@ type output struct {
 	end               tail
 }
 
-func newOutput(log *logSender, begin *proto.Begin) *output {
+func newOutput(log *logSender, begin *proto.Begin, mask secret.Mask) *output {
 	command, rank := begin.GetJob().GetCommand(), begin.GetRank()
 	replicas := command.GetReplicas()
-	o := &output{log: log, byLines: rules.IsGroup(command)}
+	o := &output{log: log, mask: mask, byLines: rules.IsGroup(command)}
 	if len(replicas) > 1 {
 		o.prefix = fmt.Sprintf("[%s %d] ", replicas[rank].GetRole(), rank)
 	} else if command.GetRanks() {
@@ -115,11 +118,18 @@ func newOutput(log *logSender, begin *proto.Begin) *output {
 	return o
 }
 
-// Write must be given at most headconn.MaxTextBytes at a time.
+// Write takes text that is already masked.
 func (o *output) Write(b []byte) (int, error) {
+	for part := range slices.Chunk(b, headconn.MaxTextBytes) {
+		o.write(part)
+	}
+	return len(b), nil
+}
+
+func (o *output) write(b []byte) {
 	if _, _ = o.end.Write(b); !o.byLines {
 		o.log.add(b)
-		return len(b), nil
+		return
 	}
 	for rest := b; len(rest) > 0; {
 		// A progress bar's lines end in a carriage return alone.
@@ -137,7 +147,6 @@ func (o *output) Write(b []byte) (int, error) {
 		rest = rest[end:]
 	}
 	o.sendPrefixed()
-	return len(b), nil
 }
 
 func (o *output) endLine(last []byte) {
@@ -156,7 +165,7 @@ func (o *output) sendPrefixed() {
 
 // notef adds one of Gyre's own messages to the log. Any goroutine may call it.
 func (o *output) notef(format string, args ...any) {
-	o.log.add([]byte(o.prefix + "gyre: " + headconn.Text(fmt.Sprintf(format, args...)) + "\n"))
+	o.log.add([]byte(o.prefix + "gyre: " + headconn.Text(o.mask.Apply(fmt.Sprintf(format, args...))) + "\n"))
 }
 
 func (o *output) flush() {

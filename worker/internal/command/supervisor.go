@@ -68,7 +68,7 @@ type execution struct {
 
 func (s *supervisor) start(generation uint64, begin *proto.Begin) headconn.Task {
 	e := &execution{supervisor: s, generation: generation, begin: begin, command: begin.GetJob().GetCommand()}
-	e.output = newOutput(s.log, begin)
+	e.output = newOutput(s.log, begin, s.head.Mask)
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		defer cancel()
@@ -103,7 +103,10 @@ func (e *execution) run(ctx context.Context) *proto.End {
 	e.head.Send(&proto.WorkerMessage{
 		Message: &proto.WorkerMessage_FirstStep{FirstStep: &proto.GroupStarted{Generation: e.generation}},
 	})
+	masked := e.head.Mask.Writer(e.output)
+	command.Output = masked
 	code, err := proctree.Run(ctx, command)
+	_ = masked.Flush() // the output takes all
 	e.exited.Store(true)
 	storeErr := reports.close()
 
@@ -126,7 +129,7 @@ func (e *execution) run(ctx context.Context) *proto.End {
 
 // prepare sets up the command's environment, checkpoint and packages. They stay in place until release is called.
 func (e *execution) prepare(ctx context.Context) (c proctree.Command, release func(), err error) {
-	c = proctree.Command{Argv: e.argv(), Output: e.output}
+	c = proctree.Command{Argv: e.argv()}
 	if e.command.GetWorkingDir() != "" {
 		c.Dir = e.workspace.WorkingDir()
 	}
@@ -174,12 +177,14 @@ func (e *execution) install(
 	env = maps.Clone(env)
 	delete(env, "PYTHONPATH") // otherwise pip would treat the job's own modules as installed
 	var pipOutput tail
+	masked := e.head.Mask.Writer(&pipOutput)
 	path, release, err := venv.Ensure(ctx, filepath.Join(filepath.Dir(os.Getenv(protocol.FilesVar)), envsFolder),
 		venv.Request{
 			Pip: e.command.GetPip(), Wheels: wheels, DirHash: e.command.GetWorkingDir(),
-			Run: proctree.Command{Dir: dir, Env: env.List(), Output: &pipOutput, Signal: syscall.SIGKILL},
+			Run: proctree.Command{Dir: dir, Env: env.List(), Output: masked, Signal: syscall.SIGKILL},
 		})
 	if err != nil {
+		_ = masked.Flush()
 		_, _ = e.output.Write(pipOutput)
 		return "", nil, fmt.Errorf("runtime_env's pip: %w", err)
 	}
