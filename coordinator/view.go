@@ -32,12 +32,16 @@ func (v View) Status() (state *proto.ClusterStatus) {
 // Jobs returns all jobs, in the order of submission.
 func (v View) Jobs() (jobs []Job) {
 	v.s.decide(func(c *core.Core) { jobs = c.Jobs(v.Tenant) })
+	for i, j := range jobs {
+		jobs[i] = v.hideVariables(j)
+	}
 	return jobs
 }
 
 // Job returns one job.
 func (v View) Job(id string) (Job, error) {
-	return ask(v.s, func(c *core.Core) (Job, error) { return c.Job(v.Tenant, id) })
+	j, err := ask(v.s, func(c *core.Core) (Job, error) { return c.Job(v.Tenant, id) })
+	return v.hideVariables(j), err
 }
 
 // Events returns the next few of a job's stored events after a number, and waits for one if there is none. A job's last

@@ -151,3 +151,20 @@ func TestAJobFailsIfItsSecretIsDeletedWhileItWaits(t *testing.T) {
 	job, _ := c.end(waiting, jobs.Failed)
 	c.match(log+job.Message, `up\n\*\*\*\n`, "there is no secret KEY")
 }
+
+func TestOnlyItsOwnerSeesAJobsVariables(t *testing.T) {
+	c, ann := startWithTenants(t)
+	const body = `{"entrypoint":"true","job_id":%q,"tenant_id":%q,"runtime_env":{"env_vars":%s,"excludes":["x"]}}`
+	ann.call(200, "POST /api/jobs/", fmt.Sprintf(body, "a", "ann", `{"PLACE":"private"}`))
+	ann.call(200, "POST /api/jobs/", fmt.Sprintf(body, "mistyped", "ann", `{"PLACE":["private"]}`))
+	ann.call(200, "POST /api/jobs/", fmt.Sprintf(body, "list", "ann", `["PLACE=private"]`))
+	c.call(200, "POST /api/jobs/", fmt.Sprintf(body, "b", "has no token", `{"PLACE":"shared"}`))
+	c.end("a", jobs.Succeeded)
+	seen := c.jobViews("a")
+	c.match(seen, `"env_vars":{"PLACE":"\(hidden\)"},"excludes":\["x"\]`, `"env.PLACE":"\(hidden\)"`,
+		`"PLACE":"shared"`)
+	if strings.Contains(seen, "private") {
+		t.Errorf("the cluster's token sees:\n%s", seen)
+	}
+	c.match(ann.jobViews("a"), `"env_vars":{"PLACE":"private"}`, `"env.PLACE":"private"`)
+}

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/gyre/gyre/coordinator"
 	"github.com/gyre/gyre/internal/observe/leaderboard"
 	"github.com/gyre/gyre/internal/observe/runlog"
 	"github.com/gyre/gyre/proto"
@@ -36,7 +37,7 @@ func settingsOf(spec *proto.JobSpec) map[string]string {
 	}
 	for name, value := range command.GetEnvVars() {
 		if all["env."+name] = value; secretName.MatchString(name) {
-			all["env."+name] = "(hidden)"
+			all["env."+name] = coordinator.HiddenValue
 		}
 	}
 	for key, value := range command.GetMetadata() {
