@@ -11,6 +11,7 @@ package coordinator
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"net"
@@ -21,6 +22,7 @@ import (
 	"github.com/gyre/gyre/coordinator/internal/core"
 	"github.com/gyre/gyre/coordinator/internal/store"
 	"github.com/gyre/gyre/internal/base/retry"
+	"github.com/gyre/gyre/internal/cluster/audit"
 	"github.com/gyre/gyre/internal/cluster/auth"
 	"github.com/gyre/gyre/internal/cluster/filestore"
 	"github.com/gyre/gyre/internal/cluster/gossip"
@@ -64,6 +66,9 @@ type Server struct {
 	dir     *artifacts.Dir
 	secrets *secret.Store
 
+	auditLog    *audit.Log
+	auditedMark string // the value of auditedHeader
+
 	life         context.Context // its cause is the error that callers get
 	end          context.CancelCauseFunc
 	tasks        sync.WaitGroup
@@ -103,6 +108,8 @@ func Open(cfg Config) (*Server, error) {
 		store:        db,
 		dir:          dir,
 		secrets:      secrets,
+		auditLog:     audit.New(cfg.Dir),
+		auditedMark:  rand.Text(),
 		wake:         make(chan struct{}, 1),
 		shutdownDone: make(chan struct{}, 1),
 		core:         newCore(cfg),

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gyre/gyre/coordinator/internal/core"
+	"github.com/gyre/gyre/internal/cluster/audit"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -41,7 +42,13 @@ func (s *Server) view(ctx context.Context) View {
 }
 
 func (s *Server) authorize(ctx context.Context, method string) error {
-	v := s.view(ctx)
+	if err := s.view(ctx).mayCall(method); err != nil {
+		return s.auditCall(ctx, audit.Entry{}, err)
+	}
+	return nil
+}
+
+func (v View) mayCall(method string) error {
 	switch runs, listed := tenantMethods[method]; {
 	case v.Tenant != "" && !listed:
 		return status.Errorf(codes.PermissionDenied, "that takes the cluster's token, and this is tenant %s's",
@@ -58,12 +65,12 @@ func (s service) Status(ctx context.Context, _ *proto.Empty) (*proto.ClusterStat
 
 func (s service) Drain(ctx context.Context, name *proto.Name) (*proto.Empty, error) {
 	id, err := ask(s.Server, func(c *core.Core) (string, error) { return c.NodeToDrain(name.GetName()) })
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = s.Dismiss(ctx, id)
 	}
-	return new(proto.Empty), s.Dismiss(ctx, id)
+	return new(proto.Empty), s.auditCall(ctx, audit.Entry{Target: name.GetName()}, err)
 }
 
 func (s service) Shutdown(ctx context.Context, _ *proto.Empty) (*proto.Empty, error) {
-	return new(proto.Empty), s.Server.Shutdown(context.WithoutCancel(ctx))
+	return new(proto.Empty), s.auditCall(ctx, audit.Entry{}, s.Server.Shutdown(context.WithoutCancel(ctx)))
 }

@@ -9,22 +9,23 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gyre/gyre/coordinator/internal/core"
+	"github.com/gyre/gyre/internal/cluster/audit"
 	"github.com/gyre/gyre/proto"
 )
 
 func (s service) Submit(ctx context.Context, spec *proto.JobSpec) (*proto.Empty, error) {
-	v := s.view(ctx)
+	v, entry := s.view(ctx), audit.Entry{Target: spec.GetId(), TargetTenant: spec.GetTenant()}
 	err := v.Submit(ctx, spec)
 	if _, unseen := v.Job(spec.GetId()); status.Code(err) == codes.AlreadyExists && unseen == nil {
 		// the caller retried
 		err = s.sync(ctx)
 	}
-	return new(proto.Empty), err
+	return new(proto.Empty), s.auditCall(ctx, entry, err)
 }
 
 func (s service) StopJob(ctx context.Context, id *proto.Name) (*proto.Empty, error) {
 	_, err := s.view(ctx).Stop(ctx, id.GetName())
-	return new(proto.Empty), err
+	return new(proto.Empty), s.auditCall(ctx, audit.Entry{Target: id.GetName()}, err)
 }
 
 // An eventCursor is a position in a job's events.

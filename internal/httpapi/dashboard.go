@@ -13,6 +13,7 @@ import (
 
 	"github.com/gyre/gyre/coordinator"
 	"github.com/gyre/gyre/internal/base/jsonfloat"
+	"github.com/gyre/gyre/internal/cluster/audit"
 	"github.com/gyre/gyre/internal/cluster/protocol"
 	"github.com/gyre/gyre/internal/httpapi/route"
 	"github.com/gyre/gyre/internal/observe/dashboard"
@@ -25,7 +26,7 @@ func (s *server) dashboardRoutes() map[string]route.Handler {
 	return map[string]route.Handler{
 		"GET " + dashboard.APIPath + "nodes": func(c route.Call) error { return route.Reply(c, s.nodes(c)) },
 		dashboard.APIPath: func(c route.Call) error {
-			api.Serve(c.Writer, c.Request, source{c.View, s.URL()})
+			api.Serve(c.Writer, c.Request, source{c.View, s.URL(), c.Audit})
 			return nil
 		},
 	}
@@ -33,8 +34,9 @@ func (s *server) dashboardRoutes() map[string]route.Handler {
 
 // A source is what the dashboard shows to one caller.
 type source struct {
-	view coordinator.View
-	url  string
+	view  coordinator.View
+	url   string
+	audit *audit.Entry
 }
 
 func (s source) About() dashboard.About {
@@ -102,6 +104,7 @@ func (s source) Log(id string, write func([]byte)) error {
 
 func (s source) Stop(ctx context.Context, id string) error {
 	_, err := s.view.Stop(ctx, id)
+	s.audit.Action, s.audit.Target, s.audit.Outcome = "job.stop", id, outcomeOf(err)
 	return dashboardError(id, err)
 }
 

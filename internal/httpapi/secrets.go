@@ -4,11 +4,23 @@ import (
 	"encoding/json"
 
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/cluster/secret"
 	"github.com/gyre/gyre/internal/httpapi/route"
 	"github.com/gyre/gyre/jobs"
 )
 
 func askedTenant(c route.Call) string { return c.URL.Query().Get("tenant_id") }
+
+// nameOfSecret returns the name in a call's path. It keeps an invalid one out of the audit log, since that may be a
+// misplaced value.
+func nameOfSecret(c route.Call) (string, error) {
+	name := c.PathValue("name")
+	err := secret.CheckName(name)
+	if err != nil {
+		c.Audit.Target = ""
+	}
+	return name, err
+}
 
 func listSecrets(c route.Call) error {
 	all, err := c.Secrets(askedTenant(c))
@@ -23,6 +35,10 @@ func listSecrets(c route.Call) error {
 }
 
 func setSecret(c route.Call) error {
+	name, err := nameOfSecret(c)
+	if err != nil {
+		return err
+	}
 	text, err := c.JSONObject()
 	if err != nil {
 		return err
@@ -31,14 +47,18 @@ func setSecret(c route.Call) error {
 	if json.Unmarshal(text, &body) != nil || len(body) != 1 || body["value"] == "" { // the error may quote the value
 		return fault.Inputf(`the body must be {"value": "TEXT"}`)
 	}
-	if err := c.SetSecret(askedTenant(c), c.PathValue("name"), body["value"]); err != nil {
+	if err := c.SetSecret(askedTenant(c), name, body["value"]); err != nil {
 		return err
 	}
 	return route.Reply(c, struct{}{})
 }
 
 func deleteSecret(c route.Call) error {
-	if err := c.DeleteSecret(askedTenant(c), c.PathValue("name")); err != nil {
+	name, err := nameOfSecret(c)
+	if err != nil {
+		return err
+	}
+	if err := c.DeleteSecret(askedTenant(c), name); err != nil {
 		return err
 	}
 	return route.Reply(c, map[string]bool{"deleted": true})

@@ -88,6 +88,7 @@ func newHandler(h *head.Head, mount route.Mount) http.Handler {
 	maps.Copy(routes, s.dashboardRoutes())
 	maps.Copy(routes, s.service.Routes())
 	for pattern, handle := range routes {
+		handle = s.audited(auditedRoutes[pattern], handle)
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			c := route.Call{View: r.Context().Value(viewKey{}).(coordinator.View), Request: r, Writer: w}
 			if err := handle(c); status.Code(err) == codes.NotFound && c.JobID() != "" {

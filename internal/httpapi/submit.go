@@ -131,6 +131,7 @@ func (s *server) submit(c route.Call) error {
 		return err
 	}
 	spec := s.specOf(r, c.Tenant)
+	c.Audit.Target, c.Audit.TargetTenant = spec.GetId(), spec.GetTenant()
 	if err := c.Submit(c.Context(), spec); status.Code(err) == codes.AlreadyExists {
 		// KubeRay looks for this status and the second sentence.
 		return route.Errorf(http.StatusInternalServerError,

@@ -36,6 +36,7 @@ func (s *server) train(c route.Call) error {
 	} else if job.Address != "" {
 		return fault.Inputf("a job that is sent to a head runs there, so it takes no address")
 	}
+	c.Audit.TargetTenant = cmp.Or(job.TenantID, c.Tenant)
 	if job.TenantID, err = c.Owner(job.TenantID); err != nil {
 		return err
 	}
@@ -47,8 +48,9 @@ func (s *server) train(c route.Call) error {
 			filepath.Join(s.Dir, modelsFolder, time.Now().Format("20060102-150405-")+strings.ToLower(rand.Text()[:8])))
 	}
 	job.Address, job.Detach = s.Local, true
-	result, err := gyre.Train(declared.Confine(c.Context(), s.Tenants[c.Tenant]), job, gyre.WithToken(s.Token))
-	if err != nil {
+	ctx := declared.Confine(s.Audited(c.Context()), s.Tenants[c.Tenant])
+	result, err := gyre.Train(ctx, job, gyre.WithToken(s.Token))
+	if c.Audit.Target = result.JobID; err != nil {
 		_ = c.Delete(c.Context(), result.JobID) // a refusal leaves no job, though the head may have recorded one
 		return err
 	}

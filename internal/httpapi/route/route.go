@@ -14,6 +14,7 @@ import (
 
 	"github.com/gyre/gyre/coordinator"
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/cluster/audit"
 	"github.com/gyre/gyre/internal/cluster/head"
 	"github.com/gyre/gyre/internal/cluster/protocol"
 )
@@ -42,6 +43,8 @@ type Call struct {
 	coordinator.View
 	*http.Request
 	Writer http.ResponseWriter
+	// Audit is what the audit log will say of the call. A handler adds what only the body tells it.
+	Audit *audit.Entry
 }
 
 // JobID returns the {id} of the route's pattern.
@@ -64,8 +67,8 @@ var statusOfCode = map[codes.Code]int{
 	codes.ResourceExhausted: http.StatusTooManyRequests, codes.Unavailable: http.StatusServiceUnavailable,
 }
 
-// WriteError responds in plain text, because KubeRay would parse any JSON as a job.
-func WriteError(w http.ResponseWriter, r *http.Request, err error) {
+// StatusOf returns the HTTP status for an error.
+func StatusOf(err error) int {
 	code, known := statusOfCode[status.Code(err)]
 	switch given, ok := errors.AsType[Error](err); {
 	case ok:
@@ -78,6 +81,12 @@ func WriteError(w http.ResponseWriter, r *http.Request, err error) {
 	default:
 		code = http.StatusInternalServerError
 	}
+	return code
+}
+
+// WriteError responds in plain text, because KubeRay would parse any JSON as a job.
+func WriteError(w http.ResponseWriter, r *http.Request, err error) {
+	code := StatusOf(err)
 	if code == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}

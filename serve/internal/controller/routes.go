@@ -60,6 +60,7 @@ func (c *Controller) handleDeploy(call route.Call) (api.Status, error) {
 	if err != nil {
 		return api.Status{}, err
 	}
+	call.Audit.Target, call.Audit.TargetTenant = request.Name, request.TenantID
 	status, err := c.deploy(call.Context(), call.View, request)
 	// Copying a large model may have used up the server's write timeout.
 	_ = http.NewResponseController(call.Writer).SetWriteDeadline(time.Now().Add(time.Minute))
