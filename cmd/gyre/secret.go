@@ -22,7 +22,7 @@ func secretCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "secret",
 		Short:   "Keep tokens and passwords on a head, for the jobs that name them",
-		Example: "  gyre secret set HF_TOKEN <token.txt\n  gyre job submit --secret HF_TOKEN -- python train.py",
+		Example: "  gyre secret set HF_TOKEN --from-file token.txt\n  gyre secret list",
 		Args:    cobra.NoArgs,
 		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
