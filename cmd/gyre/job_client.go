@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gyre/gyre/internal/base/fault"
+	"github.com/gyre/gyre/internal/cluster/rules"
 	"github.com/gyre/gyre/jobs"
 )
 
@@ -92,6 +93,10 @@ func verdict(job jobs.Job) string {
 		why, _, _ := strings.Cut(job.Message, "\n")
 		why, _, _ = strings.Cut(why, ", last available logs") // Ray's
 		return fmt.Sprintf("job %s failed: %s", job.ID, strings.TrimSuffix(why, "; its last lines:"))
+	}
+	if job.Status == jobs.Stopped && strings.HasPrefix(job.Message, rules.TimeIsUp) {
+		why, _, _ := strings.Cut(job.Message, ";")
+		return fmt.Sprintf("job %s stopped: %s", job.ID, why)
 	}
 	return fmt.Sprintf("job %s %s", job.ID, strings.ToLower(string(job.Status)))
 }

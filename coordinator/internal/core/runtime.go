@@ -31,11 +31,7 @@ func (c *Core) tickRunTime(j *job) {
 		c.storeJob(j.id, j)
 	}
 	if left, limited := j.timeLeft(); limited && left <= 0 && !j.stopping() && j.Phase < ending {
-		why := fmt.Sprint("it reached its time limit of ", time.Duration(j.spec.GetTimeLimitMs())*time.Millisecond)
-		if j.isCommand() { // whose client shows only the log
-			c.note(j, why)
-		}
-		c.stop(j.id, why)
+		c.stop(j.id, fmt.Sprint(rules.TimeIsUp, " of ", time.Duration(j.spec.GetTimeLimitMs())*time.Millisecond))
 	}
 }
 

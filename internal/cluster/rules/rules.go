@@ -52,6 +52,9 @@ func After(a, b *proto.Report) bool {
 // MaxPriority bounds a job's priority, in both directions.
 const MaxPriority = 100
 
+// TimeIsUp begins the reason of a job that was stopped at its time limit.
+const TimeIsUp = "it reached its time limit"
+
 // CeilMs returns a limit in milliseconds, rounded up so that a short one does not become none.
 func CeilMs(limit time.Duration) int64 {
 	return limit.Milliseconds() + int64(min(limit%time.Millisecond, 1))

@@ -48,7 +48,7 @@ func TestAClusterBehindFirewalls(t *testing.T) {
 	o := workers(3)
 	o.Placement = "spread"
 	r := laptop.loop(o)
-	r.await(`"event":"group"`)
+	l.train(5)
 	r.wantSameBits(0)
 	submit := "gyre job submit --address head --workers "
 	l.match(laptop.shell(submit+`2 -- 'echo port $MASTER_PORT'`), `port 2000[0-3]\n`)
