@@ -884,6 +884,7 @@ type Launch struct {
 	EnvVars       map[string]string      `protobuf:"bytes,8,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // of a function whose job a command submitted
 	Gpus          []int32                `protobuf:"varint,10,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`                                                                                       // as indexes into the node's GPUs
 	OwnCpus       bool                   `protobuf:"varint,11,opt,name=own_cpus,json=ownCpus,proto3" json:"own_cpus,omitempty"`                                                                         // its Seat will name CPUs to pin it to
+	Memory        int64                  `protobuf:"varint,12,opt,name=memory,proto3" json:"memory,omitempty"`                                                                                          // the bytes that it may use, with the processes that it starts; 0 for no limit
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -993,6 +994,13 @@ func (x *Launch) GetOwnCpus() bool {
 		return x.OwnCpus
 	}
 	return false
+}
+
+func (x *Launch) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
 }
 
 // Release ends a worker process.
@@ -1521,7 +1529,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\acommand\"H\n" +
 	"\vNodeWelcome\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
-	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\x97\x03\n" +
+	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"\xaf\x03\n" +
 	"\x06Launch\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x1f\n" +
 	"\vworking_dir\x18\x02 \x01(\tR\n" +
@@ -1537,7 +1545,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\benv_vars\x18\b \x03(\v2\x1c.gyre.v1.Launch.EnvVarsEntryR\aenvVars\x12\x12\n" +
 	"\x04gpus\x18\n" +
 	" \x03(\x05R\x04gpus\x12\x19\n" +
-	"\bown_cpus\x18\v \x01(\bR\aownCpus\x1a:\n" +
+	"\bown_cpus\x18\v \x01(\bR\aownCpus\x12\x16\n" +
+	"\x06memory\x18\f \x01(\x03R\x06memory\x1a:\n" +
 	"\fEnvVarsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"5\n" +

@@ -89,7 +89,7 @@ func TestRaysRoutes(t *testing.T) {
 	c.call(200, "GET /api/packages/gcs/p.zip", "")
 
 	const body = `{"entrypoint":"cat top/a.txt; seq 12; exit 7","job_id":"a","submission_id":null,"metadata":{"k":"v"},"entrypoint_num_cpus":0.5,
-		"entrypoint_memory":1e3,"runtime_env":{"working_dir":"gcs://p.zip","excludes":["*.bin"]}}`
+		"entrypoint_memory":1e8,"runtime_env":{"working_dir":"gcs://p.zip","excludes":["*.bin"]}}`
 	c.match(c.call(200, "POST /api/jobs/", body), `^{"job_id":"a","submission_id":"a"}\n$`)
 	c.match(c.call(500, "POST /api/jobs/", body), "Please use a different submission_id")
 	c.end("a", jobs.Failed)

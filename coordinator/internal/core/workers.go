@@ -59,7 +59,7 @@ func (c *Core) sendLaunch(w *worker) {
 		Inputs:     spec.GetInputs(),
 		Supervisor: w.job.isCommand(), Workspace: workspaceOf(spec, w.job.Order), Folder: spec.GetParent().GetFolder(),
 		EnvVars: spec.GetParent().GetEnvVars(),
-		Gpus:    w.Gpus, OwnCpus: len(w.Cpus) > 0,
+		Gpus:    w.Gpus, OwnCpus: len(w.Cpus) > 0, Memory: int64(spec.GetResources()[resource.Memory]),
 	}}})
 }
 

@@ -22,6 +22,7 @@ import (
 func (s *workerSet) prepare(ctx context.Context, launch *proto.Launch, space *workspace) (p process, err error) {
 	n := s.node
 	p = process{dir: launch.GetWorkingDir(), files: string(n.Files), envVars: launch.GetEnvVars(),
+		memory: launch.GetMemory(),
 		boot: &proto.Bootstrap{
 			Worker: launch.GetWorker(), ControlAddress: n.Head, Token: n.Token, Host: n.Host, Advertise: n.Advertise,
 			Inputs: launch.GetInputs(),

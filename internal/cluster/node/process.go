@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/workerenv"
 	"github.com/gyre/gyre/internal/compute/gpus"
 	"github.com/gyre/gyre/internal/sys/proctree"
+	"github.com/gyre/gyre/internal/sys/sysmem"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -34,6 +36,7 @@ type process struct {
 	boot                *proto.Bootstrap
 	gpus                *string // its CUDA_VISIBLE_DEVICES, or nil to inherit the node's
 	cpus                []int32 // its CPU affinity, if any
+	memory              int64   // its limit in bytes, or 0
 	checkGPUs           func(gpuFailed bool)
 }
 
@@ -57,9 +60,13 @@ func (p process) run(ctx context.Context, release <-chan *proto.Release, output 
 		defer close(waited)
 		_ = cmd.Wait() // ProcessState has the details
 	}()
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	var excess string
 	select {
 	case <-waited:
 	case <-ctx.Done():
+	case excess = <-p.watchMemory(watching, cmd.Process.Pid):
 	case r := <-release:
 		if !r.GetKill() {
 			_ = pipe.Close()
@@ -80,7 +87,9 @@ func (p process) run(ctx context.Context, release <-chan *proto.Release, output 
 		p.killCommand(cmd.Process.Pid)
 	}
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // anything that it left in its process group
-	lines.flush()
+	if lines.flush(); excess != "" {                    // it does not count as killed, since a new worker would do the same
+		return &proto.WorkerExit{Worker: p.boot.GetWorker(), Cause: excess}
+	}
 	exit := describeExit(p.boot.GetWorker(), cmd.ProcessState, headconn.Text(string(lines.crash)))
 	if status := cmd.ProcessState.ExitCode(); p.gpus != nil && !p.boot.GetSupervisor() &&
 		(status == workerenv.ExitGPUFailed || status == workerenv.ExitGPUContextLost) {
@@ -106,6 +115,9 @@ func (p process) start(output *lineWriter) (*exec.Cmd, *os.File, error) {
 	env.Apply(p.envVars)
 	if p.gpus != nil {
 		env[gpus.VisibleVar] = *p.gpus
+	}
+	if delete(env, sysmem.LimitVar); p.memory > 0 && !p.boot.GetSupervisor() {
+		env[sysmem.LimitVar] = strconv.FormatInt(p.memory, 10)
 	}
 	env[workerenv.MarkerVar], env[protocol.FilesVar] = "1", p.files
 	cmd := &exec.Cmd{

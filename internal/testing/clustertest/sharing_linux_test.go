@@ -62,3 +62,40 @@ func TestAClusterBehindFirewalls(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobPastItsMemory(t *testing.T) {
+	l := enter(t)
+	if l == nil {
+		return
+	}
+	head := l.host("head")
+	head.startHead("2")
+	// Each dd holds its buffer while it waits to write to a reader that never reads.
+	submit := func(buffers string) *process {
+		return head.start(
+			"gyre",
+			"job",
+			"submit",
+			"--resources",
+			"memory=100MiB",
+			"--",
+			`for size in `+buffers+`; do dd if=/dev/zero bs=$size count=1 | { head -c1 >/dev/null; echo holds; sleep 1000; } &
+			done; until [ -e `+l.path(
+				"go",
+			)+` ]; do sleep 0.02; done`,
+		)
+	}
+	neighbour := submit("60M").await("holds")
+	l.match(
+		submit("60M 60M").wait(1),
+		`the command on node head was killed for using 1\S+MiB of memory, more than the 100MiB`,
+	)
+	l.write("go", "")
+	neighbour.wait(0)
+
+	train := l.digits("--address", "head", "--resources")
+	head.run(0, append(train, "memory=200MiB")...)
+	l.match(head.run(1, append(train, "memory=3MiB", "--epochs", "100000", "--out", "small")...),
+		"more than the 3MiB that it asked for")
+	l.wantTidy(workerLine + `|^sleep\x001000`)
+}

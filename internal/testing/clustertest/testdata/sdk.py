@@ -61,7 +61,7 @@ info, log = run(
     runtime_env={"env_vars": {"A": "é"}},
     metadata={"k": "v"},
     entrypoint_num_cpus=0.5,
-    entrypoint_memory=1000,
+    entrypoint_memory=100_000_000,
     entrypoint_resources={"ssd": 1},
 )
 assert (log, info.driver_exit_code, info.metadata) == ("b\né\r\ufffd", 7, {"k": "v"}), (info, log)

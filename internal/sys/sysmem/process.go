@@ -1,0 +1,40 @@
+package sysmem
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+)
+
+// LimitVar names the variable in which a node gives a worker its limit, in bytes.
+const LimitVar = "GYRE_MEMORY_LIMIT"
+
+// Limit returns this process's own limit, or 0.
+func Limit() int64 {
+	limit, _ := strconv.ParseInt(os.Getenv(LimitVar), 10, 64)
+	return max(limit, 0)
+}
+
+// Exceeds returns the bytes that some processes hold, if that is more than a limit, and otherwise 0. Memory that is
+// shared counts in equal parts, and that of files not at all. Outside Linux it finds none.
+func Exceeds(limit int64, pids []int) int64 {
+	root := os.DirFS("/")
+	// The exact measure walks the page tables, so a cheap upper bound comes first.
+	if held(root, pids, "status", "RssAnon:", "RssShmem:") <= limit {
+		return 0
+	} else if used := held(root, pids, "smaps_rollup", "Pss_Anon:", "Pss_Shmem:"); used > limit {
+		return used
+	}
+	return 0
+}
+
+func held(root fs.FS, pids []int, file string, keys ...string) (bytes int64) {
+	for _, pid := range pids {
+		for _, key := range keys {
+			kib, _ := readValue(root, path.Join("proc", strconv.Itoa(pid), file), key)
+			bytes += kib << 10
+		}
+	}
+	return bytes
+}
