@@ -81,7 +81,7 @@ type RunConfig struct {
 	Priority int
 	// TimeLimit, unless it is 0, makes the job save and stop once it has had workers for this long.
 	TimeLimit time.Duration
-	// Tenant names whose job it is. A cluster's queue serves first the tenant that has the fewest workers.
+	// Tenant names whose job it is. A cluster's queue is fair between tenants, by their weights.
 	Tenant string
 	// Namespace is a label that groups a cluster's jobs.
 	Namespace string

@@ -83,14 +83,14 @@ func parseSubmission(text []byte) (s submission, err error) {
 }
 
 // readMetadata takes the settings that Ray's own clients can send only there.
-func (s *submission) readMetadata() (err error) {
-	if text := s.Metadata["gyre_priority"]; text != "" && s.Priority == 0 {
-		if s.Priority, err = strconv.Atoi(text); err != nil {
+func (r *submission) readMetadata() (err error) {
+	if text := r.Metadata["gyre_priority"]; text != "" && r.Priority == 0 {
+		if r.Priority, err = strconv.Atoi(text); err != nil {
 			return errors.New("the metadata's gyre_priority must be a whole number")
 		}
 	}
-	if text := s.Metadata["gyre_time_limit"]; text != "" && s.TimeLimit == 0 {
-		if s.TimeLimit, err = resource.ParseSeconds(text); err != nil {
+	if text := r.Metadata["gyre_time_limit"]; text != "" && r.TimeLimit == 0 {
+		if r.TimeLimit, err = resource.ParseSeconds(text); err != nil {
 			return fmt.Errorf("the metadata's gyre_time_limit: %w", err)
 		}
 	}

@@ -39,6 +39,7 @@ type Core struct {
 	workers map[uint64]*worker
 	lastID  uint64
 
+	pass  pass
 	index jobIndex
 	held  map[string]amounts // the resources in use, for each tenant that has a quota
 
@@ -151,6 +152,7 @@ func New(cfg Config) *Core {
 		nodes:      map[string]*node{},
 		jobs:       map[string]*job{},
 		workers:    map[uint64]*worker{},
+		pass:       pass{tooLong: map[*job]int64{}},
 		index:      newJobIndex(),
 		held:       map[string]amounts{},
 		usage:      map[string]*proto.Usage{},

@@ -97,14 +97,13 @@ func (c *Core) offers(j *job, nodes []*node, reserved map[*node]*job) (offers []
 		if !c.schedulable(n) || j.slotsIfIdle(n) == 0 {
 			continue
 		}
-		if _, known := passes[reserved[n]]; !known {
-			// A job that has reserved a node may be waiting for the very command that waits for this one.
-			passes[reserved[n]] = j.ancestorHoldsResources() || c.mayBackfill(j, reserved[n], nodes)
+		free := min(slots(j.demand, n.total, n.used), n.gpuSlots(j.demand[resource.GPU], anyWorker))
+		if _, known := passes[reserved[n]]; !known && free > 0 {
+			passes[reserved[n]] = c.mayPass(j, reserved[n], nodes)
 		}
 		if !passes[reserved[n]] {
 			continue
 		}
-		free := min(slots(j.demand, n.total, n.used), n.gpuSlots(j.demand[resource.GPU], anyWorker))
 		o := &offer{node: n, slots: j.usable(free, mine[n]), mine: mine[n]}
 		for name := range n.total {
 			if j.demand[name] == 0 && name != resource.CPU && name != resource.Memory && name != resource.Head {
@@ -125,6 +124,12 @@ func (c *Core) offers(j *job, nodes []*node, reserved map[*node]*job) (offers []
 		return []*offer{only}, only.slots
 	}
 	return offers, sum
+}
+
+// mayPass reports whether a job may use a node that another has reserved. That one may be waiting for the very command
+// that waits for this one.
+func (c *Core) mayPass(j, first *job, nodes []*node) bool {
+	return c.pass.promised[first] == nil && (j.ancestorHoldsResources() || c.mayBackfill(j, first, nodes))
 }
 
 // choose picks a node for each of count workers, by the pack or the spread strategy. The offers must have enough slots.

@@ -44,7 +44,7 @@ func (j *job) timeLeft() (ms int64, limited bool) {
 // time limits of the running jobs, and one that has none may end at any moment.
 func (c *Core) mayBackfill(j, first *job, nodes []*node) bool {
 	needs, limited := j.timeLeft()
-	if !limited {
+	if known, tried := c.pass.tooLong[first]; !limited || tried && needs >= known {
 		return false
 	}
 	var gone []*worker
@@ -53,5 +53,10 @@ func (c *Core) mayBackfill(j, first *job, nodes []*node) bool {
 			gone = append(gone, w)
 		}
 	}
-	return !c.fitsWithout(first, gone, nodes, nil)
+	defer c.suppose(gone)()
+	delays := c.fits(first, nodes, nil)
+	if delays {
+		c.pass.tooLong[first] = needs
+	}
+	return !delays
 }

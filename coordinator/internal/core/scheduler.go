@@ -47,6 +47,7 @@ func (c *Core) schedule() {
 		}
 		return c.placeWorkers(j, int(want), nodes, reserved)
 	}
+	c.pass = pass{lowest: rules.MaxPriority, promised: map[*job][]*node{}, tooLong: map[*job]int64{}}
 	forms, queues := map[int32][]*job{}, map[int32][]*jobQueue{} // by priority
 	for _, j := range jobs {
 		switch {
@@ -56,7 +57,10 @@ func (c *Core) schedule() {
 		case j.Phase == forming && !j.outOfRestarts() && (j.Generation > 0 || len(j.Unfit) == 0):
 			forms[j.priority()] = append(forms[j.priority()], j)
 		}
-		held[j.spec.GetTenant()] += len(j.activeWorkers())
+		if workers := len(j.activeWorkers()); workers > 0 {
+			held[j.spec.GetTenant()] += workers
+			c.pass.lowest = min(c.pass.lowest, j.priority())
+		}
 	}
 	for class, q := range c.index.queues {
 		queues[class.priority] = append(queues[class.priority], q)

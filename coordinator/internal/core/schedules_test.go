@@ -19,6 +19,9 @@ func (w *world) submitAs(command *proto.Command, least, most int, steps int64) *
 		Spread:    w.chance(0.5), Tenant: fmt.Sprint(w.rand.IntN(2)), Detached: true, MaxRestarts: 1000,
 		StepTimeoutMs: 600_000, Command: command, Priority: w.priority,
 	}
+	if parent := w.core.jobs[w.parent]; parent != nil {
+		spec.Parent = &proto.Parent{Job: parent.id, Order: parent.Order}
+	}
 	w.jobs[spec.GetId()] = &simJob{
 		spec: spec, steps: steps, groups: map[uint64][]string{}, succeeded: map[[2]uint64]bool{},
 	}
@@ -103,6 +106,7 @@ func (w *world) finish() {
 	w.commit()
 	for _, j := range w.jobs {
 		switch outcome := j.end.GetOutcome(); {
+		case j.spec.GetParent() != nil && outcome == proto.Outcome_OUTCOME_STOPPED && w.jobs[j.spec.GetParent().GetJob()].stopped:
 		case j.spec.GetCommand() != nil && outcome == proto.Outcome_OUTCOME_FINISHED:
 			for rank := range uint64(j.spec.GetWorkers()) {
 				if !j.succeeded[[2]uint64{j.end.GetGeneration(), rank}] {
@@ -166,8 +170,11 @@ func TestCommandsEndWellUnderAnySchedule(t *testing.T) {
 func TestPreemptedJobsEndWellUnderAnySchedule(t *testing.T) {
 	t.Parallel()
 	eachSeed(t, 600, func(w *world) {
-		w.submitAs(&proto.Command{Ranks: true}, 2, 2, 10+w.rand.Int64N(10))
+		parent := w.submitAs(&proto.Command{Ranks: true}, 1, 1, 10+w.rand.Int64N(10))
 		for range 60 {
+			if w.parent = ""; w.chance(0.5) {
+				w.parent = parent.spec.GetId()
+			}
 			if w.turn(); w.chance(0.1) {
 				w.injectFault()
 			} else if w.core != nil && w.chance(0.1) {

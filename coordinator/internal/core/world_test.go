@@ -14,7 +14,8 @@ import (
 
 // A world is a model of nodes, workers and the streams to them, around the real core.
 type world struct {
-	priority int32 // of the jobs that are submitted next
+	parent   string // of the jobs that are submitted next
+	priority int32  // of the jobs that are submitted next
 	t        *testing.T
 	rand     *rand.Rand
 	core     *Core // nil while the head is down
