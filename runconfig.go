@@ -83,7 +83,7 @@ type RunConfig struct {
 	TimeLimit time.Duration
 	// Secrets names some of the tenant's secrets on a cluster. Each worker gets them as variables of those names.
 	Secrets []string
-	// Tenant names whose job it is. A cluster's queue serves first the tenant that has the fewest workers.
+	// Tenant names whose job it is. A cluster's queue is fair between tenants, by their weights.
 	Tenant string
 	// Namespace is a label that groups a cluster's jobs.
 	Namespace string

@@ -31,11 +31,7 @@ func (c *Core) tickRunTime(j *job) {
 		c.storeJob(j.id, j)
 	}
 	if left, limited := j.timeLeft(); limited && left <= 0 && !j.stopping() && j.Phase < ending {
-		why := fmt.Sprint("it reached its time limit of ", time.Duration(j.spec.GetTimeLimitMs())*time.Millisecond)
-		if j.isCommand() { // whose client shows only the log
-			c.note(j, why)
-		}
-		c.stop(j.id, why)
+		c.stop(j.id, fmt.Sprint(rules.TimeIsUp, " of ", time.Duration(j.spec.GetTimeLimitMs())*time.Millisecond))
 	}
 }
 
@@ -48,7 +44,7 @@ func (j *job) timeLeft() (ms int64, limited bool) {
 // time limits of the running jobs, and one that has none may end at any moment.
 func (c *Core) mayBackfill(j, first *job, nodes []*node) bool {
 	needs, limited := j.timeLeft()
-	if !limited {
+	if known, tried := c.pass.tooLong[first]; !limited || tried && needs >= known {
 		return false
 	}
 	var gone []*worker
@@ -57,5 +53,10 @@ func (c *Core) mayBackfill(j, first *job, nodes []*node) bool {
 			gone = append(gone, w)
 		}
 	}
-	return !c.fitsWithout(first, gone, nodes, nil)
+	defer c.suppose(gone)()
+	delays := c.fits(first, nodes, nil)
+	if delays {
+		c.pass.tooLong[first] = needs
+	}
+	return !delays
 }
