@@ -35,14 +35,23 @@ var tenantMethods = map[string]bool{
 
 // view returns the view that a call's token has.
 func (s *Server) view(ctx context.Context) View {
-	caller, _ := peer.FromContext(ctx)
-	state := caller.AuthInfo.(credentials.TLSInfo).State
-	tenant, _ := s.cfg.Keys.Holder(&state) // a caller that names no tenant has proved the cluster's token
+	tenant, _ := s.holder(ctx) // authorize has refused a revoked token
 	return s.View(tenant)
 }
 
+// holder returns the tenant whose token a call has, and whether that token has been revoked.
+func (s *Server) holder(ctx context.Context) (tenant string, revoked bool) {
+	caller, _ := peer.FromContext(ctx)
+	state := caller.AuthInfo.(credentials.TLSInfo).State
+	tenant, ok := s.cfg.Keys.Holder(&state) // a caller that names no tenant has proved the cluster's token
+	return tenant, tenant != "" && !ok
+}
+
 func (s *Server) authorize(ctx context.Context, method string) error {
-	if err := s.view(ctx).mayCall(method); err != nil {
+	tenant, revoked := s.holder(ctx)
+	if revoked {
+		return status.Errorf(codes.PermissionDenied, "this token of tenant %s has been revoked", tenant)
+	} else if err := s.View(tenant).mayCall(method); err != nil {
 		return s.auditCall(ctx, audit.Entry{}, err)
 	}
 	return nil

@@ -321,6 +321,15 @@ paths:
       responses:
         "200": {description: The sums, content: {application/json: {schema: {$ref: "#/components/schemas/ClusterResources"}}}}
         default: {$ref: "#/components/responses/Refused"}
+  /api/v1/ray/cluster/tokens/reload:
+    post:
+      operationId: reloadTokens
+      tags: [cluster]
+      summary: Read the tenants' tokens again, and revoke those that are gone
+      responses:
+        "200": {description: They are in effect, content: {application/json: {schema: {type: object, additionalProperties: false}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        default: {$ref: "#/components/responses/Refused"}
   /api/v1/ray/secrets:
     parameters: [{$ref: "#/components/parameters/Tenant"}]
     get:

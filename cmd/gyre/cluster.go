@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/gyre/gyre/internal/cluster/client"
 	"github.com/gyre/gyre/internal/cluster/fleet"
 	"github.com/gyre/gyre/internal/sys/pidfile"
+	"github.com/gyre/gyre/jobs"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -108,6 +110,19 @@ func drainCommand() *cobra.Command {
 		})
 	}
 	return command
+}
+
+func reloadTokensCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "reload-tokens",
+		Short:   "Have the head read its tenants' tokens again, and revoke those that are gone",
+		Example: "  gyre reload-tokens",
+		Args:    cobra.NoArgs,
+	}
+	return clientCommand(command, func(ctx context.Context, c *jobs.Client, _ []string) error {
+		_, err := c.Call(ctx, http.MethodPost, "/api/v1/ray/cluster/tokens/reload", "", nil)
+		return err
+	})
 }
 
 func upCommand() *cobra.Command {

@@ -48,7 +48,7 @@ func rootCommand() *cobra.Command {
 		tuneCommand(), evaluateCommand(), exportCommand(),
 		predictCommand(), serveCommand(), generateCommand(), treesCommand(), dataCommand())
 	group("Cluster", runCommand(), startCommand(), statusCommand(), jobCommand(), secretCommand(),
-		drainCommand(), stopCommand(), upCommand(), downCommand())
+		reloadTokensCommand(), drainCommand(), stopCommand(), upCommand(), downCommand())
 	root.AddCommand(benchCommand(), doctorCommand(), versionCommand(), bridgeCommand())
 	completeChoices(root)
 	return root

@@ -46,7 +46,7 @@ func (s *startFlags) runHead(leave context.Context, agent node.Config, ready *os
 	if err != nil {
 		return err
 	}
-	if s.tenants != "" {
+	if cfg.TenantsFile = s.tenants; s.tenants != "" {
 		if cfg.Tenants, err = tenant.Read(s.tenants, cfg.Token); err != nil {
 			return err
 		}

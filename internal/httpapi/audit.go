@@ -17,6 +17,7 @@ var auditedRoutes = map[string]string{
 	"DELETE /api/jobs/{id}":                  "job.delete",
 	"PUT /api/v1/ray/secrets/{name}":         "secret.set",
 	"DELETE /api/v1/ray/secrets/{name}":      "secret.delete",
+	"POST /api/v1/ray/cluster/tokens/reload": "tokens.reload",
 	"POST /api/v1/ray/serve/deploy":          "deployment.deploy",
 	"POST /api/v1/ray/serve/{name}/scale":    "deployment.scale",
 	"POST /api/v1/ray/serve/{name}/rollback": "deployment.rollback",

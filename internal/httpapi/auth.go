@@ -54,6 +54,15 @@ func (s *server) checkLoad() error {
 	return nil
 }
 
+func (s *server) reloadTokens(c route.Call) error {
+	if c.Tenant != "" {
+		return route.Errorf(http.StatusForbidden, "that takes the cluster's token, and this is tenant %s's", c.Tenant)
+	} else if err := s.ReloadTokens(); err != nil {
+		return err
+	}
+	return route.Reply(c, struct{}{})
+}
+
 // tokensOf returns every token in a request, because one of them may be meant for a proxy.
 func tokensOf(r *http.Request) (tokens []string) {
 	for _, name := range []string{"Authorization", "X-Ray-Authorization"} {

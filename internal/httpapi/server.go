@@ -65,6 +65,8 @@ func (s *server) routes() map[string]route.Handler {
 		"POST /api/v1/ray/training/{id}/outputs/fetched":    confirmDownload(coordinator.View.OutputsFetched),
 		"POST /api/v1/ray/training/{id}/checkpoint/fetched": confirmDownload(coordinator.View.CheckpointFetched),
 
+		"POST /api/v1/ray/cluster/tokens/reload": s.reloadTokens,
+
 		"GET /api/v1/ray/secrets":           listSecrets,
 		"PUT /api/v1/ray/secrets/{name}":    setSecret,
 		"DELETE /api/v1/ray/secrets/{name}": deleteSecret,

@@ -1,54 +1,97 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/tls"
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 )
 
-// A Keyring is the tokens that a server admits: the cluster's, whose tenant is "", and each tenant's.
+// A Keyring is the tokens that a server admits: the cluster's, whose tenant is "", and each tenant's. It is safe for
+// concurrent use.
 type Keyring struct {
-	tokens  map[string]string // by tenant
-	tenants map[string]string // by their tokens' server names
+	mu      sync.RWMutex
+	current map[string]string // the token to hand out, by tenant
+	// known has every token that was ever admitted, by its server name. A revoked one stays, since its connections may
+	// be open, and a name that is not here stands for the cluster's token.
+	known map[string]credential
 }
 
-// NewKeyring takes the cluster's token, and the tenants' by their names.
-func NewKeyring(cluster string, tenants map[string]string) *Keyring {
-	k := &Keyring{map[string]string{"": cluster}, map[string]string{serverName(cluster): ""}}
-	for name, token := range tenants {
-		k.tokens[name], k.tenants[serverName(token)] = token, name
+type credential struct {
+	tenant, token string
+	revoked       bool
+}
+
+// NewKeyring takes the cluster's token, and the tenants' as for [Keyring.SetTenants].
+func NewKeyring(cluster string, tenants map[string][]string) *Keyring {
+	k := &Keyring{
+		current: map[string]string{"": cluster}, known: map[string]credential{serverName(cluster): {token: cluster}},
 	}
+	k.SetTenants(tenants)
 	return k
+}
+
+// SetTenants admits some tokens by tenant, and revokes all others but the cluster's. A tenant's first is its current
+// one.
+func (k *Keyring) SetTenants(tenants map[string][]string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for name, c := range k.known {
+		c.revoked = c.tenant != ""
+		k.known[name] = c
+	}
+	for tenant, tokens := range tenants {
+		k.current[tenant] = tokens[0]
+		for _, token := range tokens {
+			k.known[serverName(token)] = credential{tenant: tenant, token: token}
+		}
+	}
 }
 
 // Token returns a tenant's own token if it has one, and otherwise the cluster's.
 func (k *Keyring) Token(tenant string) string {
-	if token, ok := k.tokens[tenant]; ok {
-		return token
-	}
-	return k.tokens[""]
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	return cmp.Or(k.current[tenant], k.current[""])
+}
+
+func (k *Keyring) named(name string) (c credential, known bool) {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	c, known = k.known[name]
+	return c, known
 }
 
 // Find returns the tenant that has a token. It compares only keyed hashes, so its timing reveals nothing of the tokens.
 func (k *Keyring) Find(token string) (tenant string, ok bool) {
-	tenant, ok = k.tenants[serverName(token)]
-	return tenant, ok
+	c, known := k.named(serverName(token))
+	return c.tenant, known && !c.revoked
 }
 
-// Holder returns the tenant whose token authenticated a finished handshake, if one did.
+// Holder returns the tenant whose token authenticated a finished handshake, if one did. If that token has since been
+// revoked, it returns the tenant and false.
 func (k *Keyring) Holder(state *tls.ConnectionState) (tenant string, ok bool) {
 	if state == nil || !strings.HasSuffix(state.ServerName, domain) {
 		return "", false
 	}
-	return k.tenants[state.ServerName], true
+	c, _ := k.named(state.ServerName)
+	return c.tenant, !c.revoked
 }
 
-// config demands the token that a caller names, or else the cluster's.
+// demanded returns the token that a server name stands for, or else the cluster's.
+func (k *Keyring) demanded(name string) string {
+	if c, known := k.named(name); known && !c.revoked {
+		return c.token
+	}
+	return k.Token("")
+}
+
 func (k *Keyring) config(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	return config(k.tokens[k.tenants[hello.ServerName]]), nil
+	return config(k.demanded(hello.ServerName)), nil
 }
 
 // ServerOption makes a server refuse every connection that proves none of the tokens.
@@ -65,7 +108,7 @@ func (k *Keyring) WebConfig(others *tls.Config) *tls.Config {
 			case !strings.HasSuffix(name, domain):
 				return others, nil
 			case relayed:
-				c := config(k.tokens[k.tenants[name]])
+				c := config(k.demanded(name))
 				c.ClientAuth, c.VerifyConnection = tls.NoClientCert, nil
 				return c, nil
 			}

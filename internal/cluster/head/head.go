@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,6 +38,7 @@ type Config struct {
 	Provider      coordinator.Provider
 	AfterShutdown func() error
 	Tenants       tenant.Set
+	TenantsFile   string // that Tenants came from, if any
 	Log           *slog.Logger
 
 	// Routes, if it is set, returns the handler of all HTTP requests but those for health.
@@ -59,6 +61,8 @@ type Head struct {
 	// Local is the head's address from its own machine, and Address from others.
 	Local, Address string
 	Keys           *auth.Keyring
+
+	reloading sync.Mutex // so that the tokens that were read last are the ones that stay
 
 	pool  *gossip.Pool
 	life  context.Context

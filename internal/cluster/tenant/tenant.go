@@ -24,6 +24,8 @@ type Tenant struct {
 	ID        string `json:"tenant_id"`
 	Token     string `json:"token"`
 	TokenFile string `json:"token_file"`
+	// PreviousTokenFile holds a token that is still admitted while its users change to the new one.
+	PreviousTokenFile string `json:"previous_token_file"`
 	// Quota is the most of each named resource that the tenant's workers may hold at once.
 	Quota resource.Set `json:"quota"`
 	// MaxJobs, unless it is 0, limits the tenant's queued and running jobs.
@@ -36,6 +38,8 @@ type Tenant struct {
 	DeclaredOnly bool `json:"declared_only"`
 	// Paths are the folders, or bucket URLs, that the jobs of a DeclaredOnly tenant may name.
 	Paths []string `json:"paths"`
+
+	previousToken string
 }
 
 // MayName reports whether a tenant's job may read or write at a path, glob or URL. It goes by the
@@ -63,12 +67,15 @@ func revisionAsFolder(path string) string {
 // A Set is tenants by their ids. One that it lacks has no token and no limits.
 type Set map[string]Tenant
 
-// Tokens returns the token of each tenant that has one.
-func (s Set) Tokens() map[string]string {
-	tokens := map[string]string{}
+// Tokens returns the tokens of each tenant that has any, with its current one first.
+func (s Set) Tokens() map[string][]string {
+	tokens := map[string][]string{}
 	for id, t := range s {
 		if t.Token != "" {
-			tokens[id] = t.Token
+			tokens[id] = []string{t.Token}
+		}
+		if t.previousToken != "" {
+			tokens[id] = append(tokens[id], t.previousToken)
 		}
 	}
 	return tokens
@@ -108,16 +115,18 @@ func Read(path, clusterToken string) (Set, error) {
 			err = errors.New("it has a token, which means nothing with --no-auth")
 		case t.Token != "" && owners[t.Token] != "":
 			err = fmt.Errorf("it has the same token as %s", owners[t.Token])
+		case t.previousToken != "" && owners[t.previousToken] != "":
+			err = fmt.Errorf("its previous token is that of %s", owners[t.previousToken])
 		}
 		if err != nil {
 			return nil, fault.Inputf("%s: tenant %q: %w", path, t.ID, err)
 		}
-		set[t.ID], owners[t.Token] = t, "tenant "+t.ID
+		set[t.ID], owners[t.Token], owners[t.previousToken] = t, "tenant "+t.ID, "tenant "+t.ID
 	}
 	return set, nil
 }
 
-// complete checks a tenant, and reads its token file, whose path starts from dir.
+// complete checks a tenant, and reads its token files, whose paths start from dir.
 func (t *Tenant) complete(dir string) (err error) {
 	switch {
 	case t.ID == "":
@@ -136,12 +145,22 @@ func (t *Tenant) complete(dir string) (err error) {
 		return errors.New("each of its paths must be absolute, or a URL")
 	case t.Token != "" && t.TokenFile != "":
 		return errors.New("give token or token_file, not both")
+	case t.PreviousTokenFile != "" && t.Token == "" && t.TokenFile == "":
+		return errors.New("previous_token_file needs a token or a token_file")
 	case t.Token != "":
 		t.Token, err = auth.Check(t.Token, "the file")
-	case filepath.IsAbs(t.TokenFile):
-		t.Token, err = auth.Read(t.TokenFile)
 	case t.TokenFile != "":
-		t.Token, err = auth.Read(dir + "/" + t.TokenFile)
+		t.Token, err = readToken(dir, t.TokenFile)
+	}
+	if err == nil && t.PreviousTokenFile != "" {
+		t.previousToken, err = readToken(dir, t.PreviousTokenFile)
 	}
 	return errors.Join(err, CheckName("tenant_id", t.ID))
+}
+
+func readToken(dir, path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		path = dir + "/" + path
+	}
+	return auth.Read(path)
 }
