@@ -884,7 +884,7 @@ type Launch struct {
 	EnvVars       map[string]string      `protobuf:"bytes,8,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // of a function whose job a command submitted
 	Gpus          []int32                `protobuf:"varint,10,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`                                                                                       // as indexes into the node's GPUs
 	OwnCpus       bool                   `protobuf:"varint,11,opt,name=own_cpus,json=ownCpus,proto3" json:"own_cpus,omitempty"`                                                                         // its Seat will name CPUs to pin it to
-	Memory        int64                  `protobuf:"varint,12,opt,name=memory,proto3" json:"memory,omitempty"`                                                                                          // the bytes that it may use, with the processes that it starts; 0 for no limit
+	Memory        int64                  `protobuf:"varint,12,opt,name=memory,proto3" json:"memory,omitempty"`                                                                                          // the bytes that its command may use; 0 for no limit
 	Secrets       *Secrets               `protobuf:"bytes,13,opt,name=secrets,proto3" json:"secrets,omitempty"`                                                                                         // unset if its job names none
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -23,7 +22,6 @@ import (
 	"github.com/gyre/gyre/internal/cluster/workerenv"
 	"github.com/gyre/gyre/internal/compute/gpus"
 	"github.com/gyre/gyre/internal/sys/proctree"
-	"github.com/gyre/gyre/internal/sys/sysmem"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -123,9 +121,6 @@ func (p process) start(output io.Writer) (*exec.Cmd, *os.File, error) {
 	}
 	if p.gpus != nil {
 		env[gpus.VisibleVar] = *p.gpus
-	}
-	if delete(env, sysmem.LimitVar); p.memory > 0 && !p.boot.GetSupervisor() {
-		env[sysmem.LimitVar] = strconv.FormatInt(p.memory, 10)
 	}
 	env[workerenv.MarkerVar], env[protocol.FilesVar] = "1", p.files
 	cmd := &exec.Cmd{

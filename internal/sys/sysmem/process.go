@@ -7,15 +7,6 @@ import (
 	"strconv"
 )
 
-// LimitVar names the variable in which a node gives a worker its limit, in bytes.
-const LimitVar = "GYRE_MEMORY_LIMIT"
-
-// Limit returns this process's own limit, or 0.
-func Limit() int64 {
-	limit, _ := strconv.ParseInt(os.Getenv(LimitVar), 10, 64)
-	return max(limit, 0)
-}
-
 // Exceeds returns the bytes that some processes hold, if that is more than a limit, and otherwise 0. Memory that is
 // shared counts in equal parts, and that of files not at all. Outside Linux it finds none.
 func Exceeds(limit int64, pids []int) int64 {

@@ -13,14 +13,10 @@ import (
 // Assumed stands for the memory of a system that does not tell it, as only Linux does.
 const Assumed = 4 << 30
 
-// Free returns the bytes that Linux, the process's cgroups and its own [Limit] can still give, counting
+// Free returns the bytes that Linux and the process's cgroups can still give, counting
 // cached files as free. On other systems it returns otherwise.
 func Free(otherwise int64) int64 {
-	root := os.DirFS("/")
-	free, _ := measure(root, otherwise)
-	if limit := Limit(); limit > 0 && free != otherwise {
-		return min(free, max(limit-held(root, []int{os.Getpid()}, "status", "RssAnon:"), 0))
-	}
+	free, _ := measure(os.DirFS("/"), otherwise)
 	return free
 }
 

@@ -72,7 +72,7 @@ func TestUpDownAndAProvider(t *testing.T) {
 	}
 
 	// No host of the file has room for these workers.
-	train := l.digits("--address", "head", "--workers", "2", "--resources", "CPU=4", "--threads", "1")
+	train := l.digits("--address", "head", "--workers", "2", "--resources", "CPU=4,memory=1MiB", "--threads", "1")
 	const drainLarge = "gyre drain 10.9.0.2; gyre drain 10.9.0.1"
 	hosts[0].shell(drainLarge)
 	l.match(laptop.run(2, append(train, "--workers", "3")...), "can never fit")

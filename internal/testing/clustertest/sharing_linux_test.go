@@ -92,10 +92,5 @@ func TestAJobPastItsMemory(t *testing.T) {
 	)
 	l.write("go", "")
 	neighbour.wait(0)
-
-	train := l.digits("--address", "head", "--resources")
-	head.run(0, append(train, "memory=200MiB")...)
-	l.match(head.run(1, append(train, "memory=3MiB", "--epochs", "100000", "--out", "small")...),
-		"more than the 3MiB that it asked for")
 	l.wantTidy(workerLine + `|^sleep\x001000`)
 }
