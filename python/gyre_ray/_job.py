@@ -110,7 +110,8 @@ class Job(ABC):
                 bridge.send(answer="")
                 return Outcome(end["status"], end["message"], failures)
             if event["generation"] > generation:
-                generation, failures, self._unsaved = event["generation"], {}, None
+                generation, self._unsaved = event["generation"], None
+                failures = {rank: failure for rank, failure in failures.items() if failure.final}
             match pickle.loads(base64.b64decode(event["question"])):
                 case Failure() as failure:
                     failures[event["rank"]] = failure

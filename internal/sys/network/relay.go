@@ -11,7 +11,7 @@ import (
 // Relay is a TCP proxy from loopback to a server, which lasts for the life of the process. It wraps plain connections
 // in TLS. It returns its own address.
 func Relay(server string, config *tls.Config) (string, error) {
-	listener, err := Listen(net.JoinHostPort(Loopback, "0"))
+	listener, err := net.Listen("tcp", net.JoinHostPort(Loopback, "0"))
 	if err != nil {
 		return "", err
 	}

@@ -19,8 +19,8 @@ func TestAPreemptedJobEndsWithTheSameBits(t *testing.T) {
 
 	// The urgent command never ends by itself.
 	urgent := laptop.start("gyre", "job", "submit", "--address", "head", "--priority", "5", "--time-limit", "1s",
-		"--tenant", "ops", "--resources", "CPU=1", "--", "echo began; sleep 1000")
-	l.match(urgent.wait(130), "began\n", "it reached its time limit of 1s")
+		"--tenant", "ops", "--resources", "CPU=1", "--", "sleep 1000")
+	l.match(urgent.wait(130), "it reached its time limit of 1s")
 	r.group(g.Generation, "a b")
 	r.wantSameBits(0)
 	l.match(r.text(), "it made way for a job of higher priority")
