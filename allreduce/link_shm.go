@@ -62,8 +62,9 @@ type shmEnd struct {
 func (e *shmEnd) waitWhile(blocked uint32) error {
 	ready := func() bool { return e.peer.count.Load() != blocked || e.interrupted.Load() }
 	if !ready() && !e.spinUntil(ready) {
-		// Either the waker sees asleep set, or this side sees what the waker did before it looked.
-		for e.own.asleep.Store(1); !ready(); e.own.asleep.Store(1) {
+		// Either the waker sees asleep set, or this side sees what the waker did before it looked. That needs Swap
+		// on both sides: under the race detector, a Store to mapped memory may be passed by the Load after it.
+		for e.own.asleep.Swap(1); !ready(); e.own.asleep.Swap(1) {
 			futexWait(&e.own.asleep, 1)
 		}
 		e.own.asleep.Store(0)
@@ -92,7 +93,7 @@ func (e *shmEnd) spinUntil(ready func() bool) bool {
 // advance hands the current slot to the peer.
 func (e *shmEnd) advance() {
 	e.count++
-	e.own.count.Store(e.count)
+	e.own.count.Swap(e.count) // see waitWhile
 	e.peer.wake()
 }
 
