@@ -157,8 +157,6 @@ func (c RunConfig) check(v launch.Target) error {
 		return fault.Inputf("step_timeout is %v; it must be positive", c.StepTimeout)
 	case c.TimeLimit < 0:
 		return fault.Inputf("time_limit is %v; it must be positive", c.TimeLimit)
-	case c.Priority < -rules.MaxPriority || c.Priority > rules.MaxPriority:
-		return fault.Inputf("priority is %d; it must be from -%d to %[2]d", c.Priority, rules.MaxPriority)
 	case c.Resume && c.StoragePath == "":
 		return fault.Inputf("resume needs the run's folder: give storage_path (--out)")
 	case len(c.Secrets) > 0 && v.Address == "":
@@ -170,6 +168,7 @@ func (c RunConfig) check(v launch.Target) error {
 		within("num_workers", c.NumWorkers, rules.MaxWorkers),
 		within("min_workers", c.MinWorkers, c.NumWorkers),
 		c.Strategy.Check(c.MinWorkers, c.NumWorkers),
+		rules.CheckPriority(c.Priority),
 		within("threads", c.Threads, maxThreads),
 		tenant.CheckName("tenant_id", c.Tenant),
 		tenant.CheckName("namespace", c.Namespace),

@@ -949,7 +949,7 @@ type Parent struct {
 	// The head fills these in, since the parent may end first.
 	Workspace     *Workspace        `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	EnvVars       map[string]string `protobuf:"bytes,4,rep,name=env_vars,json=envVars,proto3" json:"env_vars,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Order         uint64            `protobuf:"varint,5,opt,name=order,proto3" json:"order,omitempty"` // the parent's, if the workspace is not the parent's own
+	Order         uint64            `protobuf:"varint,5,opt,name=order,proto3" json:"order,omitempty"` // the parent's; in a job that an older head stored, it is the workspace's
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -108,10 +108,8 @@ func (s *startFlags) makePrivateState() (release func(), err error) {
 	earlier, _ := fs.Glob(os.DirFS(cache), prefix+hostname+"-*")
 	for _, name := range earlier {
 		dir := filepath.Join(cache, name)
-		if info, err := os.Stat(
-			dir,
-		); err == nil && time.Since(info.ModTime()) > abandonedAfter &&
-			!filelock.IsLocked(dir) {
+		info, err := os.Stat(dir)
+		if err == nil && time.Since(info.ModTime()) > abandonedAfter && !filelock.IsLocked(dir) {
 			workerenv.RemoveAll(dir)
 		}
 	}

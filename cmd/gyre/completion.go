@@ -11,10 +11,7 @@ import (
 // choices are what a shell offers for a flag, whichever command has it.
 func choices() map[string][]string {
 	all := map[string][]string{
-		"mode": {
-			"min",
-			"max",
-		},
+		"mode":      {"min", "max"},
 		"scheduler": {"fifo", "asha", "asha-stop", "median", "pbt"},
 		"search":    {"random", "grid", "tpe"},
 		"only":      bench.Names(),

@@ -61,8 +61,6 @@ func parseSubmission(text []byte) (s submission, err error) {
 	switch {
 	case err != nil:
 		return s, fault.Inputf("%s", strings.TrimPrefix(err.Error(), "json: "))
-	case s.Priority < -rules.MaxPriority || s.Priority > rules.MaxPriority:
-		return s, fault.Inputf("priority is %d; it must be from -%d to %[2]d", s.Priority, rules.MaxPriority)
 	case s.TimeLimit < 0 || s.TimeLimit > maxTimeLimit:
 		return s, fault.Inputf("time_limit is %v; it must be from 0 to %v seconds", s.TimeLimit, maxTimeLimit)
 	case strings.TrimSpace(s.Entrypoint) == "":
@@ -79,7 +77,7 @@ func parseSubmission(text []byte) (s submission, err error) {
 		return s, fault.Inputf("placement is %.100q; it must be pack or spread, with or without strict_ before it",
 			s.Placement)
 	}
-	return s, fault.Input(checkText("the entrypoint", s.Entrypoint))
+	return s, cmp.Or(rules.CheckPriority(s.Priority), fault.Input(checkText("the entrypoint", s.Entrypoint)))
 }
 
 // readMetadata takes the settings that Ray's own clients can send only there.

@@ -59,10 +59,6 @@ def session() -> Session:
     return current
 
 
-def has_files(folder: str) -> bool:
-    return bool(os.listdir(folder))
-
-
 def _holds_tensor(value: Any) -> bool:
     if isinstance(value, dict | list | tuple | set):
         return any(map(_holds_tensor, value.values() if isinstance(value, dict) else value))

@@ -84,8 +84,8 @@ func (c *Core) schedule() {
 }
 
 // scheduleQueues tries to place the queued jobs in fair-share order: next is the earliest job of the tenant that holds
-// the fewest workers for its weight. It skips the rest of a queue once two of its jobs have had to wait. The first may reserve nodes,
-// and the second gives the reason for all jobs behind it.
+// the fewest workers for its weight. It skips the rest of a queue once two of its jobs have had to wait. The first may
+// reserve nodes, and the second gives the reason for all jobs behind it.
 func (c *Core) scheduleQueues(queues []*jobQueue, held map[string]int, tryPlace func(*job, int32) bool) {
 	fronts := map[string][]*job{} // the next job of each queue, by tenant and then by order
 	share := func(id string) float64 { return float64(held[id]) / cmp.Or(c.tenants[id].Weight, 1) }

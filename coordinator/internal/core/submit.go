@@ -20,9 +20,7 @@ func (c *Core) Resolve(viewer string, spec *proto.JobSpec) error {
 		if err != nil {
 			return err
 		}
-		if link.Workspace = workspaceOf(parent.spec, parent.Order); !ownsWorkspace(parent.spec) {
-			link.Order = parent.Order
-		}
+		link.Order, link.Workspace = parent.Order, workspaceOf(parent.spec, parent.Order)
 		if spec.GetCommand() != nil {
 			inheritRuntimeEnv(spec.GetCommand(), parent.spec.GetCommand())
 		} else {
@@ -100,13 +98,8 @@ func (c *Core) checkLimits(spec *proto.JobSpec, diskFull error) error {
 	case c.find(id) != nil || deleting:
 		return errorf(AlreadyExists, "there is a job %s already", id)
 	case c.tenants[tenant].HasToken && spec.GetPriority() > c.tenants[tenant].MaxPriority:
-		return errorf(
-			Invalid,
-			"the priority is %d, and the max_priority of tenant %s is %d",
-			spec.GetPriority(),
-			tenant,
-			c.tenants[tenant].MaxPriority,
-		)
+		return errorf(Invalid, "the priority is %d, and the max_priority of tenant %s is %d",
+			spec.GetPriority(), tenant, c.tenants[tenant].MaxPriority)
 	case c.closing:
 		return errorf(WrongState, "the cluster is stopping")
 	case len(c.jobs) >= maxLiveJobs:

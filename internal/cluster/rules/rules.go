@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gyre/gyre/internal/base/fault"
 	"github.com/gyre/gyre/proto"
 )
 
@@ -51,6 +52,14 @@ func After(a, b *proto.Report) bool {
 
 // MaxPriority bounds a job's priority, in both directions.
 const MaxPriority = 100
+
+// CheckPriority refuses a priority that is out of range.
+func CheckPriority(priority int) error {
+	if priority < -MaxPriority || priority > MaxPriority {
+		return fault.Inputf("priority is %d; it must be from -%d to %[2]d", priority, MaxPriority)
+	}
+	return nil
+}
 
 // TimeIsUp begins the reason of a job that was stopped at its time limit.
 const TimeIsUp = "it reached its time limit"

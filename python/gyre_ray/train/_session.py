@@ -100,7 +100,7 @@ class TrainContext(_session.Session):
         self._made += 1
         place, first = f"its report {self._made}", self.worker.rank == 0
         with checkpoint.as_directory() if checkpoint else nullcontext() as files:
-            own = metrics, (name or "") if checkpoint else None, files is not None and _session.has_files(files)
+            own = metrics, (name or "") if checkpoint else None, bool(files and os.listdir(files))
             by_rank, names, filled = zip(*self.ranks.gather(place, own), strict=True)
             given = [each for each in names if each is not None]
             if first:

@@ -63,7 +63,7 @@ class TuneContext(_session.Session):
             report = Report([{**own, "node_ip": os.environ["GYRE_HOST"], **metrics}], "" if checkpoint else None)
             goes_on = link().ask([_payload.dumps(report)])
             if files is not None:
-                if _session.has_files(files):
+                if os.listdir(files):
                     self.store(files)
                 goes_on = link().ask("saved")
         self._last = time.monotonic()
