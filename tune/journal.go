@@ -40,10 +40,8 @@ func (s *search) fixedSettings(target json.RawMessage) (settings map[string]json
 		"search": s.Search, "seed": fmt.Sprint(s.Seed), "metric": s.Metric, "mode": s.Mode, "scheduler": s.Scheduler,
 	}
 	switch scheduler := s.scheduler.(type) {
-	case asha:
-		own["grace"], own["reduction"] = fmt.Sprint(scheduler.grace), fmt.Sprint(scheduler.reduction)
-	case stoppingASHA:
-		own["grace"], own["reduction"] = fmt.Sprint(scheduler.grace), fmt.Sprint(scheduler.reduction)
+	case asha, stoppingASHA:
+		own["grace"], own["reduction"] = fmt.Sprint(s.Grace), fmt.Sprint(s.Reduction)
 	case pbt:
 		own["interval"], own["samples"] = fmt.Sprint(scheduler.interval), fmt.Sprint(s.Samples)
 	}

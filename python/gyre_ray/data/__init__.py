@@ -33,7 +33,6 @@ _INSTEAD = {
         ["read_binary_files", "read_images", "read_text"], "use from_items(paths).map(load), with your own load"
     ),
     **dict.fromkeys(["read_json", "read_sql"], "read with pandas, then call from_pandas"),
-    "preprocessors": "compute the statistics with pandas or scikit-learn, and apply them in map_batches",
     "range_tensor": "use from_numpy",
     "read_numpy": "use from_numpy(numpy.load(path))",
 }

@@ -32,6 +32,7 @@ from .tune_config import TuneConfig
 STATE = ".gyre-tuner.json"
 _JOURNAL = "search.jsonl"
 _MAX_TRIALS = 10_000
+_UNSAFE = re.compile(r"[^\w.,=-]+", re.ASCII)  # in the name of a folder
 
 
 @dataclass
@@ -214,11 +215,11 @@ class Search:
         values = ",".join(
             f"{k}={v:.4f}" if isinstance(v, float) else f"{k}={str(v)[:40]}" for k, v in sorted(chosen.items())
         )
-        tag = re.sub(r"[^\w.,=-]+", "_", f"{index - 1}_{values}".rstrip("_"), flags=re.ASCII)
+        tag = _UNSAFE.sub("_", f"{index - 1}_{values}".rstrip("_"))
         trial = Trial(f"{self._plan.id}_{index - 1:05d}", self.trainable.__name__, config, tag, self._folder)
         if self.config.trial_name_creator:
             trial.name = self.config.trial_name_creator(trial)
-        name = re.sub(r"[^\w.,=-]+", "_", f"{trial}_{tag}", flags=re.ASCII)[:130] + f"_{timestamp()}"
+        name = _UNSAFE.sub("_", f"{trial}_{tag}")[:130] + f"_{timestamp()}"
         if self.config.trial_dirname_creator:
             name = self.config.trial_dirname_creator(trial)
         while (self._folder / name).exists():
