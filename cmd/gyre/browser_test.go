@@ -106,14 +106,20 @@ func quoted(text string) string {
 
 func (b *browser) open(url string) { b.do("/url", `{"url":`+quoted(url)+`}`) }
 
-// await waits until an expression holds. In it, $ finds an element, and text is that of the page.
+// await waits until an expression holds. In it, $ finds an element, and text is that of the page. One that reads an
+// element which the page has not drawn does not hold yet.
 func (b *browser) await(expression string) {
 	b.Helper()
 	script := `const [done] = arguments, $ = s => document.querySelector(s), limit = Date.now() + 60000;
 		(function look() {
 			const text = document.body.innerText;
-			if (` + expression +
-		`) done(""); else if (Date.now() > limit) done(location.hash + "\n" + text); else setTimeout(look, 10);
+			let why = "";
+			try {
+				if (` + expression + `) return done("");
+			} catch (error) {
+				why = error;
+			}
+			if (Date.now() > limit) done([location.hash, text, why].join("\n")); else setTimeout(look, 10);
 		})();`
 	if page := ask[string](b, "/execute/async", `{"args":[],"script":`+quoted(script)+`}`); page != "" {
 		b.Fatalf("waited in vain for %s, on %s", expression, page)
